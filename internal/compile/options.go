@@ -1,0 +1,13 @@
+// Package compile drives a pipeline from its definitions to programs: it picks the variant that a
+// call needs, schedules it if the user has not, lowers it and prints its source.
+package compile
+
+// Options are the settings of a compilation that do not depend on a call.
+type Options struct {
+	AutoSchedule bool     // schedule a pipeline that has no directives
+	StrictFloat  bool     // never fuse a multiplication with an addition
+	Sanitize     bool     // build CPU kernels for AddressSanitizer
+	CPUFeatures  []string // Halide's names for the instruction sets to use; nil for the host's
+
+	TraceLoads, TraceStores, TraceRealizations, TracePipeline bool // for every Func
+}

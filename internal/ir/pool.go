@@ -1,0 +1,97 @@
+package ir
+
+import "slices"
+
+// Pool interns the expressions of one compilation and numbers its symbols and buffers, so that
+// emitted source never depends on what else the process has built. It serves one goroutine at a
+// time; reading finished expressions is safe from any.
+type Pool struct {
+	// Grew, if set, is called now and then with the number of nodes. It may panic to end a
+	// compilation that is cancelled or too large.
+	Grew func(nodes int)
+
+	nodes  map[uint64]*Expr
+	lastID int
+}
+
+// NewPool returns an empty pool.
+func NewPool() *Pool { return &Pool{nodes: make(map[uint64]*Expr, 1024)} }
+
+func (p *Pool) intern(node *Expr) *Expr {
+	for slot := node.hash; ; slot++ {
+		known := p.nodes[slot]
+		if known == nil {
+			fresh := *node
+			p.nodes[slot] = &fresh
+			if p.Grew != nil && len(p.nodes)%1024 == 0 {
+				p.Grew(len(p.nodes))
+			}
+			return &fresh
+		}
+		if sameNode(known, node) && slices.EqualFunc(known.Args, node.Args, Equal) {
+			return known
+		}
+	}
+}
+
+// Identity is what symbols and buffers have in common.
+type Identity struct {
+	Name string // for people; emitted code is named by ID alone
+	ID   int    // unique in the pool, and greater for those made later
+	pool *Pool
+}
+
+type pooled interface{ identity() *Identity }
+
+func (id *Identity) identity() *Identity { return id }
+func (id *Identity) bit() uint64         { return 1 << (id.ID % 64) }
+
+// Label implements Referent.
+func (id *Identity) Label() string { return id.Name }
+
+func (p *Pool) identify(name string) Identity {
+	p.lastID++
+	return Identity{Name: name, ID: p.lastID, pool: p}
+}
+
+// Symbol is a variable of lowered code. What is known of it holds wherever it is in scope, which
+// lets expressions be simplified without a context; code that knows more makes a new symbol.
+type Symbol struct {
+	Identity
+	Known
+}
+
+// Known holds facts about an integer variable. The zero value knows nothing.
+type Known struct {
+	Min, Max           *Expr // inclusive, in terms of older symbols; nil if unknown
+	Modulus, Remainder int64 // value % Modulus == Remainder, if Modulus > 1
+}
+
+// Variable makes a symbol and returns the expression that reads it.
+func (p *Pool) Variable(name string, t Type, known Known) *Expr {
+	return Var(t, &Symbol{p.identify(name), known})
+}
+
+// Memory is where a buffer lives.
+type Memory uint8
+
+// The kinds of memory.
+const (
+	External Memory = iota // an argument of the pipeline
+	Heap                   // in the host plan, host or device memory as its users need; in a CPU kernel, the call's allocator
+	Stack                  // constant size, private to a thread
+	Shared                 // shared by the threads of a CUDA block
+)
+
+// Buffer is memory that lowered code loads from and stores to.
+type Buffer struct {
+	Identity
+	Type      Type
+	Memory    Memory
+	Alignment int // of the element at offset 0, in bytes
+}
+
+// Buffer makes a buffer aligned to its element size.
+func (p *Pool) Buffer(name string, t Type, memory Memory) *Buffer {
+	return &Buffer{Identity: p.identify(name), Type: t, Memory: memory, Alignment: t.Bytes()}
+}

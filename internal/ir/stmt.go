@@ -1,0 +1,148 @@
+package ir
+
+// Stmt is a statement. Statements are immutable trees; nil and the empty Block do nothing.
+//
+// Arithmetic is not named by statements: it stays one shared graph, and the code generator
+// decides where each node is computed.
+type Stmt interface{ stmt() }
+
+// Block runs statements in order.
+type Block []Stmt
+
+// Let evaluates Value now, and binds Var to it for the rest of the enclosing Block.
+type Let struct{ Var, Value *Expr }
+
+// LoopKind is how a loop's iterations run.
+type LoopKind uint8
+
+// The kinds of loop. A finished kernel holds only the first three, and a CUDA kernel only Serial.
+const (
+	Serial LoopKind = iota
+	Parallel
+	Vectorized // when finished: from 0 to a constant, with no other Vectorized or Parallel loop inside
+	Unrolled
+	GPUBlock
+	GPUThread
+	GPULane
+)
+
+// Partition says whether a loop gets a separate interior.
+type Partition uint8
+
+// The partitioning policies.
+const (
+	PartitionAuto Partition = iota
+	PartitionNever
+	PartitionAlways
+)
+
+// For runs Body with the int32 Var going from Min to Max inclusive; not at all if Max < Min.
+type For struct {
+	Var, Min, Max *Expr
+	Kind          LoopKind
+	Partition     Partition
+	Body          Stmt
+}
+
+// If branches.
+type If struct {
+	Cond       *Expr
+	Then, Else Stmt
+}
+
+// Allocate gives Buffer uninitialized memory for Size elements, an int64, while Body runs.
+type Allocate struct {
+	Buffer *Buffer
+	Size   *Expr
+	Body   Stmt
+}
+
+// Store writes one element. Index holds coordinates; once flattened, one offset in elements.
+// In an Atomic store, the loads in Value of this same element and the write are one step.
+type Store struct {
+	Buffer *Buffer
+	Index  []*Expr
+	Value  *Expr
+	Atomic bool
+}
+
+// Evaluate computes Value for its effects.
+type Evaluate struct{ Value *Expr }
+
+// Barrier waits for all threads of a CUDA block.
+type Barrier struct{}
+
+// Produce marks the statements that compute one Func. It has no effect.
+type Produce struct {
+	Name string
+	Body Stmt
+}
+
+// Retry names a more general variant of a program.
+type Retry uint8
+
+// The variants to fall back on; they combine as bits.
+const (
+	RetryGuarded Retry = 1 << iota // tails that the schedule left open skip their excess
+	RetryWide                      // offsets have 64 bits
+)
+
+// Assert refuses a call unless Cond holds. It appears only in the host plan.
+type Assert struct {
+	Cond    *Expr
+	Message []*Expr // strings and numbers, to be joined
+	Retry   Retry   // a variant that may accept the call
+}
+
+// Launch runs a kernel. It appears only in the host plan.
+type Launch struct {
+	Kernel *Kernel
+	// CUDA only. A grid with an extent below 1 launches nothing.
+	Grid, Threads [3]*Expr
+	SharedBytes   *Expr
+}
+
+func (Block) stmt()     {}
+func (*Let) stmt()      {}
+func (*For) stmt()      {}
+func (*If) stmt()       {}
+func (*Allocate) stmt() {}
+func (*Store) stmt()    {}
+func (*Evaluate) stmt() {}
+func (*Barrier) stmt()  {}
+func (*Produce) stmt()  {}
+func (*Assert) stmt()   {}
+func (*Launch) stmt()   {}
+
+// Kernel is a function of machine code. Its parameters are Buffers, then Scalars. Buffers that it
+// writes overlap no other.
+type Kernel struct {
+	Name    string // a C identifier
+	Label   string // the Funcs it computes, for people
+	Buffers []Access
+	Scalars []*Expr // variables of the host plan
+	Body    Stmt
+	CUDA    *CUDAKernel // nil for the CPU
+}
+
+// Access is how a kernel uses a buffer. A buffer that is written may be written only in part.
+type Access struct {
+	Buffer      *Buffer
+	Read, Write bool
+}
+
+// CUDAKernel is what a CUDA kernel has beyond a CPU one. Body is the code of one thread.
+//
+// Two int32 parameters follow the scalars. They are added to blockIdx.y and blockIdx.z, so that a
+// grid past the hardware's limits can be launched in pieces.
+type CUDAKernel struct {
+	BlockIndex, ThreadIndex [3]*Expr // variables; nil where unused
+	MaxThreads              int      // per block; 0 if not a constant
+	Shared                  []SharedBuffer
+}
+
+// SharedBuffer places a buffer in the block's dynamic shared memory.
+type SharedBuffer struct {
+	Buffer *Buffer
+	Offset *Expr // in bytes, a multiple of 16, in terms of the kernel's scalars
+}

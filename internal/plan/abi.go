@@ -1,0 +1,8 @@
+package plan
+
+import _ "embed" // for ABI
+
+// ABI is the C header that CPU kernels and the runtime share.
+//
+//go:embed abi.h
+var ABI string
