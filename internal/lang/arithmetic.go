@@ -1,0 +1,160 @@
+package lang
+
+import "halgo/internal/ir"
+
+// Shorthands for operands whose types already match.
+
+func add(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpAdd, a, b) }
+func sub(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpSub, a, b) }
+func mul(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpMul, a, b) }
+func div(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpDiv, a, b) }
+func and(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpAnd, a, b) }
+func or(a, b *ir.Expr) *ir.Expr            { return ir.Apply(ir.OpOr, a, b) }
+func xor(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpXor, a, b) }
+func lesser(a, b *ir.Expr) *ir.Expr        { return ir.Apply(ir.OpMin, a, b) }
+func greater(a, b *ir.Expr) *ir.Expr       { return ir.Apply(ir.OpMax, a, b) }
+func choose(c, a, b *ir.Expr) *ir.Expr     { return ir.Apply(ir.OpSelect, c, a, b) }
+func like(e *ir.Expr, n int64) *ir.Expr    { return ir.Number(e.Type, n) }
+func shl(e *ir.Expr, n int) *ir.Expr       { return ir.Apply(ir.OpShl, e, like(e, int64(n))) }
+func shr(e *ir.Expr, n int) *ir.Expr       { return ir.Apply(ir.OpShr, e, like(e, int64(n))) }
+func negate(e *ir.Expr) *ir.Expr           { return sub(like(e, 0), e) }
+func isNegative(e *ir.Expr) *ir.Expr       { return ir.Apply(ir.OpLT, e, like(e, 0)) }
+func clamp(e, low, high *ir.Expr) *ir.Expr { return greater(lesser(e, high), low) }
+func lowest(t ir.Type) *ir.Expr            { return ir.Const(t, t.Lowest()) }
+func highest(t ir.Type) *ir.Expr           { return ir.Const(t, t.Highest()) }
+func unsigned(e *ir.Expr) *ir.Expr         { return cast(e.Type.WithCode(ir.UIntCode), e) }
+
+func arithmeticOperators() map[string]operator {
+	table := map[string]operator{
+		"//": taking(2, func(c call) *ir.Expr {
+			quotient := arithmetic(ir.OpDiv, c)
+			if quotient.Type.IsFloat() {
+				return floatMath("floor", quotient)
+			}
+			return quotient
+		}),
+		"neg":  taking(1, func(c call) *ir.Expr { return binary(ir.OpSub, like(c.args[0], 0), c.args[0]) }),
+		"min":  {least: 2, most: unlimited, build: func(c call) *ir.Expr { return extremum(ir.OpMin, c.args) }},
+		"max":  {least: 2, most: unlimited, build: func(c call) *ir.Expr { return extremum(ir.OpMax, c.args) }},
+		"abs":  taking(1, func(c call) *ir.Expr { return Abs(c.args[0]) }),
+		"absd": taking(2, absoluteDifference),
+
+		"div_round_to_zero": taking(2, func(c call) *ir.Expr { return towardsZero(ir.OpDiv, c) }),
+		"mod_round_to_zero": taking(2, func(c call) *ir.Expr { return towardsZero(ir.OpMod, c) }),
+	}
+	for name, op := range map[string]ir.Op{
+		"+": ir.OpAdd, "-": ir.OpSub, "*": ir.OpMul, "/": ir.OpDiv, "%": ir.OpMod,
+		"==": ir.OpEQ, "!=": ir.OpNE, "<": ir.OpLT, "<=": ir.OpLE, ">": ir.OpGT, ">=": ir.OpGE,
+	} {
+		table[name] = taking(2, func(c call) *ir.Expr { return arithmetic(op, c) })
+	}
+	return table
+}
+
+func arithmetic(op ir.Op, c call) *ir.Expr {
+	a, b := c.adapted()
+	return binary(op, a, b)
+}
+
+// adapted gives an int32 literal beside an operator the type of the other side.
+func (c call) adapted() (a, b *ir.Expr) {
+	a, b = c.args[0], c.args[1]
+	switch {
+	case c.literals[1] && !c.literals[0] && b.Type == ir.Int32:
+		b = coerce(a.Type, b)
+	case c.literals[0] && !c.literals[1] && a.Type == ir.Int32:
+		a = coerce(b.Type, a)
+	}
+	return a, b
+}
+
+func coerce(t ir.Type, constant *ir.Expr) *ir.Expr {
+	exact := Lossless(t, constant)
+	if exact == nil {
+		changed := cast(t, constant)
+		if t.IsBool() {
+			changed = ir.Truth(constant.Value&1 != 0)
+		}
+		must(Errorf("Integer constant %d will be implicitly coerced to type %v, which changes its value to %v.",
+			constant.Value.Int(), t, changed))
+	}
+	return exact
+}
+
+// bitArithmetic gives arithmetic on bools, which wraps at one bit, in logical operations.
+var bitArithmetic = map[ir.Op]ir.Op{ir.OpAdd: ir.OpXor, ir.OpSub: ir.OpXor, ir.OpMul: ir.OpAnd, ir.OpDiv: ir.OpAnd}
+
+func binary(op ir.Op, a, b *ir.Expr) *ir.Expr {
+	a, b = unify(a, b)
+	if a.Type.IsBool() {
+		if op == ir.OpMod {
+			return and(and(a, b), ir.Truth(false))
+		}
+		if logical, ok := bitArithmetic[op]; ok {
+			op = logical
+		}
+	}
+	return ir.Apply(op, a, b)
+}
+
+func unify(a, b *ir.Expr) (*ir.Expr, *ir.Expr) {
+	t := commonType(a.Type, b.Type)
+	return cast(t, a), cast(t, b)
+}
+
+func commonType(a, b ir.Type) ir.Type {
+	switch {
+	case a.IsFloat() && (!b.IsFloat() || a.Bits > b.Bits):
+		return a
+	case b.IsFloat():
+		return b
+	case a.IsUInt() && b.IsUInt():
+		return ir.Type{Code: ir.UIntCode, Bits: max(a.Bits, b.Bits)}
+	}
+	return ir.Type{Code: ir.IntCode, Bits: max(a.Bits, b.Bits)}
+}
+
+func extremum(op ir.Op, args []*ir.Expr) *ir.Expr {
+	result := args[len(args)-1]
+	for i := len(args) - 2; i >= 0; i-- {
+		result = binary(op, args[i], result)
+	}
+	return result
+}
+
+// Abs is the magnitude of e, unsigned for an integer.
+func Abs(e *ir.Expr) *ir.Expr {
+	switch {
+	case e.Type.IsFloat():
+		return ir.Math("abs", e)
+	case e.Type.IsUInt():
+		return e
+	}
+	// Unlike max(e, -e), this has a tight interval and is right for the least value.
+	zero := like(e, 0)
+	return ir.Named("abs", greater(unsigned(greater(e, zero)), unsigned(negate(lesser(e, zero)))), e)
+}
+
+func absoluteDifference(c call) *ir.Expr {
+	a, b := unify(c.args[0], c.args[1])
+	if a.Type.IsFloat() {
+		return Abs(sub(a, b))
+	}
+	return c.named(binary(ir.OpSub, unsigned(greater(a, b)), unsigned(lesser(a, b))), a, b)
+}
+
+// towardsZero corrects Euclidean division to C's.
+func towardsZero(op ir.Op, c call) *ir.Expr {
+	a, b := unify(c.args[0], c.args[1])
+	require(a.Type.IsInteger(), "First argument to %s is not an integer: %v", c.name, a)
+	euclidean := binary(op, a, b)
+	if a.Type.IsUInt() {
+		return euclidean
+	}
+	corrected := choose(isNegative(b), add(euclidean, b), sub(euclidean, b))
+	if op == ir.OpDiv {
+		corrected = add(euclidean, choose(isNegative(b), like(a, -1), like(a, 1)))
+	}
+	inexact := ir.Apply(ir.OpNE, ir.Apply(ir.OpMod, a, b), like(a, 0))
+	return c.named(choose(and(isNegative(a), inexact), corrected, euclidean), a, b)
+}
