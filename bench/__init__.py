@@ -1,0 +1,1 @@
+"""Times halgo's workloads beside its peers: python -m bench --help."""

@@ -1,0 +1,66 @@
+"""Checks and times the workloads in halgo and its peers. Exits with 1 if any of them fails."""
+
+import argparse
+import dataclasses
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from .contenders import CONTENDERS, PEERS, SCHEDULES
+from .machines import MACHINES
+from .measure import measure_all
+from .report import render
+from .workloads import SIZES, WORKLOADS
+
+
+def parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("--device", choices=MACHINES, default="cpu", help="cuda needs PyTorch (default: cpu)")
+    add("--size", choices=SIZES, help="default: the one named after the device")
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME", help=" ".join(WORKLOADS))
+    add("--schedules", nargs="*", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
+    add("--peers", nargs="*", choices=PEERS, help="default: those installed, but for numpy and torch.compile")
+    add("--jobs", type=int, help="how many of halgo's compiles overlap (default: 1 on the CPU, one a core for CUDA)")
+    add("--timeout", type=float, default=300, help="seconds to wait for one measurement (default: 300)")
+    add("--cached", action="store_true", help="use halgo's disk cache instead of an empty one")
+    add("--json", type=Path, metavar="FILE", help="also write the measurements here, as they arrive")
+    options = parser.parse_args(arguments)
+
+    options.size = options.size or options.device
+    options.jobs = options.jobs or (1 if options.device == "cpu" else len(os.sched_getaffinity(0)))
+    if options.peers is None:
+        options.peers = [
+            name for name, peer in PEERS.items() if not peer.on_request and peer.is_available(options.device)
+        ]
+    for name in options.schedules + options.peers:
+        if not CONTENDERS[name].is_available(options.device):
+            parser.error(f"{CONTENDERS[name].module} is not installed, or cannot be timed on {options.device}")
+    if options.device == "cuda" and not (PEERS["torch"].is_available("cuda") and MACHINES["cuda"]().is_present()):
+        parser.error("--device cuda needs PyTorch and a GPU that it can use")
+    return options
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = parse(arguments)
+    # halgo goes first, so that its figures arrive even if a slow peer has to be interrupted.
+    groups = (options.schedules, options.peers)
+    trials = list(dict.fromkeys((name, each) for group in groups for name in options.workloads for each in group))
+    measurements = []
+    with tempfile.TemporaryDirectory() as empty:
+        if not options.cached:
+            os.environ["HALGO_CACHE_DIR"] = empty
+        for m in measure_all(options.device, options.size, trials, options.jobs, options.timeout):
+            outcome = m.failure or f"{m.seconds * 1e6:.1f} us, {m.seconds / m.floor_seconds:.2f} floors"
+            print(f"{m.workload}, {m.contender}: {outcome}", file=sys.stderr, flush=True)
+            measurements.append(m)
+            if options.json:
+                options.json.write_text(json.dumps([dataclasses.asdict(m) for m in measurements], indent=1))
+    print(render(measurements, with_published=options.device == options.size == "cuda"))
+    return int(any(m.failure for m in measurements))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

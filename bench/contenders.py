@@ -1,0 +1,86 @@
+"""What is timed. Each contender turns a problem into a function that computes and returns its output."""
+
+import functools
+import importlib
+import importlib.util
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .machines import Machine, Run
+from .workloads import Workload
+from .workloads.references import Array, TorchOps
+
+
+@dataclass(frozen=True)
+class Problem:
+    workload: Workload
+    machine: Machine
+    inputs: list[Array]
+    want: Array
+
+
+@dataclass(frozen=True)
+class Contender:
+    module: str
+    prepare: Callable[[Problem], Run]
+    devices: tuple[str, ...] = ("cpu", "cuda")
+    on_request: bool = False  # too slow to run unasked
+
+    def is_available(self, device: str) -> bool:
+        return device in self.devices and importlib.util.find_spec(self.module) is not None
+
+
+def _pipeline(module: str, by_hand: bool, problem: Problem) -> Run:
+    hl = importlib.import_module(module)
+    parameters, output = problem.workload.build(hl, problem.machine.name if by_hand else "none")
+    call, result = output.compile_to_callable(parameters), problem.machine.output_like(problem.want)
+
+    def run() -> Array:
+        call(*problem.inputs, result)
+        return result
+
+    return run
+
+
+def _numpy(problem: Problem) -> Run:
+    return functools.partial(problem.workload.reference, problem.machine.xp, *problem.inputs)
+
+
+def _torch(compiled: bool, problem: Problem) -> Run:
+    import torch
+
+    tensors, program = [torch.as_tensor(array) for array in problem.inputs], problem.workload.reference
+    if compiled:
+        torch.compiler.reset()  # past its limit on recompiling, it silently runs eagerly
+        program = torch.compile(program, dynamic=False)
+    return functools.partial(program, TorchOps(str(tensors[0].device)), *tensors)
+
+
+def _jax(problem: Problem) -> Run:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)  # equalize counts in 64 bits
+    problem.machine.synchronize()
+    if problem.machine.name == "cpu":
+        arrays = [jax.device_put(array, jax.devices("cpu")[0]) for array in problem.inputs]
+    else:
+        arrays = [jnp.from_dlpack(array) for array in problem.inputs]
+    return functools.partial(jax.jit(functools.partial(problem.workload.reference, jnp)), *arrays)
+
+
+SCHEDULES = {
+    "hand": Contender("halgo", functools.partial(_pipeline, "halgo", True)),
+    "none": Contender("halgo", functools.partial(_pipeline, "halgo", False)),
+}
+PEERS = {
+    # Halide's Python bindings cannot take a device array.
+    "halide": Contender("halide", functools.partial(_pipeline, "halide", True), devices=("cpu",)),
+    "numpy": Contender("numpy", _numpy, devices=("cpu",), on_request=True),
+    "torch": Contender("torch", functools.partial(_torch, False)),
+    "torch.compile": Contender("torch", functools.partial(_torch, True), on_request=True),
+    "jax": Contender("jax", _jax),
+}
+CONTENDERS = SCHEDULES | PEERS
