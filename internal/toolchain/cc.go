@@ -1,0 +1,177 @@
+package toolchain
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"halgo/internal/native"
+	"halgo/internal/plan"
+)
+
+// Compiler is a C compiler that takes gcc's options.
+type Compiler struct {
+	Command  []string
+	path     string
+	identity string
+}
+
+// FindCompiler resolves the command line cc or, if that is empty, finds a compiler in the folders
+// of path. It starts no process.
+func FindCompiler(cc, path string) (*Compiler, error) {
+	if path == "" {
+		path = "/usr/local/bin:/usr/bin:/bin"
+	}
+	candidates := [][]string{{"cc"}, {"gcc"}, {"clang"}}
+	if words := strings.Fields(cc); lookPath(cc, path) != "" {
+		candidates = [][]string{{cc}} // its path may hold spaces
+	} else if len(words) > 0 {
+		candidates = [][]string{words}
+	}
+	for _, command := range candidates {
+		if command[0] = lookPath(command[0], path); command[0] == "" {
+			continue
+		}
+		// A launcher such as ccache is followed by the compiler itself.
+		identity := ""
+		for _, word := range command {
+			identity += word + FileIdentity(lookPath(word, path)) + "\n"
+		}
+		return &Compiler{command, path, identity}, nil
+	}
+	if strings.TrimSpace(cc) != "" {
+		return nil, fmt.Errorf("the C compiler %q that CC names was not found; correct CC or unset it", cc)
+	}
+	return nil, errors.New("running on the CPU needs a C compiler, and none of cc, gcc and clang is on the PATH; " +
+		"install gcc or clang, or name a compiler in CC")
+}
+
+func lookPath(name, path string) string {
+	folders := filepath.SplitList(path)
+	if strings.Contains(name, "/") {
+		folders = []string{""}
+	} else {
+		folders = slices.DeleteFunc(folders, func(folder string) bool { return !filepath.IsAbs(folder) })
+	}
+	for _, folder := range folders {
+		file, err := filepath.Abs(filepath.Join(folder, name))
+		if info, statErr := os.Stat(file); err == nil && statErr == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return file
+		}
+	}
+	return ""
+}
+
+// FileIdentity changes when the file at path, or the one it links to, is replaced.
+func FileIdentity(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	target, _ := filepath.EvalSymlinks(path)
+	return fmt.Sprint(target, " ", info.Size(), " ", info.ModTime().UnixNano())
+}
+
+var commonFlags = []string{"-O2", "-pipe", "-fPIC", "-shared", "-w", "-nostartfiles", "-fno-stack-protector"}
+
+// Build compiles source, or finds it in the cache, and loads it.
+func (c *Compiler) Build(ctx context.Context, source plan.Source, cache Cache) (*Library, error) {
+	flags := slices.Concat(commonFlags, source.Flags)
+	key := NewKey("cc", c.identity, runtime.GOARCH, strings.Join(HostCPUFlags(), " "), strings.Join(flags, "\n"), source.Text)
+	image, err := cache.Get(key, func() ([]byte, error) { return c.compile(ctx, source.Text, flags, cache) })
+	if err != nil {
+		return nil, err
+	}
+	return load(image, cache)
+}
+
+// inScratchFolder gives work a private folder, trying each place until one serves: a temporary
+// folder may be full, or forbid executing its files.
+func inScratchFolder(cache Cache, work func(folder string) (retry bool, err error)) (first error) {
+	for _, parent := range []string{os.TempDir(), cache.Dir, "/dev/shm"} {
+		if parent == "" {
+			continue
+		}
+		folder, err := os.MkdirTemp(parent, "halgo-")
+		if err == nil {
+			var retry bool
+			retry, err = work(folder)
+			os.RemoveAll(folder)
+			if err == nil || !retry {
+				return err
+			}
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+func (c *Compiler) compile(ctx context.Context, text string, flags []string, cache Cache) (image []byte, err error) {
+	err = inScratchFolder(cache, func(folder string) (bool, error) {
+		output := filepath.Join(folder, "kernels.so")
+		args := slices.Concat(c.Command[1:], flags, []string{"-o", output, "-x", "c", "-", "-Wl,--as-needed", "-lm"})
+		command := exec.CommandContext(ctx, c.Command[0], args...)
+		var messages bytes.Buffer
+		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(text), &messages, &messages
+		// A sanitizer preloaded for this process would slow the compiler and report its leaks.
+		command.Env = append(os.Environ(), "PATH="+c.path, "TMPDIR="+folder, "LD_PRELOAD=")
+		// The compiler has children of its own, which must stop with it.
+		command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+		runErr := command.Run()
+		if ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+		// A host program that ignores SIGCHLD hides the exit status, which leaves the output to judge by.
+		if runErr == nil || errors.Is(runErr, syscall.ECHILD) {
+			image, runErr = os.ReadFile(output)
+		}
+		if runErr != nil {
+			return false, fmt.Errorf("the C compiler %s failed (%w); if it is not a working gcc or clang, name one in CC\n%.4000s",
+				c.Command[0], runErr, messages.String())
+		}
+		return false, nil
+	})
+	return image, err
+}
+
+// Library is loaded code. It is unloaded once it is unreachable.
+type Library struct {
+	handle uintptr
+	_      *byte // keeps it out of the blocks that tiny objects share, whose cleanups may never run
+}
+
+// load maps a private copy, so that nothing done to the cache can reach running code.
+func load(image []byte, cache Cache) (*Library, error) {
+	library := new(Library)
+	err := inScratchFolder(cache, func(folder string) (retry bool, err error) {
+		// The loader takes two libraries with one path for the same, so the path must never recur.
+		file := filepath.Join(folder, rand.Text()+".so")
+		if err = os.WriteFile(file, image, 0o700); err == nil {
+			library.handle, err = native.Open(file)
+		}
+		return true, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot load compiled code; set TMPDIR to a folder that allows executing files: %w", err)
+	}
+	runtime.AddCleanup(library, native.Close, library.handle)
+	return library, nil
+}
+
+// Symbol is the address of a function, or 0.
+func (l *Library) Symbol(name string) uintptr {
+	defer runtime.KeepAlive(l)
+	return native.Symbol(l.handle, name)
+}

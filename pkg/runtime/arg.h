@@ -1,0 +1,33 @@
+/* What C code needs to call a pipeline through Go with no conversion. arg.go explains the fields. */
+#ifndef HALGO_ARG_H
+#define HALGO_ARG_H
+
+#include <stdint.h>
+
+typedef struct {
+  int64_t min, extent, stride;
+} halgo_dim;
+
+enum {
+  HALGO_ARRAY = 1,
+  HALGO_READ_ONLY = 2,
+  HALGO_ON_DEVICE = 4,
+  HALGO_MANAGED = 8,
+  HALGO_HAS_STREAM = 16,
+  HALGO_REJOIN = 32,
+  HALGO_UNALLOCATED = 64,
+};
+
+typedef struct {
+  uint64_t data;
+  const halgo_dim *dims;
+  uintptr_t stream;
+  int32_t rank, device;
+  uint8_t code, bits;
+  uint16_t flags;
+} halgo_arg;
+
+/* Stops every running call that is Interruptible. A signal handler may call it. */
+void halgo_interrupt(void);
+
+#endif

@@ -1,0 +1,124 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"halgo/internal/ir"
+)
+
+// maxBoundsRounds limits a bounds query whose answer keeps changing its own question.
+const maxBoundsRounds = 16
+
+// OutputBounds says how to allocate a request's Unallocated outputs. Each gets the dimensions that
+// it asked for or, if the pipeline cannot help computing more, dense ones that cover those too.
+// The result has an entry for each argument, nil for the others.
+func (e *Executable) OutputBounds(request *Request) (bounds [][]Dim, err error) {
+	c := beginCall(&request.Options, &e.config)
+	defer c.end(&err)
+	empty, err := e.admit(c, request, true)
+	if err != nil {
+		return nil, err
+	}
+	bounds = e.detachUnallocated(c, true)
+	if empty {
+		return bounds, nil
+	}
+	for round := 0; ; round++ {
+		_, err := e.resolved(c)
+		refused, ok := errors.AsType[*refusal](err)
+		if !ok || round == maxBoundsRounds {
+			return bounds, err
+		}
+		if changed, _ := adoptTouched(c, refused.program, bounds, true); !changed {
+			return nil, err
+		}
+	}
+}
+
+// InputBounds gives dense dimensions that cover what the pipeline reads of each Unallocated input,
+// in order to compute the request's outputs. Such an input starts from the dimensions that it has,
+// normally zeros. The result has an entry for each argument, nil for the others.
+func (e *Executable) InputBounds(request *Request) (bounds [][]Dim, err error) {
+	c := beginCall(&request.Options, &e.config)
+	defer c.end(&err)
+	empty, err := e.admit(c, request, true)
+	if err != nil {
+		return nil, err
+	}
+	bounds = e.detachUnallocated(c, false)
+	if empty {
+		return bounds, nil
+	}
+	for _, dims := range bounds {
+		packed(dims)
+	}
+	for range maxBoundsRounds {
+		_, described, err := e.describeCall(c)
+		if err != nil {
+			return nil, err
+		}
+		p, err := e.specialize(c, described)
+		if err != nil {
+			return nil, err
+		}
+		if changed, err := adoptTouched(c, p, bounds, false); !changed || err != nil {
+			return bounds, err
+		}
+	}
+	return nil, fmt.Errorf("the input bounds of %s depend on themselves and do not settle; bind the inputs", e.config.Name)
+}
+
+// detachUnallocated points the Unallocated outputs or inputs at copies of their dimensions.
+func (e *Executable) detachUnallocated(c *Call, outputs bool) [][]Dim {
+	bounds := make([][]Dim, len(c.args))
+	for i := range c.args {
+		if arg := &c.args[i]; arg.Flags&Unallocated != 0 && e.params[i].IsOutput == outputs {
+			bounds[i] = append([]Dim{}, arg.dims()...)
+			arg.Dims = unsafe.SliceData(bounds[i])
+		}
+	}
+	return bounds
+}
+
+// adoptTouched sets each entry of bounds to the region that the program touches, or grows it to that.
+func adoptTouched(c *Call, p *program, bounds [][]Dim, grow bool) (changed bool, err error) {
+	defer catchHalt(&err)
+	v := newEvaluator(p, c.args)
+	v.bindLeadingLets(p.Host)
+	for i, dims := range bounds {
+		before := slices.Clone(dims)
+		for d := range dims {
+			binding := p.Args[i].Dims[d]
+			if binding.TouchedMin == nil {
+				continue
+			}
+			low, high := v.integer(binding.TouchedMin), v.integer(binding.TouchedMax)
+			if grow && high < low {
+				continue
+			} else if grow {
+				low, high = min(low, dims[d].Min), max(high, dims[d].Min+dims[d].Extent-1)
+			}
+			dims[d].Min, dims[d].Extent = low, max(high-low+1, 0)
+		}
+		if !slices.Equal(dims, before) {
+			changed = true
+			packed(dims)
+		}
+	}
+	return changed, nil
+}
+
+// bindLeadingLets binds the variables that touched regions may mention, passing over the asserts.
+func (v *evaluator) bindLeadingLets(host ir.Stmt) {
+	switch s := host.(type) {
+	case *ir.Let:
+		v.bind(s.Var, v.value(s.Value))
+	case ir.Block:
+		for _, inner := range s {
+			v.bindLeadingLets(inner)
+		}
+	}
+}

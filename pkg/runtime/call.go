@@ -1,0 +1,213 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"halgo/internal/plan"
+)
+
+// ErrInterrupted is the error of a call that Interrupt stopped.
+var ErrInterrupted = errors.New("the call was interrupted")
+
+// Call is the state of one running call, as its handlers see it.
+type Call struct {
+	frame       frame
+	options     Options
+	handlers    Handlers
+	hasHandlers bool
+	debug       bool
+	unwatch     func()
+
+	mutex sync.Mutex
+	err   error // the first failure
+
+	device deviceState
+	sites  []plan.Site
+	tracer tracer
+
+	// These keep their capacity from call to call.
+	args    []Arg
+	buffers []*Buffer
+	key     []uint64
+	words   []uint64
+	slots   []slot
+}
+
+var calls = sync.Pool{New: newCall}
+
+// Context is the caller's context, or nil.
+func (c *Call) Context() *UserContext {
+	if c == nil {
+		return nil
+	}
+	return c.options.Context
+}
+
+// beginCall must be followed by a deferred end.
+func beginCall(options *Options, config *Config) *Call {
+	c := calls.Get().(*Call)
+	c.options, c.debug = *options, config.Debug || settings.Load().Debug
+	c.frame.begin(options.Interruptible, config.Sanitize)
+	c.mergeHandlers(config.Handlers.load())
+	if options.Cancel != nil {
+		c.watch(options.Cancel)
+	}
+	return c
+}
+
+func (c *Call) watch(cancel context.Context) {
+	if c.fail(context.Cause(cancel)) {
+		return
+	}
+	fired := make(chan struct{})
+	stop := context.AfterFunc(cancel, func() {
+		c.fail(context.Cause(cancel))
+		close(fired)
+	})
+	c.unwatch = func() {
+		if !stop() {
+			<-fired
+		}
+	}
+}
+
+// end gives back all that the call holds, and settles its error.
+func (c *Call) end(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("internal error in halgo's runtime: %v", cause)
+	}
+	c.fail(*err)
+	c.releaseSlots()
+	if c.device.wanted {
+		c.closeDevice()
+	}
+	if c.unwatch != nil {
+		c.unwatch()
+		c.unwatch = nil
+	}
+	if *err = c.err; c.err != nil {
+		*err, c.err = c.announce(c.err), nil
+	}
+	if c.hasHandlers {
+		c.handlers, c.hasHandlers = Handlers{}, false
+	}
+	if c.sites != nil {
+		c.sites, c.tracer = nil, tracer{}
+	}
+	c.options = Options{}
+	clear(c.buffers)
+	c.buffers = c.buffers[:0]
+	c.frame.end()
+	calls.Put(c)
+}
+
+// announce tells the Error handler of a failure that is not a handler's own.
+func (c *Call) announce(failure error) error {
+	if own, ok := failure.(handlerError); ok {
+		return own.error
+	}
+	if c.handlers.Error != nil && failure != ErrInterrupted {
+		if err := guard("error", func() error { return c.handlers.Error(c, failure.Error()) }); err != nil {
+			return c.announce(err)
+		}
+	}
+	return failure
+}
+
+// fail stops the call if err is not nil, and reports whether it was not.
+func (c *Call) fail(err error) bool {
+	if err == nil {
+		return false
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.err == nil {
+		c.err = err
+	}
+	c.frame.stop().CompareAndSwap(0, stopFailed)
+	return true
+}
+
+func (c *Call) stopped() bool { return c.frame.stop().Load() != 0 }
+
+// stopReason is why the call has stopped.
+func (c *Call) stopReason() error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	switch {
+	case c.err != nil:
+		return c.err
+	case c.frame.stop().Load() == stopInterrupted:
+		return ErrInterrupted
+	case c.frame.refusedBytes() != 0:
+		return hostAllocationError(c.frame.refusedBytes())
+	}
+	return errors.New("a kernel failed without giving a reason")
+}
+
+// cancellable runs slow work with a context that ends when the call stops. A signal handler can
+// only set a word, so the word is polled.
+func (c *Call) cancellable(work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if c.options.Interruptible || c.options.Cancel != nil {
+		stop := c.frame.stop()
+		go func() {
+			for stop.Load() == 0 && ctx.Err() == nil {
+				time.Sleep(20 * time.Millisecond)
+			}
+			cancel()
+		}()
+	}
+	err := work(ctx)
+	if c.stopped() {
+		return c.stopReason()
+	}
+	return err
+}
+
+func (c *Call) logf(format string, args ...any) {
+	log := settings.Load().Log
+	if log == nil {
+		return
+	}
+	logMutex.Lock()
+	defer logMutex.Unlock()
+	fmt.Fprintf(log, "halgo: %s user_context=%p cuda_context=%#x stream=%#x\n",
+		fmt.Sprintf(format, args...), c.options.Context, c.device.queue.Context, c.device.queue.Stream)
+}
+
+var logMutex sync.Mutex
+
+// handlerError marks an error on its way from a handler to the caller, who gets it unwrapped.
+type handlerError struct{ error }
+
+func (e handlerError) Unwrap() error { return e.error }
+
+// guard calls a handler, and turns its panic into an error.
+func guard(name string, handler func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the %s handler panicked: %v", name, cause)
+		}
+	}()
+	switch err := handler().(type) {
+	case nil, handlerError:
+		return err
+	default:
+		return handlerError{err}
+	}
+}
+
+// guardAddress is guard for a handler that returns an address.
+func guardAddress(name string, handler func() (uintptr, error)) (address uintptr, err error) {
+	err = guard(name, func() (err error) {
+		address, err = handler()
+		return err
+	})
+	return address, err
+}

@@ -1,0 +1,143 @@
+package runtime
+
+import (
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"halgo/internal/ir"
+)
+
+// evaluator computes the expressions of a host plan for one call. It stops by panicking with a
+// halt, which catchHalt turns into an error.
+type evaluator struct {
+	program   *program
+	variables map[*ir.Expr]ir.Value
+	memo      map[*ir.Expr]memoized
+	epoch     int // advances when a variable changes, which voids the memo
+	onEvent   func(site int, words []uint64)
+}
+
+type memoized struct {
+	value ir.Value
+	epoch int
+}
+
+type halt struct{ err error }
+
+func catchHalt(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case halt:
+		*err = cause.err
+	default:
+		panic(cause)
+	}
+}
+
+func haltOn(err error) {
+	if err != nil {
+		panic(halt{err})
+	}
+}
+
+func newEvaluator(p *program, args []Arg) *evaluator {
+	v := &evaluator{program: p, variables: map[*ir.Expr]ir.Value{}, memo: map[*ir.Expr]memoized{}, epoch: 1}
+	for i, binding := range p.Args {
+		if binding.Scalar != nil {
+			v.bind(binding.Scalar, ir.FromStored(args[i].Type, args[i].Data))
+			continue
+		}
+		for d, dim := range args[i].dims() {
+			v.bind(binding.Dims[d].Min, ir.Value(dim.Min))
+			v.bind(binding.Dims[d].Extent, ir.Value(dim.Extent))
+			v.bind(binding.Dims[d].Stride, ir.Value(dim.Stride))
+		}
+	}
+	return v
+}
+
+func (v *evaluator) bind(variable *ir.Expr, value ir.Value) {
+	if old, bound := v.variables[variable]; bound && old != value {
+		v.epoch++
+	}
+	v.variables[variable] = value
+}
+
+func (v *evaluator) integer(e *ir.Expr) int64 { return v.value(e).Int() }
+
+func (v *evaluator) value(e *ir.Expr) ir.Value {
+	switch e.Op {
+	case ir.OpConst:
+		return e.Value
+	case ir.OpVar:
+		value, bound := v.variables[e]
+		if !bound {
+			panic("the host plan reads the unbound variable " + e.Ref.Label())
+		}
+		return value
+	}
+	known := v.memo[e]
+	if known.epoch != v.epoch {
+		known = memoized{v.compute(e), v.epoch}
+		v.memo[e] = known
+	}
+	return known.value
+}
+
+func (v *evaluator) compute(e *ir.Expr) ir.Value {
+	switch {
+	case e.Op.IsHint():
+		return v.value(e.Args[0])
+	case e.Op == ir.OpEvent:
+		if v.value(e.Args[1]) != 0 && v.onEvent != nil {
+			v.onEvent(int(e.Value), ir.Map(e.Args[2:], func(operand *ir.Expr) uint64 {
+				return v.value(operand).Stored(operand.Type)
+			}))
+		}
+		return v.value(e.Args[0])
+	case e.Op == ir.OpSelect && !e.Has(ir.HasEffect):
+		// An overflow on the side not taken does no harm.
+		if v.value(e.Args[0]) != 0 {
+			return v.value(e.Args[1])
+		}
+		return v.value(e.Args[2])
+	}
+	args := ir.Map(e.Args, v.value)
+	if e.Op >= ir.OpAdd && e.Op <= ir.OpMul && e.Type.IsInt() && e.Type.Bits >= 32 && overflows(e, args[0].Int(), args[1].Int()) {
+		haltOn(&refusal{
+			message: fmt.Sprintf("a size or coordinate of this call overflows %v in %d %c %d; use smaller sizes, "+
+				"coordinates or parameters", e.Type, args[0].Int(), "+-*"[e.Op-ir.OpAdd], args[1].Int()),
+			retry: ir.RetryWide, program: v.program,
+		})
+	}
+	value, ok := ir.Fold(e, args)
+	if !ok {
+		panic(fmt.Sprint("the host plan holds operator ", e.Op))
+	}
+	return value
+}
+
+// overflows judges a sum, difference or product of signed integers.
+func overflows(e *ir.Expr, a, b int64) bool {
+	exact := ir.Binary(e.Op, ir.Int64, ir.Value(a), ir.Value(b)).Int()
+	switch {
+	case e.Type.Bits < 64:
+		return ir.IntValue(e.Type, exact).Int() != exact
+	case e.Op == ir.OpAdd:
+		return (exact > a) != (b > 0)
+	case e.Op == ir.OpSub:
+		return (exact < a) != (b > 0)
+	}
+	high, _ := bits.Mul64(uint64(a), uint64(b))
+	return int64(high)-a>>63&b-b>>63&a != exact>>63
+}
+
+func (v *evaluator) message(parts []*ir.Expr) string {
+	return strings.TrimSuffix(strings.Join(ir.Map(parts, func(part *ir.Expr) string {
+		if part.Op == ir.OpString {
+			return part.Text
+		}
+		return formatValue(part.Type, v.value(part))
+	}), ""), "\n")
+}

@@ -1,0 +1,197 @@
+package runtime
+
+import (
+	"fmt"
+	goruntime "runtime"
+	"slices"
+)
+
+// execute runs a resolved plan. The call's end frees whatever it leaves allocated.
+func (e *Executable) execute(c *Call, r *resolution) error {
+	code, err := r.code.get(c, r.program)
+	if err != nil {
+		return err
+	}
+	c.sites = r.program.Sites
+	c.bindSlots(r)
+	if c.device.session != nil {
+		if err := e.prepareDevice(c, r, code); err != nil {
+			return err
+		}
+	}
+	if err := e.separateArrays(c); err != nil {
+		return err
+	}
+	if r.streamed {
+		err = walkPlan(c, r.program, func(s step) error { return c.perform(&s, r, code) })
+	}
+	for i := 0; i < len(r.steps) && err == nil; i++ {
+		err = c.perform(&r.steps[i], r, code)
+	}
+	goruntime.KeepAlive(code)
+	if err != nil || c.device.session == nil {
+		return err
+	}
+	return e.bringOutputsHome(c)
+}
+
+func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
+	if c.stopped() {
+		return c.stopReason()
+	}
+	switch s.kind {
+	case allocate:
+		c.slots[s.index] = slot{bytes: s.bytes, arenaOffset: s.arenaOffset}
+		return nil
+	case release:
+		c.releaseSlot(&c.slots[s.index])
+		return nil
+	case event:
+		return c.report(&c.sites[s.index], s.words)
+	}
+	side := onHost
+	if s.kind == runOnDevice {
+		side = onDevice
+	}
+	c.words = append(c.words[:0], s.words...)
+	for i, o := range s.operands {
+		memory := &c.slots[o.slot]
+		if !memory.current[side] {
+			if err := c.fetch(memory, side); err != nil {
+				return err
+			}
+		}
+		if o.write {
+			memory.current[side.other()] = false
+		}
+		c.words[i] = uint64(memory.address[side])
+	}
+	for _, p := range s.patches {
+		c.words[p.word] = c.args[p.arg].Data
+	}
+	if c.debug {
+		c.logf("launch %s on the %s", r.program.Kernels[s.index].Label, [...]string{"CPU", "GPU"}[side])
+	}
+	if side == onDevice {
+		// The kernel may use managed memory, which the host must then wait for.
+		for i := range c.args {
+			c.slots[i].current[onHost] = c.slots[i].current[onHost] && !c.slots[i].managed
+		}
+		return c.device.session.Launch(s.launch, c.words)
+	}
+	if !c.frame.runKernel(code.cpu[s.index], c.words) {
+		return c.stopReason()
+	}
+	return nil
+}
+
+// prepareDevice loads the kernels, orders the stream after the arrays' own, and takes the scratch.
+func (e *Executable) prepareDevice(c *Call, r *resolution, code *machineCode) (err error) {
+	d := &c.device
+	if len(r.largest) > 0 {
+		if err := d.session.Load(code.device, r.largest); err != nil {
+			return err
+		}
+	}
+	for i := range c.args {
+		arg := &c.args[i]
+		sameStream := func(earlier Arg) bool { return earlier.Flags&HasStream != 0 && earlier.Stream == arg.Stream }
+		if arg.Flags&HasStream != 0 && !slices.ContainsFunc(c.args[:i], sameStream) {
+			if err := d.session.Follow(arg.Stream); err != nil {
+				return err
+			}
+		}
+		if arg.Flags&(HasStream|Rejoin) == HasStream|Rejoin && !slices.Contains(d.rejoin, arg.Stream) {
+			d.rejoin = append(d.rejoin, arg.Stream)
+		}
+	}
+	if len(c.buffers) > 0 {
+		if err := e.bindMirrors(c, r); err != nil {
+			return err
+		}
+	}
+	if r.arenaBytes > 0 {
+		d.arena, err = c.allocateDevice(r.arenaBytes)
+	}
+	return err
+}
+
+// bindMirrors picks the side that each Buffer with two is used on, and brings that up to date.
+// The outputs all take one side, since two of them may be views of one Buffer.
+func (e *Executable) bindMirrors(c *Call, r *resolution) error {
+	outputsOnDevice := slices.ContainsFunc(e.outputs, func(i int) bool { return r.uses[i].onDevice })
+	for i, buffer := range c.buffers {
+		if buffer == nil {
+			continue
+		}
+		param, memory := &e.params[i], &c.slots[i]
+		useDevice := r.uses[i].onDevice || param.IsOutput && outputsOnDevice
+		err := locked(buffer, func(s *storage) error {
+			if err := s.refresh(c, useDevice); err != nil || s.mirror == nil {
+				return err
+			}
+			if useDevice {
+				if err := s.mirror.order(c, param.IsOutput); err != nil {
+					return err
+				}
+				memory.settle(onDevice, memory.address[onHost]+s.mirror.shift)
+			}
+			memory.storage = s
+			return nil
+		})
+		if _, own := err.(handlerError); own {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", describe(param), err)
+		}
+	}
+	return nil
+}
+
+// separateArrays gives the kernels what they assume: that no output overlaps another array.
+func (e *Executable) separateArrays(c *Call) error {
+	for _, o := range e.outputs {
+		output := &c.slots[o]
+		for i := range o {
+			other := &c.slots[i]
+			if other.footprint == nil || other.home != output.home && !other.managed && !output.managed ||
+				!mayOverlap(output.footprint, output.address[output.home], other.footprint, other.address[other.home]) {
+				continue
+			}
+			if e.params[i].IsOutput {
+				return argError(&e.params[o], "overlaps the output %s in memory; give each output its own array", e.params[i].Name)
+			}
+			if err := c.privatize(other); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// bringOutputsHome copies back the outputs that were computed on the other side.
+func (e *Executable) bringOutputsHome(c *Call) error {
+	for _, o := range e.outputs {
+		memory := &c.slots[o]
+		if !memory.current[memory.home] {
+			if err := c.fetch(memory, memory.home); err != nil {
+				return err
+			}
+		}
+		if s := memory.storage; s != nil {
+			s.mutex.Lock()
+			s.hostDirty, s.deviceDirty = memory.home == onHost, memory.home == onDevice
+			s.mutex.Unlock()
+		}
+	}
+	// The host may use a managed Buffer as soon as the call returns.
+	for i, buffer := range c.buffers {
+		if buffer != nil && c.slots[i].managed && !c.slots[i].current[onHost] {
+			if capturing, err := c.device.session.Capturing(); capturing || err != nil {
+				return err
+			}
+			return c.device.session.Synchronize()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+/* Frames, and the functions behind halgo_call. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "_cgo_export.h"
+#include "native.h"
+
+/* Frames of different calls share no cache line. */
+enum { FRAME_BYTES = 128 };
+_Static_assert(sizeof(halgo_frame) <= FRAME_BYTES, "a frame outgrew its block");
+
+static halgo_frame *frames;
+
+static void *allocate_in_c(halgo_call *call, long long bytes) {
+  halgo_frame *frame = (halgo_frame *)call;
+  void *address = NULL;
+  if (!frame->exact) {
+    address = halgo_allocate(bytes);
+  } else if (bytes < 0 || posix_memalign(&address, 64, bytes ? bytes : 1)) {
+    address = NULL;
+  }
+  if (!address) {
+    frame->refused_bytes = bytes ? bytes : 1;
+    call->stop = HALGO_FAILED;
+  }
+  return address;
+}
+
+static void release_in_c(halgo_call *call, void *address) {
+  (((halgo_frame *)call)->exact ? free : halgo_release)(address);
+}
+
+static uintptr_t owner(halgo_call *call) { return ((halgo_frame *)call)->owner; }
+
+static void *allocate_in_go(halgo_call *call, long long bytes) { return (void *)halgoAllocate(owner(call), bytes); }
+
+static void release_in_go(halgo_call *call, void *address) { halgoRelease(owner(call), (uintptr_t)address); }
+
+static int parallel_for_in_go(halgo_call *call, halgo_task task, int min, int extent, void *closure) {
+  return halgoParallelFor(owner(call), task, min, extent, (uintptr_t)closure);
+}
+
+static int event(halgo_call *call, int site, const unsigned long long *operands) {
+  return halgoEvent(owner(call), site, (unsigned long long *)operands);
+}
+
+void halgo_route(halgo_frame *frame, int memory_in_go, int threads_in_go) {
+  frame->call.allocate = memory_in_go ? allocate_in_go : allocate_in_c;
+  frame->call.release = memory_in_go ? release_in_go : release_in_c;
+  frame->call.parallel_for = threads_in_go ? parallel_for_in_go : halgo_parallel_for;
+}
+
+static halgo_frame *first_frame(void) { return __atomic_load_n(&frames, __ATOMIC_ACQUIRE); }
+
+halgo_frame *halgo_take_frame(uintptr_t handle) {
+  halgo_frame *frame = first_frame();
+  while (frame && __atomic_exchange_n(&frame->taken, 1, __ATOMIC_ACQUIRE)) frame = frame->next;
+  if (!frame) {
+    frame = aligned_alloc(FRAME_BYTES, FRAME_BYTES);
+    if (!frame) return NULL;
+    *frame = (halgo_frame){.call.event = event, .taken = 1, .next = first_frame()};
+    while (!__atomic_compare_exchange_n(&frames, &frame->next, frame, 0, __ATOMIC_RELEASE, __ATOMIC_ACQUIRE)) {
+    }
+  }
+  frame->owner = handle;
+  halgo_route(frame, 0, 0);
+  return frame;
+}
+
+void halgo_return_frame(halgo_frame *frame) { __atomic_store_n(&frame->taken, 0, __ATOMIC_RELEASE); }
+
+void halgo_interrupt(void) {
+  for (halgo_frame *frame = first_frame(); frame; frame = frame->next) {
+    if (__atomic_load_n(&frame->interruptible, __ATOMIC_ACQUIRE)) frame->call.stop = HALGO_INTERRUPTED;
+  }
+}
+
+int halgo_run_kernel(uintptr_t kernel, halgo_frame *frame, const unsigned long long *args) {
+  return ((halgo_kernel)kernel)(&frame->call, args);
+}
+
+int halgo_run_task(halgo_task task, halgo_frame *frame, int index, uintptr_t closure) {
+  return task(&frame->call, index, (void *)closure);
+}
+
+static int task_in_go(halgo_call *call, int index, void *handle) { return halgoTask((uintptr_t)handle, index); }
+
+void halgo_parallel_in_go(int min, int extent, uintptr_t handle) {
+  halgo_call call = {0};
+  halgo_parallel_for(&call, task_in_go, min, extent, (void *)handle);
+}

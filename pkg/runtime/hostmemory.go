@@ -1,0 +1,107 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// ErrOutOfMemory is wrapped by the error of an allocation that the host or the device refused.
+var ErrOutOfMemory = errors.New("out of memory")
+
+// handlerAlignment is what is asked of the addresses that handlers return.
+const handlerAlignment = 32
+
+func checkAllocation(bytes int64) error {
+	if limit := settings.Load().AllocationLimit; bytes < 0 || bytes > limit {
+		return fmt.Errorf("%w: an allocation of %d bytes exceeds the limit of %d; "+
+			"use smaller sizes, or compute large stages inside their consumers' loops", ErrOutOfMemory, uint64(bytes), limit)
+	}
+	return nil
+}
+
+func hostAllocationError(bytes int64) error {
+	if err := checkAllocation(bytes); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: could not allocate %d bytes on the host", ErrOutOfMemory, bytes)
+}
+
+// checkAddress judges what an allocating handler returned.
+func checkAddress(handler string, address uintptr, bytes int64) error {
+	switch {
+	case address == 0:
+		return fmt.Errorf("%w: the %s handler returned a null address for %d bytes", ErrOutOfMemory, handler, bytes)
+	case address%handlerAlignment != 0:
+		return fmt.Errorf("the %s handler returned the misaligned address %#x; it must be aligned to %d bytes",
+			handler, address, handlerAlignment)
+	}
+	return nil
+}
+
+// These hold the addresses from the default allocators, which come back by way of the user's code.
+var handedOut, handedOutOnDevice sync.Map
+
+// DefaultMalloc allocates host memory aligned to 64 bytes.
+func DefaultMalloc(_ *Call, size int64) (uintptr, error) {
+	address := allocateBlock(size)
+	if address == 0 {
+		return 0, hostAllocationError(size)
+	}
+	handedOut.Store(address, nil)
+	return address, nil
+}
+
+// DefaultFree frees memory from DefaultMalloc, and refuses any other address.
+func DefaultFree(_ *Call, address uintptr) error {
+	if _, known := handedOut.LoadAndDelete(address); !known {
+		return fmt.Errorf("cannot free %#x: halgo did not allocate it, or it is already freed", address)
+	}
+	releaseBlock(address)
+	return nil
+}
+
+func (c *Call) allocateHost(bytes int64) (uintptr, error) {
+	bytes = max(bytes, 1)
+	if c.debug {
+		c.logf("malloc %d bytes", bytes)
+	}
+	malloc := c.handlers.Malloc
+	switch {
+	case malloc == nil && c.handlers.Free == nil:
+		if address := allocateBlock(bytes); address != 0 {
+			return address, nil
+		}
+		return 0, hostAllocationError(bytes)
+	case malloc == nil:
+		return DefaultMalloc(c, bytes)
+	}
+	if err := checkAllocation(bytes); err != nil {
+		return 0, err
+	}
+	address, err := guardAddress("malloc", func() (uintptr, error) { return malloc(c, bytes) })
+	if err != nil {
+		return 0, err
+	}
+	if err := checkAddress("malloc", address, bytes); c.fail(err) {
+		c.fail(c.releaseHost(address))
+		return 0, err
+	}
+	return address, nil
+}
+
+func (c *Call) releaseHost(address uintptr) error {
+	if c.debug {
+		c.logf("free %#x", address)
+	}
+	switch {
+	case address == 0:
+	case c.handlers.Free != nil:
+		return guard("free", func() error { return c.handlers.Free(c, address) })
+	case c.handlers.Malloc == nil:
+		releaseBlock(address)
+	case DefaultFree(c, address) != nil:
+		return errors.New("the malloc handler returned memory of its own, so it needs a free handler too")
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package runtime
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"halgo/internal/native"
+)
+
+// LibraryHandlers replace the way the CUDA driver and NVRTC are found. Any may be nil.
+type LibraryHandlers struct {
+	// GetSymbol is asked first. If it returns 0, the library is loaded and searched.
+	GetSymbol        func(name string) (uintptr, error)
+	LoadLibrary      func(name string) (uintptr, error)
+	GetLibrarySymbol func(library uintptr, name string) (uintptr, error)
+}
+
+var libraryHandlers atomic.Pointer[LibraryHandlers]
+
+// SetLibraryHandlers takes effect for the libraries not yet loaded.
+func SetLibraryHandlers(handlers LibraryHandlers) { libraryHandlers.Store(&handlers) }
+
+// LoadError says that a library or one of its symbols is not there.
+type LoadError = native.LoadError
+
+// FindSymbols gives the addresses of a library's functions, by way of the LibraryHandlers.
+// A handler's own error is returned as it is.
+func FindSymbols(library string, names []string) ([]uintptr, error) {
+	var hooks LibraryHandlers
+	if set := libraryHandlers.Load(); set != nil {
+		hooks = *set
+	}
+	if hooks.LoadLibrary == nil {
+		hooks.LoadLibrary = native.Open
+	}
+	if hooks.GetLibrarySymbol == nil {
+		hooks.GetLibrarySymbol = func(handle uintptr, name string) (uintptr, error) {
+			return native.Symbol(handle, name), nil
+		}
+	}
+	var handle uintptr
+	find := func(name string) (address uintptr, err error) {
+		if hooks.GetSymbol != nil {
+			if address, err = hooks.GetSymbol(name); address != 0 || err != nil {
+				return address, err
+			}
+		}
+		if handle == 0 {
+			if handle, err = hooks.LoadLibrary(library); err != nil {
+				return 0, err
+			} else if handle == 0 {
+				return 0, LoadError(fmt.Sprintf("the load_library handler did not find %s", library))
+			}
+		}
+		if address, err = hooks.GetLibrarySymbol(handle, name); address == 0 && err == nil {
+			err = LoadError(fmt.Sprintf("%s has no symbol %s", library, name))
+		}
+		return address, err
+	}
+	addresses := make([]uintptr, len(names))
+	for i, name := range names {
+		var err error
+		if addresses[i], err = find(name); err != nil {
+			return nil, err
+		}
+	}
+	return addresses, nil
+}

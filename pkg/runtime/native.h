@@ -1,0 +1,42 @@
+/* The parts of the runtime that kernels call without entering Go. */
+#ifndef HALGO_NATIVE_H
+#define HALGO_NATIVE_H
+
+#include <stdint.h>
+
+#include "abi.h"
+#include "arg.h"
+
+/* Why halgo_call.stop is set. */
+enum { HALGO_FAILED = 1, HALGO_INTERRUPTED = 2 };
+
+/* The C half of a Call. Frames are reused and never freed, so a signal handler can walk them. */
+typedef struct halgo_frame {
+  halgo_call call;
+  uintptr_t owner;         /* a cgo.Handle */
+  long long refused_bytes; /* the size of an allocation that failed, or 0 */
+  int interruptible;
+  int exact; /* allocate with no slack or reuse, so that a sanitizer sees every overrun */
+  int taken;
+  struct halgo_frame *next;
+} halgo_frame;
+
+halgo_frame *halgo_take_frame(uintptr_t owner);
+void halgo_return_frame(halgo_frame *frame);
+/* Chooses between Go's handlers and the C defaults. */
+void halgo_route(halgo_frame *frame, int memory_in_go, int threads_in_go);
+int halgo_run_kernel(uintptr_t kernel, halgo_frame *frame, const unsigned long long *args);
+int halgo_run_task(halgo_task task, halgo_frame *frame, int index, uintptr_t closure);
+/* Runs the Go Task behind a cgo.Handle on the thread pool. */
+void halgo_parallel_in_go(int min, int extent, uintptr_t handle);
+
+void halgo_set_allocation_limit(long long bytes);
+/* Memory aligned to 64 bytes with slack on both sides, or null. */
+void *halgo_allocate(long long bytes);
+void halgo_release(void *address);
+void halgo_release_spare_memory(void);
+
+void halgo_set_threads(int count);
+int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, void *closure);
+
+#endif

@@ -1,0 +1,209 @@
+/* The thread pool. The thread that starts a loop, its owner, works on it too, so nested loops and
+ * any number of callers make progress whatever the workers are doing. */
+#define _GNU_SOURCE
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "native.h"
+
+enum {
+  MAX_THREADS = 1024,
+  STACK_BYTES = 64 * HALGO_STACK_BYTES,
+  SPIN_NANOSECONDS = 100 * 1000, /* long enough to bridge the gap between a pipeline's loops */
+  SPINS_PER_YIELD = 64,
+  CHUNKS_PER_THREAD = 4,
+};
+
+typedef struct loop {
+  halgo_call *call;
+  halgo_task task;
+  void *closure;
+  int min, extent, depth, shares;
+  struct loop *older;
+  _Alignas(64) atomic_int claimed; /* iterations handed out */
+  atomic_int helpers, result;
+} loop;
+
+/* A place to sleep. */
+typedef struct {
+  _Alignas(64) atomic_uint rings;
+  atomic_int sleepers;
+} bell;
+
+static struct pool {
+  _Alignas(64) atomic_int locked;
+  loop *newest;
+  _Alignas(64) atomic_uint posted; /* counts the loops ever started */
+  atomic_int workers;
+  bell idle, owners;
+} pool;
+
+static atomic_uint thread_count = 1;
+static __thread int depth; /* of the loop whose iteration this thread is running */
+
+static void futex(atomic_uint *word, int operation, unsigned value) {
+  syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
+}
+
+/* Returns whether it gave up the core. */
+static int relax(int spins) {
+  if (spins % SPINS_PER_YIELD == 0) return sched_yield(), 1;
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+  return 0;
+}
+
+static void lock(void) {
+  for (int spins = 1; pool.locked || atomic_exchange(&pool.locked, 1); spins++) relax(spins);
+}
+
+static void unlock(void) { atomic_store_explicit(&pool.locked, 0, memory_order_release); }
+
+static void ring(bell *b, int count) {
+  if (!b->sleepers) return;
+  b->rings++;
+  futex(&b->rings, FUTEX_WAKE_PRIVATE, count);
+}
+
+static long long now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static int has_news(unsigned posted, loop *own) { return pool.posted != posted || (own && !own->helpers); }
+
+/* Waits for a new loop, or for the helpers of own to leave. It may return early. */
+static void await(bell *b, unsigned posted, loop *own) {
+  long long deadline = 0;
+  for (int spins = 1; !has_news(posted, own); spins++) {
+    if (!relax(spins)) continue;
+    if (!deadline) deadline = now() + SPIN_NANOSECONDS;
+    if (now() < deadline) continue;
+    b->sleepers++;
+    unsigned rings = b->rings;
+    if (!has_news(posted, own)) futex(&b->rings, FUTEX_WAIT_PRIVATE, rings);
+    b->sleepers--;
+    return;
+  }
+}
+
+/* Claims shrinking runs of iterations: long ones keep neighbours on one core, short ones even out the end. */
+static void work(loop *l) {
+  int outer = depth;
+  depth = l->depth;
+  for (int first = l->claimed; first < l->extent;) {
+    int end = first + (l->extent - first - 1) / l->shares + 1;
+    if (!atomic_compare_exchange_weak(&l->claimed, &first, end)) continue;
+    for (; first < end; first++) {
+      int result = l->call->stop ? l->call->stop : l->task(l->call, l->min + first, l->closure);
+      if (result) {
+        l->result = result;
+        l->claimed = l->extent;
+        break;
+      }
+    }
+    first = l->claimed;
+  }
+  depth = outer;
+}
+
+/* Works on the oldest loop with iterations left, if any. A waiting owner takes only deeper loops
+ * of its own call, which bounds its stack and keeps other callers' handlers off its thread. */
+static int help(loop *own) {
+  loop *chosen = NULL;
+  lock();
+  for (loop *l = pool.newest; l; l = l->older) {
+    if (l->claimed < l->extent && (!own || (l->call == own->call && l->depth > own->depth))) chosen = l;
+  }
+  if (chosen) chosen->helpers++;
+  unlock();
+  if (!chosen) return 0;
+  work(chosen);
+  if (--chosen->helpers == 0) ring(&pool.owners, INT_MAX);
+  return 1;
+}
+
+static void *worker(void *number) {
+  pthread_setname_np(pthread_self(), "halgo");
+  for (;;) {
+    unsigned threads = thread_count, posted = pool.posted;
+    if ((uintptr_t)number >= threads) {
+      futex(&thread_count, FUTEX_WAIT_PRIVATE, threads);
+    } else if (!help(NULL)) {
+      await(&pool.idle, posted, NULL);
+    }
+  }
+  return NULL;
+}
+
+/* If threads cannot be made, loops run on those there are. */
+static void start_workers(int wanted) {
+  /* Signals meant for the process should reach the threads that wait for them. */
+  sigset_t blocked, previous;
+  sigfillset(&blocked);
+  int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPROF};
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  for (int count = pool.workers; count < wanted; count = pool.workers) {
+    pthread_t thread;
+    if (atomic_compare_exchange_strong(&pool.workers, &count, count + 1)) {
+      pthread_create(&thread, &attributes, worker, (void *)(uintptr_t)(count + 1));
+    }
+  }
+  pthread_attr_destroy(&attributes);
+  pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void forget_threads(void) { pool = (struct pool){0}; }
+
+__attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NULL, NULL, forget_threads); }
+
+void halgo_set_threads(int count) {
+  thread_count = count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : count;
+  futex(&thread_count, FUTEX_WAKE_PRIVATE, INT_MAX);
+  ring(&pool.idle, INT_MAX);
+}
+
+int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, void *closure) {
+  int threads = thread_count;
+  loop l = {call, task, closure, min, extent, depth + 1, threads * CHUNKS_PER_THREAD};
+  if (threads == 1 || extent <= 1) {
+    work(&l);
+    return l.result;
+  }
+  if (pool.workers < threads - 1) start_workers(threads - 1);
+  lock();
+  l.older = pool.newest;
+  pool.newest = &l;
+  unlock();
+  pool.posted++;
+  ring(&pool.idle, extent - 1);
+  if (l.depth > 1) ring(&pool.owners, INT_MAX);
+
+  work(&l);
+
+  lock();
+  loop **link = &pool.newest;
+  while (*link != &l) link = &(*link)->older;
+  *link = l.older;
+  unlock();
+  for (unsigned posted = pool.posted; l.helpers; posted = pool.posted) {
+    if (!help(&l)) await(&pool.owners, posted, &l);
+  }
+  return l.result;
+}

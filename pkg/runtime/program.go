@@ -1,0 +1,158 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+	"halgo/internal/toolchain"
+)
+
+// program is a variant of a pipeline, with what the runtime has derived from it.
+type program struct {
+	*plan.Program
+	slots   map[*ir.Buffer]int // an argument's index, or one past those for each allocation
+	scalars map[*ir.Expr]int   // the arguments' indices
+	steers  []int              // the scalar arguments that the host plan reads
+	kernels map[*ir.Kernel]int // indices into machineCode.cpu
+
+	slotCount       int
+	hasCPU, hasCUDA bool
+
+	building chan struct{}        // a lock that can be given up on; it guards code
+	code     map[int]*machineCode // by GPU architecture
+}
+
+// machineCode holds a program's kernels.
+type machineCode struct {
+	cpu       []uintptr
+	libraries []*toolchain.Library // keep those loaded
+	device    Code
+}
+
+func newProgram(source *plan.Program) *program {
+	p := &program{
+		Program: source, slots: map[*ir.Buffer]int{}, scalars: map[*ir.Expr]int{}, kernels: map[*ir.Kernel]int{},
+		slotCount: len(source.Args), building: make(chan struct{}, 1), code: map[int]*machineCode{},
+	}
+	for i, binding := range source.Args {
+		if binding.Scalar != nil {
+			p.scalars[binding.Scalar] = i
+		} else {
+			p.slots[binding.Buffer] = i
+		}
+	}
+	for i, kernel := range source.Kernels {
+		p.kernels[kernel] = i
+		p.hasCPU, p.hasCUDA = p.hasCPU || kernel.CUDA == nil, p.hasCUDA || kernel.CUDA != nil
+	}
+	ir.WalkStmts(source.Host, func(s ir.Stmt) bool {
+		if allocate, ok := s.(*ir.Allocate); ok {
+			p.slots[allocate.Buffer] = p.slotCount
+			p.slotCount++
+		}
+		return true
+	})
+	ir.WalkExprs(source.Host, func(e *ir.Expr) bool {
+		if index, ok := p.scalars[e]; ok {
+			p.steers = append(p.steers, index)
+		}
+		return true
+	})
+	return p
+}
+
+// machineCode compiles the program for the call's GPU, once.
+func (p *program) machineCode(c *Call) (code *machineCode, err error) {
+	architecture := 0
+	if p.hasCUDA {
+		architecture = c.gpu().Architecture
+	}
+	err = c.cancellable(func(ctx context.Context) (err error) {
+		select {
+		case p.building <- struct{}{}:
+			defer func() { <-p.building }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if code = p.code[architecture]; code != nil {
+			return nil
+		}
+		if c.debug {
+			c.logf("compile %d kernels", len(p.Kernels))
+		}
+		if code, err = p.build(ctx, architecture); err == nil {
+			p.code[architecture] = code
+		}
+		return err
+	})
+	return code, err
+}
+
+func (p *program) build(ctx context.Context, architecture int) (*machineCode, error) {
+	code := &machineCode{cpu: make([]uintptr, len(p.Kernels))}
+	var cpuSources, cudaSources []plan.Source
+	var err error
+	if p.hasCPU {
+		if cpuSources, err = p.CPUSource(); err != nil {
+			return nil, err
+		}
+	}
+	if p.hasCUDA {
+		if cudaSources, err = p.CUDASource(); err != nil {
+			return nil, err
+		}
+	}
+	var cpu errgroup.Group
+	if p.hasCPU {
+		cpu.Go(func() error { return p.buildCPU(ctx, cpuSources, code) })
+	}
+	// On this thread, since finding NVRTC may call the user's handlers.
+	if p.hasCUDA {
+		code.device, err = registeredDevice.Compile(ctx, cudaSources, architecture)
+	}
+	if cpuErr := cpu.Wait(); err == nil {
+		err = cpuErr
+	}
+	return code, err
+}
+
+func (p *program) buildCPU(ctx context.Context, sources []plan.Source, code *machineCode) error {
+	current := CurrentSettings()
+	compiler, err := current.CCompiler()
+	if err != nil {
+		return err
+	}
+	code.libraries, err = toolchain.InParallel(ctx, sources, func(ctx context.Context, source plan.Source) (*toolchain.Library, error) {
+		return compiler.Build(ctx, source, current.Cache())
+	})
+	if err != nil {
+		return err
+	}
+	for i, source := range sources {
+		for _, kernel := range source.Kernels {
+			address := code.libraries[i].Symbol(kernel.Name)
+			if address == 0 {
+				return fmt.Errorf("the compiled code of %s lacks its kernel %s", kernel.Label, kernel.Name)
+			}
+			code.cpu[p.kernels[kernel]] = address
+		}
+	}
+	return nil
+}
+
+// lazyCode is a resolution's machine code, made when it is first run and not by a bounds query.
+type lazyCode struct{ atomic.Pointer[machineCode] }
+
+func (l *lazyCode) get(c *Call, p *program) (code *machineCode, err error) {
+	if code = l.Load(); code == nil {
+		if code, err = p.machineCode(c); err == nil {
+			l.Store(code)
+		}
+	}
+	return code, err
+}

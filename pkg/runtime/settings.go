@@ -1,0 +1,101 @@
+package runtime
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"strconv"
+	"sync/atomic"
+
+	"halgo/internal/toolchain"
+)
+
+// Settings hold for the whole process. They start as SettingsFrom(os.Getenv).
+type Settings struct {
+	CC   string // the C compiler's command line; empty to look for one
+	Path string // the folders in which to look for it
+
+	CacheDir   string // of compiled code; empty for no cache
+	CacheBytes int64
+
+	CUDADriver string   // a path or a library's name
+	NVRTC      []string // the same; the first that loads and suits the driver is used
+
+	Threads         int   // that run a parallel loop, the caller's included
+	AllocationLimit int64 // the most bytes in one allocation
+
+	Debug bool      // log each runtime call
+	Log   io.Writer // where to
+}
+
+// SettingsFrom reads settings from an environment.
+func SettingsFrom(getenv func(name string) string) Settings {
+	s := Settings{
+		CC:              getenv("CC"),
+		Path:            getenv("PATH"),
+		CacheDir:        cacheDir(getenv),
+		CacheBytes:      positive(getenv("HALGO_CACHE_MEGABYTES"), 512) << 20,
+		CUDADriver:      getenv("HALGO_CUDA_DRIVER"),
+		NVRTC:           filepath.SplitList(getenv("HALGO_NVRTC")),
+		Threads:         int(positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), usableCores()))),
+		AllocationLimit: 1 << 40,
+		Debug:           positive(getenv("HALGO_DEBUG"), 0) > 0,
+		Log:             os.Stderr,
+	}
+	if s.CUDADriver == "" {
+		s.CUDADriver = "libcuda.so.1"
+	}
+	return s
+}
+
+func positive(text string, otherwise int64) int64 {
+	if n, err := strconv.ParseInt(text, 10, 32); err == nil && n > 0 {
+		return n
+	}
+	return otherwise
+}
+
+func cacheDir(getenv func(string) string) string {
+	if dir := getenv("HALGO_CACHE_DIR"); dir != "" {
+		return dir
+	}
+	if dir := getenv("XDG_CACHE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "halgo")
+	}
+	if home := getenv("HOME"); home != "" {
+		return filepath.Join(home, ".cache", "halgo")
+	}
+	return ""
+}
+
+// usableCores follows the affinity mask and, through Go's own default, a container's quota.
+func usableCores() int64 {
+	if os.Getenv("GOMAXPROCS") != "" {
+		return int64(goruntime.NumCPU())
+	}
+	return int64(min(goruntime.NumCPU(), goruntime.GOMAXPROCS(0)))
+}
+
+var settings atomic.Pointer[Settings]
+
+func init() { Configure(SettingsFrom(os.Getenv)) }
+
+// Configure replaces the settings, from the next call on. Libraries already loaded stay.
+func Configure(s Settings) {
+	settings.Store(&s)
+	setNativeLimits(s.Threads, s.AllocationLimit)
+}
+
+// CurrentSettings returns the settings in force.
+func CurrentSettings() Settings { return *settings.Load() }
+
+// Cache is the disk cache that the settings name.
+func (s Settings) Cache() toolchain.Cache {
+	return toolchain.Cache{Dir: s.CacheDir, MaxBytes: s.CacheBytes}
+}
+
+// CCompiler finds the C compiler that the settings name.
+func (s Settings) CCompiler() (*toolchain.Compiler, error) {
+	return toolchain.FindCompiler(s.CC, s.Path)
+}
