@@ -2,19 +2,113 @@
 // rules that make each legal and a serialized form.
 package def
 
-import "halgo/internal/ir"
+import (
+	"slices"
+	"sync/atomic"
+
+	"halgo/internal/ir"
+	"halgo/internal/lang"
+)
 
 // Graph is a private copy of a pipeline, which later changes to its Funcs do not reach. Calls name
-// the wrappers and clones that apply to them. Input Params are shared with the original.
+// the wrappers and clones that apply to them. Params are shared with the original: read what is
+// declared of one through Declared. No LoopLevel is late, and each names a Func of the graph.
 type Graph struct {
 	Funcs        []*Func // every Func that an output needs, producers before consumers
 	Outputs      []*Func
 	Inputs       []*Param // every scalar and buffer mentioned anywhere, in a deterministic order
 	Requirements []Requirement
+
+	declared  map[*Param]*Param
+	originals []*Func
+	sources   []*State      // of every live object that the copy depends on
+	taken     uint64        // the count of revisions when it was made
+	verified  atomic.Uint64 // the count when it was last found current
 }
 
 // Requirement is a condition on parameters that every call must meet.
 type Requirement struct {
 	Cond    *ir.Expr
-	Message []*ir.Expr
+	Message []*ir.Expr // to be concatenated as they are
+}
+
+// Declared gives an input or output Param as it was when the graph was made. The Param itself may
+// be changing in another goroutine, apart from its name, type and rank.
+func (g *Graph) Declared(p *Param) *Param {
+	if declared := g.declared[p]; declared != nil {
+		return declared
+	}
+	return p
+}
+
+// Originals gives the Func that each of Funcs was copied from.
+func (g *Graph) Originals() []*Func { return g.originals }
+
+// Scheduled reports whether any Func has a directive other than bound or an estimate.
+func (g *Graph) Scheduled() bool {
+	return slices.ContainsFunc(g.Funcs, func(f *Func) bool { return f.Directed })
+}
+
+// Clone gives a copy that may be scheduled, with no lock. After directives that add Funcs (RFactor,
+// In, CloneIn), clone it again: that lists them, and resolves the wrappers.
+func (g *Graph) Clone() (*Graph, error) {
+	return snapshot(&Pipeline{Outputs: g.Outputs, Requirements: g.Requirements}, g.Declared)
+}
+
+// SurelyCurrent reports whether nothing at all has changed since g was last found current. It
+// needs no lock.
+func (g *Graph) SurelyCurrent() bool { return g.verified.Load() == revisions.Load() }
+
+// Current reports whether nothing that g was copied from has changed.
+func (g *Graph) Current() bool {
+	now := revisions.Load()
+	if slices.ContainsFunc(g.sources, func(s *State) bool { return s.revision > g.taken }) {
+		return false
+	}
+	g.verified.Store(now)
+	return true
+}
+
+// Pipeline is a live set of outputs.
+type Pipeline struct {
+	State
+	Outputs      []*Func
+	Requirements []Requirement
+}
+
+// Require adds a requirement. The parts of its message are to be separated by spaces.
+func (p *Pipeline) Require(condition *ir.Expr, message []*ir.Expr) error {
+	requirement := Requirement{condition, lang.FailureMessage(condition, message)}
+	if err := requirement.check(); err != nil {
+		return err
+	}
+	p.Requirements = append(p.Requirements, requirement)
+	p.Touch()
+	return nil
+}
+
+func (r Requirement) exprs() []*ir.Expr { return append([]*ir.Expr{r.Cond}, r.Message...) }
+
+func (r Requirement) check() error {
+	if !r.Cond.Type.IsBool() {
+		return lang.Errorf("A requirement must be a boolean, but %v has type %v.", r.Cond, r.Cond.Type)
+	}
+	for _, e := range r.exprs() {
+		if err := checkUniform("A requirement", e); err != nil {
+			return lang.Errorf("Requirement %v refers to Var, RVar or Func.\n%w", r.Cond, err)
+		}
+	}
+	return nil
+}
+
+// Snapshot checks the pipeline, copies it, and freezes its outputs.
+func (p *Pipeline) Snapshot() (*Graph, error) {
+	graph, err := snapshot(p, func(p *Param) *Param { return p })
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range p.Outputs {
+		f.Frozen = true
+	}
+	return graph, nil
 }

@@ -1,9 +1,11 @@
 package def
 
 import (
+	"cmp"
 	"strconv"
 
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // Param is a scalar or buffer argument of a pipeline. An ir.OpVar names a scalar one, and an
@@ -18,6 +20,11 @@ type Param struct {
 	Dims          []ParamDim // of a buffer
 	HostAlignment int        // in bytes; 0 if undeclared
 	TraceLoads    bool
+
+	State
+	IsOutput bool  // is among some Func's Outputs
+	Embedded bool  // stands for a concrete buffer
+	Reader   *Func // if set, pipelines read the buffer through it, so that it can be scheduled
 }
 
 // Label implements ir.Referent.
@@ -49,4 +56,139 @@ type Field struct {
 // Label implements ir.Referent.
 func (f Field) Label() string {
 	return f.Buffer.Name + [...]string{".min.", ".extent.", ".stride."}[f.Kind] + strconv.Itoa(f.Dim)
+}
+
+// NewScalar makes a scalar input. Like the other constructors, it reports an error as Fault.
+func NewScalar(t ir.Type, name string) *Param {
+	p := &Param{Name: NameOr(name, "p"), Type: t}
+	if t != ir.Handle {
+		p.Fault = lang.CheckNumeric(t)
+	}
+	return p
+}
+
+// NewImage makes a buffer input.
+func NewImage(t ir.Type, rank int, name string) *Param {
+	p := &Param{Name: NameOr(name, "p"), Type: t, IsBuffer: true}
+	if p.Fault = checkRank(p.Name, rank); p.Fault == nil {
+		p.Dims, p.Fault = make([]ParamDim, rank), lang.CheckNumeric(t)
+	}
+	return p
+}
+
+// CallLabel is how a read of the buffer prints.
+func (p *Param) CallLabel() string {
+	if p.Embedded {
+		return p.Name
+	}
+	return p.Name + "_im"
+}
+
+// Call reads the buffer.
+func (p *Param) Call(coordinates []*ir.Expr) (*ir.Expr, error) {
+	if p.IsOutput {
+		return nil, lang.Errorf("Can't read the output buffer %q: call its Func instead.", p)
+	}
+	coordinates, err := callCoordinates(p.CallLabel(), len(p.Dims), coordinates)
+	if err != nil {
+		return nil, err
+	}
+	call := ir.Call(p.Type, p, 0, coordinates...)
+	return call, lang.CheckDepth(call)
+}
+
+// Func gives Reader, which it makes if need be.
+func (p *Param) Func() (*Func, error) {
+	if p.Reader != nil {
+		return p.Reader, nil
+	}
+	args := varExprs(implicitVars(len(p.Dims)))
+	value, err := p.Call(args)
+	if err != nil {
+		return nil, err
+	}
+	p.Reader = NewFunc(p.CallLabel())
+	p.Touch()
+	return p.Reader, p.Reader.define(args, []*ir.Expr{value}, nil)
+}
+
+func (p *Param) checkDim(dim int) error {
+	if dim < 0 || dim >= len(p.Dims) {
+		return lang.Errorf("Can't access dimension %d of a %d-dimensional Parameter %q", dim, len(p.Dims), p)
+	}
+	return nil
+}
+
+// Field is one number of the buffer's layout.
+func (p *Param) Field(dim int, kind FieldKind) (*ir.Expr, error) {
+	return ir.Var(ir.Int32, Field{p, dim, kind}), p.checkDim(dim)
+}
+
+// Constrain requires a value of one number of the layout, or lifts the requirement for nil.
+func (p *Param) Constrain(dim int, kind FieldKind, value *ir.Expr) error {
+	if err := p.checkDim(dim); err != nil {
+		return err
+	}
+	d := &p.Dims[dim]
+	slot := [...]**ir.Expr{&d.Min, &d.Extent, &d.Stride}[kind]
+	return assignSizes("A constraint on "+strconv.Quote(p.Name), assignment{slot, value})
+}
+
+// EstimateDim gives the typical bounds of a dimension.
+func (p *Param) EstimateDim(dim int, bounds Bounds) error {
+	if err := p.checkDim(dim); err != nil {
+		return err
+	}
+	d := &p.Dims[dim]
+	return assignSizes("An estimate for "+strconv.Quote(p.Name),
+		assignment{&d.MinEstimate, bounds.Min}, assignment{&d.ExtentEstimate, bounds.Extent})
+}
+
+// SetHostAlignment declares the alignment of the buffer in bytes.
+func (p *Param) SetHostAlignment(bytes int) error {
+	if bytes <= 0 || bytes&(bytes-1) != 0 || bytes > maxAlignment {
+		return lang.Errorf("The alignment of %q must be a power of two up to %d, not %d.", p, maxAlignment, bytes)
+	}
+	p.HostAlignment = bytes
+	return nil
+}
+
+// scalarValue converts what is declared of a scalar to its type.
+func (p *Param) scalarValue(value *ir.Expr) (*ir.Expr, error) {
+	if value == nil {
+		return nil, nil
+	}
+	if err := lang.CheckNumeric(p.Type); err != nil {
+		return nil, err
+	}
+	return lang.Convert(p.Type, value), checkUniform("What is declared of "+strconv.Quote(p.Name), value)
+}
+
+// SetRange declares the values of a scalar. Nil leaves a side open.
+func (p *Param) SetRange(low, high *ir.Expr) error {
+	low, lowErr := p.scalarValue(low)
+	high, highErr := p.scalarValue(high)
+	if err := cmp.Or(lowErr, highErr); err != nil {
+		return err
+	}
+	p.Min, p.Max = low, high
+	return nil
+}
+
+// SetEstimate gives the typical value of a scalar.
+func (p *Param) SetEstimate(value *ir.Expr) error {
+	value, err := p.scalarValue(value)
+	if err == nil {
+		p.Estimate = value
+	}
+	return err
+}
+
+// declarations lists what is declared of p. Some are nil.
+func (p *Param) declarations() []*ir.Expr {
+	all := []*ir.Expr{p.Min, p.Max, p.Estimate}
+	for _, d := range p.Dims {
+		all = append(all, d.Min, d.Extent, d.Stride, d.MinEstimate, d.ExtentEstimate)
+	}
+	return all
 }

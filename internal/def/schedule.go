@@ -41,6 +41,7 @@ type Loop struct {
 	Var       Var
 	Kind      ir.LoopKind
 	Partition ir.Partition
+	Racy      bool // of a reduction variable: two iterations may touch one element
 }
 
 // LevelKind says whether a LoopLevel names a loop.
@@ -59,6 +60,7 @@ type LoopLevel struct {
 	Func  *Func
 	Stage int // -1 for the last stage that has Var
 	Var   Var
+	Late  *LateLevel // if set, holds the level instead; never in a Graph
 }
 
 // MemoryType is where a user asks for a Func to be stored.

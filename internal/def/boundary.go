@@ -1,0 +1,124 @@
+package def
+
+import (
+	"slices"
+
+	"halgo/internal/ir"
+	"halgo/internal/lang"
+)
+
+// Source is a *Func, or a *Param that is a buffer. A boundary condition extends it beyond some
+// Bounds; dimensions with none, or with zero ones, pass through.
+type Source interface {
+	ir.Referent
+	arguments() []Var
+	read(coordinates []*ir.Expr) ([]*ir.Expr, error)
+}
+
+func (f *Func) arguments() []Var                                { return f.Args }
+func (f *Func) read(coordinates []*ir.Expr) ([]*ir.Expr, error) { return f.Call(coordinates) }
+func (p *Param) arguments() []Var                               { return implicitVars(len(p.Dims)) }
+
+func (p *Param) read(coordinates []*ir.Expr) ([]*ir.Expr, error) {
+	call, err := p.Call(coordinates)
+	return []*ir.Expr{call}, err
+}
+
+func (b Bounds) last() *ir.Expr { return sub(add(b.Min, b.Extent), ir.Int(1)) }
+
+func (b Bounds) clamp(x *ir.Expr) *ir.Expr { return greater(lesser(x, b.last()), b.Min) }
+
+func (b Bounds) excludes(x *ir.Expr) *ir.Expr {
+	return ir.Apply(ir.OpOr, ir.Apply(ir.OpLT, x, b.Min), ir.Apply(ir.OpGE, x, add(b.Min, b.Extent)))
+}
+
+func clampToEdge(x *ir.Expr, b Bounds) *ir.Expr { return b.clamp(likely(x)) }
+
+// folding maps a coordinate outside the bounds by fold, which takes and gives offsets from Min.
+func folding(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bounds) *ir.Expr {
+	return func(x *ir.Expr, b Bounds) *ir.Expr {
+		// The clamp changes no value, but lets bounds inference see the range.
+		outside := b.clamp(add(fold(sub(x, b.Min), b.Extent), b.Min))
+		return ir.Apply(ir.OpSelect, b.excludes(x), outside, likely(clampToEdge(x, b)))
+	}
+}
+
+// RepeatEdge reads the nearest element.
+func RepeatEdge(source Source, bounds []Bounds) (*Func, error) {
+	return extend("repeat_edge", source, bounds, clampToEdge, nil)
+}
+
+// RepeatImage tiles the plane with the source.
+func RepeatImage(source Source, bounds []Bounds) (*Func, error) {
+	return extend("repeat_image", source, bounds, folding(mod), nil)
+}
+
+// MirrorImage reflects the source, repeating the elements at its edges.
+func MirrorImage(source Source, bounds []Bounds) (*Func, error) {
+	return extend("mirror_image", source, bounds, folding(func(offset, extent *ir.Expr) *ir.Expr {
+		period := mul(extent, ir.Int(2))
+		phase := mod(offset, period)
+		return lesser(phase, sub(sub(period, ir.Int(1)), phase))
+	}), nil)
+}
+
+// MirrorInterior reflects the source about the elements at its edges.
+func MirrorInterior(source Source, bounds []Bounds) (*Func, error) {
+	return extend("mirror_interior", source, bounds, folding(func(offset, extent *ir.Expr) *ir.Expr {
+		period := mul(sub(extent, ir.Int(1)), ir.Int(2))
+		phase := mod(offset, period)
+		return lesser(phase, sub(period, phase))
+	}), nil)
+}
+
+// ConstantExterior has the given values, one for each tuple element, outside the bounds.
+func ConstantExterior(source Source, exterior []lang.Operand, bounds []Bounds) (*Func, error) {
+	if len(exterior) == 0 {
+		return nil, lang.Errorf("constant_exterior needs a value for the exterior of %q.", source)
+	}
+	return extend("constant_exterior", source, bounds, clampToEdge, exterior)
+}
+
+func extend(name string, source Source, bounds []Bounds, inward func(*ir.Expr, Bounds) *ir.Expr, exterior []lang.Operand) (*Func, error) {
+	args := varExprs(source.arguments())
+	if _, err := source.read(args); err != nil {
+		return nil, err
+	}
+	if len(bounds) > len(args) {
+		return nil, lang.Errorf("%s called with more bounds (%d) than dimensions (%d) Func %s has.", name, len(bounds), len(args), source)
+	}
+	coordinates, outside := slices.Clone(args), ir.Truth(false)
+	for i, b := range bounds {
+		if b.Min == nil && b.Extent == nil {
+			continue
+		}
+		if b.Min == nil || b.Extent == nil {
+			return nil, lang.Errorf("Partially undefined bounds for dimension %v of Func %s", args[i], source)
+		}
+		if b.Min, b.Extent = lang.Lossless(ir.Int32, b.Min), lang.Lossless(ir.Int32, b.Extent); b.Min == nil || b.Extent == nil {
+			return nil, lang.Errorf("The bounds given to %s for dimension %v of Func %s must be int32.", name, args[i], source)
+		}
+		coordinates[i], outside = inward(args[i], b), ir.Apply(ir.OpOr, outside, b.excludes(args[i]))
+	}
+	values, err := source.read(coordinates)
+	if err == nil && exterior != nil {
+		err = maskExterior(values, outside, exterior)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f := NewFunc(name)
+	return f, f.define(args, values, nil)
+}
+
+func maskExterior(values []*ir.Expr, outside *ir.Expr, exterior []lang.Operand) (err error) {
+	if len(exterior) != len(values) {
+		return lang.Errorf("constant_exterior was given %d values for a Func that returns %d.", len(exterior), len(values))
+	}
+	for i, value := range values {
+		if values[i], err = lang.Apply("select", lang.Of(outside), exterior[i], lang.Of(likely(value))); err != nil {
+			return err
+		}
+	}
+	return nil
+}

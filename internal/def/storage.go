@@ -1,0 +1,160 @@
+package def
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"halgo/internal/ir"
+	"halgo/internal/lang"
+)
+
+// LateLevel is a level that schedules can use before it is set.
+type LateLevel struct {
+	State
+	Level *LoopLevel // never late itself; nil until set
+}
+
+// Resolve gives the level that l is now, or false if it is not yet set.
+func (l LoopLevel) Resolve() (LoopLevel, bool) {
+	switch {
+	case l.Late == nil:
+		return l, true
+	case l.Late.Level == nil:
+		return LoopLevel{}, false
+	}
+	return *l.Late.Level, true
+}
+
+// Set moves a late level to where other is now.
+func (l LoopLevel) Set(other LoopLevel) error {
+	if l.Late == nil {
+		return errors.New("this LoopLevel cannot be set: make one that can with NewLoopLevel")
+	}
+	l.Late.Level = nil
+	if level, ok := other.Resolve(); ok {
+		l.Late.Level = &level
+	}
+	l.Late.Touch()
+	return nil
+}
+
+// directed records that a directive was applied, unless it failed.
+func (f *Func) directed(err error) error {
+	f.Directed = f.Directed || err == nil
+	return err
+}
+
+func (f *Func) setLevel(slot *LoopLevel, level LoopLevel) error {
+	if level.Kind == AtLoop && level.Func == nil {
+		return lang.Errorf("In schedule for %s, a LoopLevel must name a Func.", f)
+	}
+	*slot = level
+	return f.directed(nil)
+}
+
+// SetComputeAt sets where f is computed.
+func (f *Func) SetComputeAt(level LoopLevel) error { return f.setLevel(&f.ComputeAt, level) }
+
+// SetStoreAt sets where f is stored.
+func (f *Func) SetStoreAt(level LoopLevel) error { return f.setLevel(&f.StoreAt, level) }
+
+// SetHoistAt sets where f is allocated.
+func (f *Func) SetHoistAt(level LoopLevel) error { return f.setLevel(&f.HoistAt, level) }
+
+// StoreIn chooses the memory that holds f.
+func (f *Func) StoreIn(memory MemoryType) error {
+	if memory > MemoryGPUShared {
+		return lang.Errorf("In schedule for %s, %d is not a kind of memory that halgo supports.", f, memory)
+	}
+	f.Memory = memory
+	return f.directed(nil)
+}
+
+// SetMemoize allows f to be kept between calls.
+func (f *Func) SetMemoize() error {
+	f.Memoize = true
+	return f.directed(nil)
+}
+
+// onDim applies a directive, whose size must be positive, to the dimension v.
+func (f *Func) onDim(directive string, v Var, size *ir.Expr, assignments func(*Dim) []assignment) error {
+	at := slices.Index(f.Args, v)
+	if at < 0 {
+		return lang.Errorf("Can't %s variable %s of function %s because %s is not one of the pure variables of %s.",
+			directive, v, f, v, f)
+	}
+	subject := lang.Errorf("In schedule for %s, the size given to %s %s", f, directive, v).Error()
+	if err := checkPositive(subject, size); err != nil {
+		return err
+	}
+	return assignSizes(subject, assignments(&f.Dims[at])...)
+}
+
+// Bound fixes the region computed along v, and so its estimate. A nil minimum fixes only the extent.
+func (f *Func) Bound(v Var, low, extent *ir.Expr) error {
+	return f.onDim("bound", v, extent, func(d *Dim) []assignment {
+		return []assignment{{&d.Min, cmp.Or(low, d.Min)}, {&d.Extent, extent}}
+	})
+}
+
+// SetEstimate gives the typical bounds along v.
+func (f *Func) SetEstimate(v Var, low, extent *ir.Expr) error {
+	return f.onDim("provide an estimate on", v, extent, func(d *Dim) []assignment {
+		return []assignment{{&d.MinEstimate, low}, {&d.ExtentEstimate, extent}}
+	})
+}
+
+// AlignBounds aligns the region computed along v. A nil remainder aligns only its extent.
+func (f *Func) AlignBounds(v Var, modulus, remainder *ir.Expr) error {
+	return f.directed(f.onDim("align bounds of", v, modulus, func(d *Dim) []assignment {
+		return []assignment{{&d.Modulus, modulus}, {&d.Remainder, remainder}}
+	}))
+}
+
+// BoundStorage fixes the extent allocated along v.
+func (f *Func) BoundStorage(v Var, extent *ir.Expr) error {
+	return f.directed(f.onDim("bound the storage of", v, extent, func(d *Dim) []assignment {
+		return []assignment{{&d.StorageExtent, extent}}
+	}))
+}
+
+// AlignStorage rounds up the extent allocated along v.
+func (f *Func) AlignStorage(v Var, alignment *ir.Expr) error {
+	return f.directed(f.onDim("align the storage of", v, alignment, func(d *Dim) []assignment {
+		return []assignment{{&d.StorageAlignment, alignment}}
+	}))
+}
+
+// FoldStorage stores v in a circular buffer.
+func (f *Func) FoldStorage(v Var, extent *ir.Expr) error {
+	return f.directed(f.onDim("fold the storage of", v, extent, func(d *Dim) []assignment {
+		return []assignment{{&d.Fold, extent}}
+	}))
+}
+
+// ReorderStorage arranges the given dimensions, innermost first, in the places that they hold.
+func (f *Func) ReorderStorage(vars ...Var) error {
+	dims, places := make([]int, len(vars)), make([]int, len(vars))
+	for i, v := range vars {
+		if dims[i] = slices.Index(f.Args, v); dims[i] < 0 {
+			return lang.Errorf("In schedule for %s, could not find var %s to reorder in the storage.", f, v)
+		}
+		if slices.Index(vars, v) < i {
+			return lang.Errorf("In schedule for %s, call to reorder_storage references %s twice.", f, v)
+		}
+		places[i] = slices.Index(f.Order, dims[i])
+	}
+	slices.Sort(places)
+	for i, place := range places {
+		f.Order[place] = dims[i]
+	}
+	return f.directed(nil)
+}
+
+// sizes lists the directives on d. Some are nil.
+func (d Dim) sizes() []*ir.Expr {
+	return []*ir.Expr{
+		d.Min, d.Extent, d.Modulus, d.Remainder, d.StorageExtent, d.StorageAlignment, d.Fold, d.MinEstimate, d.ExtentEstimate,
+	}
+}

@@ -1,0 +1,83 @@
+package halgo
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"halgo/internal/def"
+)
+
+// Pipeline is a set of output Funcs that are computed together. It follows later changes to them.
+type Pipeline struct {
+	definition *def.Pipeline
+	snapshot   atomic.Pointer[def.Graph]
+}
+
+// NewPipeline makes a pipeline. Its outputs are checked when it is first used.
+func NewPipeline(outputs ...Func) *Pipeline {
+	return &Pipeline{definition: &def.Pipeline{Outputs: wrapAll(outputs, func(f Func) *def.Func { return f.fn })}}
+}
+
+// Outputs are the Funcs that p was made from.
+func (p *Pipeline) Outputs() []Func { return wrapAll(p.definition.Outputs, funcOf) }
+
+// AddRequirement makes every call fail with message, made of strings and operands, unless a
+// condition on parameters holds.
+func (p *Pipeline) AddRequirement(condition any, message ...any) error {
+	node, conditionErr := nodeOf(condition)
+	parts, messageErr := messageOf(message)
+	if err := errors.Join(conditionErr, messageErr); err != nil {
+		return err
+	}
+	definitions.Lock()
+	defer definitions.Unlock()
+	return p.definition.Require(node, parts)
+}
+
+// Snapshot checks the pipeline and gives a copy of it, which must not be changed. It returns the
+// same pointer, at the cost of a few atomic loads, until something that the copy depends on changes.
+func (p *Pipeline) Snapshot() (*def.Graph, error) {
+	graph := p.snapshot.Load()
+	if graph != nil && graph.SurelyCurrent() {
+		return graph, nil
+	}
+	definitions.Lock()
+	defer definitions.Unlock()
+	if graph = p.snapshot.Load(); graph != nil && graph.Current() {
+		return graph, nil
+	}
+	graph, err := p.definition.Snapshot()
+	p.snapshot.Store(graph)
+	return graph, err
+}
+
+// Inputs lists every parameter that p mentions, in a deterministic order.
+func (p *Pipeline) Inputs() ([]Input, error) {
+	graph, err := p.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return wrapAll(graph.Inputs, inputOf), nil
+}
+
+// Funcs lists every Func that p needs, producers first.
+func (p *Pipeline) Funcs() ([]Func, error) {
+	graph, err := p.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return wrapAll(graph.Originals(), funcOf), nil
+}
+
+// Pipeline is the pipeline whose only output is f. Every call gives the same one.
+func (f Func) Pipeline() *Pipeline {
+	if f.fn == nil {
+		return NewPipeline(f)
+	}
+	return read(f.fn, func() *Pipeline {
+		if f.fn.Owner == nil {
+			f.fn.Owner = NewPipeline(f)
+		}
+		return f.fn.Owner.(*Pipeline)
+	})
+}
