@@ -32,7 +32,7 @@ func (e *Executable) OutputBounds(request *Request) (bounds [][]Dim, err error) 
 		if !ok || round == maxBoundsRounds {
 			return bounds, err
 		}
-		if changed, _ := adoptTouched(c, refused.program, bounds, true); !changed {
+		if changed, _ := e.adoptTouched(c, refused.program, bounds, true); !changed {
 			return nil, err
 		}
 	}
@@ -64,7 +64,7 @@ func (e *Executable) InputBounds(request *Request) (bounds [][]Dim, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if changed, err := adoptTouched(c, p, bounds, false); !changed || err != nil {
+		if changed, err := e.adoptTouched(c, p, bounds, false); !changed || err != nil {
 			return bounds, err
 		}
 	}
@@ -84,7 +84,7 @@ func (e *Executable) detachUnallocated(c *Call, outputs bool) [][]Dim {
 }
 
 // adoptTouched sets each entry of bounds to the region that the program touches, or grows it to that.
-func adoptTouched(c *Call, p *program, bounds [][]Dim, grow bool) (changed bool, err error) {
+func (e *Executable) adoptTouched(c *Call, p *program, bounds [][]Dim, grow bool) (changed bool, err error) {
 	defer catchHalt(&err)
 	v := newEvaluator(p, c.args)
 	v.bindLeadingLets(p.Host)
@@ -103,10 +103,10 @@ func adoptTouched(c *Call, p *program, bounds [][]Dim, grow bool) (changed bool,
 			}
 			dims[d].Min, dims[d].Extent = low, max(high-low+1, 0)
 		}
-		if !slices.Equal(dims, before) {
-			changed = true
-			packed(dims)
+		if packed(dims); e.config.Conform != nil && dims != nil {
+			e.config.Conform(i, dims)
 		}
+		changed = changed || !slices.Equal(dims, before)
 	}
 	return changed, nil
 }

@@ -65,11 +65,25 @@ func packed(dims []Dim) []Dim {
 	return dims
 }
 
-// Borrow makes a Buffer of memory that the caller owns.
-func Borrow(t Type, dims []Dim, memory Memory) (*Buffer, error) {
+// SpanBytes is the distance from an array's first byte to just past its last.
+func SpanBytes(t Type, dims []Dim) (int64, error) {
+	f, err := bufferFootprint(t, dims)
+	return f.span, err
+}
+
+func bufferFootprint(t Type, dims []Dim) (footprint, error) {
 	f, err := newFootprint(t, dims)
 	if err != nil {
-		return nil, fmt.Errorf("the buffer %w", err)
+		return f, fmt.Errorf("the buffer %w", err)
+	}
+	return f, nil
+}
+
+// Borrow makes a Buffer of memory that the caller owns.
+func Borrow(t Type, dims []Dim, memory Memory) (*Buffer, error) {
+	f, err := bufferFootprint(t, dims)
+	if err != nil {
+		return nil, err
 	}
 	if memory.Address == 0 && f.span > 0 {
 		return nil, errors.New("a buffer with elements cannot have a null address")
@@ -85,11 +99,11 @@ func NewBuffer(t Type, sizes ...int) (*Buffer, error) { return Allocate(t, Dense
 
 // Allocate makes an array of zeros on the host, with any layout.
 func Allocate(t Type, dims []Dim) (*Buffer, error) {
-	f, err := newFootprint(t, dims)
+	f, err := bufferFootprint(t, dims)
 	if err != nil {
-		return nil, fmt.Errorf("the buffer %w", err)
+		return nil, err
 	}
-	if err := checkAllocation(f.span); err != nil {
+	if err := CheckAllocation(f.span); err != nil {
 		return nil, err
 	}
 	const alignment, risky = 64, 64 << 20

@@ -155,7 +155,7 @@ func (c *Call) openDevice(arrays Place) (err error) {
 		context, err := guardAddress("cuda_acquire_context", func() (uintptr, error) { return acquire(c, true) })
 		if err != nil {
 			return err
-		} else if context < minimumHandle {
+		} else if context < MinimumHandle {
 			return fmt.Errorf("the cuda_acquire_context handler returned %#x, which is not a CUDA context", context)
 		}
 		d.place.Context = context
@@ -180,8 +180,8 @@ func (c *Call) openDevice(arrays Place) (err error) {
 	return nil
 }
 
-// minimumHandle is below every address that a driver's object can have.
-const minimumHandle = 4096
+// MinimumHandle is below every address that a driver's object can have.
+const MinimumHandle = 4096
 
 func (c *Call) closeDevice() {
 	d := &c.device
@@ -201,9 +201,9 @@ func (c *Call) closeDevice() {
 	goruntime.UnlockOSThread()
 }
 
-// WithSession runs work in the context and stream that options choose. The device may be AnyDevice.
-func WithSession(options Options, device int, work func(Session) error) error {
-	return withDevice(options, Place{Device: device}, func(c *Call) error { return work(c.device.session) })
+// WithSession runs work in the context and stream that options choose.
+func WithSession(options Options, work func(Session) error) error {
+	return withDevice(options, Place{Device: AnyDevice}, func(c *Call) error { return work(c.device.session) })
 }
 
 func withDevice(options Options, place Place, work func(*Call) error) (err error) {
@@ -240,7 +240,7 @@ func DefaultCUDAGetStream(call *Call, _ uintptr) (uintptr, error) {
 
 // DefaultDeviceMalloc allocates from halgo's pool, in the order of the stream.
 func DefaultDeviceMalloc(call *Call, size int64, stream uintptr) (address uintptr, err error) {
-	if err := checkAllocation(size); err != nil {
+	if err := CheckAllocation(size); err != nil {
 		return 0, err
 	}
 	err = call.onStream(stream, func(session Session) (err error) {
@@ -282,7 +282,7 @@ func (c *Call) onStream(stream uintptr, work func(Session) error) error {
 func (c *Call) allocateDevice(bytes int64) (uintptr, error) {
 	bytes = max(bytes, 1)
 	malloc, stream := c.handlers.DeviceMalloc, c.device.queue.Stream
-	if err := checkAllocation(bytes); err != nil {
+	if err := CheckAllocation(bytes); err != nil {
 		return 0, err
 	}
 	switch {

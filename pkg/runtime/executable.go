@@ -16,6 +16,10 @@ type Config struct {
 	Debug    bool            // log each runtime call
 	Sanitize bool            // give allocations no slack, for AddressSanitizer
 	Handlers *SharedHandlers // the pipeline's; may be nil
+
+	// Conform, if set, adjusts the dense dimensions that a bounds query proposes for an argument
+	// to the layout that was declared for it.
+	Conform func(arg int, dims []Dim)
 }
 
 // Executable runs one pipeline, compiling the variants that its calls need. It is safe for

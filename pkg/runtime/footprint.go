@@ -112,7 +112,7 @@ func (c *Call) copyArray(f *footprint, to, from uintptr, direction Direction, ow
 		}
 	}
 	rows, outer := Rows{Bytes: f.run, Count: 1}, f.axes
-	if ownGaps && f.dense() {
+	if ownGaps && (f.dense() || direction == DeviceToDevice) {
 		rows.Bytes, outer = f.span, nil
 	} else if len(outer) > 0 && outer[0].stride >= f.run {
 		rows.Count, rows.Pitch, outer = outer[0].extent, outer[0].stride, outer[1:]

@@ -12,16 +12,20 @@ var ErrOutOfMemory = errors.New("out of memory")
 // handlerAlignment is what is asked of the addresses that handlers return.
 const handlerAlignment = 32
 
-func checkAllocation(bytes int64) error {
-	if limit := settings.Load().AllocationLimit; bytes < 0 || bytes > limit {
+// CheckAllocation refuses a size that is negative or past the settings' limit.
+func CheckAllocation(bytes int64) error {
+	if bytes < 0 {
+		return fmt.Errorf("cannot allocate %d bytes: the size is negative", bytes)
+	}
+	if limit := settings.Load().AllocationLimit; bytes > limit {
 		return fmt.Errorf("%w: an allocation of %d bytes exceeds the limit of %d; "+
-			"use smaller sizes, or compute large stages inside their consumers' loops", ErrOutOfMemory, uint64(bytes), limit)
+			"use smaller sizes, or compute large stages inside their consumers' loops", ErrOutOfMemory, bytes, limit)
 	}
 	return nil
 }
 
 func hostAllocationError(bytes int64) error {
-	if err := checkAllocation(bytes); err != nil {
+	if err := CheckAllocation(bytes); err != nil {
 		return err
 	}
 	return fmt.Errorf("%w: could not allocate %d bytes on the host", ErrOutOfMemory, bytes)
@@ -76,7 +80,7 @@ func (c *Call) allocateHost(bytes int64) (uintptr, error) {
 	case malloc == nil:
 		return DefaultMalloc(c, bytes)
 	}
-	if err := checkAllocation(bytes); err != nil {
+	if err := CheckAllocation(bytes); err != nil {
 		return 0, err
 	}
 	address, err := guardAddress("malloc", func() (uintptr, error) { return malloc(c, bytes) })

@@ -170,7 +170,7 @@ func (w *walker) walk(s ir.Stmt) {
 
 func (w *walker) allocate(s *ir.Allocate) {
 	bytes := min(max(w.integer(s.Size), 0), maxSpan) * int64(s.Buffer.Type.Bytes())
-	if err := checkAllocation(bytes); err != nil {
+	if err := CheckAllocation(bytes); err != nil {
 		haltOn(fmt.Errorf("cannot store %s: %w", s.Buffer.Name, err))
 	}
 	slot := w.program.slots[s.Buffer]

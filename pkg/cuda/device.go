@@ -1,0 +1,188 @@
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	goruntime "runtime"
+	"sync"
+	"sync/atomic"
+
+	"halgo/internal/native"
+	"halgo/internal/plan"
+	"halgo/pkg/runtime"
+)
+
+// DeviceInfo describes a GPU.
+type DeviceInfo struct {
+	Ordinal     int
+	Name        string
+	MemoryBytes int64
+	plan.GPU
+}
+
+type device struct {
+	DeviceInfo
+	handle        uintptr
+	supportsPools bool
+
+	mutex         sync.Mutex     // held to make these two, which then last as long as the process
+	primary, pool atomic.Uintptr // 0 until needed
+}
+
+// IsAvailable reports whether there is a driver with a device. It creates no context.
+func IsAvailable() bool {
+	_, err := connect(nil)
+	return err == nil
+}
+
+// Devices lists the GPUs, or says why there are none.
+func Devices() ([]DeviceInfo, error) {
+	c, err := connect(nil)
+	if err != nil {
+		return nil, err
+	}
+	infos := make([]DeviceInfo, len(c.devices))
+	for i, d := range c.devices {
+		infos[i] = d.DeviceInfo
+	}
+	return infos, nil
+}
+
+// DriverVersion is the newest CUDA that the driver supports: 13000 for 13.0.
+func DriverVersion() (int, error) {
+	c, err := connect(nil)
+	if err != nil {
+		return 0, err
+	}
+	return c.version, nil
+}
+
+func (c caller) describeDevice(ordinal int) (*device, error) {
+	handle, err := c.query(cuDeviceGet, native.Out, uintptr(ordinal))
+	if err != nil {
+		return nil, err
+	}
+	attribute := func(which uintptr) int {
+		value, failure := c.integer(cuDeviceGetAttribute, native.Out, which, handle)
+		err = cmp.Or(err, failure)
+		return value
+	}
+	d := &device{handle: handle, supportsPools: attribute(deviceSupportsPools) != 0}
+	d.GPU = plan.GPU{
+		Architecture:    attribute(deviceComputeMajor)*10 + attribute(deviceComputeMinor),
+		Multiprocessors: attribute(deviceMultiprocessorCount),
+		MaxSharedBytes:  attribute(deviceMaxSharedOptIn),
+	}
+	var pins goruntime.Pinner
+	defer pins.Unpin()
+	const nameBytes = 256
+	name := native.Pin(&pins, new([nameBytes + 1]byte))
+	err = cmp.Or(err, c.call(cuDeviceGetName, name, nameBytes, handle))
+	memory, memoryErr := c.query(cuDeviceTotalMem, native.Out, handle)
+	d.Ordinal, d.Name, d.MemoryBytes = ordinal, native.String(name), int64(memory)
+	return d, cmp.Or(err, memoryErr)
+}
+
+// currentDevice is that of the thread's context.
+func (c caller) currentDevice() (*device, error) {
+	handle, err := c.query(cuCtxGetDevice, native.Out)
+	for _, d := range c.devices {
+		if err == nil && d.handle == handle {
+			return d, nil
+		}
+	}
+	return nil, cmp.Or(err, errors.New("the current CUDA context is on a device that the driver does not list"))
+}
+
+// chooseDevice takes AnyDevice to mean the one that the thread is using, or else the first.
+func (c caller) chooseDevice(ordinal int) (*device, error) {
+	if ordinal == runtime.AnyDevice {
+		if current, err := c.query(cuCtxGetCurrent, native.Out); err != nil || current == 0 {
+			return c.devices[0], err
+		}
+		return c.currentDevice()
+	}
+	if ordinal < 0 || ordinal >= len(c.devices) {
+		return nil, fmt.Errorf("there is no CUDA device %d; they are numbered from 0 to %d", ordinal, len(c.devices)-1)
+	}
+	return c.devices[ordinal], nil
+}
+
+// once returns the device's *handle, making it first if it is 0.
+func (d *device) once(handle *atomic.Uintptr, create func() (uintptr, error)) (uintptr, error) {
+	if known := handle.Load(); known != 0 {
+		return known, nil
+	}
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if known := handle.Load(); known != 0 {
+		return known, nil
+	}
+	made, err := create()
+	handle.Store(made)
+	return made, err
+}
+
+// primaryContext retains the device's primary context. Without create it is 0 if nobody has started it.
+func (c caller) primaryContext(d *device, create bool) (uintptr, error) {
+	return d.once(&d.primary, func() (uintptr, error) {
+		if !create {
+			var pins goruntime.Pinner
+			defer pins.Unpin()
+			active, err := c.integer(cuDevicePrimaryCtxGetState, d.handle, native.Pin(&pins, new(uint32)), native.Out)
+			if active == 0 {
+				return 0, err
+			}
+		}
+		return c.query(cuDevicePrimaryCtxRetain, native.Out, d.handle)
+	})
+}
+
+// poolProperties is CUmemPoolProps.
+type poolProperties struct {
+	allocationType, handleTypes, locationType, locationID int32
+	_                                                     [72]byte
+}
+
+// pool is halgo's own, so that it can keep memory between calls without changing the user's pools.
+func (c caller) pool(d *device) (uintptr, error) {
+	return d.once(&d.pool, func() (pool uintptr, err error) {
+		var pins goruntime.Pinner
+		defer pins.Unpin()
+		properties := &poolProperties{allocationType: allocationPinned, locationType: locationDevice, locationID: int32(d.Ordinal)}
+		kept := new(uint64(d.MemoryBytes / 16))
+		err = c.despiteCapture(func() (err error) {
+			if pool, err = c.query(cuMemPoolCreate, native.Out, native.Pin(&pins, properties)); err != nil {
+				return err
+			}
+			if err = c.call(cuMemPoolSetAttribute, pool, poolReleaseThreshold, native.Pin(&pins, kept)); err != nil {
+				err = errors.Join(err, c.call(cuMemPoolDestroy, pool))
+				pool = 0
+			}
+			return err
+		})
+		return pool, err
+	})
+}
+
+// ReleaseUnusedAllocations gives back the device and host memory that is kept for later calls. It
+// waits for the primary contexts that halgo has used, so it must not be called during a capture.
+func ReleaseUnusedAllocations() error {
+	runtime.ReleaseUnusedMemory()
+	c := caller{driver: loadedDriver.Load()}
+	if c.driver == nil {
+		return nil
+	}
+	err := runtime.FreeCollectedBuffers()
+	for _, d := range c.devices {
+		pool, primary := d.pool.Load(), d.primary.Load()
+		trim := func() error { return c.call(cuMemPoolTrimTo, pool, 0) }
+		if pool != 0 && primary != 0 {
+			err = errors.Join(err, c.inContext(primary, func() error { return errors.Join(c.call(cuCtxSynchronize), trim()) }))
+		} else if pool != 0 {
+			err = errors.Join(err, trim())
+		}
+	}
+	return err
+}

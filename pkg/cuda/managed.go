@@ -1,0 +1,88 @@
+package cuda
+
+import (
+	"errors"
+	goruntime "runtime"
+	"sync"
+
+	"halgo/internal/native"
+	"halgo/pkg/runtime"
+)
+
+// managed maps each live address from MallocManaged to the runtime.Queue that it was made in.
+var managed sync.Map
+
+// MallocManaged allocates memory that the host and every device can use, in the context that
+// options choose. Size 0 gives an address of its own too.
+func MallocManaged(size int64, options runtime.Options) (address uintptr, err error) {
+	if err := runtime.CheckAllocation(size); err != nil {
+		return 0, err
+	}
+	err = withSession(options, func(s *session) error {
+		return s.despiteCapture(func() (err error) {
+			if address, err = s.query(cuMemAllocManaged, native.Out, uintptr(max(size, 1)), attachGlobal); err == nil {
+				managed.Store(address, s.Queue())
+			}
+			return err
+		})
+	})
+	if err != nil && address != 0 {
+		return 0, errors.Join(err, Free(address))
+	}
+	return address, err
+}
+
+// Free frees an address from MallocManaged or runtime.DefaultMalloc, and refuses any other.
+func Free(address uintptr) error {
+	entry, isManaged := managed.LoadAndDelete(address)
+	if !isManaged {
+		return runtime.DefaultFree(nil, address)
+	}
+	c, queue := caller{driver: loadedDriver.Load()}, entry.(runtime.Queue)
+	if !c.exists(queue.Context, queue.ContextID) {
+		return nil // the memory went with its context
+	}
+	tried := false
+	err := c.inContext(queue.Context, func() error {
+		return c.despiteCapture(func() error {
+			tried = true
+			return c.call(cuMemFree, address)
+		})
+	})
+	if !tried {
+		managed.Store(address, queue)
+	}
+	return err
+}
+
+// IsManaged reports whether an address lies in managed memory, whoever allocated it.
+func IsManaged(address uintptr) (bool, error) {
+	c, err := connect(nil)
+	if errors.Is(err, ErrUnavailable) || address == 0 {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	var pins goruntime.Pinner
+	defer pins.Unpin()
+	answer := new(uint64)
+	err = c.call(cuPointerGetAttributes, 1, native.Pin(&pins, new(int32(pointerIsManaged))),
+		native.Pin(&pins, new(native.Pin(&pins, answer))), address)
+	return *answer != 0, err
+}
+
+// NewManagedBuffer allocates a dense Buffer that the host and kernels use with no copies. Its
+// contents are undefined. Free its Address when it is no longer needed.
+func NewManagedBuffer(t runtime.Type, sizes []int, options runtime.Options) (*runtime.Buffer, error) {
+	dims := runtime.DenseDims(sizes...)
+	bytes, err := runtime.SpanBytes(t, dims)
+	if err != nil {
+		return nil, err
+	}
+	address, err := MallocManaged(bytes, options)
+	if err != nil {
+		return nil, err
+	}
+	queue, _ := managed.Load(address)
+	return runtime.Borrow(t, dims, runtime.Memory{Address: address, Flags: runtime.Managed, Device: queue.(runtime.Queue).Device})
+}

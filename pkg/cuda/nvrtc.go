@@ -1,0 +1,181 @@
+package cuda
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"halgo/internal/ir"
+	"halgo/internal/native"
+	"halgo/internal/plan"
+	"halgo/internal/toolchain"
+	"halgo/pkg/runtime"
+)
+
+// ErrNoNVRTC is wrapped by the error of a compilation that found no usable NVRTC.
+var ErrNoNVRTC = errors.New("compiling for CUDA needs NVRTC 12 or 13, and none that suits this driver and GPU was found")
+
+// The functions of NVRTC, in the order of nvrtcNames.
+const (
+	nvrtcVersion = iota
+	nvrtcGetErrorString
+	nvrtcCreateProgram
+	nvrtcCompileProgram
+	nvrtcGetProgramLogSize
+	nvrtcGetProgramLog
+	nvrtcGetCUBINSize
+	nvrtcGetCUBIN
+	nvrtcDestroyProgram
+)
+
+var nvrtcNames = []string{
+	"nvrtcVersion", "nvrtcGetErrorString", "nvrtcCreateProgram", "nvrtcCompileProgram", "nvrtcGetProgramLogSize",
+	"nvrtcGetProgramLog", "nvrtcGetCUBINSize", "nvrtcGetCUBIN", "nvrtcDestroyProgram",
+}
+
+// NVRTCInfo describes a loaded NVRTC.
+type NVRTCInfo struct {
+	Path         string
+	Major, Minor int
+}
+
+type nvrtc struct {
+	NVRTCInfo
+	functions []uintptr
+}
+
+var nvrtcByArchitecture sync.Map
+
+// NVRTC loads and describes the compiler that serves an architecture, such as 90 for sm_90.
+func NVRTC(architecture int) (NVRTCInfo, error) {
+	n, err := findNVRTC(architecture)
+	if err != nil {
+		return NVRTCInfo{}, err
+	}
+	return n.NVRTCInfo, nil
+}
+
+func findNVRTC(architecture int) (*nvrtc, error) {
+	if known, ok := nvrtcByArchitecture.Load(architecture); ok {
+		return known.(*nvrtc), nil
+	}
+	newest := 13
+	if version, err := DriverVersion(); err == nil && version < 13000 || architecture < 75 {
+		newest = 12
+	}
+	var reasons []string
+	for _, name := range slices.Concat(runtime.CurrentSettings().NVRTC, []string{"libnvrtc.so.13", "libnvrtc.so.12"}) {
+		n, err := openNVRTC(name)
+		switch _, missing := err.(runtime.LoadError); {
+		case missing:
+			reasons = append(reasons, err.Error())
+		case err != nil:
+			return nil, err
+		case n.Major < 12 || n.Major > newest:
+			reasons = append(reasons, fmt.Sprintf("%s is version %d.%d", name, n.Major, n.Minor))
+		default:
+			nvrtcByArchitecture.Store(architecture, n)
+			return n, nil
+		}
+	}
+	return nil, fmt.Errorf(`%w; install it with pip install "halgo[cuda%d]", or put its path in HALGO_NVRTC (%s)`,
+		ErrNoNVRTC, newest, strings.Join(reasons, "; "))
+}
+
+func openNVRTC(name string) (*nvrtc, error) {
+	functions, err := runtime.FindSymbols(name, nvrtcNames)
+	if err != nil {
+		return nil, err
+	}
+	n := &nvrtc{functions: functions}
+	var pins goruntime.Pinner
+	defer pins.Unpin()
+	minor := new(int32)
+	major, err := n.call(nvrtcVersion, native.Out, native.Pin(&pins, minor))
+	n.NVRTCInfo = NVRTCInfo{native.FileOf(functions[nvrtcVersion]), int(major), int(*minor)}
+	// NVRTC opens this by name alone, which finds a wheel's copy only if it is already loaded.
+	_, _ = native.Open(filepath.Join(filepath.Dir(n.Path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", n.Major, n.Minor)))
+	return n, err
+}
+
+func (n *nvrtc) call(function int, args ...uintptr) (uintptr, error) {
+	result, out := native.Call(n.functions[function], args...)
+	if int32(result) != 0 {
+		text, _ := native.Call(n.functions[nvrtcGetErrorString], result)
+		return 0, fmt.Errorf("%s failed: %s", nvrtcNames[function], native.String(text))
+	}
+	return out, nil
+}
+
+func (n *nvrtc) flags(source plan.Source, architecture int) []string {
+	flags := []string{fmt.Sprint("--gpu-architecture=sm_", architecture), "--modify-stack-limit=false"}
+	if n.Major > 12 || n.Minor >= 4 {
+		flags = append(flags, "--minimal")
+	}
+	return append(flags, source.Flags...)
+}
+
+func (n *nvrtc) compile(text string, flags []string) (cubin []byte, err error) {
+	var pins goruntime.Pinner
+	defer pins.Unpin()
+	program, err := n.call(nvrtcCreateProgram, native.Out, native.PinString(&pins, text), native.PinString(&pins, "halgo.cu"), 0, 0, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer n.call(nvrtcDestroyProgram, native.Pin(&pins, new(program)))
+	fetch := func(sizeFunction, function int) ([]byte, error) {
+		size, err := n.call(sizeFunction, program, native.Out)
+		if err != nil {
+			return nil, err
+		}
+		content := make([]byte, max(size, 1))
+		_, err = n.call(function, program, native.Pin(&pins, &content[0]))
+		return content, err
+	}
+	options := ir.Map(flags, func(flag string) uintptr { return native.PinString(&pins, flag) })
+	if _, err := n.call(nvrtcCompileProgram, program, uintptr(len(options)), native.Pin(&pins, &options[0])); err != nil {
+		log, _ := fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)
+		return nil, fmt.Errorf("NVRTC %d.%d could not compile with %s: %w\n%.4000s",
+			n.Major, n.Minor, flags[0], err, strings.TrimRight(string(log), "\x00"))
+	}
+	return fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN)
+}
+
+func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int) (image, error) {
+	flags := n.flags(source, architecture)
+	built := image{
+		key:     toolchain.NewKey("nvrtc", fmt.Sprint(n.NVRTCInfo), toolchain.FileIdentity(n.Path), strings.Join(flags, "\n"), source.Text),
+		kernels: ir.Map(source.Kernels, func(k *ir.Kernel) string { return k.Name }),
+	}
+	// NVRTC cannot be stopped, so a cancelled call leaves it to finish into the cache.
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		built.cubin, err = runtime.CurrentSettings().Cache().Get(built.key, func() ([]byte, error) { return n.compile(source.Text, flags) })
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return built, err
+	case <-ctx.Done():
+		return image{}, ctx.Err()
+	}
+}
+
+func (backend) Compile(ctx context.Context, sources []plan.Source, architecture int) (runtime.Code, error) {
+	n, err := findNVRTC(architecture)
+	if err != nil {
+		return nil, err
+	}
+	c := new(code)
+	c.bindings.Store(new([]binding))
+	c.images, err = toolchain.InParallel(ctx, sources, func(ctx context.Context, source plan.Source) (image, error) {
+		return n.build(ctx, source, architecture)
+	})
+	return c, err
+}
