@@ -12,6 +12,11 @@ import (
 // maxBoundsRounds limits a bounds query whose answer keeps changing its own question.
 const maxBoundsRounds = 16
 
+// UnallocatedArg describes an array that is yet to be made.
+func UnallocatedArg(t Type, dims []Dim) Arg {
+	return Arg{Dims: unsafe.SliceData(dims), Rank: int32(len(dims)), Type: t, Flags: Array | Unallocated}
+}
+
 // OutputBounds says how to allocate a request's Unallocated outputs. Each gets the dimensions that
 // it asked for or, if the pipeline cannot help computing more, dense ones that cover those too.
 // The result has an entry for each argument, nil for the others.

@@ -50,6 +50,9 @@ func NewExecutable(compiler plan.Compiler, config Config) *Executable {
 // Params lists the arguments of a call: the inputs, then each output's elements.
 func (e *Executable) Params() []Param { return slices.Clone(e.params) }
 
+// UsesGPU reports whether calls use CUDA even when their arrays are all on the host.
+func (e *Executable) UsesGPU() bool { return e.config.UseGPU }
+
 // Run checks every argument and then runs the pipeline. Work on device arrays is queued on the
 // stream and not waited for. A call like an earlier one allocates nothing and takes no lock.
 func (e *Executable) Run(request *Request) (err error) {
