@@ -1,0 +1,288 @@
+package arith
+
+import (
+	"math"
+	"slices"
+
+	"halgo/internal/ir"
+)
+
+// Bounder finds the intervals of expressions as some variables range over intervals and memory
+// holds anything. The results mention neither.
+//
+// Float intervals leave out NaN and may be off by a rounding, so an index derived from a float
+// must also be clamped to its buffer.
+type Bounder struct {
+	scope map[*ir.Expr]Interval
+	done  map[*ir.Expr]Interval
+	cases int // how many minima and maxima are being distributed over
+}
+
+// NewBounder returns a Bounder for variables with the given intervals.
+func NewBounder(scope map[*ir.Expr]Interval) *Bounder {
+	return &Bounder{scope: scope, done: map[*ir.Expr]Interval{}}
+}
+
+// Bounds is the interval of e as one variable ranges over another.
+func Bounds(e, variable *ir.Expr, over Interval) Interval {
+	return NewBounder(map[*ir.Expr]Interval{variable: over}).Of(e)
+}
+
+// OfInterval covers every value that an interval may hold.
+func (b *Bounder) OfInterval(i Interval) Interval {
+	if i.Min != nil {
+		i.Min = b.Of(i.Min).Min
+	}
+	if i.Max != nil {
+		i.Max = b.Of(i.Max).Max
+	}
+	return i
+}
+
+// Of is the interval of a simplified expression.
+func (b *Bounder) Of(e *ir.Expr) Interval {
+	if !b.mayVary(e) {
+		return Point(e)
+	}
+	result, ok := b.scope[e]
+	if ok {
+		return result
+	}
+	if result, ok = b.done[e]; !ok {
+		result = b.derive(e)
+		if !result.Bounded() && e.Type.IsInteger() {
+			result = fillFromRange(result, e)
+		}
+		b.done[e] = result
+	}
+	return result
+}
+
+func (b *Bounder) mayVary(e *ir.Expr) bool {
+	if e.Has(ir.ReadsMemory | ir.HasEffect | ir.HasUndef) {
+		return true
+	}
+	for variable := range b.scope {
+		if e.MayUse(variable) {
+			return true
+		}
+	}
+	return false
+}
+
+// fillFromRange completes an interval with constants. The limits of a wide type do not count.
+func fillFromRange(i Interval, e *ir.Expr) Interval {
+	s := spanOf(e)
+	if i.Min == nil && isSmall(s.lo) {
+		i.Min = ir.Number(e.Type, s.lo)
+	}
+	if i.Max == nil && isSmall(s.hi+1) && s.hi != Infinity {
+		i.Max = ir.Number(e.Type, s.hi)
+	}
+	return i
+}
+
+func (b *Bounder) derive(e *ir.Expr) Interval {
+	switch {
+	case e.Op == ir.OpUndef, e.Op == ir.OpShuffle, e.Op == ir.OpCall, e.Op == ir.OpLoad:
+		return Interval{}
+	case e.Op == ir.OpEvent, e.Op == ir.OpPrint, e.Op == ir.OpRequire:
+		return b.Of(e.Args[0])
+	}
+	args := ir.Map(e.Args, b.Of)
+	if !slices.ContainsFunc(args, func(i Interval) bool { return !i.IsPoint() }) {
+		return Point(Reduce(e.WithArgs(ir.Map(args, func(i Interval) *ir.Expr { return i.Min })...)))
+	}
+	if e.Type.IsBool() || e.Type.IsInteger() && Wraps(e) && !isBenign(e) {
+		return Interval{}
+	}
+	switch e.Op {
+	case ir.OpLikely, ir.OpLikelyIfInnermost, ir.OpStrict:
+		return args[0].Map(func(end *ir.Expr) *ir.Expr { return Reduce(e.WithArgs(end)) })
+	case ir.OpPromise:
+		return args[0].Intersect(Interval{args[1].Min, args[2].Max})
+	case ir.OpCast:
+		return castInterval(e, args[0])
+	case ir.OpSelect:
+		if args[0].IsPoint() {
+			either := func(a, b *ir.Expr) *ir.Expr { return Select(args[0].Min, a, b) }
+			return Interval{ifBoth(either, args[1].Min, args[2].Min), ifBoth(either, args[1].Max, args[2].Max)}
+		}
+		return args[1].Union(args[2])
+	case ir.OpMin:
+		return args[0].least(args[1])
+	case ir.OpMax:
+		if isAbsolute(e) {
+			return args[0].greatest(args[1]).greatest(Point(ir.Number(e.Type, 0)))
+		}
+		return args[0].greatest(args[1])
+	case ir.OpMath:
+		return mathInterval(e, args[0])
+	case ir.OpAdd, ir.OpSub, ir.OpMul:
+		if isSum(e) && isIndexType(e.Type) {
+			if sum := Linearize(e); len(sum.Terms) != 1 || sum.Terms[0].Atom != e {
+				return b.ofSum(sum, e.Type)
+			}
+		}
+		return arithmeticInterval(e, args[0], args[1])
+	case ir.OpDiv, ir.OpMod, ir.OpShl, ir.OpShr, ir.OpAnd:
+		return arithmeticInterval(e, args[0], args[1])
+	}
+	return Interval{}
+}
+
+// ofSum bounds a linear form. Where a minimum or maximum shares a variable with another term, the
+// sum moves inside it first, so that the variable can cancel.
+func (b *Bounder) ofSum(sum Linear, t ir.Type) Interval {
+	if i := b.entangled(sum); i >= 0 && b.cases < 4 {
+		b.cases++
+		defer func() { b.cases-- }()
+		term := sum.Terms[i]
+		side := func(arg int) Interval { return b.ofSum(sum.replacing(i, term.Atom.Args[arg]), t) }
+		switch {
+		case term.Atom.Op == ir.OpPromise:
+			limits := Interval{side(1).Min, side(2).Max}
+			if term.Coefficient < 0 {
+				limits = Interval{side(2).Min, side(1).Max}
+			}
+			return side(0).Intersect(limits)
+		case term.Atom.Op.IsHint():
+			return side(0)
+		case needsBothSides(term):
+			return side(0).greatest(side(1))
+		}
+		return side(0).least(side(1))
+	}
+	total := Point(ir.Number(t, sum.Constant))
+	for _, term := range sum.Terms {
+		scaled := b.Of(term.Atom).Map(func(end *ir.Expr) *ir.Expr { return Times(end, term.Coefficient) })
+		if term.Coefficient < 0 {
+			scaled = scaled.flipped()
+		}
+		total = total.plus(scaled)
+	}
+	return total
+}
+
+func (b *Bounder) entangled(sum Linear) int {
+	for i, term := range sum.Terms {
+		if op := term.Atom.Op; op != ir.OpMin && op != ir.OpMax && !op.IsHint() || len(sum.Terms) < 2 {
+			continue
+		}
+		for variable := range b.scope {
+			shares := func(other Term) bool { return other.Atom != term.Atom && other.Atom.Uses(variable) }
+			if term.Atom.MayUse(variable) && slices.ContainsFunc(sum.Terms, shares) && term.Atom.Uses(variable) {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+func castInterval(e *ir.Expr, from Interval) Interval {
+	source := e.Args[0].Type
+	if source.IsInteger() && e.Type.IsInteger() && Wraps(e) {
+		for _, end := range []*ir.Expr{from.Min, from.Max} {
+			if end == nil || end.Op == ir.OpConst && !spanOf(end).within(typeSpan(e.Type)) {
+				return Interval{}
+			}
+		}
+	}
+	return from.Map(func(end *ir.Expr) *ir.Expr { return Cast(e.Type, end) })
+}
+
+func mathInterval(e *ir.Expr, arg Interval) Interval {
+	at := func(end *ir.Expr) *ir.Expr { return Reduce(e.WithArgs(end)) }
+	switch {
+	case e.Text == "sqrt":
+		return arg.greatest(Point(ir.Float(e.Type, 0))).Map(at)
+	case ir.MathFunctions[e.Text].Increasing:
+		return arg.Map(at)
+	case e.Text == "neg":
+		return arg.flipped().Map(at)
+	case e.Text == "abs":
+		ends := arg.Map(at)
+		return Interval{ir.Float(e.Type, 0), ifBoth(Max, ends.Min, ends.Max)}
+	case e.Text == "sin", e.Text == "cos", e.Text == "tanh", e.Text == "erf":
+		return Interval{ir.Float(e.Type, -1), ir.Float(e.Type, 1)}
+	}
+	return Interval{}
+}
+
+// sign is 1 or -1 if no value in the interval has the other sign, and else 0.
+func sign(i Interval) int {
+	ends := func(e *ir.Expr) (lo, hi float64) {
+		if e == nil {
+			return math.Inf(-1), math.Inf(1)
+		}
+		if e.Type.IsFloat() {
+			return floatBounds(e, 6)
+		}
+		return float64(spanOf(e).lo), float64(spanOf(e).hi)
+	}
+	if lo, _ := ends(i.Min); lo >= 0 {
+		return 1
+	}
+	if _, hi := ends(i.Max); hi <= 0 {
+		return -1
+	}
+	return 0
+}
+
+func arithmeticInterval(e *ir.Expr, a, b Interval) Interval {
+	op := func(x, y *ir.Expr) *ir.Expr { return apply(e.Op, x, y) }
+	negate := func(x *ir.Expr) *ir.Expr { return Sub(ir.Number(e.Type, 0), x) }
+	zero := ir.Number(e.Type, 0)
+	if e.Op == ir.OpMul && a.IsPoint() {
+		a, b = b, a
+	}
+	switch {
+	case e.Op == ir.OpAdd:
+		return a.plus(b)
+	case e.Op == ir.OpSub:
+		return Interval{ifBoth(Sub, a.Min, b.Max), ifBoth(Sub, a.Max, b.Min)}
+	case e.Op == ir.OpAnd && sign(b) > 0 && b.Max != nil:
+		return Interval{zero, b.Max}
+	case e.Op == ir.OpAnd && sign(a) > 0:
+		return Interval{zero, a.Max}
+	case e.Op == ir.OpAnd:
+		return Interval{}
+	case e.Op == ir.OpMod && e.Type.IsFloat():
+		return b.Union(Point(zero))
+	case e.Op == ir.OpMod:
+		largest := b.Max
+		if sign(b) <= 0 {
+			largest = ifBoth(Max, b.Max, b.Map(negate).Min)
+		}
+		one := ir.Number(e.Type, 1)
+		return Interval{zero, ifBoth(Sub, ifBoth(Max, largest, one), one)}
+	case b.IsPoint() && sign(b) > 0:
+		return a.Map(func(end *ir.Expr) *ir.Expr { return op(end, b.Min) })
+	case (e.Op == ir.OpShl || e.Op == ir.OpShr) && sign(b) <= 0 && !b.IsPoint(), !a.Bounded():
+		return Interval{}
+	case b.IsPoint() && sign(b) < 0 && e.Op != ir.OpShl && e.Op != ir.OpShr:
+		return Interval{op(a.Max, b.Min), op(a.Min, b.Min)}
+	case e.Op == ir.OpDiv && !b.IsPoint() && !excludesZero(b):
+		if e.Type.IsFloat() {
+			return Interval{}
+		} else if sign(b) > 0 {
+			return a.Union(Point(zero))
+		}
+		return a.Union(a.flipped().Map(negate))
+	case !b.Bounded():
+		return Interval{}
+	}
+	corners := Point(op(a.Min, b.Min)).Union(Point(op(a.Max, b.Min)))
+	if b.IsPoint() {
+		return corners
+	}
+	return corners.Union(Point(op(a.Min, b.Max))).Union(Point(op(a.Max, b.Max)))
+}
+
+func excludesZero(i Interval) bool {
+	if !i.Bounded() {
+		return false
+	}
+	zero := ir.Number(i.Min.Type, 0)
+	return LT(zero, i.Min).Is(1) || LT(i.Max, zero).Is(1)
+}

@@ -1,0 +1,97 @@
+package arith
+
+import "halgo/internal/ir"
+
+// These constructors take simplified expressions and return one.
+
+func apply(op ir.Op, args ...*ir.Expr) *ir.Expr { return Reduce(ir.Apply(op, args...)) }
+
+// Add is a + b.
+func Add(a, b *ir.Expr) *ir.Expr { return apply(ir.OpAdd, a, b) }
+
+// Sub is a - b.
+func Sub(a, b *ir.Expr) *ir.Expr { return apply(ir.OpSub, a, b) }
+
+// Mul is a * b.
+func Mul(a, b *ir.Expr) *ir.Expr { return apply(ir.OpMul, a, b) }
+
+// Div is a / b.
+func Div(a, b *ir.Expr) *ir.Expr { return apply(ir.OpDiv, a, b) }
+
+// Mod is a % b.
+func Mod(a, b *ir.Expr) *ir.Expr { return apply(ir.OpMod, a, b) }
+
+// Min is the lesser of a and b.
+func Min(a, b *ir.Expr) *ir.Expr { return apply(ir.OpMin, a, b) }
+
+// Max is the greater of a and b.
+func Max(a, b *ir.Expr) *ir.Expr { return apply(ir.OpMax, a, b) }
+
+// EQ is a == b.
+func EQ(a, b *ir.Expr) *ir.Expr { return apply(ir.OpEQ, a, b) }
+
+// LT is a < b.
+func LT(a, b *ir.Expr) *ir.Expr { return apply(ir.OpLT, a, b) }
+
+// LE is a <= b.
+func LE(a, b *ir.Expr) *ir.Expr { return apply(ir.OpLE, a, b) }
+
+// Or is a | b.
+func Or(a, b *ir.Expr) *ir.Expr { return apply(ir.OpOr, a, b) }
+
+// Not is the complement of a.
+func Not(a *ir.Expr) *ir.Expr { return apply(ir.OpNot, a) }
+
+// All is the conjunction of conditions.
+func All(conds ...*ir.Expr) *ir.Expr {
+	all := ir.Truth(true)
+	for _, cond := range conds {
+		all = apply(ir.OpAnd, all, cond)
+	}
+	return all
+}
+
+// Select is a if cond holds, and else b.
+func Select(cond, a, b *ir.Expr) *ir.Expr { return apply(ir.OpSelect, cond, a, b) }
+
+// Cast converts e to t.
+func Cast(t ir.Type, e *ir.Expr) *ir.Expr { return Reduce(ir.Cast(t, e)) }
+
+// Plus is a + n.
+func Plus(a *ir.Expr, n int64) *ir.Expr { return Add(a, ir.Number(a.Type, n)) }
+
+// Times is a * n.
+func Times(a *ir.Expr, n int64) *ir.Expr { return Mul(a, ir.Number(a.Type, n)) }
+
+// CeilDiv is a / b rounded up, for a positive b.
+func CeilDiv(a, b *ir.Expr) *ir.Expr { return Div(Plus(Add(a, b), -1), b) }
+
+// Clamp is e limited to [lo, hi].
+func Clamp(e, lo, hi *ir.Expr) *ir.Expr { return Max(Min(e, hi), lo) }
+
+// Rewriter is ir.Rewriter for rules that keep expressions simplified. Where rule returns nil, the
+// node's arguments are rewritten and the node is simplified again.
+func Rewriter(rule func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr) func(*ir.Expr) *ir.Expr {
+	return ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if result := rule(e, recur); result != nil {
+			return result
+		}
+		return Reduce(e.MapArgs(recur))
+	})
+}
+
+// Substituter returns a function that replaces the keys of values, which are interned expressions,
+// and simplifies. Entries may be added later for nodes that it has not met yet.
+func Substituter(values map[*ir.Expr]*ir.Expr) func(*ir.Expr) *ir.Expr {
+	return Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr { return values[e] })
+}
+
+// Substitute replaces one variable in a simplified expression.
+func Substitute(e, variable, value *ir.Expr) *ir.Expr {
+	return Rewriter(func(node *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if node == variable {
+			return value
+		}
+		return pick(node.MayUse(variable), nil, node)
+	})(e)
+}

@@ -1,0 +1,161 @@
+package arith
+
+import (
+	"slices"
+
+	"halgo/internal/ir"
+)
+
+// Excesses rewrites a condition as index expressions that, if none is positive, make it true. It
+// returns false if the condition has another form.
+func Excesses(cond *ir.Expr) ([]*ir.Expr, bool) {
+	switch {
+	case cond.Op == ir.OpConst:
+		return nil, cond.Is(1)
+	case cond.Op.IsHint():
+		return Excesses(cond.Args[0])
+	case cond.Op == ir.OpAnd:
+		left, leftOK := Excesses(cond.Args[0])
+		right, rightOK := Excesses(cond.Args[1])
+		return append(left, right...), leftOK && rightOK
+	case cond.Op == ir.OpNot && cond.Args[0].Op.IsHint():
+		return Excesses(Not(cond.Args[0].Args[0]))
+	case cond.Op == ir.OpNot && cond.Args[0].Op == ir.OpOr:
+		return Excesses(All(ir.Map(cond.Args[0].Args, Not)...))
+	case !cond.Op.IsComparison() || cond.Op == ir.OpNE || cond.Args[0].Type != ir.Int32 || cond.Has(ir.ReadsMemory|ir.HasEffect):
+		return nil, false
+	}
+	excess := Sub(cond.Args[0], cond.Args[1])
+	switch cond.Op {
+	case ir.OpLT:
+		return []*ir.Expr{Plus(excess, 1)}, true
+	case ir.OpEQ:
+		return []*ir.Expr{excess, Times(excess, -1)}, true
+	}
+	return []*ir.Expr{excess}, true
+}
+
+// Solution is a sufficient condition for an inequality: a variable lies in Interval and Given,
+// which does not mention the variable, holds.
+type Solution struct {
+	Interval
+	Given *ir.Expr
+}
+
+// And is the solution of two inequalities at once.
+func (s Solution) And(other Solution) Solution {
+	return Solution{s.Intersect(other.Interval), All(s.Given, other.Given)}
+}
+
+// Solve finds values of an int32 variable for which excess <= 0.
+func Solve(excess, variable *ir.Expr) (Solution, bool) {
+	budget := 64
+	return solve(Linearize(excess), variable, &budget)
+}
+
+func solve(l Linear, variable *ir.Expr, budget *int) (Solution, bool) {
+	uses := func(t Term) bool { return t.Atom.Uses(variable) }
+	varying, rest := l.Split(uses)
+	if *budget--; *budget < 0 || !l.isSmall() {
+		return Solution{}, false
+	}
+	if len(varying.Terms) == 0 {
+		return Solution{Given: LE(l.Expr(ir.Int32), ir.Int(0))}, true
+	}
+	term := varying.Terms[nextTerm(varying)]
+	e, i := term.Atom, slices.Index(l.Terms, term)
+	side := func(arg int) (Solution, bool) { return solve(l.replacing(i, e.Args[arg]), variable, budget) }
+	switch {
+	case e.Op.IsHint():
+		return side(0)
+	case needsBothSides(term):
+		first, firstOK := side(len(e.Args) - 2)
+		second, secondOK := side(len(e.Args) - 1)
+		if !firstOK || !secondOK {
+			return Solution{}, false
+		}
+		return first.And(second), true
+	case e.Op == ir.OpMin || e.Op == ir.OpMax:
+		if e.Args[1].Uses(variable) && (e.Args[1].Has(ir.HasLikely) || !e.Args[0].Has(ir.HasLikely)) {
+			return side(1)
+		}
+		return side(0)
+	case len(varying.Terms) > 1:
+		return Solution{}, false
+	}
+	// The atom is at most limit, or at least -limit.
+	limit := Div(Times(rest.Expr(ir.Int32), -1), ir.Int(max(term.Coefficient, -term.Coefficient)))
+	switch {
+	case e == variable && term.Coefficient > 0:
+		return Solution{Interval{Max: limit}, ir.Truth(true)}, true
+	case e == variable:
+		return Solution{Interval{Min: Times(limit, -1)}, ir.Truth(true)}, true
+	case e.Op != ir.OpDiv || positiveConstant(e.Args[1]) == 0:
+		return Solution{}, false
+	}
+	k, numerator := positiveConstant(e.Args[1]), Linearize(e.Args[0])
+	if term.Coefficient > 0 {
+		return solve(numerator.Plus(Linearize(limit), -k).shifted(1-k), variable, budget)
+	}
+	return solve(Linear{}.Plus(numerator, -1).Plus(Linearize(limit), -k), variable, budget)
+}
+
+// Trend is how an expression moves as a variable grows.
+type Trend uint8
+
+// The trends; they combine as bits.
+const (
+	Steady  Trend = 0
+	Rising  Trend = 1 // never falls
+	Falling Trend = 2 // never rises
+	Erratic Trend = Rising | Falling
+)
+
+func (t Trend) scaled(by span) Trend {
+	switch {
+	case by.lo >= 0 || t == Steady:
+		return t
+	case by.hi <= 0:
+		return t&Rising<<1 | t&Falling>>1
+	}
+	return Erratic
+}
+
+// TrendOf says how an index expression moves with a variable.
+func TrendOf(e, variable *ir.Expr) Trend {
+	done := map[*ir.Expr]Trend{variable: Rising}
+	var trend func(*ir.Expr) Trend
+	trend = func(e *ir.Expr) Trend {
+		if e.Has(ir.ReadsMemory) {
+			return Erratic
+		}
+		result, ok := done[e]
+		if !ok && e.MayUse(variable) {
+			result = combineTrends(e, ir.Map(e.Args, trend))
+			done[e] = result
+		}
+		return result
+	}
+	return trend(e)
+}
+
+func combineTrends(e *ir.Expr, args []Trend) Trend {
+	switch {
+	case !slices.ContainsFunc(args, func(t Trend) bool { return t != Steady }):
+		return Steady
+	case !isIndexType(e.Type):
+	case e.Op.IsHint():
+		return args[0]
+	case e.Op == ir.OpAdd || e.Op == ir.OpMin || e.Op == ir.OpMax:
+		return args[0] | args[1]
+	case e.Op == ir.OpSub:
+		return args[0] | args[1].scaled(span{-1, -1})
+	case (e.Op == ir.OpMul || e.Op == ir.OpDiv) && args[1] == Steady:
+		return args[0].scaled(spanOf(e.Args[1]))
+	case e.Op == ir.OpMul && args[0] == Steady:
+		return args[1].scaled(spanOf(e.Args[0]))
+	case e.Op == ir.OpSelect && args[0] == Steady:
+		return args[1] | args[2]
+	}
+	return Erratic
+}
