@@ -135,6 +135,9 @@ template <typename A, typename B> auto max(A a, B b) { return b > a || a != a ? 
     inline double __d##name##_rn(double a, double b) { return a op b; }
 ROUNDED(add, +) ROUNDED(sub, -) ROUNDED(mul, *) ROUNDED(div, /)
 
+inline int __float2int_rz(float x) { return x != x ? 0 : x >= 0x1p31f ? 0x7fffffff : x > -0x1p31f ? int(x) : -0x7fffffff - 1; }
+inline unsigned __float2uint_rz(float x) { return x >= 0x1p32f ? ~0u : x > 0 ? unsigned(x) : 0; }
+
 // ---- Bits
 
 #define REINTERPRET(name, From, To) inline To name(From value) { return __builtin_bit_cast(To, value); }

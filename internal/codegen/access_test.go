@@ -1,0 +1,114 @@
+package codegen
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+var sizes = []ir.Type{ir.UInt8, ir.Int16, ir.Float32, ir.Int64}
+
+// indexings gives ways to make an offset from a coordinate.
+func indexings(c *testCase) map[string]func(x *ir.Expr) *ir.Expr {
+	number, shift, step, limit := ir.Int, c.opaque(c.random.IntN(7)), c.opaque(3), c.opaque(70)
+	table := c.wholeNumbers(ir.UInt8, 128, 200)
+	moved := func(x *ir.Expr) *ir.Expr { return arith.Add(x, shift) }
+	clamped := func(x *ir.Expr) *ir.Expr { return arith.Clamp(arith.Plus(x, -9), number(0), limit) }
+	strided := func(stride int64) func(*ir.Expr) *ir.Expr {
+		return func(x *ir.Expr) *ir.Expr { return arith.Times(moved(x), stride) }
+	}
+	return map[string]func(*ir.Expr) *ir.Expr{
+		"dense": moved, "reversed": strided(-1), "stride 2": strided(2), "stride 3": strided(3), "stride -4": strided(-4),
+		"stride 21":        strided(21),
+		"unknown stride":   func(x *ir.Expr) *ir.Expr { return arith.Mul(x, step) },
+		"uniform":          func(*ir.Expr) *ir.Expr { return shift },
+		"aligned half":     func(x *ir.Expr) *ir.Expr { return arith.Div(x, number(2)) },
+		"half":             func(x *ir.Expr) *ir.Expr { return arith.Div(moved(x), number(2)) },
+		"falling eighth":   func(x *ir.Expr) *ir.Expr { return arith.Times(arith.Div(moved(x), number(8)), -1) },
+		"clamped":          clamped,
+		"clamped stride 2": func(x *ir.Expr) *ir.Expr { return clamped(arith.Times(x, 2)) },
+		"zigzag": func(x *ir.Expr) *ir.Expr {
+			return clamped(arith.Add(arith.Div(moved(x), number(2)), arith.Times(arith.Mod(moved(x), number(2)), 2)))
+		},
+		"wrapped": func(x *ir.Expr) *ir.Expr { return arith.Mod(moved(x), number(5)) },
+		"table":   func(x *ir.Expr) *ir.Expr { return ir.Cast(ir.Int32, c.load(table, x)) },
+	}
+}
+
+// snug returns a buffer that has just the elements that an indexing reaches from [0, size), and their offsets.
+func (c *testCase) snug(t ir.Type, size int, indexing func(*ir.Expr) *ir.Expr) (*ir.Buffer, func(*ir.Expr) *ir.Expr) {
+	o := newOracle(c)
+	offsets := sequence(size, func(x int) int64 { return o.eval(indexing(ir.Int(int64(x)))).Int() })
+	least := c.opaque(int(slices.Min(offsets)))
+	return c.buffer(t, int(slices.Max(offsets)-slices.Min(offsets))+1), func(x *ir.Expr) *ir.Expr { return arith.Sub(indexing(x), least) }
+}
+
+func TestVectorAccessesTouchOnlyTheirElements(t *testing.T) {
+	onEveryMachine(t, 3, func(s *suite) {
+		s.options.WideOffsets = s.compiler == "clang" && slices.Contains(s.options.Features, "sse41")
+		for _, name := range slices.Sorted(maps.Keys(indexings(newSuite(s.machine, 0).newCase()))) {
+			for _, t := range sizes {
+				for _, size := range []int{128, 67 + s.random.IntN(60)} {
+					lanes := s.lanes()
+					c := s.newCase(name, t, "in", lanes, "lanes, up to", size)
+					indexing, end := indexings(c)[name], c.opaque(size)
+					source, from := c.snug(t, size, indexing)
+					target, to := c.snug(t, size, indexing)
+					gathered, scattered := c.buffer(t, size), c.buffer(t, size)
+					c.kernel.Body = c.tiled(128, lanes, func(x *ir.Expr) ir.Stmt {
+						body := ir.Block{c.store(gathered, x, c.load(source, from(x))), c.store(target, to(x), c.load(scattered, x))}
+						if size == 128 {
+							return body
+						}
+						return &ir.If{Cond: arith.LT(x, end), Then: body}
+					})
+				}
+			}
+		}
+	})
+}
+
+func TestChannelsInterleave(t *testing.T) {
+	onEveryMachine(t, 2, func(s *suite) {
+		for _, t := range append(sizes, ir.Bool) {
+			for channels := 2; channels <= 5; channels++ {
+				c := s.newCase(channels, "channels of", t)
+				output, order := c.buffer(t, 64*channels), s.random.Perm(channels)
+				c.kernel.Body = c.tiled(64, s.lanes(), func(x *ir.Expr) ir.Stmt {
+					return ir.Block(ir.Map(order, func(channel int) ir.Stmt {
+						pixel := arith.Times(x, int64(channels))
+						source := oneOf(s, c.load(c.buffer(t, 64), x), c.load(c.buffer(t, 64), x), c.load(output, pixel))
+						return c.store(output, arith.Plus(pixel, int64(channel)), source)
+					}))
+				})
+			}
+		}
+	})
+}
+
+func TestMergedCUDAAccessesKeepTheirOrder(t *testing.T) {
+	s := newSuite(machines()[0], 0)
+	for i := range 8 * len(allTypes) {
+		t := allTypes[i%len(allTypes)]
+		c := s.newCase(i, t)
+		buffers := []*ir.Buffer{c.buffer(t, 96), c.buffer(t, 96)}
+		for _, buffer := range buffers {
+			buffer.Alignment = max(t.Bytes(), oneOf(s, 4, 16, 16))
+		}
+		rows := sequence(2, func(int) *ir.Expr { return arith.Times(c.opaque(s.random.IntN(3)), oneOf[int64](s, 1, 2, 16, 16)) })
+		var body ir.Block
+		for range 3 {
+			target, source, to, from := oneOf(s, buffers...), oneOf(s, buffers...), oneOf(s, rows...), oneOf(s, rows...)
+			first, shift := oneOf[int64](s, 0, 0, 3), oneOf[int64](s, 0, 0, 1, 16)
+			for _, x := range oneOf(s, s.random.Perm(18)[:15], sequence(18, func(x int) int { return x })) {
+				offset := first + int64(x)
+				body = append(body, c.store(target, arith.Plus(to, offset), c.load(source, arith.Plus(from, offset+shift))))
+			}
+		}
+		c.kernel.Body = body
+	}
+	s.check(t)
+}

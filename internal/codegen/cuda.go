@@ -1,0 +1,94 @@
+package codegen
+
+import (
+	"fmt"
+	"strings"
+
+	"halgo/internal/ir"
+)
+
+func (u *unit) cudaKernel() {
+	f, k := u.newFunction(), u.kernel
+	var declarations []string
+	for _, access := range k.Buffers {
+		qualifier := "const "
+		if access.Write {
+			qualifier = ""
+		}
+		declarations = append(declarations,
+			fmt.Sprintf("%s%s *__restrict__ %s", qualifier, storedType(access.Buffer.Type), f.lookup(access.Buffer)))
+	}
+	for _, scalar := range k.Scalars {
+		declarations = append(declarations, fmt.Sprintf("%s %s", storedType(scalar.Type), f.scalar(scalar)))
+	}
+	declarations = append(declarations, "i32 first_y", "i32 first_z")
+
+	for axis, name := range []string{"x", "y", "z"} {
+		if index := k.CUDA.BlockIndex[axis]; index != nil {
+			f.bind(index.Ref, f.define("i32", "blockIdx.%s%s", name, []string{"", " + first_y", " + first_z"}[axis]))
+		}
+		if index := k.CUDA.ThreadIndex[axis]; index != nil {
+			f.bind(index.Ref, f.define("i32", "threadIdx.%s", name))
+		}
+	}
+	f.placeShared(k.CUDA.Shared)
+	f.stmt(k.Body)
+	f.checkCaptures(kernelParameters(k))
+
+	// Without a bound, the compiler may take more registers than the largest block can have.
+	threads := k.CUDA.MaxThreads
+	if threads == 0 {
+		threads = 1024
+	}
+	fmt.Fprintf(&u.text, "\nextern \"C\" __global__ void __launch_bounds__(%d) %s(%s) {\n%s}\n",
+		threads, k.Name, strings.Join(declarations, ", "), f.scope.text.String())
+}
+
+func (f *function) placeShared(buffers []ir.SharedBuffer) {
+	if len(buffers) == 0 {
+		return
+	}
+	f.need(`#ifndef HALGO_SHARED_MEMORY
+#define HALGO_SHARED_MEMORY(name) extern __shared__ __align__(16) unsigned char name[]
+#endif`)
+	f.line("HALGO_SHARED_MEMORY(shared);")
+	for _, shared := range buffers {
+		pointer, offset := f.here(f.newName("b"), false), f.scalar(shared.Offset)
+		f.line("%[1]s *const %[2]s = (%[1]s *)(shared + %[3]s);", storedType(shared.Buffer.Type), pointer, offset)
+		f.bind(shared.Buffer, pointer)
+	}
+}
+
+// cudaTruncation uses the instructions that saturate, and turn NaN into 0.
+func cudaTruncation(x *ir.Expr, to ir.Type) *ir.Expr {
+	word := intrinsic("__float2uint_rz", ir.UInt32, x)
+	if to.IsInt() {
+		word = intrinsic("__float2int_rz", ir.Int32, x)
+	}
+	if to.Bits < 32 {
+		word = with(ir.OpMax, with(ir.OpMin, word, to.Highest().Int()), to.Lowest().Int())
+	}
+	return ir.Cast(to, word)
+}
+
+func (u *unit) cudaHalfConversion(name string, from, to ir.Type) {
+	instruction, registers := "cvt.rn.f16.f32", `"=h"(r) : "f"(x)`
+	emulation := "r = __builtin_bit_cast(u16, (_Float16)x);"
+	switch to {
+	case ir.Float32:
+		instruction, registers = "cvt.f32.f16", `"=f"(r) : "h"(x)`
+		emulation = "r = __builtin_bit_cast(_Float16, x);"
+	case ir.BFloat16:
+		instruction = "cvt.rn.bf16.f32"
+		emulation = "const u32 w = __builtin_bit_cast(u32, x);\n  r = x == x ? (w + 0x7fff + (w >> 16 & 1)) >> 16 : 0x7fff;"
+	}
+	u.needFunction(`%[1]s %[2]s(%[3]s x) {
+  %[1]s r;
+#ifdef HALGO_HOST_EMULATION
+  %[4]s
+#else
+  asm("%[5]s %%0, %%1;" : %[6]s);
+#endif
+  return r;
+}`, storedType(to), name, storedType(from), emulation, instruction, registers)
+}

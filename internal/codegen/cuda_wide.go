@@ -1,0 +1,230 @@
+package codegen
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+// run is straight-line CUDA code, in which accesses to neighboring elements merge into wide ones.
+// A load fetches its neighbors early, and a store waits for its own.
+type run struct {
+	loaded  map[row][]int64 // every element that the run reads
+	waiting []*waitingStores
+}
+
+// row is the elements of a buffer at constant distances from one offset.
+type row struct {
+	buffer *ir.Buffer
+	base   *ir.Expr // nil for offset 0
+}
+
+type waitingStores struct {
+	row
+	t      ir.Type // of offsets
+	values map[int64]value
+}
+
+// rowOf finds an access's row and its position there, unless it cannot be merged.
+func rowOf(buffer *ir.Buffer, offset *ir.Expr) (r row, position int64, ok bool) {
+	if buffer.Memory == ir.Stack || !isPure(offset) {
+		return row{}, 0, false
+	}
+	sum := arith.Modular(offset)
+	if r.buffer = buffer; len(sum.Terms) > 0 {
+		r.base = arith.Linear{Terms: sum.Terms}.Expr(offset.Type)
+	}
+	return r, sum.Constant, true
+}
+
+func (r row) offset(t ir.Type, position int64) []*ir.Expr {
+	if r.base == nil {
+		return []*ir.Expr{ir.Number(t, position)}
+	}
+	return []*ir.Expr{arith.Plus(r.base, position)}
+}
+
+// widest finds the largest aligned access of several elements that includes a position and that fits accepts.
+// It returns the position alone if there is none.
+func (r row) widest(position int64, fits func(start, count int64) bool) (start, count int64) {
+	alignment, size := int64(r.buffer.Alignment), int64(r.buffer.Type.Bytes())
+	if r.buffer.Memory == ir.Shared {
+		alignment = 16
+	}
+	var modulus, remainder int64
+	if r.base != nil {
+		modulus, remainder = arith.Modulus(r.base)
+	}
+	for count = min(alignment, 16) / size; count > 1; count /= 2 {
+		if start = position - (remainder+position)&(count-1); modulus%count == 0 && fits(start, count) {
+			return start, count
+		}
+	}
+	return position, 1
+}
+
+// countIn is the number of positions among count from start.
+func countIn(positions []int64, start, count int64) int64 {
+	from, _ := slices.BinarySearch(positions, start)
+	to, _ := slices.BinarySearch(positions, start+count)
+	return int64(to - from)
+}
+
+// straightLine prints the first statements, as far as they neither branch nor synchronize, and returns how many.
+func (f *function) straightLine(stmts []ir.Stmt) int {
+	stmts = stmts[:f.runLength(stmts)]
+	f.run = &run{loaded: loadedRows(stmts)}
+	for _, s := range stmts {
+		f.beginStatement()
+		if store, ok := s.(*ir.Store); ok {
+			f.runStore(store)
+		} else {
+			f.single(s)
+		}
+	}
+	f.release(func(*waitingStores) bool { return true })
+	f.run = nil
+	return len(stmts)
+}
+
+// runLength stops short of a variable that is bound anew, since equal offsets would differ across it.
+func (f *function) runLength(stmts []ir.Stmt) int {
+	bound := map[*ir.Expr]bool{}
+	for i, s := range stmts {
+		if let, ok := s.(*ir.Let); ok {
+			if earlier, known := f.bindings[let.Var.Ref]; bound[let.Var] || i > 0 && known && earlier.live() {
+				return i
+			}
+			bound[let.Var] = true
+		} else if _, ok := s.(*ir.Store); !ok {
+			return i
+		}
+	}
+	return len(stmts)
+}
+
+func loadedRows(stmts []ir.Stmt) map[row][]int64 {
+	rows := map[row][]int64{}
+	ir.WalkExprs(ir.Block(stmts), func(e *ir.Expr) bool {
+		if e.Op == ir.OpLoad {
+			if r, position, ok := rowOf(e.Buffer(), e.Args[0]); ok {
+				rows[r] = append(rows[r], position)
+			}
+		}
+		return e.Has(ir.ReadsMemory)
+	})
+	for r, positions := range rows {
+		slices.Sort(positions)
+		rows[r] = slices.Compact(positions)
+	}
+	return rows
+}
+
+// wideType names the type of an access of some bytes.
+func wideType(bytes int64) string {
+	return map[int64]string{2: "u16", 4: "u32", 8: "uint2", 16: "uint4"}[bytes]
+}
+
+func (f *function) runLoad(e *ir.Expr) value {
+	buffer, t := e.Buffer(), e.Type
+	r, position, ok := rowOf(buffer, e.Args[0])
+	f.release(func(w *waitingStores) bool {
+		_, written := w.values[position]
+		return w.buffer == buffer && (w.row != r || written)
+	})
+	positions := f.run.loaded[r]
+	if !ok || len(positions) < 2 {
+		return f.scalarLoad(e)
+	}
+	start, count := r.widest(position, func(start, count int64) bool {
+		return start >= positions[0] && start+count-1 <= positions[len(positions)-1] && countIn(positions, start, count) > 1
+	})
+	if count == 1 {
+		return f.scalarLoad(e)
+	}
+	size := int64(t.Bytes())
+	ctype, skipped := wideType(count*size), (position-start)*size
+	whole := f.defineLoad(buffer, ctype, "*(const %s *)&%s", ctype, f.element(buffer, r.offset(e.Args[0].Type, start)))
+	word := func(i int64) string {
+		if count*size <= 4 {
+			return whole.text
+		}
+		return whole.text + "." + "xyzw"[i:i+1]
+	}
+	bits := word(skipped / 4)
+	if size == 8 {
+		bits = fmt.Sprintf("(u64)%s << 32 | %s", word(skipped/4+1), bits)
+	} else if skipped%4 != 0 {
+		bits = fmt.Sprintf("%s >> %d", bits, skipped%4*8)
+	}
+	return f.define(scalarType(t), "%s", combine(f.fromBits(t, bits), whole))
+}
+
+func (f *function) runStore(s *ir.Store) {
+	r, position, ok := rowOf(s.Buffer, s.Index[0])
+	if !ok || s.Atomic {
+		outer := f.run
+		if s.Atomic { // whose loop must not read ahead
+			f.release(func(*waitingStores) bool { return true })
+			f.run = nil
+		} else {
+			f.scalar(s.Value)
+			f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer })
+		}
+		f.store(s)
+		f.run = outer
+		return
+	}
+	stored := f.scalar(s.Value)
+	f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r })
+	i := slices.IndexFunc(f.run.waiting, func(w *waitingStores) bool { return w.row == r })
+	if i < 0 {
+		i, f.run.waiting = len(f.run.waiting), append(f.run.waiting, &waitingStores{r, s.Index[0].Type, map[int64]value{}})
+	}
+	f.run.waiting[i].values[position] = stored
+}
+
+// release prints the waiting stores that pass a test.
+func (f *function) release(test func(*waitingStores) bool) {
+	f.run.waiting = slices.DeleteFunc(f.run.waiting, func(w *waitingStores) bool {
+		if !test(w) {
+			return false
+		}
+		positions := slices.Sorted(maps.Keys(w.values))
+		for i := 0; i < len(positions); {
+			start, count := w.widest(positions[i], func(start, count int64) bool { return countIn(positions, start, count) == count })
+			f.wideStore(w, start, count)
+			i += int(count)
+		}
+		f.changed(w.buffer)
+		return true
+	})
+}
+
+func (f *function) wideStore(w *waitingStores, start, count int64) {
+	t, element := w.buffer.Type, f.element(w.buffer, w.offset(w.t, start))
+	if count == 1 {
+		f.line("%s = %s;", element, w.values[start])
+		return
+	}
+	var words []value
+	size := int64(t.Bytes())
+	for i := range count {
+		switch bits, shift := f.toBits(t, w.values[start+i].text), i*size%4*8; {
+		case size == 8:
+			words = append(words, inline("(u32)%s", bits), inline("(u32)(%s >> 32)", bits))
+		case shift == 0:
+			words = append(words, inline("%s", bits))
+		default:
+			words[len(words)-1] = inline("%s | (u32)%s << %d", words[len(words)-1], bits, shift)
+		}
+	}
+	ctype, whole := wideType(count*size), list(words)
+	if len(words) > 1 {
+		whole = inline("make_%s(%s)", ctype, whole)
+	}
+	f.line("*(%s *)&%s = %s;", ctype, element, whole)
+}

@@ -1,0 +1,148 @@
+package codegen
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+// elementwise adds a case that applies an operation to random elements, in vectors and again in a plain loop.
+func (s *suite) elementwise(label any, types []ir.Type, operation func(c *testCase, args ...*ir.Expr) *ir.Expr) *testCase {
+	const size = 512
+	lanes := s.lanes()
+	c := s.newCase(label, types, "in", lanes, "lanes")
+	inputs := ir.Map(types, func(t ir.Type) *ir.Buffer { return c.buffer(t, size) })
+	body := func(x *ir.Expr) ir.Stmt {
+		result := operation(c, ir.Map(inputs, func(input *ir.Buffer) *ir.Expr { return c.load(input, x) })...)
+		return c.store(c.buffer(result.Type, size), x, result)
+	}
+	if c.kernel.Body = c.loop(ir.Serial, size, body); !s.cuda {
+		c.kernel.Body = ir.Block{c.kernel.Body, c.tiled(size, lanes, body)}
+	}
+	return c
+}
+
+func TestOperatorsAgreeWithFold(t *testing.T) {
+	onEveryMachine(t, 4, func(s *suite) {
+		for _, t := range allTypes {
+			for op := ir.OpAdd; op <= ir.OpShr; op++ {
+				if t.IsFloat() && op >= ir.OpAnd || op == ir.OpGT || op == ir.OpGE {
+					continue
+				}
+				s.elementwise(op, []ir.Type{t, t}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+					if op == ir.OpNot {
+						args = args[:1]
+					}
+					return ir.Apply(op, args...)
+				})
+			}
+			other := oneOf(s, allTypes...)
+			s.elementwise("select", []ir.Type{t, t, other, ir.Bool}, func(c *testCase, args ...*ir.Expr) *ir.Expr {
+				uniform := c.scalar(ir.Bool, c.value(ir.Bool))
+				condition := ir.Apply(ir.OpXor, uniform, ir.Apply(ir.OpAnd, with(ir.OpLT, args[2], 1), args[3]))
+				return choose(condition, args[0], choose(uniform, args[1], c.scalar(t, c.value(t))))
+			})
+		}
+	})
+}
+
+func TestUniformAndNarrowOperandsAgreeWithFold(t *testing.T) {
+	onEveryMachine(t, 4, func(s *suite) {
+		for _, t := range allTypes[1:9] {
+			for _, op := range []ir.Op{ir.OpDiv, ir.OpMod, ir.OpShl, ir.OpShr, ir.OpMul, ir.OpSub} {
+				for _, operand := range []ir.Value{s.value(t), ir.Value(1 + s.random.IntN(9))} {
+					s.elementwise([]any{op, operand}, []ir.Type{t}, func(c *testCase, args ...*ir.Expr) *ir.Expr {
+						left := oneOf(s, args[0], with(ir.OpAnd, args[0], 15), with(ir.OpMax, args[0], 0))
+						return ir.Apply(op, left, oneOf(s, ir.Const(t, operand), ir.Const(t, operand), c.scalar(t, operand)))
+					})
+				}
+			}
+		}
+	})
+}
+
+func TestConversionsAgreeWithFold(t *testing.T) {
+	onEveryMachine(t, 3, func(s *suite) {
+		for _, from := range allTypes {
+			for _, to := range allTypes {
+				s.elementwise([]any{"cast to", to}, []ir.Type{from}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+					return ir.Cast(to, args[0])
+				})
+				if from.Bits == to.Bits && from != to && !(isHalf(from) && isHalf(to)) {
+					s.elementwise([]any{"reinterpret as", to}, []ir.Type{from}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+						if from.IsFloat() { // NaN has many forms
+							args[0] = with(ir.OpMin, args[0], 9)
+						}
+						return ir.Reinterpret(to, args[0])
+					})
+				}
+				if from == ir.Float32 && to.IsInteger() {
+					s.elementwise([]any{"clamp and cast to", to}, []ir.Type{from}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+						return ir.Cast(to, arith.Clamp(args[0], f32(oneOf(s, 0, -50, -1e30)), f32(oneOf(s, 100, 1e30))))
+					})
+				}
+			}
+		}
+	})
+}
+
+func TestMathAgreesWithFold(t *testing.T) {
+	onEveryMachine(t, 3, func(s *suite) {
+		for _, name := range slices.Sorted(maps.Keys(ir.MathFunctions)) {
+			function := ir.MathFunctions[name]
+			for _, t := range allTypes[1:] {
+				if function.Integer == t.IsFloat() || isHalf(t) && name == "fma" {
+					continue
+				}
+				c := s.elementwise(name, slices.Repeat([]ir.Type{t}, function.Arity), func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+					if t == ir.Float64 && !function.Exact { // where Go's own functions are accurate
+						args = ir.Map(args, func(x *ir.Expr) *ir.Expr { return arith.Clamp(x, ir.Float(t, 0.25), ir.Float(t, 0.75)) })
+					}
+					return ir.Math(name, args...)
+				})
+				if !function.Exact || name == "fma" && t == ir.Float32 { // which Fold rounds twice
+					c.ulps = map[bool]float64{false: 2, true: 8}[t == ir.Float64]
+				}
+			}
+		}
+	})
+}
+
+func TestExpAndLogAreAccurateAndTheSameInVectors(t *testing.T) {
+	const size = 1 << 14
+	onEveryMachine(t, 1, func(s *suite) {
+		for _, name := range []string{"exp", "log"} {
+			c := s.newCase(name)
+			input, output, same := c.buffer(ir.Float32, size), c.buffer(ir.Float32, size), c.buffer(ir.Bool, size)
+			for i := range size / 2 {
+				c.contents[input][i] = ir.FloatValue(ir.Float32, oneOf(s, -106+200*s.random.Float64(), math.Exp2(s.random.NormFloat64())))
+			}
+			bits := func(x *ir.Expr) *ir.Expr { return ir.Reinterpret(ir.Int32, ir.Apply(ir.OpMin, x, f32(math.Inf(1)))) }
+			c.ulps, c.kernel.Body = 1, ir.Block{
+				c.tiled(size, 16, func(x *ir.Expr) ir.Stmt { return c.store(output, x, ir.Math(name, c.load(input, x))) }),
+				c.loop(ir.Serial, size, func(x *ir.Expr) ir.Stmt {
+					return c.store(same, x, ir.Apply(ir.OpEQ, bits(c.load(output, x)), bits(ir.Math(name, c.load(input, x)))))
+				}),
+			}
+		}
+	})
+}
+
+func TestStrictProductsAreRounded(t *testing.T) {
+	onEveryMachine(t, 1, func(s *suite) {
+		s.options.StrictFloat = s.random.IntN(2) == 0
+		for _, t := range allTypes[9:] {
+			s.elementwise("multiply and add", []ir.Type{t, t, t}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+				product := ir.Apply(ir.OpMul, args[0], args[1])
+				if !s.options.StrictFloat {
+					product = ir.Apply(ir.OpStrict, product)
+				}
+				return ir.Apply(ir.OpAdd, product, args[2])
+			})
+		}
+	})
+}

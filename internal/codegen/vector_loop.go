@@ -1,0 +1,275 @@
+package codegen
+
+import (
+	"fmt"
+	"math/bits"
+
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+// chunk is as many consecutive iterations of a vectorized loop as run at once.
+type chunk struct {
+	lane   *ir.Expr // from 0 to lanes-1
+	lanes  int      // a power of two
+	widest int      // the size of the largest element that any vector has had
+	mask   *value   // the lanes that are active, if not all
+
+	lets       []vectorLet
+	private    map[*ir.Buffer]bool // allocated inside the loop, with the lanes' copies interleaved
+	vectors    memo
+	variations map[*ir.Expr]variation
+	patterns   map[*ir.Expr][]int
+}
+
+type vectorLet struct {
+	variable *ir.Expr
+	value    value
+}
+
+// variation is how a node's value differs between lanes.
+type variation uint8
+
+const (
+	uniform variation = iota
+	byLane            // a function of the lane's number and of uniform values
+	byState           // also of a variable or buffer that each lane has for itself
+)
+
+func (c *chunk) forget() { c.vectors, c.variations = memo{}, map[*ir.Expr]variation{} }
+
+func (c *chunk) varies(e *ir.Expr) bool { return c.variation(e) != uniform }
+
+func (c *chunk) variation(e *ir.Expr) variation {
+	if e == c.lane {
+		return byLane
+	}
+	v, ok := c.variations[e]
+	if !ok {
+		if _, isLet := c.let(e); isLet || c.private[e.Buffer()] {
+			v = byState
+		}
+		for _, arg := range e.Args {
+			v = max(v, c.variation(arg))
+		}
+		c.variations[e] = v
+	}
+	return v
+}
+
+func (c *chunk) let(e *ir.Expr) (value, bool) {
+	for i := len(c.lets) - 1; i >= 0 && e.Op == ir.OpVar; i-- {
+		if c.lets[i].variable == e {
+			return c.lets[i].value, c.lets[i].value.live()
+		}
+	}
+	return value{}, false
+}
+
+func floorPowerOfTwo(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }
+
+// vectorLoop covers a loop with the largest chunks whose every vector fits a register.
+func (f *function) vectorLoop(loop *ir.For) {
+	const (
+		mostUnrolled = 4 // chunks; unrolling lets accumulators live in registers
+		fewestInTail = 4 // lanes
+	)
+	last, constant := loop.Max.AsInt()
+	if !constant || !loop.Min.Is(0) {
+		panic(refuse("a vectorized loop has no constant extent"))
+	}
+	extent, done := int(last)+1, 0
+	body, hasEvents := straighten(loop.Body, loop.Var, map[*ir.Expr]*ir.Expr{}), effectsOf(loop.Body).events
+	for !hasEvents && (extent-done >= fewestInTail || done == 0 && extent == 2) {
+		lanes := f.fittingLanes(loop.Var, body, extent-done)
+		count := (extent - done) / lanes
+		if lanes == extent {
+			f.runChunk(loop.Var, lanes, body)
+		} else if count <= mostUnrolled {
+			for i := range count {
+				f.runChunkAt(loop.Var, ir.Int(int64(done+i*lanes)), lanes, body)
+			}
+		} else {
+			index := counter(loop.Var.Pool(), count)
+			f.repeat(index, value{text: "0"}, value{text: fmt.Sprint(count - 1)}, body, func() {
+				f.runChunkAt(loop.Var, arith.Plus(arith.Times(index, int64(lanes)), int64(done)), lanes, body)
+			})
+		}
+		done += count * lanes
+	}
+	if done < extent {
+		f.serialLoop(&ir.For{Var: loop.Var, Min: ir.Int(int64(done)), Max: loop.Max, Body: loop.Body})
+	}
+}
+
+// counter is a new variable that goes from 0 to count-1.
+func counter(pool *ir.Pool, count int) *ir.Expr {
+	return pool.Variable("counter", ir.Int32, ir.Known{Min: ir.Int(0), Max: ir.Int(int64(count - 1))})
+}
+
+// straighten shows how offsets depend on the lane. It replaces the variables that name arithmetic, and
+// starts at zero each loop that slides with the lane.
+func straighten(s ir.Stmt, lane *ir.Expr, values map[*ir.Expr]*ir.Expr) ir.Stmt {
+	substitute := func(e *ir.Expr) *ir.Expr {
+		if len(values) == 0 {
+			return e
+		}
+		return arith.Substituter(values)(e)
+	}
+	switch s := s.(type) {
+	case *ir.Let:
+		if value := substitute(s.Value); isPure(value) {
+			values[s.Var] = value
+			return nil
+		}
+		delete(values, s.Var)
+	case *ir.For:
+		delete(values, s.Var)
+		first := substitute(s.Min)
+		if span := arith.Sub(substitute(s.Max), first); isPure(first) && first.Uses(lane) && !span.Uses(lane) {
+			step := lane.Pool().Variable("step", ir.Int32, ir.Known{Min: ir.Int(0), Max: span})
+			values[s.Var] = arith.Add(first, step)
+			return &ir.For{Var: step, Min: ir.Int(0), Max: span, Kind: s.Kind, Body: straighten(s.Body, lane, values)}
+		}
+	}
+	return ir.MapChildren(s, substitute, func(inner ir.Stmt) ir.Stmt { return straighten(inner, lane, values) })
+}
+
+// fittingLanes prints the body on scrap paper to learn which types become vectors. Offsets often do not.
+func (f *function) fittingLanes(variable *ir.Expr, body ir.Stmt, most int) int {
+	register := f.isa.vectorBytes()
+	lanes := min(floorPowerOfTwo(most), register)
+	for lanes*ir.Int64.Bytes() > register {
+		widest := f.newUnit(f.kernel).newFunction().runChunk(variable, lanes, body).widest
+		if lanes*widest <= register {
+			break
+		}
+		lanes = register / widest
+	}
+	return lanes
+}
+
+func (f *function) runChunkAt(variable, first *ir.Expr, lanes int, body ir.Stmt) {
+	lane := counter(variable.Pool(), lanes)
+	f.runChunk(lane, lanes, ir.MapExprs(body, arith.Substituter(map[*ir.Expr]*ir.Expr{variable: arith.Add(first, lane)})))
+}
+
+func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
+	c := &chunk{lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}}
+	c.forget()
+	f.chunk, f.enclosing = c, c
+	f.stmt(body)
+	f.chunk, f.enclosing = nil, nil
+	return c
+}
+
+// vectorStmts prints some of the first statements for all lanes, and returns how many. It leaves to the
+// scalar printer a statement whose own expressions are uniform.
+func (f *function) vectorStmts(stmts []ir.Stmt) int {
+	c := f.chunk
+	switch s := stmts[0].(type) {
+	case *ir.Let:
+		_, rebound := c.let(s.Var)
+		if !rebound && !c.varies(s.Value) {
+			return 0
+		}
+		c.lets = append(c.lets, vectorLet{s.Var, f.vector(s.Value)})
+		c.forget()
+	case *ir.Evaluate: // has no effects, or the loop would be serial
+	case *ir.Store:
+		return f.vectorStores(s, stmts[1:])
+	case *ir.If:
+		if !c.varies(s.Cond) {
+			return 0
+		}
+		f.varyingIf(s)
+	case *ir.For:
+		if !c.varies(s.Min) && !c.varies(s.Max) {
+			return 0
+		}
+		f.serialize(s)
+	case *ir.Allocate:
+		f.varyingAllocate(s)
+	default:
+		return 0
+	}
+	return 1
+}
+
+// serialize runs a statement for one active lane after another.
+func (f *function) serialize(s ir.Stmt) {
+	c := f.chunk
+	f.chunk = nil
+	f.repeat(c.lane, value{text: "0"}, value{text: fmt.Sprint(c.lanes - 1)}, s, func() {
+		lane := f.lookup(c.lane.Ref)
+		for _, let := range c.lets {
+			if let.value.live() {
+				f.bind(let.variable.Ref, f.define(scalarType(let.variable.Type), "%s", laneOf(let.variable.Type, let.value, lane)))
+			}
+		}
+		if c.mask == nil {
+			f.stmt(s)
+		} else {
+			f.nest(branchScope, fmt.Sprintf("if (%s[%s])", c.mask, lane), func() { f.stmt(s) })
+		}
+	})
+	f.chunk = c
+}
+
+func (f *function) varyingIf(s *ir.If) {
+	if f.isa.level < avx2 || f.Sanitize {
+		f.serialize(s)
+		return
+	}
+	c, outer := f.chunk, f.chunk.mask
+	condition := f.vector(s.Cond)
+	for i, branch := range []ir.Stmt{s.Then, s.Else} {
+		if len(flatten(nil, branch)) == 0 {
+			continue
+		}
+		mask := condition
+		if i == 1 {
+			mask = f.defineMask(mask.maskBits, "~%s", mask)
+		}
+		if outer != nil {
+			mask = f.defineMask(mask.maskBits, "%s & %s", mask, f.resizeMask(*outer, mask.maskBits))
+		}
+		// With no lane active, even a uniform access could be out of bounds.
+		f.nest(branchScope, fmt.Sprintf("if (%s)", f.maskWord(mask)), func() {
+			c.mask = &mask
+			f.stmt(branch)
+			c.mask = outer
+		})
+	}
+}
+
+func (f *function) varyingAllocate(s *ir.Allocate) {
+	const mostBytes = 8 << 10 // beyond what lowering has counted against the stack
+	c := f.chunk
+	size, constant := s.Size.AsInt()
+	if size *= int64(c.lanes); s.Buffer.Memory != ir.Stack || !constant || size*int64(s.Buffer.Type.Bytes()) > mostBytes {
+		f.serialize(s)
+		return
+	}
+	c.private[s.Buffer] = true
+	f.stackArray(s, size)
+	delete(c.private, s.Buffer)
+}
+
+// vectorReduction combines the lanes of an atomic update of one element, and reports whether it could.
+func (f *function) vectorReduction(s *ir.Store) bool {
+	c, t := f.chunk, s.Buffer.Type
+	u, ok := updateOf(s)
+	if !ok || c.mask != nil || c.varies(f.offset(s.Buffer, s.Index)) {
+		return false
+	}
+	partial := f.vector(u.operand)
+	for half := c.lanes / 2; half > 0; half /= 2 {
+		upper := f.shuffle(t, c.lanes, partial, partial, sequence(half, func(i int) int { return half + i }))
+		partial = f.vectorBinary(u.op, t, partial, upper)
+	}
+	total := c.lane.Pool().Variable("total", t, ir.Known{})
+	f.bind(total.Ref, f.pin(scalarType(t), "%s", laneOf(t, partial, 0)))
+	f.store(&ir.Store{Buffer: s.Buffer, Index: s.Index, Value: ir.Apply(u.op, ir.Load(s.Buffer, s.Index...), total), Atomic: true})
+	return true
+}
