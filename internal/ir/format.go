@@ -1,0 +1,79 @@
+package ir
+
+import (
+	"fmt"
+	"strings"
+)
+
+var loopKindNames = [...]string{"for", "parallel", "vectorized", "unrolled", "gpu_block", "gpu_thread", "gpu_lane"}
+
+func (k LoopKind) String() string { return loopKindNames[k] }
+
+func (m Memory) String() string { return [...]string{"External", "Heap", "Stack", "GPUShared"}[m] }
+
+// Format prints a statement for people, with each kernel where it is launched.
+func Format(s Stmt) string {
+	var f formatter
+	f.stmt(s)
+	return f.String()
+}
+
+type formatter struct {
+	strings.Builder
+	depth int
+}
+
+func (f *formatter) line(format string, args ...any) {
+	fmt.Fprintf(f, "%s%s\n", strings.Repeat(" ", f.depth), fmt.Sprintf(format, args...))
+}
+
+func (f *formatter) nested(body Stmt, format string, args ...any) {
+	f.line(format+" {", args...)
+	f.depth++
+	f.stmt(body)
+	f.depth--
+	f.line("}")
+}
+
+func joined(exprs []*Expr) string { return strings.Join(Map(exprs, (*Expr).String), ", ") }
+
+func (f *formatter) stmt(s Stmt) {
+	switch s := s.(type) {
+	case Block:
+		Children(s, nil, f.stmt)
+	case *Let:
+		f.line("let %v = %v", s.Var.Ref.Label(), s.Value)
+	case *For:
+		f.nested(s.Body, "%v (%v, %v, %v)", s.Kind, s.Var, s.Min, s.Max)
+	case *If:
+		f.nested(s.Then, "if (%v)", s.Cond)
+		if s.Else != nil {
+			f.nested(s.Else, "else")
+		}
+	case *Allocate:
+		f.line("allocate %s[%v * %v] in %v", s.Buffer.Name, s.Buffer.Type, s.Size, s.Buffer.Memory)
+		f.stmt(s.Body)
+		f.line("free %s", s.Buffer.Name)
+	case *Store:
+		prefix := ""
+		if s.Atomic {
+			prefix = "atomic "
+		}
+		f.line("%s%s[%s] = %v", prefix, s.Buffer.Name, joined(s.Index), s.Value)
+	case *Evaluate:
+		f.line("%v", s.Value)
+	case *Barrier:
+		f.line("gpu_thread_barrier()")
+	case *Produce:
+		f.nested(s.Body, "produce %s", s.Name)
+	case *Assert:
+		f.line("assert(%v, %s)", s.Cond, joined(s.Message))
+	case *Launch:
+		if s.Kernel.CUDA == nil {
+			f.nested(s.Kernel.Body, "kernel")
+		} else {
+			f.nested(s.Kernel.Body, "kernel<CUDA> gpu_blocks(%s) gpu_threads(%s) shared_bytes(%v)",
+				joined(s.Grid[:]), joined(s.Threads[:]), s.SharedBytes)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package lower
+
+import (
+	"fmt"
+
+	"halgo/internal/arith"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// axis is a variable of a stage, or one that splits and fuses derive. It counts from zero.
+type axis struct {
+	extent *ir.Expr
+	value  *ir.Expr // in terms of the loops
+
+	reduction bool // derives from a reduction variable
+	exact     bool // may not go outside its extent
+	inner     bool // derives from the inner part of a split
+}
+
+// derivation is a split or a fuse between axes.
+type derivation struct {
+	def.Split
+	whole, outer, inner *axis
+}
+
+// deriveAxes applies a stage's splits to current, its axes by name.
+func (n *nest) deriveAxes(current map[def.Var]*axis) []derivation {
+	var steps []derivation
+	take := func(v def.Var) *axis {
+		taken := current[v]
+		delete(current, v)
+		return taken
+	}
+	for _, split := range n.Splits {
+		step := derivation{Split: split}
+		switch split.Kind {
+		case def.RenameVar:
+			current[split.Outer] = take(split.Old)
+			continue
+		case def.FuseVars:
+			step.inner, step.outer = take(split.Inner), take(split.Outer)
+			zero := ir.Int(0)
+			step.whole = &axis{
+				extent:    arith.Mul(arith.Max(step.inner.extent, zero), arith.Max(step.outer.extent, zero)),
+				reduction: step.inner.reduction || step.outer.reduction,
+				exact:     step.inner.exact || step.outer.exact,
+				inner:     step.inner.inner || step.outer.inner,
+			}
+			n.checkFusedExtent(step)
+			current[split.Old] = step.whole
+		case def.SplitVar:
+			step.whole, step.Factor = take(split.Old), n.parameterExpr(split.Factor)
+			n.checkPositive(step.Factor, fmt.Sprintf("The factor that splits %s in %v", split.Old.Name, n.owner))
+			step.Tail = n.resolveTail(step)
+			outer, inner := *step.whole, *step.whole
+			outer.extent, inner.extent = arith.CeilDiv(step.whole.extent, step.Factor), step.Factor
+			inner.inner = true
+			step.outer, step.inner = &outer, &inner
+			current[split.Outer], current[split.Inner] = step.outer, step.inner
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+func (n *nest) checkFusedExtent(step derivation) {
+	inner, outer := n.home.largest(step.inner.extent), n.home.largest(step.outer.extent)
+	if inner != nil && outer != nil {
+		total := ir.Apply(ir.OpMul, ir.Cast(ir.Int64, inner), ir.Cast(ir.Int64, outer))
+		n.check(arith.LT(arith.Simplify(total), ir.Number(ir.Int64, 1<<31)), 0, fmt.Sprintf("The fused loop %s of %v would have ", step.Old.Name, n.owner),
+			total, " iterations, more than an int32 counts. Fuse fewer dimensions.")
+	}
+}
+
+// resolveTail picks one of RoundUp, ShiftInwards and GuardWithIf. The strategies that predicate or
+// blend give the same results as a guard, and a guard touches no more memory.
+func (n *nest) resolveTail(step derivation) def.Tail {
+	whole := step.whole
+	isUpdate := n.index > 0
+	switch {
+	case arith.Mod(whole.extent, step.Factor).Is(0):
+		return def.RoundUp
+	case whole.exact || whole.reduction:
+		return def.GuardWithIf
+	case step.Tail == def.RoundUp || step.Tail == def.ShiftInwards:
+		return step.Tail
+	case step.Tail != def.TailAuto, n.Retry&ir.RetryGuarded != 0, isUpdate && whole.inner,
+		arith.LT(whole.extent, step.Factor).Is(1):
+		return def.GuardWithIf
+	}
+	n.overshoots = true
+	if isUpdate {
+		return def.RoundUp
+	}
+	return def.ShiftInwards
+}
+
+// define gives the axes that a step consumed their values, from those that it made.
+func (n *nest) define(step derivation) {
+	if step.Kind == def.FuseVars {
+		step.inner.value = arith.Mod(step.whole.value, step.inner.extent)
+		step.outer.value = arith.Div(step.whole.value, step.inner.extent)
+		return
+	}
+	base := arith.Mul(step.outer.value, step.Factor)
+	if step.Tail == def.ShiftInwards {
+		base = arith.Min(arith.Reduce(ir.Apply(ir.OpLikelyIfInnermost, base)), arith.Sub(step.whole.extent, step.Factor))
+	}
+	step.whole.value = arith.Add(base, step.inner.value)
+	if step.Tail == def.GuardWithIf {
+		n.confine(step.whole)
+	}
+}
+
+// confine skips the iterations in which an axis is past its extent.
+func (n *nest) confine(a *axis) {
+	last := arith.Plus(a.extent, -1)
+	if inside := arith.LE(dropping(isPromise)(a.value), last); !inside.Is(1) {
+		n.guard(arith.Reduce(ir.Apply(ir.OpLikely, inside)))
+		a.value = promise(a.value, arith.Interval{Max: last})
+	}
+}
+
+func isPromise(op ir.Op) bool { return op == ir.OpPromise }

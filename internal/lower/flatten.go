@@ -1,0 +1,92 @@
+package lower
+
+import (
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+// flatten turns each access's coordinates into one offset, and closes the kernels.
+func (l *lowering) flatten(body ir.Stmt) ir.Stmt {
+	checked := map[*storage]bool{}
+	ir.WalkStmts(body, func(s ir.Stmt) bool {
+		launch, ok := s.(*ir.Launch)
+		if !ok {
+			return true
+		}
+		f := flattener{lowering: l, offsetType: ir.Int64, checked: checked}
+		if launch.Kernel.CUDA != nil && l.Retry&ir.RetryWide == 0 {
+			f.offsetType = ir.Int32
+		}
+		f.expr = arith.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+			switch {
+			case !e.Has(ir.ReadsMemory):
+				return e
+			case e.Op == ir.OpLoad:
+				return e.WithArgs(f.offset(e.Buffer(), e.Args))
+			}
+			return nil
+		})
+		launch.Kernel.Body = f.stmt(launch.Kernel.Body)
+		l.close(launch.Kernel)
+		return false
+	})
+	return body
+}
+
+type flattener struct {
+	*lowering
+	offsetType ir.Type
+	expr       func(*ir.Expr) *ir.Expr
+	checked    map[*storage]bool
+}
+
+func (f *flattener) stmt(s ir.Stmt) ir.Stmt {
+	if store, ok := s.(*ir.Store); ok {
+		return &ir.Store{Buffer: store.Buffer, Index: []*ir.Expr{f.offset(store.Buffer, store.Index)}, Value: f.expr(store.Value), Atomic: store.Atomic}
+	}
+	return ir.MapChildren(s, f.expr, f.stmt)
+}
+
+// offset multiplies out the coordinates term by term, so that accesses a constant apart share all
+// but a constant, and the terms of outer loops can be hoisted.
+func (f *flattener) offset(buffer *ir.Buffer, coordinates []*ir.Expr) *ir.Expr {
+	st := f.storages[buffer]
+	f.checkNarrow(st)
+	sum := ir.Number(f.offsetType, 0)
+	for d, coordinate := range coordinates {
+		stride, terms := arith.Cast(f.offsetType, st.dims[d].stride), arith.Linearize(f.expr(coordinate))
+		sum = arith.Add(sum, arith.Times(stride, terms.Constant))
+		if f.offsetType == ir.Int32 {
+			// One multiply-add a dimension is cheaper on a GPU, where little is hoisted.
+			terms.Constant = 0
+			sum = arith.Add(sum, arith.Mul(terms.Expr(ir.Int32), stride))
+			continue
+		}
+		for _, term := range terms.Terms {
+			sum = arith.Add(sum, arith.Times(arith.Mul(arith.Cast(ir.Int64, term.Atom), stride), term.Coefficient))
+		}
+	}
+	return sum
+}
+
+// checkNarrow sends a call to the wide variant unless every offset into a storage fits an int32,
+// as must the products of its strides and coordinates.
+func (f *flattener) checkNarrow(st *storage) {
+	if f.checked[st] || f.Retry&ir.RetryWide != 0 {
+		return
+	}
+	f.checked[st] = true
+	magnitude := func(e *ir.Expr) *ir.Expr {
+		e = arith.Cast(ir.Int64, e)
+		return arith.Max(e, arith.Times(e, -1))
+	}
+	reach := ir.Number(ir.Int64, 0)
+	for _, dim := range st.dims {
+		furthest := arith.Cast(ir.Int64, arith.Plus(dim.extent, -1))
+		if dim.min != nil && (st.storedAt == nil || st.storedAt == f.root) {
+			furthest = arith.Add(furthest, magnitude(dim.min))
+		}
+		reach = arith.Add(reach, arith.Mul(furthest, magnitude(dim.stride)))
+	}
+	f.check(arith.LT(reach, ir.Number(ir.Int64, 1<<31-1)), ir.RetryWide, "Offsets into "+st.name+" need 64 bits.")
+}

@@ -1,0 +1,146 @@
+package lower
+
+import (
+	"halgo/internal/arith"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// parameterExpr converts an expression that mentions only parameters.
+func (l *lowering) parameterExpr(e *ir.Expr) *ir.Expr {
+	converted := l.importer(nil, false)(e)
+	if converted.Has(ir.ReadsMemory) {
+		fail("%v reads a buffer or a Func, but sizes, bounds and conditions on a call may mention only "+
+			"parameters. Pass the value as a Param.", e)
+	}
+	return converted
+}
+
+// importer converts the expressions of a definition, given the values of its variables, and
+// substitutes the Funcs that are inlined. If strict, every product is rounded.
+func (l *lowering) importer(vars map[def.Var]*ir.Expr, strict bool) func(*ir.Expr) *ir.Expr {
+	var strictly func(*ir.Expr) *ir.Expr
+	return ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		switch e.Op {
+		case ir.OpVar:
+			return l.variable(e, vars)
+		case ir.OpNamed:
+			return recur(e.Args[0])
+		case ir.OpStrict:
+			if strict {
+				return recur(e.Args[0])
+			} else if strictly == nil {
+				strictly = l.importer(vars, true)
+			}
+			return strictly(e.Args[0])
+		case ir.OpCall:
+			return l.call(e, ir.Map(e.Args, recur))
+		case ir.OpPrint, ir.OpRequire:
+			return l.message(e.Op, ir.Map(e.Args, recur))
+		}
+		result := arith.Reduce(e.MapArgs(recur))
+		// The host works out regions from coordinates, so kernels must round them as it does.
+		if result.Op == ir.OpMul && result.Type.IsFloat() && (strict || !result.Has(ir.ReadsMemory)) {
+			return ir.Apply(ir.OpStrict, result)
+		}
+		return result
+	})
+}
+
+func (l *lowering) variable(e *ir.Expr, vars map[def.Var]*ir.Expr) *ir.Expr {
+	value := l.parameters[e.Ref]
+	if v, ok := def.VarOf(e); ok {
+		value = vars[v]
+	}
+	if value == nil {
+		fail("%q is used by the pipeline but is not one of its arguments. Add it to the argument list.", e.Ref.Label())
+	}
+	return arith.Simplify(value)
+}
+
+func (l *lowering) call(e *ir.Expr, coordinates []*ir.Expr) *ir.Expr {
+	if param, ok := e.Ref.(*def.Param); ok {
+		input := l.externals[param]
+		if input == nil {
+			fail("Buffer %q is used by the pipeline but is not one of its arguments. Add it to the argument list.", param.Name)
+		}
+		return ir.Load(input.buffers[0], ir.Map(coordinates, l.promiseValueRanges)...)
+	}
+	f := l.bySource[e.Ref.(*def.Func)]
+	placeholder := f.placeholders[e.Value]
+	if !f.isSubstituted() {
+		return ir.Load(placeholder, ir.Map(coordinates, l.promiseValueRanges)...)
+	}
+	key := ir.Load(placeholder, coordinates...)
+	if l.inlined[key] == nil {
+		vars := make(map[def.Var]*ir.Expr, len(coordinates))
+		for d, v := range f.Args {
+			vars[v] = coordinates[d]
+		}
+		l.inlined[key] = l.importer(vars, false)(f.Stages[0].Values[e.Value])
+	}
+	return l.inlined[key]
+}
+
+// promiseValueRanges tells bounds inference what the Funcs read by an index can hold. A tail may
+// read entries that were never computed, so such an index is also clamped to its buffer, later.
+func (l *lowering) promiseValueRanges(index *ir.Expr) *ir.Expr {
+	if !index.Has(ir.ReadsMemory) {
+		return index
+	}
+	return arith.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if !e.Has(ir.ReadsMemory) || e.Op == ir.OpPromise {
+			return e
+		}
+		if e.Op != ir.OpLoad {
+			return nil
+		}
+		target, ok := l.callees[e.Buffer()]
+		if !ok || len(target.Stages) > 1 || len(target.stages) == 0 {
+			return e
+		}
+		coordinates := map[*ir.Expr]*ir.Expr{}
+		for _, v := range target.stages[0].vars {
+			coordinates[v.symbol] = e.Args[v.dim]
+		}
+		if limits := l.valueRange(target); limits != (arith.Interval{}) {
+			return promise(e, limits.Map(arith.Substituter(coordinates)))
+		}
+		return e
+	})(index)
+}
+
+// deepestValueRange stops the range of a chain of Funcs from growing into the whole chain inlined.
+const deepestValueRange = 24
+
+// valueRange bounds a pure function's value in terms of its own variables. The ends that say no
+// more than the type are left out.
+func (l *lowering) valueRange(target callee) arith.Interval {
+	if limits, ok := target.valueRanges[target.element]; ok {
+		return limits
+	}
+	definition := target.stages[0]
+	value := l.promiseValueRanges(definition.values[target.element])
+	limits := arith.NewBounder(nil).Of(value)
+	anywhere := map[*ir.Expr]arith.Interval{}
+	for _, v := range definition.vars {
+		anywhere[v.symbol] = arith.Interval{}
+	}
+	for _, end := range []*ir.Expr{limits.Min, limits.Max} {
+		if end != nil && end.Depth() > deepestValueRange {
+			limits = arith.NewBounder(anywhere).Of(value)
+		}
+	}
+	informative := func(end *ir.Expr, extreme ir.Value) *ir.Expr {
+		if end != nil && end.Op == ir.OpConst && end.Value == extreme {
+			return nil
+		}
+		return end
+	}
+	limits = arith.Interval{Min: informative(limits.Min, value.Type.Lowest()), Max: informative(limits.Max, value.Type.Highest())}
+	if target.valueRanges == nil {
+		target.valueRanges = map[int]arith.Interval{}
+	}
+	target.valueRanges[target.element] = limits
+	return limits
+}

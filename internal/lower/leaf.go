@@ -1,0 +1,162 @@
+package lower
+
+import (
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// buildLeaf makes the stores of a nest, with the inline Funcs that have updates before them.
+func (n *nest) buildLeaf(target *storage) (ir.Stmt, footprint) {
+	leaf, instantiate := n.leaf, arith.Substituter(n.values)
+	leaf.calls = map[*function][]*ir.Expr{}
+	resolve := n.resolver(target)
+	convert := func(e *ir.Expr) *ir.Expr { return resolve(instantiate(e)) }
+	var conds []*ir.Expr
+	for _, predicate := range n.predicates {
+		if predicate.Has(ir.ReadsMemory | ir.HasEffect) {
+			conds = append(conds, convert(predicate))
+		} else {
+			n.guard(dropping(isPromise)(convert(predicate)))
+		}
+	}
+	stores := n.stores(target, ir.Map(n.args, convert), ir.Map(n.stage.values, convert))
+	body := branch(arith.All(conds...), stores, nil)
+	body, touched := leaf.fill(body, n.footprintOf(body))
+	if len(leaf.indices) > 0 {
+		lets := ir.Block(ir.Map(leaf.indices, func(index *ir.Let) ir.Stmt { return index }))
+		touched.widen(leaf.widener())
+		touched.include(n.footprintOf(lets))
+		body = ir.Block{lets, body}
+	}
+	return body, touched
+}
+
+// resolver returns a rewriter that points calls at their storage.
+func (n *nest) resolver(own *storage) func(*ir.Expr) *ir.Expr {
+	return arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if !e.Has(ir.ReadsMemory) {
+			return e
+		} else if e.Op != ir.OpLoad {
+			return nil
+		}
+		load := e.MapArgs(recur)
+		target, isCall := n.callees[e.Buffer()]
+		if !isCall {
+			input := n.storages[e.Buffer()]
+			return n.traceLoad(input.traced, input.name, 0, load)
+		}
+		st := own
+		if target.function != n.owner {
+			st = n.leaf.storageOf(target.function)
+		}
+		if n.leaf.computed[target.function] != nil {
+			load = load.MapArgs(n.nameIndex)
+		}
+		load = ir.Load(st.buffers[target.element], load.Args...)
+		n.leaf.calls[target.function] = append(n.leaf.calls[target.function], load)
+		return n.traceLoad(target.Trace.Loads, target.Name, target.element, load)
+	})
+}
+
+// nameIndex reads a coordinate that depends on data before the leaf's Funcs are computed, so that
+// they are computed at that one point and not over every value that it could have.
+func (n *nest) nameIndex(index *ir.Expr) *ir.Expr {
+	isComputedHere := func(load *ir.Expr) bool { return n.storages[load.Buffer()].computedAt == n.leaf }
+	if !index.Has(ir.ReadsMemory) || index.Has(ir.HasEffect|ir.HasUndef) || slices.ContainsFunc(loadsIn(index), isComputedHere) {
+		return index
+	}
+	if i := slices.IndexFunc(n.leaf.indices, func(known *ir.Let) bool { return known.Value == index }); i >= 0 {
+		return n.leaf.indices[i].Var
+	}
+	variable := n.pool.Variable("index", ir.Int32, ir.Known{})
+	n.leaf.indices, n.unchecked[variable] = append(n.leaf.indices, &ir.Let{Var: variable, Value: index}), true
+	return variable
+}
+
+// stores writes every element of a tuple, after reading all that they need.
+func (n *nest) stores(target *storage, index, values []*ir.Expr) ir.Stmt {
+	var reads, writes ir.Block
+	atomic := n.Atomic && n.racing
+	hold := func(e *ir.Expr) *ir.Expr {
+		if len(values) == 1 || atomic || !e.Has(ir.ReadsMemory|ir.HasEffect) || n.index == 0 && !e.Has(ir.HasEffect) {
+			return e
+		}
+		variable := n.pool.Variable(n.owner.Name+".value", e.Type, ir.Known{})
+		reads = append(reads, &ir.Let{Var: variable, Value: e})
+		return variable
+	}
+	indexDefined := arith.All(ir.Map(index, isDefined)...)
+	index = ir.Map(index, func(e *ir.Expr) *ir.Expr {
+		held := hold(withoutUndef(e)) // the first store could move the second
+		if held != e && held.Symbol() != nil {
+			n.unchecked[held] = true
+		}
+		return held
+	})
+	for element, value := range values {
+		defined := hold(arith.All(indexDefined, isDefined(value)))
+		if defined.Is(0) {
+			continue
+		}
+		value = n.traceStore(n.owner, element, index, hold(withoutUndef(value)))
+		store := &ir.Store{Buffer: target.buffers[element], Index: index, Value: value, Atomic: atomic}
+		writes = append(writes, branch(defined, store, nil))
+	}
+	return ir.Sequence(reads, writes)
+}
+
+// isEntangled reports whether one element of a tuple update reads another, so that the elements
+// cannot be updated atomically one by one.
+func (s *stage) isEntangled() bool {
+	for element, value := range s.values {
+		if slices.ContainsFunc(loadsIn(value), func(load *ir.Expr) bool {
+			other := slices.Index(s.owner.placeholders, load.Buffer())
+			return other >= 0 && other != element
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// withoutAtomics is the kind of a racing loop whose update no atomic instruction can make.
+func (n *nest) withoutAtomics(loop def.Loop) ir.LoopKind {
+	if isGPU(loop.Kind) {
+		fail("%v updates a Tuple whose elements depend on each other, which a GPU cannot do atomically. Use rfactor, "+
+			"or leave %s serial.", n.owner, loop.Var.Name)
+	}
+	return ir.Serial
+}
+
+// isDefined is the condition under which e is not undef.
+func isDefined(e *ir.Expr) *ir.Expr {
+	return ir.Rewriter(func(e *ir.Expr, defined func(*ir.Expr) *ir.Expr) *ir.Expr {
+		switch {
+		case e.Op == ir.OpUndef || !e.Has(ir.HasUndef):
+			return ir.Truth(e.Op != ir.OpUndef)
+		case e.Op == ir.OpSelect:
+			return arith.All(defined(e.Args[0]), arith.Select(withoutUndef(e.Args[0]), defined(e.Args[1]), defined(e.Args[2])))
+		}
+		return arith.All(ir.Map(e.Args, defined)...)
+	})(e)
+}
+
+// withoutUndef is e wherever it is defined.
+func withoutUndef(e *ir.Expr) *ir.Expr {
+	return arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		switch {
+		case !e.Has(ir.HasUndef):
+			return e
+		case e.Op == ir.OpUndef:
+			return ir.Number(e.Type, 0)
+		case e.Op == ir.OpSelect && e.Args[1].Op == ir.OpUndef:
+			return recur(e.Args[2])
+		case e.Op == ir.OpSelect && e.Args[2].Op == ir.OpUndef:
+			return recur(e.Args[1])
+		}
+		return nil
+	})(e)
+}

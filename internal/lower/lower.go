@@ -1,0 +1,161 @@
+// Package lower turns scheduled definitions into a host plan and kernels. It builds one loop nest
+// with all bounds inferred, then runs the table of passes over it.
+package lower
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"halgo/internal/def"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+// Config selects one variant of a pipeline.
+type Config struct {
+	Inputs []*def.Param
+	Facts  []BufferFacts // one for each of Inputs, then for each element of each output
+	GPU    *plan.GPU
+	Retry  ir.Retry
+
+	Trace         def.Trace // for every Func
+	TracePipeline bool
+
+	Verify bool      // check the statement after each pass
+	Dump   io.Writer // receives the statement after each pass
+}
+
+// Limits on what one pipeline may lower to.
+const (
+	MaxNodes    = 1 << 21 // expression nodes
+	MaxUnrolled = 1 << 15 // statements that unrolling may make
+	MaxStages   = 1 << 13 // loop nests, counting each copy of an inlined Func that has updates
+)
+
+type pass struct {
+	name string
+	run  func(*lowering, ir.Stmt) ir.Stmt
+}
+
+// passes run in this order; each comment says what the pass needs from those before it.
+var passes = []pass{
+	{"address storage", (*lowering).addressStorage},    // reads promises, then drops them
+	{"trim loops", (*lowering).trimLoops},              // needs promises gone
+	{"partition loops", (*lowering).partitionLoops},    // reads likely hints, then drops them
+	{"map GPU loops", (*lowering).mapGPULoops},         // adds coordinates to expanded storage
+	{"unroll", (*lowering).unrollLoops},                // after partitioning, which may leave edges rolled
+	{"extract kernels", (*lowering).extractCPUKernels}, // decides which device each access is on
+	{"flatten", (*lowering).flatten},                   // last, so that constant offsets come out of products
+}
+
+// lowering is the state of one run.
+type lowering struct {
+	Config
+	ctx     context.Context
+	pool    *ir.Pool
+	program *plan.Program
+
+	parameters map[ir.Referent]*ir.Expr // scalars and buffer fields
+	externals  map[*def.Param]*storage
+	functions  []*function // producers first
+	bySource   map[*def.Func]*function
+	callees    map[*ir.Buffer]callee
+	storages   map[*ir.Buffer]*storage
+	inlined    map[*ir.Expr]*ir.Expr
+	computedAt map[*def.Func][]*function // by the Func whose loop they name
+	unchecked  map[*ir.Expr]bool         // variables that hold an index read from memory
+
+	lets, checks []ir.Stmt // the start of the host plan
+	overshoots   bool      // a tail that the schedule left open goes outside its region
+	nests        int
+	root         *site
+}
+
+// Lower makes one variant of a pipeline. The program has no source yet.
+func Lower(ctx context.Context, graph *def.Graph, config Config) (program *plan.Program, err error) {
+	defer recoverFailure(&err)
+	l := newLowering(ctx, graph, config)
+	body := l.build(graph)
+	l.inspect("build loop nest", body, time.Time{})
+	for _, p := range passes {
+		start := time.Now()
+		body = p.run(l, body)
+		l.inspect(p.name, body, start)
+	}
+	l.program.Host, l.pool.Grew = l.host(body), nil
+	return l.program, nil
+}
+
+func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering {
+	l := &lowering{
+		Config: config, ctx: ctx, pool: ir.NewPool(), program: new(plan.Program),
+		parameters: map[ir.Referent]*ir.Expr{}, externals: map[*def.Param]*storage{},
+		bySource: map[*def.Func]*function{}, callees: map[*ir.Buffer]callee{},
+		storages: map[*ir.Buffer]*storage{}, inlined: map[*ir.Expr]*ir.Expr{},
+		computedAt: map[*def.Func][]*function{}, unchecked: map[*ir.Expr]bool{},
+	}
+	l.pool.Grew = func(nodes int) {
+		l.poll()
+		if nodes > MaxNodes {
+			fail("The pipeline lowers to more than %d expression nodes. Inlining a chain of stencils or "+
+				"unrolling a large loop multiplies its size: compute some Funcs at root, or unroll less.", MaxNodes)
+		}
+	}
+	l.bindArguments(graph)
+	l.importFunctions(graph)
+	return l
+}
+
+func (l *lowering) build(graph *def.Graph) ir.Stmt {
+	for _, requirement := range graph.Requirements {
+		l.check(l.parameterExpr(requirement.Cond), 0, "Requirement Failed: (false) ", ir.Map(requirement.Message, l.parameterExpr))
+	}
+	l.root = &site{lowering: l}
+	body, touched := l.root.fill(nil, footprint{})
+	l.checkExternals(touched)
+	return l.tracePipeline(graph, body)
+}
+
+// host puts the named values and the checks before body. Checks come as they were made, since what
+// they establish is assumed everywhere else.
+func (l *lowering) host(body ir.Stmt) ir.Stmt {
+	return ir.Sequence(ir.Block(l.lets), ir.Block(l.checks), body)
+}
+
+func (l *lowering) inspect(after string, body ir.Stmt, start time.Time) {
+	l.poll()
+	if l.Dump != nil {
+		if !start.IsZero() {
+			after += fmt.Sprintf(" (%v)", time.Since(start))
+		}
+		fmt.Fprintf(l.Dump, "== after %s\n%s\n", after, ir.Format(l.host(body)))
+	}
+	if l.Verify {
+		if err := ir.Verify(l.host(body), l.argumentVariables()); err != nil {
+			panic(fmt.Errorf("after %s: %w", after, err))
+		}
+	}
+}
+
+func (l *lowering) poll() {
+	if err := l.ctx.Err(); err != nil {
+		panic(failure{err})
+	}
+}
+
+// failure unwinds a lowering that the user's program or context has ended.
+type failure struct{ error }
+
+func fail(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
+
+func recoverFailure(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case failure:
+		*err = cause.error
+	default:
+		panic(cause)
+	}
+}

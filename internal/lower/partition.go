@@ -1,0 +1,169 @@
+package lower
+
+import (
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+const (
+	// shortLoop is the longest serial loop that is given to the interior or the edge as a whole.
+	shortLoop = 16
+	// largestUnrolledEdge is the most operations that the edge of a GPU thread keeps unrolled.
+	largestUnrolledEdge = 3000
+)
+
+// partitionLoops gives loops an interior, in which every likely side is known to be taken, and one
+// copy of the whole body for the edges. It drops the hints.
+func (l *lowering) partitionLoops(body ir.Stmt) ir.Stmt {
+	return l.rebinder(nil, func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if isLikely(e.Op) {
+			return recur(e.Args[0])
+		}
+		return nil
+	}).stmt(l.partition(body, false))
+}
+
+// partition works from the outside in. Short loops are left alone inside a loop that has had its turn.
+func (l *lowering) partition(s ir.Stmt, covered bool) ir.Stmt {
+	loop, ok := s.(*ir.For)
+	switch {
+	case !ok || containsLoop(loop.Body, isGPU):
+		return ir.MapChildren(s, nil, func(inner ir.Stmt) ir.Stmt { return l.partition(inner, covered) })
+	case loop.Kind == ir.Vectorized:
+		return s
+	case isGPU(loop.Kind):
+		return l.partitionThread(loop)
+	}
+	inside := func(body ir.Stmt) ir.Stmt { return l.partition(body, covered || loop.Kind != ir.Unrolled) }
+	var choices []choice
+	if loop.Partition != ir.PartitionNever && loop.Kind != ir.Unrolled && (!covered || !isShort(loop) || loop.Partition == ir.PartitionAlways) {
+		choices = findChoices(loop, false)
+	}
+	if loop.Kind == ir.Serial {
+		return l.splitLoop(loop, choices, inside)
+	}
+	body := loop.Body
+	if isWorthwhile(choices, loop) {
+		body = branch(allHold(choices), l.interiorRebinder(choices).stmt(body), body)
+	}
+	return withBody(loop, inside(body))
+}
+
+func withBody(loop *ir.For, body ir.Stmt) ir.Stmt {
+	if body == nil {
+		return nil
+	}
+	changed := *loop
+	changed.Body = body
+	return &changed
+}
+
+func isShort(loop *ir.For) bool {
+	if loop.Kind == ir.Serial {
+		return arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < shortLoop
+	}
+	return loop.Kind == ir.Unrolled || loop.Kind == ir.Vectorized
+}
+
+// partitionThread has each thread choose between the two versions of all its work.
+func (l *lowering) partitionThread(loop *ir.For) ir.Stmt {
+	choices := findChoices(loop, true)
+	if loop.Partition == ir.PartitionNever || !isWorthwhile(choices, loop) {
+		return loop
+	}
+	edge := loop.Body
+	if unrolledSize(edge) > largestUnrolledEdge {
+		edge = rolled(edge) // it would take most of the compile time, for few threads
+	}
+	return withBody(loop, branch(allHold(choices), l.interiorRebinder(choices).stmt(loop.Body), edge))
+}
+
+// splitLoop runs the interior as a loop of its own, between two turns of one edge loop.
+func (l *lowering) splitLoop(loop *ir.For, choices []choice, inside func(ir.Stmt) ir.Stmt) ir.Stmt {
+	interior := arith.Solution{Given: ir.Truth(true)}
+	choices = slices.DeleteFunc(choices, func(c choice) bool {
+		all := interior
+		for _, excess := range c.excesses {
+			solution, ok := arith.Solve(excess, loop.Var)
+			if !ok {
+				return true
+			}
+			all = all.And(solution)
+		}
+		interior = all
+		return false
+	})
+	if !isWorthwhile(choices, loop) {
+		return withBody(loop, inside(loop.Body))
+	}
+	end := arith.Plus(loop.Max, 1)
+	span := interior.Intersect(arith.Interval{Min: loop.Min, Max: loop.Max})
+	first := arith.Min(span.Min, end)
+	last := arith.Select(interior.Given, span.Max, arith.Plus(first, -1))
+	resume := arith.Max(arith.Plus(last, 1), first)
+	run := func(r *rebinder, from, to *ir.Expr) ir.Stmt {
+		return r.loop(loop, from, to, func(body ir.Stmt) ir.Stmt { return inside(r.stmt(body)) })
+	}
+	if interior.Min == nil {
+		return ir.Sequence(run(l.interiorRebinder(choices), loop.Min, last), run(l.rebinder(nil, nil), arith.Max(arith.Plus(last, 1), loop.Min), loop.Max))
+	}
+	side := l.pool.Variable("side", ir.Int32, ir.Known{Min: ir.Int(0), Max: ir.Int(1)})
+	before := arith.LE(side, ir.Int(0))
+	edge := run(l.rebinder(nil, nil), arith.Select(before, loop.Min, resume), arith.Select(before, arith.Plus(first, -1), loop.Max))
+	middle := branch(before, run(l.interiorRebinder(choices), span.Min, last), nil)
+	return &ir.For{Var: side, Min: ir.Int(0), Max: ir.Int(1), Body: ir.Sequence(edge, middle)}
+}
+
+func (l *lowering) interiorRebinder(choices []choice) *rebinder {
+	taken := map[*ir.Expr]*ir.Expr{}
+	for _, c := range choices {
+		taken[c.node] = c.likely
+	}
+	return l.rebinder(nil, func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if likely := taken[e]; likely != nil {
+			return recur(likely)
+		}
+		return nil
+	})
+}
+
+func isWorthwhile(choices []choice, loop *ir.For) bool {
+	return slices.ContainsFunc(choices, func(c choice) bool { return c.costly || loop.Partition == ir.PartitionAlways })
+}
+
+func allHold(choices []choice) *ir.Expr {
+	// Excesses that differ by a constant are the common case, and the largest stands for them all.
+	var distinct []*ir.Expr
+	for _, c := range choices {
+		for _, excess := range c.excesses {
+			i := slices.IndexFunc(distinct, func(known *ir.Expr) bool { return arith.Sub(known, excess).Op == ir.OpConst })
+			if i < 0 {
+				distinct = append(distinct, excess)
+			} else {
+				distinct[i] = arith.Max(distinct[i], excess)
+			}
+		}
+	}
+	return arith.All(ir.Map(distinct, func(excess *ir.Expr) *ir.Expr { return arith.LE(excess, ir.Int(0)) })...)
+}
+
+// unrolledSize estimates the operations in a statement once its loops are unrolled.
+func unrolledSize(s ir.Stmt) int64 {
+	var size int64
+	ir.Children(s, ir.Visitor(func(*ir.Expr) bool { size++; return true }), func(inner ir.Stmt) { size += unrolledSize(inner) })
+	if loop, ok := s.(*ir.For); ok && (loop.Kind == ir.Unrolled || loop.Kind == ir.Vectorized) {
+		count, _ := constantCount(loop)
+		size *= count
+	}
+	return min(size, 1<<40)
+}
+
+func rolled(s ir.Stmt) ir.Stmt {
+	s = ir.MapChildren(s, nil, rolled)
+	if loop, ok := s.(*ir.For); ok {
+		loop.Kind = ir.Serial
+	}
+	return s
+}

@@ -1,0 +1,73 @@
+package lower
+
+import (
+	"halgo/internal/ir"
+)
+
+// unrollLoops writes out unrolled loops, and leaves one vector loop in each nest: the widest. The
+// others are unrolled, as all are on a GPU, whose code generator merges neighbouring accesses.
+func (l *lowering) unrollLoops(body ir.Stmt) ir.Stmt {
+	u := unroller{lowering: l}
+	return u.stmt(body, false)
+}
+
+type unroller struct {
+	*lowering
+	copies int
+}
+
+// stmt unrolls s, which may have no vector or parallel loop if it is scalar.
+func (u *unroller) stmt(s ir.Stmt, scalar bool) ir.Stmt {
+	switch s := s.(type) {
+	case *ir.Launch:
+		s.Kernel.Body = u.stmt(s.Kernel.Body, true)
+		return s
+	case *ir.For:
+		return u.loop(s, scalar)
+	}
+	return ir.MapChildren(s, nil, func(inner ir.Stmt) ir.Stmt { return u.stmt(inner, scalar) })
+}
+
+func (u *unroller) loop(loop *ir.For, scalar bool) ir.Stmt {
+	count, _ := constantCount(loop)
+	changed := *loop
+	switch {
+	case contains(loop.Body, isLaunch), loop.Kind == ir.Parallel && scalar:
+		changed.Kind = ir.Serial
+	case loop.Kind == ir.Vectorized && !scalar && widestVector(loop.Body) < count:
+		scalar = true
+	case loop.Kind == ir.Vectorized, loop.Kind == ir.Unrolled:
+		return u.expand(loop, count, scalar)
+	}
+	return withBody(&changed, u.stmt(loop.Body, scalar))
+}
+
+func (u *unroller) expand(loop *ir.For, count int64, scalar bool) ir.Stmt {
+	if u.copies += int(count); u.copies > MaxUnrolled {
+		fail("Unrolling %s makes more than %d statements. Unroll fewer or shorter loops.", loop.Var.Symbol().Name, MaxUnrolled)
+	}
+	copies := make([]ir.Stmt, count)
+	for i := range count {
+		copies[i] = u.stmt(u.substitute(loop.Body, loop.Var, ir.Int(i)), scalar)
+	}
+	return ir.Sequence(copies...)
+}
+
+func isLaunch(s ir.Stmt) bool {
+	_, ok := s.(*ir.Launch)
+	return ok
+}
+
+// widestVector is the widest vector loop that s is or directly nests, not counting its producers'.
+func widestVector(s ir.Stmt) int64 {
+	switch s := s.(type) {
+	case *ir.For:
+		if count, _ := constantCount(s); s.Kind == ir.Vectorized {
+			return max(count, widestVector(s.Body))
+		}
+		return widestVector(s.Body)
+	case *ir.If:
+		return widestVector(s.Then)
+	}
+	return 0
+}
