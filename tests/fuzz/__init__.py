@@ -1,0 +1,1 @@
+"""Random pipelines with random schedules, checked against the interpreter. See docs/testing.md."""

@@ -1,0 +1,227 @@
+"""A case is a pipeline and the arrays to run it on. It prints as a program that checks it."""
+
+import functools
+import random
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import devices
+import halgo
+
+from .algorithms import Algorithm
+from .schedules import Schedule
+from .values import INPUT_BOUND
+
+EXTENTS = (0, 1, 1, 2, 3, 4, 5, 7, 8, 8, 11, 13, 16, 16, 17, 23, 31, 32, 37, 64)
+GUARD_BYTE = 0xA5
+INEXACT = re.compile(r"hl\.(exp|log|sqrt|pow|sin|cos|tanh|atan|erf|lerp)\(|1 / \(hl.abs")
+OUT_OF_RESOURCES = re.compile(r"shared memory|local memory|each thread")  # which the generator does not model
+
+
+class WrongResult(AssertionError):
+    pass
+
+
+class Refused(Exception):
+    """The schedule was refused, as the case allows."""
+
+
+class _Names(dict):
+    """Declares Vars, RVars and Funcs when a case first mentions them."""
+
+    def __missing__(self, name):
+        for pattern, kind in ((r"[xyc]|v\d+", "Var"), (r"rv\d+", "RVar"), (r"f\d+", "Func")):
+            if re.fullmatch(pattern, name):
+                return self.setdefault(name, getattr(self["hl"], kind)(name))
+        raise KeyError(name)
+
+
+def _dtype(type):
+    return np.dtype(f"{'f' if type.is_float() else 'i' if type.is_int() else 'u'}{type.bytes()}")
+
+
+def _noise(rng, dtype, shape):
+    if dtype.kind == "f" or dtype in (np.int32, np.int64):
+        return rng.integers(-INPUT_BOUND, INPUT_BOUND, shape).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def _buffer(hl, array, region):
+    buffer = hl.Buffer(array)
+    buffer.set_min([low for low, _ in region])
+    return buffer
+
+
+def _shape(region):
+    return tuple(extent for _, extent in reversed(region))
+
+
+class _Layout:
+    """A view into a larger array, whose other elements guard it."""
+
+    def __init__(self, rng, shape, awkward):
+        self.order = rng.permutation(len(shape)) if awkward and rng.random() < 0.3 else np.arange(len(shape))
+        self.arena_shape, self.slices = [], []
+        for extent in np.array(shape)[self.order]:
+            step, margin = (int(rng.choice([1, 1, 1, 1, 2, -1])), int(rng.choice([0, 1, 3, 16]))) if awkward else (1, 0)
+            span = extent * abs(step)
+            self.arena_shape.append(span + 2 * margin + (step < 0))
+            self.slices.append(slice(margin, margin + span, step) if step > 0 else slice(margin + span, margin, step))
+
+    def arena(self, dtype):
+        arena = np.empty(self.arena_shape, dtype)
+        arena.view(np.uint8)[...] = GUARD_BYTE
+        return arena
+
+    def view(self, arena):
+        return arena[tuple(self.slices)].transpose(*np.argsort(self.order))
+
+
+@functools.cache
+def _device(name):
+    return devices.HOST if name == "cpu" else devices.choose_cuda()
+
+
+@dataclass(frozen=True)
+class Case:
+    algorithm: tuple[str, ...]
+    schedule: tuple[str, ...]  # none leaves it to the automatic scheduler
+    outputs: tuple[str, ...]
+    region: tuple[tuple[int, int], ...]  # the outputs' minimum and extent in each dimension
+    seed: int  # of the data and the layouts
+    device: str = "cpu"
+    awkward_layouts: bool = False
+    may_be_refused: bool = False
+
+    def program(self):
+        fields = []
+        for name, setting in vars(self).items():
+            lines = "".join(f"        {line!r},\n" for line in setting) if name in ("algorithm", "schedule") else ""
+            fields.append(f"    {name}=(\n{lines}    ),\n" if lines else f"    {name}={setting!r},\n")
+        return f"from fuzz.cases import Case\n\ncase = Case(\n{''.join(fields)})\ncase.check()\n"
+
+    def build(self, hl=halgo):
+        """Returns the pipeline, and all the case's objects by name."""
+        names = _Names(hl=hl, Tail=hl.TailStrategy)
+        exec("\n".join(self.algorithm + self.schedule), {}, names)
+        return hl.Pipeline([names[name] for name in self.outputs]), names
+
+    def _blank_outputs(self, hl, names):
+        dtypes = [_dtype(type) for name in self.outputs for type in names[name].types()]
+        return [np.zeros(_shape(self.region), dtype) for dtype in dtypes]
+
+    def _inputs(self, rng):
+        """Maps each image's name to its region and contents. One with no boundary condition has just what is needed."""
+        pipeline, names = self.build()
+        names["p"].set(self.seed % 8)
+        images = [name for name in names if re.fullmatch(r"in\d+", name)]
+        regions = {}
+        for name in images:
+            regions[name] = [
+                (int(rng.integers(-2, 3)), int(rng.choice(EXTENTS[1:]))) for _ in range(names[name].dimensions())
+            ]
+            if name.replace("in", "edged") in names:
+                names[name].set(
+                    _buffer(halgo, np.zeros(_shape(regions[name]), _dtype(names[name].type())), regions[name])
+                )
+        pipeline.infer_input_bounds([_buffer(halgo, a, self.region) for a in self._blank_outputs(halgo, names)])
+        for name in images:
+            if (buffer := names[name].get()) is not None and buffer.defined():
+                regions[name] = [(buffer.dim(i).min(), buffer.dim(i).extent()) for i in range(buffer.dimensions())]
+        return {
+            name: (regions[name], _noise(rng, _dtype(names[name].type()), _shape(regions[name]))) for name in images
+        }
+
+    def _evaluate(self, hl, inputs, run):
+        """Runs the bare algorithm on dense host arrays."""
+        pipeline, names = replace(self, schedule=()).build(hl)
+        names["p"].set(self.seed % 8)
+        buffers = {name: _buffer(hl, values, region) for name, (region, values) in inputs.items()}
+        for name, buffer in buffers.items():
+            names[name].set(buffer)
+        outputs = self._blank_outputs(hl, names)
+        run(pipeline, names, [_buffer(hl, array, self.region) for array in outputs])
+        return outputs
+
+    def _run_compiled(self, rng, inputs, device, target):
+        pipeline, names = self.build()
+        arguments, results = [], []
+        for region, values in inputs.values():
+            layout = _Layout(rng, values.shape, self.awkward_layouts)
+            arena = layout.arena(values.dtype)
+            layout.view(arena)[...] = values
+            arguments.append(_buffer(halgo, layout.view(device.array(arena)), region))
+        for blank in self._blank_outputs(halgo, names):
+            layout = _Layout(rng, blank.shape, self.awkward_layouts)
+            arena = device.array(layout.arena(blank.dtype))
+            arguments.append(_buffer(halgo, layout.view(arena), self.region))
+            results.append((layout, arena))
+        parameters = [names["p"], *(names[name] for name in inputs)]
+        pipeline.compile_to_callable(parameters, *([halgo.Target(target)] if target else []))(self.seed % 8, *arguments)
+        return [(layout, device.numpy(arena)) for layout, arena in results]
+
+    def _compare(self, what, got, want):
+        tolerance = 1e-5 if want.dtype == np.float32 and INEXACT.search(self.algorithm[-1] + self.algorithm[-2]) else 0
+        wrong = ~np.isclose(got, want, rtol=tolerance, atol=0) if tolerance else got != want
+        if wrong.any():
+            first = tuple(np.argwhere(wrong)[0].tolist())
+            raise WrongResult(
+                f"{what}: {wrong.sum()} of {wrong.size}, first at {first}: {got[first]}, not {want[first]}"
+            )
+
+    def check(self, device=None, target="", against_halide=False):
+        """Raises unless compiled code, and perhaps Halide, gives what the interpreter gives."""
+        device, rng = device or _device(self.device), np.random.default_rng(self.seed)
+        try:
+            inputs = self._inputs(rng)
+            results = self._run_compiled(rng, inputs, device, target)
+        except halgo.HalideError as error:
+            if self.may_be_refused or (self.device == "cuda" and self.schedule and OUT_OF_RESOURCES.search(str(error))):
+                raise Refused(str(error)) from error
+            raise
+        if self.device == "cuda" and not device.is_real and (problems := device.driver.problems()):
+            device.driver.reset()
+            raise WrongResult(problems[0].rpartition(": ")[2] + ": " + problems[0])
+
+        from halgo._oracle import interpret  # late, since the driver is chosen before halgo's library loads
+
+        wanted = self._evaluate(halgo, inputs, lambda pipeline, _, outputs: interpret(pipeline, outputs))
+        for (layout, arena), want in zip(results, wanted, strict=True):
+            self._compare("elements differ from the interpreter's", layout.view(arena), want)
+            layout.view(arena)[...] = layout.view(layout.arena(arena.dtype))
+            if (arena.view(np.uint8) != GUARD_BYTE).any():
+                raise WrongResult("memory beside an output was written")
+        if against_halide and all(extent for _, extent in self.region):
+            import halide
+
+            for got, want in zip(self._evaluate(halide, inputs, _run_halide), wanted, strict=True):
+                self._compare("elements of Halide's differ from the interpreter's", got, want)
+
+
+def _run_halide(pipeline, names, outputs):
+    for name, func in names.items():
+        if re.fullmatch(r"f\d+", name):
+            func.compute_root()
+    pipeline.realize(outputs)
+
+
+def generate(seed, device):
+    """One seed gives the same algorithm on both devices. One case in six has no schedule."""
+    rng = random.Random(seed)
+    algorithm = Algorithm(rng)
+    extents = [rng.choice(EXTENTS[: (None, -3, 8)[dimension]]) for dimension in range(algorithm.rank)]
+    case = Case(
+        algorithm=tuple(algorithm.lines),
+        schedule=(),
+        outputs=tuple(func.name for func in algorithm.funcs if func.is_output),
+        region=tuple((rng.choice([0, 0, 0, -5, 3, 17]), extent) for extent in extents),
+        seed=seed,
+        device=device,
+        awkward_layouts=rng.random() < 0.6,
+    )
+    if seed % 6 == 0:
+        return case
+    schedule = Schedule(rng, algorithm, on_gpu=device == "cuda")
+    return replace(case, schedule=tuple(schedule.lines), may_be_refused=schedule.may_be_refused)

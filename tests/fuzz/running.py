@@ -1,0 +1,115 @@
+"""Checks cases in child processes, and shrinks those that fail."""
+
+import ast
+import re
+import time
+from dataclasses import dataclass, replace
+
+from bench.isolation import ChildDied, isolated
+
+from .cases import Refused
+
+TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failure: str = ""
+    refusal: str = ""
+
+    @property
+    def kind(self):
+        """What stays the same when a failing case shrinks."""
+        text = re.sub(r"\"[^\"]*\"|[\w.]*\d[\w.]*", "", self.failure)
+        return ":".join(text.split(":")[:2]) if text.startswith("WrongResult") else text[:70]
+
+
+def _verdicts(cases, options):
+    for case in cases:
+        try:
+            case.check(**options)
+        except Refused as refusal:
+            yield Verdict(refusal=str(refusal))
+        except Exception as error:
+            yield Verdict(f"{type(error).__name__}: {error}")
+        else:
+            yield Verdict()
+
+
+def check_all(cases, **options):
+    """Yields each case with its verdict. A crash or a hang is a failure like any other."""
+    remaining = list(cases)
+    while remaining:
+        try:
+            for verdict in isolated(_verdicts, remaining, options, timeout=TIMEOUT_SECONDS):
+                yield remaining.pop(0), verdict
+                if "CUDA_ERROR" in verdict.failure:  # the context may be ruined
+                    break
+        except ChildDied as death:
+            if remaining:
+                yield remaining.pop(0), Verdict(str(death))
+
+
+def _without_each(lines):
+    return [lines[:i] + lines[i + 1 :] for i in reversed(range(len(lines)))]
+
+
+def _operands(node):
+    """The parts of an expression that could stand in for it."""
+    if isinstance(node, ast.BinOp):
+        return [node.left, node.right]
+    is_call = isinstance(node, ast.Call) and not re.search(r"hl\.([iuf]\d+|[A-Z])|where", ast.unparse(node.func))
+    return node.args if is_call else []
+
+
+def _simpler_lines(line):
+    for node in ast.walk(ast.parse(line)):
+        for operand in _operands(node):
+            yield f"{line[: node.col_offset]}({ast.get_source_segment(line, operand)}){line[node.end_col_offset :]}"
+
+
+def _builds(case):
+    try:
+        case.build()
+    except Exception:
+        return False
+    return True
+
+
+def _simpler_cases(case):
+    """The boldest changes come first."""
+    if case.awkward_layouts:
+        yield replace(case, awkward_layouts=False)
+    for name in dict.fromkeys(re.match(r"\w+", line)[0] for line in case.schedule):
+        yield replace(case, schedule=tuple(line for line in case.schedule if not re.search(rf"\b{name}\b", line)))
+    yield from (replace(case, outputs=outputs) for outputs in _without_each(case.outputs) if outputs)
+    yield from (replace(case, schedule=lines) for lines in _without_each(case.schedule))
+    yield from (replace(case, algorithm=lines) for lines in _without_each(case.algorithm))
+    for i, (low, extent) in enumerate(case.region):
+        for smaller in sorted({(0, extent), (low, (extent + 1) // 2)} - {(low, extent)}):
+            yield replace(case, region=(*case.region[:i], smaller, *case.region[i + 1 :]))
+    for i, line in reversed(list(enumerate(case.algorithm))):
+        for simpler in _simpler_lines(line):
+            yield replace(
+                case, algorithm=(*case.algorithm[:i], ast.unparse(ast.parse(simpler)), *case.algorithm[i + 1 :])
+            )
+
+
+def shrink(case, verdict, seconds, **options):
+    """Returns the smallest case found in the time that fails in the same way, and its verdict."""
+    deadline, start = time.monotonic() + seconds, 0
+    must_build = _builds(case)
+    while True:
+        candidates = list(_simpler_cases(case))
+        candidates = candidates[start:] + candidates[:start]  # what did not help last time is tried last
+        usable = [candidate for candidate in candidates if not must_build or _builds(candidate)]
+        for candidate, outcome in check_all(usable, **options):
+            if outcome.kind == verdict.kind:
+                case, verdict, start = candidate, outcome, (start + candidates.index(candidate)) % len(candidates)
+                break
+            if time.monotonic() > deadline:
+                return case, verdict
+        else:
+            return case, verdict
+        if time.monotonic() > deadline:
+            return case, verdict
