@@ -75,4 +75,4 @@ def real_gpu(cuda):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     """A devices.Host, then a devices.Cuda."""
-    return CUDA if request.param == "cuda" else devices.Host()
+    return CUDA if request.param == "cuda" else devices.HOST

@@ -119,6 +119,9 @@ class Host:
         return np.array(array)
 
 
+HOST = Host()
+
+
 class Cuda:
     name = "cuda"
 

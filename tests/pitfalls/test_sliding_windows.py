@@ -1,0 +1,53 @@
+"""Sliding windows under guards, vectors and consumers that run backwards."""
+
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import halgo as hl
+from support import Tail, bind, noise, run, variables
+
+x, y, c, xo, xi, yo, yi, u, v = variables()
+
+
+def test_reduction_slides_inside_a_guarded_split():
+    a = noise((6, 40))
+    src, peak, out = bind(a), hl.Func(), hl.Func()
+    k = hl.RDom([(0, 3)])
+    peak[x, y] = -1
+    peak[x, y] = hl.max(peak[x, y], src[x + k.x, y])
+    out[x, y] = peak[x, y] * 2
+    out.split(x, xo, xi, 3, Tail.GuardWithIf)
+    peak.store_root().compute_at(out, xi)
+    want = 2 * np.maximum(np.maximum(a[:, :-2], a[:, 1:-1]), a[:, 2:])
+    for w in (1, 2, 3, 10, 36, 38):
+        assert_array_equal(run(out, w, 6), want[:, :w], f"width {w}")
+
+
+@pytest.mark.parametrize("tail", ["GuardWithIf", "ShiftInwards", "RoundUp", "PredicateLoads"])
+def test_mirrored_consumer_of_a_vectorized_sliding_producer(tail):
+    a = noise(90, low=1)
+    edge = hl.BoundaryConditions.repeat_edge(bind(a))
+    first, second, out = hl.Func(), hl.Func(), hl.Func()
+    first[x] = edge[x] + 1
+    second[x] = first[x] * 2
+    out[x] = second[70 - x] - 3 * second[73 - x]
+    first.compute_root()
+    second.store_root().compute_at(out, x).vectorize(x, 4, getattr(Tail, tail))
+    i, b = np.arange(61), (a + 1) * 2
+    assert_array_equal(run(out, 61), b[70 - i] - 3 * b[73 - i])
+
+
+@pytest.mark.parametrize("index", [lambda i: i, lambda i: 2 * i, lambda i: i // 2, lambda i: 40 - i, lambda i: i % 7])
+@pytest.mark.parametrize("tail", ["GuardWithIf", "ShiftInwards", "RoundUp"])
+def test_window_moves_at_any_pace_in_a_split_consumer(index, tail):
+    producer, consumer, out = hl.Func(), hl.Func(), hl.Func()
+    producer[x] = x * x
+    consumer[x] = producer[index(x) - 1] + 2 * producer[index(x) + 2]
+    out[x] = consumer[x]
+    consumer.compute_root().split(x, xo, xi, 4, getattr(Tail, tail))
+    producer.store_root().compute_at(consumer, xi)
+    for width in (1, 4, 23):
+        at = index(np.arange(width))
+        assert_array_equal(run(out, width), (at - 1) ** 2 + 2 * (at + 2) ** 2, f"width {width}")

@@ -1,0 +1,74 @@
+"""The benchmark reports right results with times, and failures without them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from bench import contenders, measure
+from bench.isolation import ChildDied, isolated
+from bench.machines import Cpu, Gpu
+from bench.report import render
+
+
+def test_command_prints_tables_and_writes_json(tmp_path):
+    options = ["--size", "small", "--workloads", "blur", "equalize", "--peers", "numpy", "--json"]
+    output = subprocess.check_output([sys.executable, "-m", "bench", *options, tmp_path / "out.json"], text=True)
+    measurements = json.loads((tmp_path / "out.json").read_text())
+    assert {(m["workload"], m["contender"]) for m in measurements} == {
+        (workload, contender) for workload in ("blur", "equalize") for contender in ("hand", "none", "numpy")
+    }
+    assert all(m["error"] == 0 and m["seconds"] > 0 and m["floor_seconds"] > 0 for m in measurements)
+    assert output.count("geometric mean") == output.count("without equalize") == 3
+
+
+def test_a_wrong_result_has_no_time_and_stops_nothing(monkeypatch):
+    idle = contenders.Contender("numpy", lambda problem: lambda: problem.machine.output_like(problem.want))
+    monkeypatch.setitem(contenders.CONTENDERS, "idle", idle)
+    monkeypatch.setattr(Cpu, "copy_rate", lambda self: 1e9)
+    wrong, right = measure.measure(Cpu(), "small", [("blur", "idle"), ("blur", "numpy")], jobs=1)
+    assert wrong.seconds is None and "wrong result" in wrong.failure
+    assert right.seconds > 0 and right.failure is None
+    assert "FAILED blur, idle" in render([wrong, right], with_published=False)
+
+
+class WallClockEvent:
+    def __init__(self, enable_timing):
+        self.synchronize = lambda: None
+
+    def record(self):
+        self.time = time.perf_counter()
+
+    def elapsed_time(self, end):
+        return (end.time - self.time) * 1000
+
+
+def test_cuda_path(cuda, monkeypatch):
+    torch = pytest.importorskip("torch")
+    if not cuda.is_real:  # tensors stay on the host, and halgo copies them to the stand-in
+        monkeypatch.setattr(torch.cuda, "Event", WallClockEvent)
+        monkeypatch.setattr(torch.cuda, "synchronize", cuda.driver.synchronize)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "stand-in")
+        monkeypatch.setattr(Gpu, "copy_rate", lambda self: 1e9)
+    trials = [(name, contender) for name in ("blur", "softmax") for contender in ("hand", "none", "torch")]
+    measurements = list(measure.measure(Gpu("cuda" if cuda.is_real else "cpu"), "small", trials, jobs=2))
+    assert [(m.workload, m.contender, m.failure) for m in measurements] == [(*trial, None) for trial in trials]
+    assert "H200 halide" in render(measurements, with_published=True)
+
+
+def count_then(ending):
+    yield from range(3)
+    if ending == "crash":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_results_outlive_a_child_that_crashes():
+    assert list(isolated(count_then, "finish", timeout=60)) == [0, 1, 2]
+    results = []
+    with pytest.raises(ChildDied, match="SIGKILL"):
+        results.extend(isolated(count_then, "crash", timeout=60))
+    assert results == [0, 1, 2]
