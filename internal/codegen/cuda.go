@@ -10,13 +10,15 @@ import (
 func (u *unit) cudaKernel() {
 	f, k := u.newFunction(), u.kernel
 	var declarations []string
+	synchronizes := effectsOf(k.Body).barrier
 	for _, access := range k.Buffers {
-		qualifier := "const "
-		if access.Write {
-			qualifier = ""
+		format := "const %s *__restrict__ %s"
+		if access.Write && access.Read && synchronizes {
+			format = "%s *%s" // restrict would let accesses cross the barriers
+		} else if access.Write {
+			format = "%s *__restrict__ %s"
 		}
-		declarations = append(declarations,
-			fmt.Sprintf("%s%s *__restrict__ %s", qualifier, storedType(access.Buffer.Type), f.lookup(access.Buffer)))
+		declarations = append(declarations, fmt.Sprintf(format, storedType(access.Buffer.Type), f.lookup(access.Buffer)))
 	}
 	for _, scalar := range k.Scalars {
 		declarations = append(declarations, fmt.Sprintf("%s %s", storedType(scalar.Type), f.scalar(scalar)))
