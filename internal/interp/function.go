@@ -1,0 +1,143 @@
+package interp
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"halgo/internal/def"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+// point is some coordinates as a map key.
+type point struct {
+	first [4]int32
+	rest  string
+}
+
+func pointOf(coordinates []ir.Value) (p point) {
+	var rest []byte
+	for i, c := range coordinates {
+		if i < len(p.first) {
+			p.first[i] = int32(c)
+		} else {
+			rest = binary.LittleEndian.AppendUint32(rest, uint32(c))
+		}
+	}
+	p.rest = string(rest)
+	return p
+}
+
+// function is a Func with the elements computed so far.
+type function struct {
+	machine    *machine
+	definition *def.Func
+	stages     []*stage
+}
+
+// stage holds what one definition has stored. It runs one slice at a time: all of its domain, for
+// one value of its pure variables. Slices are independent, since a definition reads itself only at
+// those same values.
+type stage struct {
+	pure       []int // the positions of the pure variables among the coordinates
+	domain     []plan.Dim
+	predicates []*program
+	body       *program // gives the coordinates, then the values
+	started    map[point]bool
+	stored     map[point][]ir.Value
+}
+
+func (m *machine) prepare(definition *def.Func) {
+	f := &function{machine: m, definition: definition}
+	m.funcs[definition] = f
+	for _, source := range definition.Stages {
+		s := &stage{started: map[point]bool{}, stored: map[point][]ir.Value{}}
+		for i := range definition.Args {
+			if source.IsPureIn(i) {
+				s.pure = append(s.pure, i)
+			}
+		}
+		for _, dim := range source.Domain {
+			m.run(m.compile(nil, nil, dim.Min, dim.Extent), nil, func(bounds []ir.Value, _ []bool) {
+				s.domain = append(s.domain, plan.Dim{Min: bounds[0].Int(), Extent: bounds[1].Int()})
+			})
+		}
+		for _, predicate := range source.Predicates {
+			s.predicates = append(s.predicates, m.compile(source, source.Variables(), predicate))
+		}
+		s.body = m.compile(source, source.Variables(), slices.Concat(source.Args, source.Values)...)
+		f.stages = append(f.stages, s)
+	}
+}
+
+// read gives the tuple at some coordinates as the given stage leaves it, or has left it so far.
+func (f *function) read(index int, coordinates []ir.Value) []ir.Value {
+	at := pointOf(coordinates)
+	for ; index >= 0; index-- {
+		s := f.stages[index]
+		if index > 0 || s.stored[at] == nil {
+			f.runSlice(index, coordinates)
+		}
+		if tuple := s.stored[at]; tuple != nil {
+			return tuple
+		}
+	}
+	return f.initial(coordinates)
+}
+
+// initial is what an element holds before it is stored: zero, unless it is an output's.
+func (f *function) initial(coordinates []ir.Value) []ir.Value {
+	tuple := make([]ir.Value, len(f.definition.Types))
+	for i, output := range f.definition.Outputs {
+		if arg := f.machine.args[output]; arg != nil {
+			tuple[i] = arg.load(arg.element(coordinates))
+		}
+	}
+	return tuple
+}
+
+func (f *function) runSlice(index int, coordinates []ir.Value) {
+	s, rank := f.stages[index], len(coordinates)
+	var room [2 * def.MaxRank]ir.Value
+	variables := room[:len(s.domain)]
+	for _, position := range s.pure {
+		variables = append(variables, coordinates[position])
+	}
+	// The pure definition has one slice for each element, so stored remembers them.
+	if index > 0 {
+		slice := pointOf(variables[len(s.domain):])
+		if s.started[slice] {
+			return
+		}
+		s.started[slice] = true
+	}
+	store := func(results []ir.Value, undefined []bool) {
+		if slices.Contains(undefined[:rank], true) {
+			return
+		}
+		tuple := slices.Clone(results[rank:])
+		for i := range tuple {
+			if undefined[rank+i] {
+				tuple[i] = f.previous(index, results[:rank])[i]
+			}
+		}
+		s.stored[pointOf(results[:rank])] = tuple
+	}
+	sweep(variables, s.domain, func() {
+		admitted := true
+		for i := 0; admitted && i < len(s.predicates); i++ {
+			f.machine.run(s.predicates[i], variables, func(results []ir.Value, _ []bool) { admitted = results[0] != 0 })
+		}
+		if admitted {
+			f.machine.run(s.body, variables, store)
+		}
+	})
+}
+
+// previous is what a store by the given stage would replace.
+func (f *function) previous(index int, coordinates []ir.Value) []ir.Value {
+	if index == 0 {
+		return f.initial(coordinates)
+	}
+	return f.read(index, coordinates)
+}
