@@ -11,6 +11,7 @@ import (
 type Pipeline struct {
 	definition *def.Pipeline
 	snapshot   atomic.Pointer[def.Graph]
+	jit        jitState
 }
 
 // NewPipeline makes a pipeline. Its outputs are checked when it is first used.

@@ -200,7 +200,7 @@ func ToSlice[T Element](b *Buffer) ([]T, error) {
 	case b.DeviceDirty():
 		return nil, errors.New("the buffer was last written on the device; call CopyToHost first")
 	}
-	var elements []T
+	elements := []T{}
 	axes := make([]axis, len(b.dims))
 	for i, d := range b.dims {
 		axes[i] = axis{d.Extent, d.Stride * int64(t.Bytes())}

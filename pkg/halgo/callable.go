@@ -1,0 +1,135 @@
+package halgo
+
+import (
+	"context"
+	"fmt"
+	goruntime "runtime"
+	"slices"
+	"strings"
+
+	"halgo/internal/compile"
+	"halgo/internal/def"
+	"halgo/internal/plan"
+	_ "halgo/pkg/cuda" // registers the GPU back end
+	"halgo/pkg/runtime"
+)
+
+// Callable is a pipeline as it was when it was compiled. It is safe for concurrent use. Machine
+// code is made by the first call that needs it, for arrays like that call's.
+type Callable struct {
+	inputs     []Input
+	compiler   *compile.Pipeline
+	executable *runtime.Executable
+}
+
+// Compile makes a Callable that takes the inputs in the order given, and then the outputs.
+func (p *Pipeline) Compile(target Target, inputs ...Input) (*Callable, error) {
+	graph, err := p.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return p.compile(graph, target, !manualSchedules.Load(), slices.Clone(inputs))
+}
+
+func (p *Pipeline) compile(graph *def.Graph, target Target, autoSchedule bool, inputs []Input) (*Callable, error) {
+	options, err := target.options()
+	if err != nil {
+		return nil, err
+	}
+	options.AutoSchedule = autoSchedule
+	params := make([]*def.Param, len(inputs))
+	for i, input := range inputs {
+		if input == nil || input.parameter() == nil {
+			return nil, fmt.Errorf("input %d of the callable is undefined; make it with NewParam or NewImageParam", i)
+		}
+		params[i] = input.parameter()
+	}
+	compiler, err := compile.New(graph, slices.Clone(params), options)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, output := range graph.Outputs {
+		names, params = append(names, output.Name), append(params, output.Outputs...)
+	}
+	layouts := wrapAll(params, func(p *def.Param) declaredLayout { return declaredLayout{p, graph.Declared(p).Dims} })
+	return &Callable{inputs, compiler, runtime.NewExecutable(compiler, runtime.Config{
+		Name: strings.Join(names, ", "), UseGPU: target.Has("cuda"), Debug: target.Has("debug"), Sanitize: options.Sanitize,
+		Handlers: p.Handlers(),
+		Conform:  func(arg int, dims []runtime.Dim) { layouts[arg].conform(dims) },
+	})}, nil
+}
+
+// Inputs are the arguments that come before the outputs.
+func (c *Callable) Inputs() []Input { return slices.Clone(c.inputs) }
+
+// Params describes all the arguments.
+func (c *Callable) Params() []runtime.Param { return c.executable.Params() }
+
+// Executable is the cheapest way to call, for those who fill in the arguments themselves.
+func (c *Callable) Executable() *runtime.Executable { return c.executable }
+
+// Call runs the pipeline. Each argument is a *runtime.Buffer, a bool or a number.
+func (c *Callable) Call(options runtime.Options, args ...any) error {
+	request, err := c.request(options, args)
+	if err != nil {
+		return err
+	}
+	defer goruntime.KeepAlive(args)
+	return c.executable.Run(request)
+}
+
+// unallocated stands for an array in a bounds query.
+type unallocated []runtime.Dim
+
+func (c *Callable) request(options runtime.Options, values []any) (*runtime.Request, error) {
+	params := c.Params()
+	if len(values) != len(params) {
+		names := wrapAll(params, func(p runtime.Param) string { return p.Name })
+		return nil, fmt.Errorf("the callable takes %d arguments (%s), but got %d", len(params), strings.Join(names, ", "), len(values))
+	}
+	request := &runtime.Request{Options: options, Args: make([]runtime.Arg, len(params)), Buffers: make([]*runtime.Buffer, len(params))}
+	for i, param := range params {
+		var err error
+		buffer, _ := values[i].(*runtime.Buffer)
+		switch dims, isQuery := values[i].(unallocated); {
+		case isQuery:
+			request.Args[i] = runtime.UnallocatedArg(param.Type, dims)
+		case buffer != nil:
+			request.Args[i], request.Buffers[i] = buffer.Arg(), buffer
+		case param.IsBuffer:
+			err = fmt.Errorf("must be a *runtime.Buffer that is not nil, not %T(%[1]v)", values[i])
+		default:
+			request.Args[i], err = runtime.Scalar(param.Type, values[i])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the argument %s %w", param.Name, err)
+		}
+	}
+	return request, nil
+}
+
+// typicalGPU lets a GPU schedule be printed on a machine that has none.
+var typicalGPU = plan.GPU{Architecture: 90, Multiprocessors: 132, MaxSharedBytes: 227 << 10}
+
+// LoweredText prints the program for a typical call on dense arrays.
+func (p *Pipeline) LoweredText(target Target) (string, error) {
+	callable, err := p.JIT(target)
+	if err != nil {
+		return "", err
+	}
+	var request plan.Request
+	if callable.executable.UsesGPU() {
+		request.GPU = &typicalGPU
+	}
+	return callable.compiler.LoweredText(context.Background(), request)
+}
+
+// LoopNest prints the loops that the schedule makes.
+func (p *Pipeline) LoopNest() (string, error) {
+	callable, err := p.JIT(Target{})
+	if err != nil {
+		return "", err
+	}
+	return callable.compiler.LoopNest()
+}
