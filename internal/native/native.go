@@ -102,6 +102,9 @@ func String(address uintptr) string { return C.GoString((*C.char)(Pointer(addres
 func Pointer(address uintptr) unsafe.Pointer { return unsafe.Add(nil, address) }
 
 // Bytes views such memory.
+// Inlined into a copy of constant size, it crashes the compiler of Go 1.26.
+//
+//go:noinline
 func Bytes(address uintptr, count int64) []byte {
 	return unsafe.Slice((*byte)(Pointer(address)), count)
 }

@@ -111,7 +111,7 @@ func TestMixedStagesCopyOnlyWhatIsStale(t *testing.T) {
 func TestStagingKeepsStridesAndSparesTheGapsOfAnOutput(t *testing.T) {
 	driver := useStandIn(t)
 	type layout struct{ first, x, y int64 }
-	inputs, outputs := []layout{{0, 1, 0}, {63, -9, -1}, {1, 1, 1}, {2, 1, 30}}, []layout{{1, 1, 3}, {40, -2, 9}, {5, 11, -2}, {3, 1, 20}}
+	inputs, outputs := []layout{{0, 1, 0}, {63, -9, -1}, {1, 1, 1}, {2, 1, 29}}, []layout{{1, 1, 3}, {40, -2, 9}, {5, 11, -2}, {3, 1, 20}}
 	for _, stages := range []string{"g", "c"} {
 		chain := &Chain{Stages: stages}
 		e := chain.Executable()

@@ -113,23 +113,13 @@ func (c *Callable) request(options runtime.Options, values []any) (*runtime.Requ
 var typicalGPU = plan.GPU{Architecture: 90, Multiprocessors: 132, MaxSharedBytes: 227 << 10}
 
 // LoweredText prints the program for a typical call on dense arrays.
-func (p *Pipeline) LoweredText(target Target) (string, error) {
-	callable, err := p.JIT(target)
-	if err != nil {
-		return "", err
-	}
+func (c *Callable) LoweredText(ctx context.Context) (string, error) {
 	var request plan.Request
-	if callable.executable.UsesGPU() {
+	if c.executable.UsesGPU() {
 		request.GPU = &typicalGPU
 	}
-	return callable.compiler.LoweredText(context.Background(), request)
+	return c.compiler.LoweredText(ctx, request)
 }
 
 // LoopNest prints the loops that the schedule makes.
-func (p *Pipeline) LoopNest() (string, error) {
-	callable, err := p.JIT(Target{})
-	if err != nil {
-		return "", err
-	}
-	return callable.compiler.LoopNest()
-}
+func (c *Callable) LoopNest() (string, error) { return c.compiler.LoopNest() }

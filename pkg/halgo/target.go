@@ -192,6 +192,12 @@ func (t Target) NaturalVectorSize(element Type) int {
 	return bytes / max(element.Bytes(), 1)
 }
 
+// Supported reports whether halgo can compile for t and run the result here.
+func (t Target) Supported() bool {
+	_, err := t.options()
+	return err == nil
+}
+
 // options checks that code for t can run here.
 func (t Target) options() (compile.Options, error) {
 	host := HostTarget()
