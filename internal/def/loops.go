@@ -1,6 +1,7 @@
 package def
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,8 +57,10 @@ func (s *Stage) direct(directive func() error) error {
 }
 
 // LoopIndex is the position of v in Loops, or -1.
-func (s *Stage) LoopIndex(v Var) int {
-	return slices.IndexFunc(s.Loops, func(loop Loop) bool { return loop.Var == v })
+func (s *Stage) LoopIndex(v Var) int { return loopIndex(s.Loops, v) }
+
+func loopIndex(loops []Loop, v Var) int {
+	return slices.IndexFunc(loops, func(loop Loop) bool { return loop.Var == v })
 }
 
 func (s *Stage) find(v Var, role string) (int, error) {
@@ -69,9 +72,7 @@ func (s *Stage) find(v Var, role string) (int, error) {
 
 // checkNew refuses a name for a new loop that another loop has, unless that one is replaced.
 func (s *Stage) checkNew(v Var, directive string, replaced ...Var) error {
-	taken := slices.ContainsFunc(s.Loops, func(loop Loop) bool {
-		return loop.Var.Name == v.Name && !slices.Contains(replaced, loop.Var)
-	})
+	taken := s.LoopIndex(v) >= 0 && !slices.Contains(replaced, v)
 	switch {
 	case v.Name == "":
 		return s.illegal("a loop needs a Var with a name.")
@@ -201,54 +202,53 @@ func (s *Stage) checkBlends() error {
 // Fuse replaces two loops by one, in the place of the inner.
 func (s *Stage) Fuse(inner, outer, fused Var) error {
 	return s.direct(func() error {
-		innerAt, err := s.find(inner, "inner fuse dimension")
-		if err != nil {
+		before := slices.Clone(s.Loops)
+		if err := s.fuse(inner, outer, fused); err != nil {
 			return err
 		}
-		outerAt, err := s.find(outer, "outer fuse dimension")
-		if err != nil {
-			return err
-		}
-		if inner == outer || inner == Outermost || outer == Outermost {
-			return s.illegal("can't fuse %s with %s.", inner, outer)
-		}
-		for _, v := range []Var{inner, outer} {
-			if v.Reduction && !fused.Reduction {
-				return lang.Errorf("Can't fuse Var %s from RVar %s", fused, v)
-			}
-		}
-		if err := s.checkNew(fused, "fuse", inner, outer); err != nil {
-			return err
-		}
-		outerLoop := s.Loops[outerAt]
-		adjacent := slices.Delete(slices.Clone(s.Loops), outerAt, outerAt+1)
-		innerAt = slices.IndexFunc(adjacent, func(loop Loop) bool { return loop.Var == inner })
-		if err := s.checkOrder(slices.Insert(slices.Clone(adjacent), innerAt+1, outerLoop)); err != nil {
-			return err
-		}
-		loop := &adjacent[innerAt]
-		loop.Var, loop.Racy = fused, loop.Racy || outerLoop.Racy
-		s.Loops, s.Splits = adjacent, append(s.Splits, Split{Kind: FuseVars, Old: fused, Outer: outer, Inner: inner})
-		return s.checkConcurrent(*loop)
+		// The fused loop runs as the two would if they were neighbours.
+		at := s.LoopIndex(fused)
+		unfused := slices.Replace(slices.Clone(s.Loops), at, at+1, before[loopIndex(before, inner)], before[loopIndex(before, outer)])
+		return cmp.Or(s.checkOrder(before, unfused), s.checkConcurrent(s.Loops[at]))
 	})
+}
+
+func (s *Stage) fuse(inner, outer, fused Var) error {
+	innerAt, innerErr := s.find(inner, "inner fuse dimension")
+	outerAt, outerErr := s.find(outer, "outer fuse dimension")
+	if err := cmp.Or(outerErr, innerErr, s.checkNew(fused, "fuse", inner, outer)); err != nil {
+		return err
+	}
+	if inner == outer || inner == Outermost || outer == Outermost {
+		return s.illegal("can't fuse %s with %s.", inner, outer)
+	}
+	for _, v := range []Var{inner, outer} {
+		if v.Reduction && !fused.Reduction {
+			return lang.Errorf("Can't fuse Var %s from RVar %s", fused, v)
+		}
+	}
+	loop := &s.Loops[innerAt]
+	loop.Var, loop.Racy = fused, loop.Racy || s.Loops[outerAt].Racy
+	s.Loops = slices.Delete(s.Loops, outerAt, outerAt+1)
+	s.Splits = append(s.Splits, Split{Kind: FuseVars, Old: fused, Outer: outer, Inner: inner})
+	return nil
 }
 
 // Rename gives a loop another name.
 func (s *Stage) Rename(old, renamed Var) error {
-	return s.direct(func() error {
-		at, err := s.find(old, "rename dimension")
-		if err != nil {
-			return err
-		}
-		if old.Reduction != renamed.Reduction || old == Outermost {
-			return s.illegal("can't rename %s %s to %s %s.", kindOf(old), old, kindOf(renamed), renamed)
-		}
-		if err := s.checkNew(renamed, "rename", old); err != nil {
-			return err
-		}
-		s.Loops[at].Var, s.Splits = renamed, append(s.Splits, Split{Kind: RenameVar, Old: old, Outer: renamed})
-		return nil
-	})
+	return s.direct(func() error { return s.rename(old, renamed) })
+}
+
+func (s *Stage) rename(old, renamed Var) error {
+	at, err := s.find(old, "rename dimension")
+	if err = cmp.Or(err, s.checkNew(renamed, "rename", old)); err != nil {
+		return err
+	}
+	if old.Reduction != renamed.Reduction || old == Outermost {
+		return s.illegal("can't rename %s %s to %s %s.", kindOf(old), old, kindOf(renamed), renamed)
+	}
+	s.Loops[at].Var, s.Splits = renamed, append(s.Splits, Split{Kind: RenameVar, Old: old, Outer: renamed})
+	return nil
 }
 
 // Reorder arranges the given loops, innermost first, in the places that they hold.
@@ -272,18 +272,18 @@ func (s *Stage) reorder(vars []Var) error {
 	if loops[len(loops)-1].Var != Outermost {
 		return s.illegal("Var.outermost() may not be reordered inside any other var.")
 	}
-	err := s.checkOrder(loops)
+	err := s.checkOrder(s.Loops, loops)
 	s.Loops = loops
 	return err
 }
 
 // checkOrder refuses another order of the loops if that could change the result.
-func (s *Stage) checkOrder(loops []Loop) error {
+func (s *Stage) checkOrder(before, after []Loop) error {
 	racy := func(loops []Loop) []Loop {
 		return slices.DeleteFunc(slices.Clone(loops), func(loop Loop) bool { return !loop.Racy })
 	}
-	before := racy(s.Loops)
-	for i, loop := range racy(loops) {
+	before = racy(before)
+	for i, loop := range racy(after) {
 		if loop.Var == before[i].Var {
 			continue
 		}

@@ -87,10 +87,7 @@ func (s *snapshotter) copyAll() error {
 func (s *snapshotter) called(consumer *Func, callee ir.Referent) *Func {
 	if p, ok := callee.(*Param); ok {
 		// The reader and its clones are the only Funcs that read the buffer itself.
-		for consumer.IsClone {
-			consumer = consumer.Wraps
-		}
-		if reader := s.declared(p).Reader; reader != consumer {
+		if reader := s.declared(p).Reader; reader != consumer.cloned() {
 			return reader
 		}
 		return nil
@@ -114,27 +111,33 @@ func (s *snapshotter) target(consumer *Func, callee ir.Referent) ir.Referent {
 	return s.copyOf(producer)
 }
 
-// order lists producers before their consumers.
-func (s *snapshotter) order(outputs []*Func) error {
+func (s *snapshotter) order(outputs []*Func) (err error) {
+	s.graph.originals, err = producersFirst(outputs, s.producers)
+	for _, f := range s.graph.originals {
+		s.graph.Funcs = append(s.graph.Funcs, s.copies[f])
+	}
+	return err
+}
+
+// producersFirst lists the roots and all that they need, each after its own producers.
+func producersFirst(roots []*Func, producers map[*Func][]*Func) (order []*Func, err error) {
 	finished := map[*Func]bool{}
-	var visit func(funcs []*Func) error
-	visit = func(funcs []*Func) error {
-		for _, f := range funcs {
-			if done, started := finished[f]; started && !done {
-				return lang.Errorf("Func %q depends on itself through other Funcs or wrappers.", f)
-			} else if done {
-				continue
-			}
-			finished[f] = false
-			if err := visit(s.producers[f]); err != nil {
-				return err
-			}
-			finished[f] = true
-			s.graph.Funcs, s.graph.originals = append(s.graph.Funcs, s.copies[f]), append(s.graph.originals, f)
+	var visit func(f *Func) error
+	visit = func(f *Func) error {
+		if done, started := finished[f]; done {
+			return nil
+		} else if started {
+			return lang.Errorf("Func %q depends on itself through other Funcs or wrappers.", f)
 		}
+		finished[f] = false
+		if err := checkEach(producers[f], visit); err != nil {
+			return err
+		}
+		finished[f], order = true, append(order, f)
 		return nil
 	}
-	return visit(outputs)
+	err = checkEach(roots, visit)
+	return order, err
 }
 
 // checkWrappers refuses a wrapper for a consumer that is in the pipeline but does not read it.

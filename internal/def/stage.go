@@ -10,7 +10,7 @@ import (
 // run concurrently only if the stage is a Reduction.
 func (s *Stage) MakeAtomic(trusted bool) error {
 	return s.direct(func() error {
-		s.Atomic, s.Trusted = true, trusted
+		s.Atomic, s.Trusted = true, s.Trusted || trusted
 		return s.checkAtomic()
 	})
 }

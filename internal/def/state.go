@@ -40,22 +40,13 @@ func (s *State) Status() *State { return s }
 // Touch records a change, which makes the Graphs that depend on the object stale.
 func (s *State) Touch() { s.revision = revisions.Add(1) }
 
-var freshNames atomic.Uint64
+// FreshNames counts the names that NameOr has made.
+var FreshNames lang.Counter
 
 // NameOr gives name, or a fresh one with the given prefix if name is empty.
 func NameOr(name, prefix string) string {
 	if name != "" {
 		return name
 	}
-	return prefix + strconv.FormatUint(freshNames.Add(1), 10)
-}
-
-// FreshNames counts the names that NameOr has made.
-func FreshNames() uint64 { return freshNames.Load() }
-
-// SkipNames keeps NameOr from making again the first count names, which another process made.
-func SkipNames(count uint64) {
-	for made := freshNames.Load(); made < count && !freshNames.CompareAndSwap(made, count); {
-		made = freshNames.Load()
-	}
+	return prefix + strconv.FormatUint(FreshNames.Add(1), 10)
 }

@@ -138,7 +138,7 @@ func redirector(target func(ir.Referent) ir.Referent) func(*ir.Expr) *ir.Expr {
 	})
 }
 
-func renamer(from, to *Func) func(*ir.Expr) *ir.Expr {
+func renamer(from ir.Referent, to *Func) func(*ir.Expr) *ir.Expr {
 	return redirector(func(callee ir.Referent) ir.Referent {
 		if callee == from {
 			return to

@@ -26,6 +26,14 @@ func (f *Func) wrapperFor(consumer *Func) *Func {
 	return nil
 }
 
+// cloned is the Func whose definitions f has: f itself, unless it is a clone.
+func (f *Func) cloned() *Func {
+	for f.IsClone {
+		f = f.Wraps
+	}
+	return f
+}
+
 // readBy gives what consumer reads when its definition calls f.
 func (f *Func) readBy(consumer *Func) *Func {
 	for f != consumer {

@@ -187,6 +187,9 @@ var numericTypes = []ir.Type{
 	ir.Float16, ir.BFloat16, ir.Float32, ir.Float64,
 }
 
+// NumericTypes lists the types that values can have.
+func NumericTypes() []ir.Type { return slices.Clone(numericTypes) }
+
 // CheckNumeric refuses handles, text, and widths that halgo lacks.
 func CheckNumeric(t ir.Type) error {
 	switch {

@@ -14,7 +14,34 @@ type RandomSite struct{ Number uint32 }
 // Label implements ir.Referent.
 func (s RandomSite) Label() string { return "random" + strconv.Itoa(int(s.Number)) }
 
-var randomSites, randomDefinitions atomic.Uint32
+// Counter numbers things throughout a process.
+type Counter struct{ atomic.Uint64 }
+
+// Reach raises the counter to count, unless it is there already.
+func (c *Counter) Reach(count uint64) {
+	for now := c.Load(); now < count && !c.CompareAndSwap(now, count); {
+		now = c.Load()
+	}
+}
+
+var randomSites, randomDefinitions Counter
+
+// Counters holds the numbers of random sites and definitions that a process has made.
+type Counters struct {
+	Sites       uint32 `json:"sites"`
+	Definitions uint32 `json:"definitions"`
+}
+
+// RandomCounters gives this process's counts.
+func RandomCounters() Counters {
+	return Counters{uint32(randomSites.Load()), uint32(randomDefinitions.Load())}
+}
+
+// SkipRandom keeps new random numbers apart from those that another process made.
+func SkipRandom(made Counters) {
+	randomSites.Reach(uint64(made.Sites))
+	randomDefinitions.Reach(uint64(made.Definitions))
+}
 
 func randomOperators() map[string]operator {
 	return map[string]operator{
@@ -31,7 +58,7 @@ func randomOperators() map[string]operator {
 }
 
 func random(c call, shape func(bits *ir.Expr) *ir.Expr) *ir.Expr {
-	site := RandomSite{randomSites.Add(1) - 1}
+	site := RandomSite{uint32(randomSites.Add(1) - 1)}
 	bits := ir.Var(ir.UInt32, site)
 	for _, seed := range c.args {
 		require(seed.Type == ir.Int32 || seed.Type == ir.UInt32 && c.name != "random_float",
@@ -42,7 +69,7 @@ func random(c call, shape func(bits *ir.Expr) *ir.Expr) *ir.Expr {
 }
 
 // NextRandomDefinition numbers a definition that has random sites.
-func NextRandomDefinition() uint32 { return randomDefinitions.Add(1) }
+func NextRandomDefinition() uint32 { return uint32(randomDefinitions.Add(1)) }
 
 // RandomBits hashes a site, a definition's number, and its variables, innermost first.
 func RandomBits(site RandomSite, definition uint32, variables []*ir.Expr) *ir.Expr {
