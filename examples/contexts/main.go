@@ -17,7 +17,7 @@ import (
 	"halgo/pkg/runtime"
 )
 
-const width, height = 512, 256
+const width, height = 128, 64
 
 // blur averages each pixel with its eight neighbours, in two stages, and scales it.
 func blur(onGPU bool) (*halgo.Callable, error) {

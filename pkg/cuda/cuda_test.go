@@ -24,12 +24,6 @@ func TestMain(m *testing.M) { Main(m) }
 
 var defaults runtime.Options
 
-func useStandIn(t *testing.T) *standin.Driver {
-	driver := standin.Load(t)
-	Configure(t, func(s *runtime.Settings) { s.CUDADriver, s.NVRTC = driver.Path, []string{driver.Path} })
-	return driver
-}
-
 func bytesOf(values []float32) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), 4*len(values))
 }
@@ -79,7 +73,7 @@ func TestAMissingDriverSaysWhatToInstall(t *testing.T) {
 }
 
 func TestACallOnDeviceArraysOnlyEnqueues(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "ggggg"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "ggggg"}
 	e, stream := chain.Executable(), Stream(driver.NewStream(driver.Primary(0)))
 	in, out := deviceImage(t, driver, 0, 16, 4), deviceImage(t, driver, 0, 16, 4)
 	require.NoError(t, e.Run(Request(in, 1, out, stream.Options())))
@@ -94,11 +88,13 @@ func TestACallOnDeviceArraysOnlyEnqueues(t *testing.T) {
 		assert.True(t, call.Name != "cuLaunchKernel" || call.Stream == uintptr(stream))
 	}
 	assert.EqualValues(t, stream, request.Used.Stream)
+	request.Args[0].Flags, request.Args[0].Stream = request.Args[0].Flags|runtime.HasStream|runtime.Rejoin, uintptr(stream)
+	assert.Zero(t, Allocations(func() { _ = e.Run(request) }))
 	assertHolds(t, driver, out, chain.Apply(Ramp(64), 2))
 }
 
 func TestMixedStagesCopyOnlyWhatIsStale(t *testing.T) {
-	driver := useStandIn(t)
+	driver := UseStandIn(t)
 	for stages, copies := range map[string]int{"g": 3, "cggc": 2, "gcg": 5} {
 		chain, out := &Chain{Stages: stages}, Image(t, 5, 3)
 		driver.ClearCalls()
@@ -109,7 +105,7 @@ func TestMixedStagesCopyOnlyWhatIsStale(t *testing.T) {
 }
 
 func TestStagingKeepsStridesAndSparesTheGapsOfAnOutput(t *testing.T) {
-	driver := useStandIn(t)
+	driver := UseStandIn(t)
 	type layout struct{ first, x, y int64 }
 	inputs, outputs := []layout{{0, 1, 0}, {63, -9, -1}, {1, 1, 1}, {2, 1, 29}}, []layout{{1, 1, 3}, {40, -2, 9}, {5, 11, -2}, {3, 1, 20}}
 	for _, stages := range []string{"g", "c"} {
@@ -140,7 +136,7 @@ func TestStagingKeepsStridesAndSparesTheGapsOfAnOutput(t *testing.T) {
 }
 
 func TestAnInputThatIsAlsoTheOutput(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "g"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "g"}
 	image := deviceImage(t, driver, 0, 2, 2)
 	transposed := borrow(t, runtime.Memory{Address: image.Address(), Flags: runtime.OnDevice},
 		runtime.Dim{Extent: 2, Stride: 2}, runtime.Dim{Extent: 2, Stride: 1})
@@ -149,14 +145,14 @@ func TestAnInputThatIsAlsoTheOutput(t *testing.T) {
 }
 
 func TestTallGridsAreLaunchedInPieces(t *testing.T) {
-	driver, chain, out := useStandIn(t), &Chain{Stages: "g"}, Image(t, 1, 66000)
+	driver, chain, out := UseStandIn(t), &Chain{Stages: "g"}, Image(t, 1, 66000)
 	require.NoError(t, chain.Executable().Run(Request(Image(t, 1, 66000), 2, out, defaults)))
 	assert.Equal(t, 2, count(driver.Calls(), "Launch"))
 	assert.Equal(t, chain.Apply(Ramp(66000), 2), Values(t, out, defaults))
 }
 
 func TestLimitsAreRefusedByNameBeforeLaunching(t *testing.T) {
-	driver, image := useStandIn(t), Image(t, 2, 2)
+	driver, image := UseStandIn(t), Image(t, 2, 2)
 	run := func(threads, sharedBytes int64) error {
 		return (&Chain{Stages: "gg", Edit: func(b *Builder) {
 			b.Launches[0].Threads[1], b.Launches[0].SharedBytes = ir.Int(threads), ir.Int(sharedBytes)
@@ -169,7 +165,7 @@ func TestLimitsAreRefusedByNameBeforeLaunching(t *testing.T) {
 }
 
 func TestTwoDevices(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "gg"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "gg"}
 	e := chain.Executable()
 	images := []*runtime.Buffer{deviceImage(t, driver, 0, 3, 2), deviceImage(t, driver, 1, 3, 2)}
 	assert.ErrorContains(t, e.Run(Request(images[0], 2, images[1], defaults)), "out is on CUDA device 1, but in is on device 0")
@@ -185,7 +181,7 @@ func TestTwoDevices(t *testing.T) {
 }
 
 func TestBorrowedContexts(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "gg"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "gg"}
 	e := chain.Executable()
 	goruntime.LockOSThread()
 	defer goruntime.UnlockOSThread()
@@ -214,7 +210,7 @@ func TestBorrowedContexts(t *testing.T) {
 }
 
 func TestAnArrayUsedOnAnotherStreamIsOrderedBothWays(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "g"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "g"}
 	e, context := chain.Executable(), driver.NewContext(0)
 	defer driver.DestroyContext(context)
 	for _, own := range []uintptr{0, driver.NewStream(driver.Primary(0))} {
@@ -231,7 +227,7 @@ func TestAnArrayUsedOnAnotherStreamIsOrderedBothWays(t *testing.T) {
 }
 
 func TestManyThreadsWithTheirOwnContextsAndStreams(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "gg"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "gg"}
 	e, contexts := chain.Executable(), []uintptr{driver.Primary(0), driver.NewContext(0)}
 	defer driver.DestroyContext(contexts[1])
 	var acquires, releases atomic.Int64
@@ -261,7 +257,7 @@ func TestManyThreadsWithTheirOwnContextsAndStreams(t *testing.T) {
 }
 
 func TestCallsCanBeCapturedInAGraph(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "ggg"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "ggg"}
 	e, stream := chain.Executable(), Stream(driver.NewStream(driver.Primary(1)))
 	in, out := deviceImage(t, driver, 1, 3, 2), deviceImage(t, driver, 1, 3, 2)
 	goruntime.LockOSThread()
@@ -281,7 +277,7 @@ func TestCallsCanBeCapturedInAGraph(t *testing.T) {
 }
 
 func TestBuffersWithACopyOnTheDevice(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "g"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "g"}
 	pixels := Ramp(6)
 	in, err := runtime.FromSlice(pixels, 3, 2)
 	require.NoError(t, err)
@@ -309,7 +305,7 @@ func TestBuffersWithACopyOnTheDevice(t *testing.T) {
 }
 
 func TestManagedMemory(t *testing.T) {
-	driver := useStandIn(t)
+	driver := UseStandIn(t)
 	empty, err := MallocManaged(0, defaults)
 	require.NoError(t, err)
 	host, err := runtime.DefaultMalloc(nil, 8)
@@ -338,7 +334,7 @@ func TestManagedMemory(t *testing.T) {
 }
 
 func TestEachDriverCallFailingInTurn(t *testing.T) {
-	driver, chain := useStandIn(t), &Chain{Stages: "gcgg"}
+	driver, chain := UseStandIn(t), &Chain{Stages: "gcgg"}
 	e, context := chain.Executable(), driver.NewContext(0)
 	defer driver.DestroyContext(context)
 	options := Stream(driver.NewStream(context)).Options()
@@ -375,7 +371,7 @@ func TestEachDriverCallFailingInTurn(t *testing.T) {
 }
 
 func TestEachCUDAHandlerFailingInTurn(t *testing.T) {
-	driver, chain, failure := useStandIn(t), &Chain{Stages: "gg"}, errors.New("mine")
+	driver, chain, failure := UseStandIn(t), &Chain{Stages: "gg"}, errors.New("mine")
 	e := chain.Executable()
 	allocations := driver.Live()["allocations"]
 	for failAt := 1; ; failAt++ {
@@ -419,4 +415,21 @@ func TestEachCUDAHandlerFailingInTurn(t *testing.T) {
 		}
 		require.Same(t, failure, err)
 	}
+}
+
+func TestACollectedBuffersDeviceMemoryGoesBackToItsAllocator(t *testing.T) {
+	driver := UseStandIn(t)
+	allocations, freed := driver.Live()["allocations"], false
+	context := &runtime.UserContext{}
+	context.Handlers.DeviceFree = func(call *runtime.Call, address, stream uintptr) error {
+		freed = call.Context() == context
+		return runtime.DefaultDeviceFree(call, address, stream)
+	}
+	require.NoError(t, Image(t, 3, 2).CopyToDevice(runtime.Options{Context: context}))
+	for tries := 0; !freed && tries < 1000; tries++ {
+		goruntime.GC()
+		require.NoError(t, ReleaseUnusedAllocations())
+	}
+	assert.True(t, freed)
+	assert.Equal(t, allocations, driver.Live()["allocations"])
 }

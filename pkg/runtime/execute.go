@@ -119,13 +119,13 @@ func (e *Executable) prepareDevice(c *Call, r *resolution, code *machineCode) (e
 // bindMirrors picks the side that each Buffer with two is used on, and brings that up to date.
 // The outputs all take one side, since two of them may be views of one Buffer.
 func (e *Executable) bindMirrors(c *Call, r *resolution) error {
-	outputsOnDevice := slices.ContainsFunc(e.outputs, func(i int) bool { return r.uses[i].onDevice })
+	outputsOnDevice := slices.ContainsFunc(e.outputs, func(i int) bool { return r.usedOnDevice[i] })
 	for i, buffer := range c.buffers {
 		if buffer == nil {
 			continue
 		}
 		param, memory := &e.params[i], &c.slots[i]
-		useDevice := r.uses[i].onDevice || param.IsOutput && outputsOnDevice
+		useDevice := r.usedOnDevice[i] || param.IsOutput && outputsOnDevice
 		err := locked(buffer, func(s *storage) error {
 			if err := s.refresh(c, useDevice); err != nil || s.mirror == nil {
 				return err

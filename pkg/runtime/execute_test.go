@@ -49,12 +49,7 @@ func TestRepeatCallsPatchScalarsWithoutResolvingOrAllocating(t *testing.T) {
 	assert.EqualValues(t, 1, chain.Specializations.Load())
 
 	request := Request(in, 2, out, defaults)
-	// The fewest, since under the race detector a sync.Pool drops items at random.
-	fewest := math.Inf(1)
-	for range 20 {
-		fewest = min(fewest, testing.AllocsPerRun(1, func() { _ = e.Run(request) }))
-	}
-	assert.Zero(t, fewest)
+	assert.Zero(t, Allocations(func() { _ = e.Run(request) }))
 }
 
 func TestScalarsThatThePlanReadsAreCheckedOnEachCall(t *testing.T) {

@@ -1,7 +1,5 @@
 /* Frames, and the functions behind halgo_call. */
-#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "_cgo_export.h"
 #include "native.h"
@@ -12,7 +10,7 @@ _Static_assert(sizeof(halgo_frame) <= FRAME_BYTES, "a frame outgrew its block");
 
 static halgo_frame *frames;
 
-static void *allocate_in_c(halgo_call *call, long long bytes) {
+void *halgo_call_allocate(halgo_call *call, long long bytes) {
   halgo_frame *frame = (halgo_frame *)call;
   void *address = NULL;
   if (!frame->exact) {
@@ -27,7 +25,7 @@ static void *allocate_in_c(halgo_call *call, long long bytes) {
   return address;
 }
 
-static void release_in_c(halgo_call *call, void *address) {
+void halgo_call_release(halgo_call *call, void *address) {
   (((halgo_frame *)call)->exact ? free : halgo_release)(address);
 }
 
@@ -46,8 +44,8 @@ static int event(halgo_call *call, int site, const unsigned long long *operands)
 }
 
 void halgo_route(halgo_frame *frame, int memory_in_go, int threads_in_go) {
-  frame->call.allocate = memory_in_go ? allocate_in_go : allocate_in_c;
-  frame->call.release = memory_in_go ? release_in_go : release_in_c;
+  frame->call.allocate = memory_in_go ? allocate_in_go : halgo_call_allocate;
+  frame->call.release = memory_in_go ? release_in_go : halgo_call_release;
   frame->call.parallel_for = threads_in_go ? parallel_for_in_go : halgo_parallel_for;
 }
 

@@ -73,7 +73,7 @@ func (c *Call) allocateHost(bytes int64) (uintptr, error) {
 	malloc := c.handlers.Malloc
 	switch {
 	case malloc == nil && c.handlers.Free == nil:
-		if address := allocateBlock(bytes); address != 0 {
+		if address := c.frame.allocate(bytes); address != 0 {
 			return address, nil
 		}
 		return 0, hostAllocationError(bytes)
@@ -103,7 +103,7 @@ func (c *Call) releaseHost(address uintptr) error {
 	case c.handlers.Free != nil:
 		return guard("free", func() error { return c.handlers.Free(c, address) })
 	case c.handlers.Malloc == nil:
-		releaseBlock(address)
+		c.frame.release(address)
 	case DefaultFree(c, address) != nil:
 		return errors.New("the malloc handler returned memory of its own, so it needs a free handler too")
 	}

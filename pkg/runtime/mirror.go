@@ -107,17 +107,16 @@ func FreeCollectedBuffers() error {
 	return nil
 }
 
-// The methods of storage need its mutex.
-
-func (s *storage) allocateMirror(c *Call) error {
-	if s.mirror != nil {
+// allocateMirror and DeviceFree hold no lock while they run handlers, which may use the Buffer.
+func (b *Buffer) allocateMirror(c *Call) error {
+	if b.HasDeviceAllocation() {
 		return nil
 	}
 	if err := c.refuseCapture("gives a buffer device memory"); err != nil {
 		return err
 	}
-	device := c.device.queue.Device
-	for m := takeOrphan(device); m != nil; m = takeOrphan(device) {
+	s, here := b.storage, c.device.queue
+	for m := takeOrphan(here.Device); m != nil; m = takeOrphan(here.Device) {
 		if err := m.free(c); err != nil {
 			return err
 		}
@@ -127,16 +126,23 @@ func (s *storage) allocateMirror(c *Call) error {
 		return err
 	}
 	m := &mirror{
-		allocation: allocation, shift: s.footprint.mirrorAddress(allocation, s.Address) - s.Address, device: device,
-		context: c.options.Context, handlers: c.handlers,
-		writer: c.device.queue, users: []mirrorUse{{Queue: c.device.queue}},
+		allocation: allocation, shift: s.footprint.mirrorAddress(allocation, s.Address) - s.Address, device: here.Device,
+		context: c.options.Context, handlers: c.handlers, writer: here, users: []mirrorUse{{Queue: here}},
 	}
-	m.cleanup = goruntime.AddCleanup(s, orphan, m)
-	s.mirror, s.hostDirty, s.deviceDirty = m, true, false
+	first := locked(b, func(s *storage) bool {
+		if s.mirror == nil {
+			m.cleanup = goruntime.AddCleanup(s, orphan, m)
+			s.mirror, s.hostDirty, s.deviceDirty = m, true, false
+		}
+		return s.mirror == m
+	})
+	if !first {
+		return m.free(c)
+	}
 	return nil
 }
 
-// refresh makes one side current.
+// refresh makes one side current. Like place, it needs the mutex.
 func (s *storage) refresh(c *Call, onDevice bool) error {
 	m := s.mirror
 	switch {
@@ -176,18 +182,20 @@ func locked[T any](b *Buffer, read func(*storage) T) T {
 	return read(b.storage)
 }
 
-// onDevice runs work with the storage locked and its device open.
-func (b *Buffer) onDevice(options Options, work func(*storage, *Call) error) error {
+// onDevice runs work with the Buffer's device open, after what is queued on its own stream.
+func (b *Buffer) onDevice(options Options, work func(*Call) error) error {
 	return withDevice(options, locked(b, (*storage).place), func(c *Call) error {
-		return locked(b, func(s *storage) error {
-			if s.Flags&HasStream != 0 {
-				if err := c.device.session.Follow(s.Stream); err != nil {
-					return err
-				}
+		if s := b.storage; s.Flags&HasStream != 0 {
+			if err := c.device.session.Follow(s.Stream); err != nil {
+				return err
 			}
-			return work(s, c)
-		})
+		}
+		return work(c)
 	})
+}
+
+func (b *Buffer) refresh(c *Call, onDevice bool) error {
+	return locked(b, func(s *storage) error { return s.refresh(c, onDevice) })
 }
 
 // DeviceAddress is where a device finds the element at the minimum coordinates, and which device.
@@ -233,7 +241,7 @@ func (b *Buffer) DeviceMalloc(options Options) error {
 	if b.HasDeviceAllocation() {
 		return nil
 	}
-	return b.onDevice(options, (*storage).allocateMirror)
+	return b.onDevice(options, b.allocateMirror)
 }
 
 // CopyToDevice gives the Buffer device memory and brings it up to date.
@@ -241,11 +249,11 @@ func (b *Buffer) CopyToDevice(options Options) error {
 	if b.storage.Flags&OnDevice != 0 {
 		return nil
 	}
-	return b.onDevice(options, func(s *storage, c *Call) error {
-		if err := s.allocateMirror(c); err != nil {
+	return b.onDevice(options, func(c *Call) error {
+		if err := b.allocateMirror(c); err != nil {
 			return err
 		}
-		return s.refresh(c, true)
+		return b.refresh(c, true)
 	})
 }
 
@@ -259,7 +267,7 @@ func (b *Buffer) CopyToHost(options Options) error {
 	case !b.DeviceDirty():
 		return nil
 	}
-	return b.onDevice(options, func(s *storage, c *Call) error { return s.refresh(c, false) })
+	return b.onDevice(options, func(c *Call) error { return b.refresh(c, false) })
 }
 
 // HostCopy returns a new Buffer on the host with the same layout and current contents.
@@ -270,7 +278,7 @@ func (b *Buffer) HostCopy(options Options) (*Buffer, error) {
 	}
 	f := &host.storage.footprint
 	if b.storage.Flags&OnDevice != 0 {
-		err = b.onDevice(options, func(_ *storage, c *Call) error {
+		err = b.onDevice(options, func(c *Call) error {
 			return c.copyArray(f, host.address, b.address, DeviceToHost, true)
 		})
 	} else if err = b.CopyToHost(options); err == nil {
@@ -285,14 +293,18 @@ func (b *Buffer) DeviceSync(options Options) error {
 	if !b.HasDeviceAllocation() {
 		return nil
 	}
-	return b.onDevice(options, func(s *storage, c *Call) error {
+	return b.onDevice(options, func(c *Call) error {
 		if err := c.refuseCapture("waits for the device"); err != nil {
 			return err
 		}
-		if s.mirror != nil {
-			if err := s.mirror.order(c, true); err != nil {
-				return err
+		err := locked(b, func(s *storage) error {
+			if s.mirror == nil {
+				return nil
 			}
+			return s.mirror.order(c, true)
+		})
+		if err != nil {
+			return err
 		}
 		return c.device.session.Synchronize()
 	})
@@ -303,13 +315,16 @@ func (b *Buffer) DeviceFree(options Options) error {
 	if b.storage.Flags&OnDevice != 0 || !b.HasDeviceAllocation() {
 		return nil
 	}
-	return b.onDevice(options, func(s *storage, c *Call) error {
-		m := s.mirror
+	return b.onDevice(options, func(c *Call) error {
+		m := locked(b, func(s *storage) (m *mirror) {
+			m, s.mirror, s.deviceDirty = s.mirror, nil, false
+			return m
+		})
 		if m == nil {
 			return nil
 		}
 		m.cleanup.Stop()
-		s.mirror, s.deviceDirty = nil, false
+		goruntime.KeepAlive(b)
 		return m.free(c)
 	})
 }

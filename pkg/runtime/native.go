@@ -2,8 +2,8 @@ package runtime
 
 // #cgo CFLAGS: -O2 -I${SRCDIR}/../../internal/plan
 // #cgo LDFLAGS: -pthread
-// #cgo nocallback halgo_allocate
-// #cgo nocallback halgo_release
+// #cgo nocallback halgo_call_allocate
+// #cgo nocallback halgo_call_release
 // #include "native.h"
 import "C"
 
@@ -71,6 +71,12 @@ func (f *frame) route(memoryInGo, threadsInGo bool) {
 func (f *frame) stop() *atomic.Int32 { return (*atomic.Int32)(unsafe.Pointer(&f.c.call.stop)) }
 
 func (f *frame) refusedBytes() int64 { return int64(f.c.refused_bytes) }
+
+func (f *frame) allocate(bytes int64) uintptr {
+	return uintptr(C.halgo_call_allocate(&f.c.call, C.longlong(bytes)))
+}
+
+func (f *frame) release(address uintptr) { C.halgo_call_release(&f.c.call, native.Pointer(address)) }
 
 func (f *frame) runKernel(kernel uintptr, args []uint64) bool {
 	return C.halgo_run_kernel(C.uintptr_t(kernel), f.c, (*C.ulonglong)(unsafe.SliceData(args))) == 0

@@ -23,6 +23,9 @@ typedef struct halgo_frame {
 
 halgo_frame *halgo_take_frame(uintptr_t owner);
 void halgo_return_frame(halgo_frame *frame);
+/* The defaults of halgo_call's allocate and release. */
+void *halgo_call_allocate(halgo_call *call, long long bytes);
+void halgo_call_release(halgo_call *call, void *address);
 /* Chooses between Go's handlers and the C defaults. */
 void halgo_route(halgo_frame *frame, int memory_in_go, int threads_in_go);
 int halgo_run_kernel(uintptr_t kernel, halgo_frame *frame, const unsigned long long *args);

@@ -13,20 +13,17 @@ const maxStoredSteps = 1 << 14
 
 // resolution is a host plan worked out for one signature, with every check passed.
 type resolution struct {
-	key        []uint64
-	program    *program
-	code       lazyCode
-	footprints []footprint // of the arguments
-	uses       []use       // likewise
+	key          []uint64
+	program      *program
+	code         lazyCode
+	footprints   []footprint // of the arguments
+	usedOnDevice []bool      // likewise
 
 	steps      []step
 	streamed   bool     // too long for steps
 	arenaBytes int64    // of device scratch, if not streamed
 	largest    []Launch // of each CUDA kernel
 }
-
-// use says what a plan's kernels do with a buffer.
-type use struct{ onDevice, written bool }
 
 type stepKind uint8
 
@@ -63,16 +60,15 @@ type patch struct{ word, arg int }
 
 // resolve checks the whole plan, before any of it runs.
 func resolve(c *Call, p *program, footprints []footprint) (*resolution, error) {
-	r := &resolution{program: p, footprints: footprints, uses: make([]use, len(footprints))}
+	r := &resolution{program: p, footprints: footprints, usedOnDevice: make([]bool, len(footprints))}
 	largest := map[int]int{}
 	err := walkPlan(c, p, func(s step) error {
-		for _, o := range s.operands {
-			if o.slot < len(r.uses) {
-				u := &r.uses[o.slot]
-				u.onDevice, u.written = u.onDevice || s.kind == runOnDevice, u.written || o.write
-			}
-		}
 		if s.kind == runOnDevice {
+			for _, o := range s.operands {
+				if o.slot < len(footprints) {
+					r.usedOnDevice[o.slot] = true
+				}
+			}
 			if err := registeredDevice.CheckLaunch(c.gpu(), s.launch); err != nil {
 				return err
 			}

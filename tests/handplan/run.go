@@ -3,12 +3,14 @@ package handplan
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"halgo/internal/ir"
 	"halgo/pkg/runtime"
+	"halgo/tests/standin"
 )
 
 // Main runs a package's tests with a disk cache of their own.
@@ -31,6 +33,13 @@ func Configure(t testing.TB, change func(*runtime.Settings)) {
 	change(&after)
 	runtime.Configure(after)
 	t.Cleanup(func() { runtime.Configure(before) })
+}
+
+// UseStandIn makes the stand-in the CUDA driver and NVRTC.
+func UseStandIn(t *testing.T) *standin.Driver {
+	driver := standin.Load(t)
+	Configure(t, func(s *runtime.Settings) { s.CUDADriver, s.NVRTC = driver.Path, []string{driver.Path} })
+	return driver
 }
 
 // Executable makes the chain runnable.
@@ -77,4 +86,10 @@ func Values(t testing.TB, buffer *runtime.Buffer, options runtime.Options) []flo
 	values, err := runtime.ToSlice[float32](host)
 	require.NoError(t, err)
 	return values
+}
+
+// Allocations counts the Go allocations of work. It takes the fewest of several runs, since under
+// the race detector a sync.Pool drops items at random.
+func Allocations(work func()) float64 {
+	return slices.Min(ir.Map(make([]int, 30), func(int) float64 { return testing.AllocsPerRun(1, work) }))
 }
