@@ -99,7 +99,7 @@ func PinString(pinner *runtime.Pinner, text string) uintptr {
 func String(address uintptr) string { return C.GoString((*C.char)(Pointer(address))) }
 
 // Pointer converts the address of memory that its owner keeps alive and in place.
-func Pointer(address uintptr) unsafe.Pointer { return unsafe.Add(nil, address) }
+func Pointer(address uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
 
 // Bytes views such memory.
 // Inlined into a copy of constant size, it crashes the compiler of Go 1.26.

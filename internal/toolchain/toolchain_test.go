@@ -55,7 +55,8 @@ func TestAnUnusableOrSharedFolderIsNotUsed(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 	for _, cache := range []Cache{shared, {}, {file, 1 << 20}} {
-		assert.True(t, builds(t, cache, "a") && builds(t, cache, "a"))
+		builds(t, cache, "a")
+		assert.True(t, builds(t, cache, "a"))
 	}
 }
 

@@ -141,8 +141,8 @@ func (c caller) primaryContext(d *device, create bool) (uintptr, error) {
 
 // poolProperties is CUmemPoolProps.
 type poolProperties struct {
-	allocationType, handleTypes, locationType, locationID int32
-	_                                                     [72]byte
+	allocationType, _, locationType, locationID int32
+	_                                           [72]byte
 }
 
 // pool is halgo's own, so that it can keep memory between calls without changing the user's pools.
