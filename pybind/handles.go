@@ -13,33 +13,70 @@ import (
 	"sync"
 )
 
-// handles maps IDs to the objects that Python holds. IDs are never reused, and 0 is never one.
+// entry is an object that Python holds, with the number of releases that it is owed.
+type entry struct {
+	object any
+	holds  int
+	shared bool
+}
+
+// handles maps IDs to entries. IDs are never reused, and 0 is never one.
 var handles = struct {
 	sync.RWMutex
-	objects map[int64]any
+	entries map[int64]entry
+	shared  map[any]int64 // the ID of each object from sharedHandle
 	last    int64
-}{objects: map[int64]any{}}
+}{entries: map[int64]entry{}, shared: map[any]int64{}}
 
 // newHandle keeps object alive until Python releases the returned ID.
 func newHandle(object any) int64 {
 	handles.Lock()
 	defer handles.Unlock()
 	handles.last++
-	handles.objects[handles.last] = object
+	store(handles.last, entry{object: object, holds: 1})
 	return handles.last
+}
+
+// sharedHandle is newHandle for a comparable object with an identity. It gives one ID for as long as
+// Python holds the object, and that ID is owed one release for each time it was given.
+func sharedHandle(object any) int64 {
+	handles.Lock()
+	defer handles.Unlock()
+	id, known := handles.shared[object]
+	if !known {
+		handles.last++
+		id = handles.last
+	}
+	store(id, entry{object: object, holds: handles.entries[id].holds + 1, shared: true})
+	return id
+}
+
+// store sets an entry, or removes one that has no holds. The caller has the lock.
+func store(id int64, e entry) {
+	if e.holds <= 0 {
+		delete(handles.entries, id)
+		if e.shared {
+			delete(handles.shared, e.object)
+		}
+		return
+	}
+	handles.entries[id] = e
+	if e.shared {
+		handles.shared[e.object] = id
+	}
 }
 
 // lookup returns the object behind id, which must be a T.
 func lookup[T any](id int64) (T, error) {
 	handles.RLock()
-	object, live := handles.objects[id]
+	e, live := handles.entries[id]
 	handles.RUnlock()
-	typed, ok := object.(T)
+	typed, ok := e.object.(T)
 	switch {
 	case !live:
 		return typed, fmt.Errorf("object %d does not exist in this process: it was released, or did not survive a fork", id)
 	case !ok:
-		return typed, fmt.Errorf("object %d is a %T where a %T is needed", id, object, typed)
+		return typed, fmt.Errorf("object %d is a %T where a %T is needed", id, e.object, typed)
 	}
 	return typed, nil
 }
@@ -51,28 +88,30 @@ func recoverTo(err *error) {
 	}
 }
 
-// Release forgets an ID. An unknown one is ignored.
+// Release gives up one hold on an ID. An unknown one is ignored.
 //
 //halgo:keepgil
 func Release(id int64) error {
 	handles.Lock()
 	defer handles.Unlock()
-	delete(handles.objects, id)
+	e := handles.entries[id]
+	e.holds--
+	store(id, e)
 	return nil
 }
 
-// ReleaseAll forgets each ID of a space-separated list.
+// ReleaseAll releases each ID of a space-separated list.
 //
 //halgo:keepgil
 func ReleaseAll(ids string) error {
-	handles.Lock()
-	defer handles.Unlock()
 	for field := range strings.FieldsSeq(ids) {
 		id, err := strconv.ParseInt(field, 10, 64)
+		if err == nil {
+			err = Release(id)
+		}
 		if err != nil {
 			return err
 		}
-		delete(handles.objects, id)
 	}
 	return nil
 }
@@ -83,5 +122,5 @@ func ReleaseAll(ids string) error {
 func LiveHandles() (int, error) {
 	handles.RLock()
 	defer handles.RUnlock()
-	return len(handles.objects), nil
+	return len(handles.entries), nil
 }

@@ -1,3 +1,69 @@
-"""Halide's language, compiled just in time for the CPU and CUDA, running on your own arrays and streams."""
+"""Halide's language, compiled just in time for the CPU and CUDA, running on your own arrays and streams.
 
+import halgo as hl
+
+x, y = hl.Var("x"), hl.Var("y")
+gradient = hl.Func("gradient")
+gradient[x, y] = x + y
+pixels = gradient.realize([640, 480])
+"""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from halgo import BoundaryConditions as BoundaryConditions
+from halgo._argument import Argument as Argument, ArgumentEstimates as ArgumentEstimates
+from halgo._autoschedule import (
+    AutoschedulerParams as AutoschedulerParams,
+    AutoSchedulerResults as AutoSchedulerResults,
+    load_plugin as load_plugin,
+)
+from halgo._config import config as config
+from halgo._enums import *
 from halgo._errors import HalideError as HalideError
+from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple
+from halgo._func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
+from halgo._funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
+from halgo._generator import *
+from halgo._generator_fields import *
+from halgo._operators import *
+from halgo._param import (
+    Dimension as Dimension,
+    ImageParam as ImageParam,
+    OutputImageParam as OutputImageParam,
+    Param as Param,
+)
+from halgo._parameter import Parameter as Parameter
+from halgo._pipeline import Pipeline as Pipeline
+from halgo._reductions import *
+from halgo._schedule import LoopLevel as LoopLevel, Stage as Stage
+from halgo._serialize import *
+from halgo._target import *
+from halgo._type import *
+from halgo._unsupported import *
+from halgo._var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
+
+_ = Var("_")
+_0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(index) for index in range(10))
+
+# Names whose modules load Go or another library, by the module that has them. Type checkers see the imports below.
+_LAZY = {
+    "TargetFeature": "halgo._target_features",
+}
+
+if _typing.TYPE_CHECKING:
+    from halgo._target_features import TargetFeature as TargetFeature
+else:
+
+    def __getattr__(name):
+        if name == "imageio":
+            return _importlib.import_module("halgo.imageio")
+        if name not in _LAZY:
+            raise AttributeError(f"module 'halgo' has no attribute '{name}'")
+        globals()[name] = getattr(_importlib.import_module(_LAZY[name]), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})

@@ -5,3 +5,8 @@ class HalideError(Exception):
     """An invalid definition, schedule or argument, or a failure while a pipeline ran."""
 
     __module__ = "halgo"
+
+
+def unsupported(feature: str, remedy: str) -> HalideError:
+    """The error for a part of Halide that halgo lacks."""
+    return HalideError(f"halgo does not support {feature}: {remedy}")

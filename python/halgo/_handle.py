@@ -22,6 +22,11 @@ def release_dropped() -> None:
         go.ReleaseAll(" ".join(map(str, ids)))
 
 
+def drop(handle_id: int) -> None:
+    """Queues the release of an ID."""
+    _dropped.append(handle_id)
+
+
 class Handle:
     """Owns one ID of the facade's handle table."""
 

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from halgo._errors import HalideError
+
 _MODULE_NAME = "halgo._native"
 
 generation = 0
@@ -21,8 +23,9 @@ generation = 0
 
 _lock = RLock()
 _module: ModuleType | None = None
-_saved_objects: str | None = None
+_saved_objects = ""
 _fork_callbacks: list[Callable[[], None]] = []
+_load_callbacks: list[Callable[[], None]] = []
 
 
 class _Library:
@@ -50,15 +53,32 @@ def after_fork(callback: Callable[[], None]) -> None:
     _fork_callbacks.append(callback)
 
 
+def after_load(callback: Callable[[], None]) -> None:
+    """Has callback run whenever a copy of the library has been loaded, to give it its settings."""
+    _load_callbacks.append(callback)
+
+
 def _load() -> ModuleType:
-    global _module
+    global _module, _saved_objects
     with _lock:
         if _module is None:
             spec = importlib.util.find_spec(_MODULE_NAME)
             if spec is None or spec.origin is None:
                 raise ImportError("halgo's extension library is not built: run `pip install .` or `make ext`")
             _module = _load_copy(spec.origin) if generation else _load_file(spec.origin)
+            if generation:
+                saved, _saved_objects = _saved_objects, ""
+                _restore_objects(_module, saved)
+            for callback in _load_callbacks:
+                callback()
         return _module
+
+
+def _restore_objects(module: ModuleType, saved: str) -> None:
+    try:
+        module.pybind_RestoreObjects(saved, generation)
+    except HalideError as error:
+        raise HalideError(f"The Funcs and Exprs made before this process forked are lost: {error}") from None
 
 
 def _load_file(path: str) -> ModuleType:
@@ -85,10 +105,16 @@ def _load_copy(path: str) -> ModuleType:
 
 
 def _before_fork() -> None:
+    global _saved_objects
     _lock.acquire()
+    if _module is not None:
+        _saved_objects = _module.pybind_SaveObjects()
 
 
 def _after_fork_in_parent() -> None:
+    global _saved_objects
+    if _module is not None:
+        _saved_objects = ""
     _lock.release()
 
 

@@ -1,0 +1,151 @@
+package pybind
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"halgo/pkg/halgo"
+)
+
+// Apply applies one of the language's operators to encoded operands, and returns the new Expr's ID.
+//
+//halgo:keepgil
+func Apply(operator, operands string) (id int64, err error) {
+	defer recoverTo(&err)
+	values, err := decode(operands)
+	if err != nil {
+		return 0, err
+	}
+	result := halgo.Apply(operator, values...)
+	if result.Err() != nil {
+		return 0, result.Err()
+	}
+	return newHandle(result), nil
+}
+
+// Invoke calls one of the listed functions, or else the first argument's method of that name. It
+// returns the encoded first result, or nothing if wantResult is false.
+//
+//halgo:keepgil
+func Invoke(name, arguments string, wantResult bool) (result string, err error) {
+	defer recoverTo(&err)
+	values, err := decode(arguments)
+	if err != nil {
+		return "", err
+	}
+	value, err := invoke(name, values)
+	if mismatch, ok := errors.AsType[typeMismatch](err); ok {
+		return fmt.Sprintf("!%x", string(mismatch)), nil
+	}
+	if err != nil || !wantResult {
+		return "", err
+	}
+	tokens, err := encode(nil, value)
+	return string(tokens), err
+}
+
+// InvokeSlow is Invoke for work that is long enough to release the GIL for.
+func InvokeSlow(name, arguments string) (string, error) { return Invoke(name, arguments, true) }
+
+// typeMismatch is an error that Python raises as TypeError.
+type typeMismatch string
+
+func (m typeMismatch) Error() string { return string(m) }
+
+func invoke(name string, values []any) (any, error) {
+	function := reflect.ValueOf(functions[name])
+	var receiver any
+	if !function.IsValid() && len(values) > 0 && values[0] != nil {
+		receiver, values = values[0], values[1:]
+		function = reflect.ValueOf(receiver).MethodByName(name)
+	}
+	if !function.IsValid() {
+		return nil, fmt.Errorf("%s cannot be used on %s", name, describe(reflect.TypeOf(receiver)))
+	}
+	arguments, err := convertArguments(function.Type(), values)
+	if err != nil {
+		return nil, err
+	}
+	var first any
+	for i, result := range function.Call(arguments) {
+		if result.Type() == reflect.TypeFor[error]() {
+			err, _ = result.Interface().(error)
+		} else if i == 0 {
+			first = result.Interface()
+		}
+	}
+	return first, cmp.Or(takeErr(receiver), err, takeErr(first))
+}
+
+func convertArguments(function reflect.Type, values []any) ([]reflect.Value, error) {
+	fixed := function.NumIn()
+	if function.IsVariadic() {
+		fixed--
+	}
+	if len(values) < fixed || len(values) > fixed && !function.IsVariadic() {
+		return nil, typeMismatch(fmt.Sprintf("expected %d arguments, got %d", fixed, len(values)))
+	}
+	arguments := make([]reflect.Value, len(values))
+	for i, value := range values {
+		want := function.In(min(i, fixed))
+		if i >= fixed {
+			want = want.Elem()
+		}
+		arguments[i] = reflect.New(want).Elem()
+		if err := assign(arguments[i], value); err != nil {
+			return nil, err
+		}
+	}
+	return arguments, nil
+}
+
+// assign stores a decoded value. Nil leaves the zero value, and a list fills a slice or a struct's fields.
+func assign(target reflect.Value, value any) error {
+	if value == nil {
+		return nil
+	}
+	if source := reflect.ValueOf(value); source.Type().AssignableTo(target.Type()) {
+		target.Set(source)
+		return nil
+	}
+	list, isList := value.([]any)
+	element := target.Index
+	switch {
+	case isList && target.Kind() == reflect.Slice:
+		target.Set(reflect.MakeSlice(target.Type(), len(list), len(list)))
+	case isList && target.Kind() == reflect.Struct && target.NumField() == len(list) && isPlainStruct(target.Type()):
+		element = target.Field
+	default:
+		return typeMismatch(fmt.Sprintf("incompatible function arguments: expected %s, got %s",
+			describe(target.Type()), describe(reflect.TypeOf(value))))
+	}
+	for i, item := range list {
+		if err := assign(element(i), item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isPlainStruct(t reflect.Type) bool { return t.Field(0).IsExported() && !t.Field(0).Anonymous }
+
+// describe names a type as a Python user knows it.
+func describe(t reflect.Type) string {
+	switch {
+	case t == nil:
+		return "an undefined object"
+	case t == reflect.TypeFor[halgo.LoopVar]():
+		return "Var or RVar"
+	case t == reflect.TypeFor[halgo.Source]():
+		return "Func or ImageParam"
+	case t == reflect.TypeFor[halgo.TailStrategy]():
+		return "TailStrategy"
+	case t.Kind() == reflect.Slice:
+		return "list"
+	case t.Kind() == reflect.Pointer:
+		return describe(t.Elem())
+	}
+	return t.Name()
+}

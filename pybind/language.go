@@ -1,0 +1,143 @@
+package pybind
+
+import (
+	"context"
+
+	"halgo/internal/lang"
+	"halgo/pkg/halgo"
+)
+
+// functions are what Invoke can call besides methods.
+var functions = map[string]any{
+	"ExprOf":           halgo.ExprOf,
+	"CanRepresent":     lang.CanRepresent,
+	"NewVar":           halgo.NewVar,
+	"NewRVar":          halgo.NewRVar,
+	"NewRDom":          halgo.NewRDom,
+	"NewParam":         halgo.NewParam,
+	"NewImageParam":    halgo.NewImageParam,
+	"NewEmbeddedImage": halgo.NewEmbeddedImage,
+	"NewFunc":          halgo.NewFunc,
+	"NewTypedFunc":     halgo.NewTypedFunc,
+	"NewLoopLevel":     halgo.NewLoopLevel,
+	"NewPipeline":      halgo.NewPipeline,
+	"Lambda":           halgo.Lambda,
+	"Reduce":           halgo.Reduce,
+	"ConstantExterior": halgo.ConstantExterior,
+	"RepeatEdge":       halgo.RepeatEdge,
+	"RepeatImage":      halgo.RepeatImage,
+	"MirrorImage":      halgo.MirrorImage,
+	"MirrorInterior":   halgo.MirrorInterior,
+	"InputsOf":         halgo.InputsOf,
+	"Marshal":          halgo.Marshal,
+	"Unmarshal":        halgo.Unmarshal,
+	"ParseTarget":      halgo.ParseTarget,
+	"HostTarget":       halgo.HostTarget,
+	"TargetFeatures":   halgo.TargetFeatures,
+	"SetAutoSchedule":  halgo.SetAutoSchedule,
+
+	"Inlined": func() halgo.LoopLevel { return halgo.Inlined },
+	"Root":    func() halgo.LoopLevel { return halgo.Root },
+	"Lowest":  func(t halgo.Type) halgo.Expr { return halgo.Constant(t, t.Lowest().Stored(t)) },
+	"Highest": func(t halgo.Type) halgo.Expr { return halgo.Constant(t, t.Highest().Stored(t)) },
+
+	"PureStage":   func(f halgo.Func) halgo.Stage { return f.Stage },
+	"StageLoop":   halgo.Stage.Level,
+	"LoopNest":    loopNest,
+	"LoweredText": loweredText,
+	"RVars":       rvars,
+	"Read":        read,
+	"ReadOne":     halgo.Func.At,
+	"Define":      define,
+	"Accumulate":  accumulate,
+
+	"DimMin":       halgo.Dimension.Min,
+	"DimMax":       halgo.Dimension.Max,
+	"DimExtent":    halgo.Dimension.Extent,
+	"DimStride":    halgo.Dimension.Stride,
+	"DimDeclared":  halgo.Dimension.Declared,
+	"SetDimMin":    halgo.Dimension.SetMin,
+	"SetDimExtent": halgo.Dimension.SetExtent,
+	"SetDimStride": halgo.Dimension.SetStride,
+	"EstimateDim":  halgo.Dimension.SetEstimate,
+}
+
+// constants holds the members of Python's enumerations that halgo supports.
+var constants = map[string]any{
+	"TailStrategy.Auto":                 halgo.TailAuto,
+	"TailStrategy.RoundUp":              halgo.RoundUp,
+	"TailStrategy.GuardWithIf":          halgo.GuardWithIf,
+	"TailStrategy.Predicate":            halgo.Predicate,
+	"TailStrategy.PredicateLoads":       halgo.PredicateLoads,
+	"TailStrategy.PredicateStores":      halgo.PredicateStores,
+	"TailStrategy.ShiftInwards":         halgo.ShiftInwards,
+	"TailStrategy.ShiftInwardsAndBlend": halgo.ShiftInwardsAndBlend,
+	"TailStrategy.RoundUpAndBlend":      halgo.RoundUpAndBlend,
+
+	"Partition.Auto":   halgo.PartitionAuto,
+	"Partition.Never":  halgo.PartitionNever,
+	"Partition.Always": halgo.PartitionAlways,
+
+	"MemoryType.Auto":      halgo.MemoryAuto,
+	"MemoryType.Heap":      halgo.MemoryHeap,
+	"MemoryType.Stack":     halgo.MemoryStack,
+	"MemoryType.Register":  halgo.MemoryRegister,
+	"MemoryType.GPUShared": halgo.MemoryGPUShared,
+
+	"LoopKind.Serial":     halgo.Serial,
+	"LoopKind.Parallel":   halgo.Parallel,
+	"LoopKind.Vectorized": halgo.Vectorized,
+	"LoopKind.Unrolled":   halgo.Unrolled,
+	"LoopKind.GPUBlock":   halgo.GPUBlock,
+	"LoopKind.GPUThread":  halgo.GPUThread,
+	"LoopKind.GPULane":    halgo.GPULane,
+}
+
+// read gives the elements of f at some coordinates, or none if f is not defined yet.
+func read(f halgo.Func, coordinates []any) ([]halgo.Expr, error) {
+	if !f.Defined() {
+		return nil, nil
+	}
+	return f.Ref(coordinates...).Tuple()
+}
+
+func define(f halgo.Func, origin string, coordinates []any, values ...any) halgo.Stage {
+	return withOrigin(f, origin).Ref(coordinates...).Set(values...)
+}
+
+func accumulate(f halgo.Func, origin string, coordinates []any, operator string, values ...any) halgo.Stage {
+	return withOrigin(f, origin).Ref(coordinates...).Accumulate(operator, values...)
+}
+
+// withOrigin records the place of a Func's first definition.
+func withOrigin(f halgo.Func, origin string) halgo.Func {
+	if f.Defined() {
+		return f
+	}
+	return f.SetOrigin(origin)
+}
+
+func rvars(stage halgo.Stage) []halgo.RVar {
+	domain := stage.RDom()
+	list := make([]halgo.RVar, domain.Dimensions())
+	for i := range list {
+		list[i] = domain.Dim(i)
+	}
+	return list
+}
+
+func loopNest(p *halgo.Pipeline) (string, error) {
+	callable, err := p.JIT(halgo.Target{})
+	if err != nil {
+		return "", err
+	}
+	return callable.LoopNest()
+}
+
+func loweredText(p *halgo.Pipeline, target halgo.Target) (string, error) {
+	callable, err := p.JIT(target)
+	if err != nil {
+		return "", err
+	}
+	return callable.LoweredText(context.Background())
+}

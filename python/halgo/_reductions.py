@@ -1,0 +1,52 @@
+"""Inline reductions. Each takes `(expr, name)` or `(rdom, expr, name)`, where name is that of the hidden Func."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from halgo._bridge import call
+from halgo._expr import Expr, ExprLike, as_operand
+from halgo._func import Func
+
+__all__ = ["argmax", "argmin", "maximum", "minimum", "product", "sum"]
+
+
+def _reduce(kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Expr, ...]:
+    operands = [arg for arg in args if not isinstance(arg, str)]
+    operands = [*([kwargs.pop("rdom")] if "rdom" in kwargs else []), *operands]
+    operands += [kwargs.pop("expr")] if "expr" in kwargs else []
+    name = args[-1] if args and isinstance(args[-1], str) else kwargs.pop("name", kind)
+    if kwargs or len(operands) not in (1, 2):
+        raise TypeError(f"{kind}(): incompatible function arguments. It takes (expr, name) or (rdom, expr, name)")
+    domain = operands[0] if len(operands) == 2 else None
+    return tuple(call("Reduce", kind, as_operand(operands[-1]), domain, Func(name)))
+
+
+def sum(*args: ExprLike | str, **kwargs: ExprLike | str) -> Expr:
+    """Adds an Expr, in its own type, over the RDom that it mentions or that is given first."""
+    return _reduce("sum", args, kwargs)[0]
+
+
+def product(*args: ExprLike | str, **kwargs: ExprLike | str) -> Expr:
+    """Multiplies an Expr over the RDom that it mentions or that is given first."""
+    return _reduce("product", args, kwargs)[0]
+
+
+def minimum(*args: ExprLike | str, **kwargs: ExprLike | str) -> Expr:
+    """The least of an Expr over the RDom that it mentions or that is given first."""
+    return _reduce("minimum", args, kwargs)[0]
+
+
+def maximum(*args: ExprLike | str, **kwargs: ExprLike | str) -> Expr:
+    """The greatest of an Expr over the RDom that it mentions or that is given first."""
+    return _reduce("maximum", args, kwargs)[0]
+
+
+def argmin(*args: ExprLike | str, **kwargs: ExprLike | str) -> tuple[Expr, ...]:
+    """The coordinates of the first `minimum`, then its value."""
+    return _reduce("argmin", args, kwargs)
+
+
+def argmax(*args: ExprLike | str, **kwargs: ExprLike | str) -> tuple[Expr, ...]:
+    """The coordinates of the first `maximum`, then its value."""
+    return _reduce("argmax", args, kwargs)

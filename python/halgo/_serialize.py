@@ -1,0 +1,118 @@
+"""Saves definitions and schedules: to bytes and files, and for pickle and copy."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from halgo._bridge import GoObject, call
+from halgo._errors import HalideError
+from halgo._param import EmbeddedImage, Input
+from halgo._parameter import Parameter
+from halgo._pipeline import Pipeline
+
+__all__ = ["deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"]
+
+_Object = TypeVar("_Object", bound=GoObject)
+Path = str | os.PathLike[str]
+
+
+def _inputs_of(source: GoObject) -> list[Input]:
+    return [parameter for parameter in call("InputsOf", source) if parameter is not source]
+
+
+def _holding_inputs(root: _Object) -> _Object:
+    """Makes a freshly loaded object hold the parameters that it mentions."""
+    inputs = _inputs_of(root)
+    for parameter in inputs:
+        parameter._held.discard(root)
+    root._held = {*root._held, *inputs}
+    return root
+
+
+def reduce_object(source: GoObject) -> tuple[Any, ...]:
+    """Pickles the graph behind an object whole, but its parameters one by one, so that they stay shared."""
+    if not source._id:
+        return type(source), ()
+    inputs = _inputs_of(source)
+    if isinstance(source, Input) and any(other is source for parameter in inputs for other in _inputs_of(parameter)):
+        raise HalideError(f"Can't pickle {source.name()}: it and another parameter are constrained by each other")
+    arguments = type(source), call("Marshal", source), inputs
+    return (_rebuild, arguments, {"_bound": source._bound}) if isinstance(source, Input) else (_rebuild, arguments)
+
+
+def _rebuild(kind: type[GoObject], data: bytes, inputs: list[Input]) -> Any:
+    return _holding_inputs(call("Unmarshal", data, *inputs, as_class=kind)[0])
+
+
+def _external_parameters(pipeline: Pipeline) -> dict[str, Parameter]:
+    inputs = _inputs_of(pipeline)
+    return {parameter.name(): Parameter(parameter) for parameter in inputs if not isinstance(parameter, EmbeddedImage)}
+
+
+def serialize_pipeline(pipeline: Pipeline, filename: Path | None = None, *, get_params: bool | None = None) -> Any:
+    """Saves a pipeline, with its schedules and the Buffers that it reads, but not its parameters' values.
+
+    Writes to filename, or else returns the bytes. With get_params it returns its Parameters by name, after any bytes.
+    """
+    import numpy as np
+
+    images = [parameter for parameter in _inputs_of(pipeline) if isinstance(parameter, EmbeddedImage)]
+    arrays: dict[str, Any] = {"graph": np.frombuffer(call("Marshal", pipeline, *images), np.uint8)}
+    for index, image in enumerate(images):
+        buffer = image.get()
+        buffer.copy_to_host()
+        arrays[f"elements{index}"] = np.asarray(buffer)
+        arrays[f"mins{index}"] = np.array([buffer.dim(dim).min() for dim in range(buffer.dimensions())], np.int64)
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    parameters = _external_parameters(pipeline) if get_params else None
+    if filename is None:
+        return archive.getvalue() if parameters is None else (archive.getvalue(), parameters)
+    with open(filename, "wb") as file:
+        file.write(archive.getvalue())
+    return parameters
+
+
+def _read_archive(source: bytes | Path | None) -> dict[str, Any]:
+    import zipfile
+
+    import numpy as np
+
+    if source is None:
+        raise TypeError("incompatible function arguments: expected bytes or a file name")
+    try:
+        with np.load(io.BytesIO(source) if isinstance(source, bytes) else source, allow_pickle=False) as archive:
+            return {"graph": archive["graph"], **archive}
+    except (OSError, EOFError, ValueError, KeyError, TypeError, NotImplementedError, zipfile.BadZipFile) as error:
+        raise HalideError(f"Can't deserialize: this is not what serialize_pipeline writes ({error})") from error
+
+
+def deserialize_pipeline(
+    data: bytes | Path | None = None,
+    user_params: Mapping[str, Parameter] | None = None,
+    *,
+    filename: Path | None = None,
+) -> Pipeline:
+    """Loads what `serialize_pipeline` saved. The given Parameters take the place of those with their names."""
+    from halgo._buffer import as_buffer
+
+    arrays = _read_archive(filename or data)
+    for name, parameter in (user_params or {}).items():
+        if parameter.name() != name:
+            raise HalideError(f"user_params has the Parameter {parameter.name()} under another name, {name}")
+    replacements = (user_params or {}).values()
+    pipeline, *images = call("Unmarshal", arrays["graph"].tobytes(), *replacements, as_class=EmbeddedImage)
+    if not isinstance(pipeline, Pipeline) or len(arrays) != 1 + 2 * len(images):
+        raise HalideError("Can't deserialize: the data holds no pipeline")
+    for index, image in enumerate(images):
+        image.set(as_buffer(arrays[f"elements{index}"]))
+        image.get().set_min(arrays[f"mins{index}"].tolist())
+    return _holding_inputs(pipeline)
+
+
+def deserialize_parameters(data: bytes | Path | None = None, *, filename: Path | None = None) -> dict[str, Parameter]:
+    """New Parameters, by name, like those of a saved pipeline: to bind and pass to `deserialize_pipeline`."""
+    return _external_parameters(deserialize_pipeline(data, filename=filename))

@@ -1,0 +1,48 @@
+"""Halide's free functions and classes that halgo lacks. Using one raises an error that names it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from halgo._errors import unsupported
+from halgo._pipeline import ahead_of_time
+
+__all__ = [
+    "Derivative",
+    "ExternFuncArgument",
+    "Module",
+    "compile_standalone_runtime",
+    "gather",
+    "install_dir",
+    "link_modules",
+    "main",
+    "propagate_adjoints",
+    "scatter",
+    "target_has_feature",
+    "user_context_value",
+]
+
+
+def _lacking(name: str, remedy: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise unsupported(name, remedy)
+
+    refuse.__name__ = refuse.__qualname__ = name
+    refuse.__doc__ = f"Not supported: {remedy}."
+    return refuse
+
+
+Module = ahead_of_time("Module")
+compile_standalone_runtime = ahead_of_time("compile_standalone_runtime")
+install_dir = ahead_of_time("install_dir")
+link_modules = ahead_of_time("link_modules")
+main = ahead_of_time("main")
+
+Derivative = _lacking("Derivative", "define the gradient as a pipeline of its own")
+propagate_adjoints = _lacking("propagate_adjoints", "define the gradient as a pipeline of its own")
+ExternFuncArgument = _lacking("ExternFuncArgument", "call the function between two pipelines")
+gather = _lacking("gather", "write one update for each element")
+scatter = _lacking("scatter", "write one update for each element")
+target_has_feature = _lacking("target_has_feature", "ask Target.has_feature while building the pipeline")
+user_context_value = _lacking("user_context_value", "keep per-call state on a JITUserContext")
