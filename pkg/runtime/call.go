@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
 
@@ -34,6 +35,7 @@ type Call struct {
 	buffers []*Buffer
 	key     []uint64
 	words   []uint64
+	values  []ir.Value
 	slots   []slot
 }
 

@@ -104,7 +104,7 @@ func (v *evaluator) compute(e *ir.Expr) ir.Value {
 		return v.value(e.Args[2])
 	}
 	args := ir.Map(e.Args, v.value)
-	if e.Op >= ir.OpAdd && e.Op <= ir.OpMul && e.Type.IsInt() && e.Type.Bits >= 32 && overflows(e, args[0].Int(), args[1].Int()) {
+	if overflows(e, args) {
 		haltOn(&refusal{
 			message: fmt.Sprintf("a size or coordinate of this call overflows %v in %d %c %d; use smaller sizes, "+
 				"coordinates or parameters", e.Type, args[0].Int(), "+-*"[e.Op-ir.OpAdd], args[1].Int()),
@@ -118,9 +118,12 @@ func (v *evaluator) compute(e *ir.Expr) ir.Value {
 	return value
 }
 
-// overflows judges a sum, difference or product of signed integers.
-func overflows(e *ir.Expr, a, b int64) bool {
-	exact := ir.Binary(e.Op, ir.Int64, ir.Value(a), ir.Value(b)).Int()
+// overflows reports whether e is an int32 or int64 sum, difference or product that does not fit.
+func overflows(e *ir.Expr, args []ir.Value) bool {
+	if e.Op < ir.OpAdd || e.Op > ir.OpMul || !e.Type.IsInt() || e.Type.Bits < 32 {
+		return false
+	}
+	a, b, exact := args[0].Int(), args[1].Int(), ir.Binary(e.Op, ir.Int64, args[0], args[1]).Int()
 	switch {
 	case e.Type.Bits < 64:
 		return ir.IntValue(e.Type, exact).Int() != exact

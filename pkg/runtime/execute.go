@@ -48,6 +48,8 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 		return nil
 	case event:
 		return c.report(&c.sites[s.index], s.words)
+	case recheck:
+		return nil
 	}
 	side := onHost
 	if s.kind == runOnDevice {

@@ -53,13 +53,22 @@ func TestRepeatCallsPatchScalarsWithoutResolvingOrAllocating(t *testing.T) {
 }
 
 func TestScalarsThatThePlanReadsAreCheckedOnEachCall(t *testing.T) {
-	chain := &Chain{Stages: "c", Edit: func(b *Builder) {
-		gain := b.Args[1].Scalar
-		b.Prepend(&ir.Assert{Cond: ir.Apply(ir.OpLT, gain, ir.Float(ir.Float32, 3)), Message: []*ir.Expr{ir.String("gain is "), gain}})
-	}}
-	e, image := chain.Executable(), Image(t, 2, 2)
-	assert.NoError(t, e.Run(Request(image, 2, image, defaults)))
-	assert.EqualError(t, e.Run(Request(image, 4, image, defaults)), "gain is 4.000000")
+	// A fixed range is tested on the spot; a limit that depends on the arrays makes a new signature.
+	for resolutions, limit := range map[int64]func(*Builder) *ir.Expr{
+		1: func(*Builder) *ir.Expr { return ir.Float(ir.Float32, 3) },
+		2: func(b *Builder) *ir.Expr { return ir.Cast(ir.Float32, b.Width()) },
+	} {
+		chain := &Chain{Stages: "c", Edit: func(b *Builder) {
+			gain := b.Args[1].Scalar
+			b.Prepend(&ir.Assert{Cond: ir.Apply(ir.OpLT, gain, limit(b)), Message: []*ir.Expr{ir.String("gain is "), gain}})
+		}}
+		e, image := chain.Executable(), Image(t, 3, 2)
+		for _, gain := range []float32{1, 2, 1} {
+			assert.NoError(t, e.Run(Request(image, gain, image, defaults)))
+		}
+		assert.Equal(t, resolutions, chain.Specializations.Load())
+		assert.EqualError(t, e.Run(Request(image, 4, image, defaults)), "gain is 4.000000")
+	}
 }
 
 func TestMoreSignaturesThanTheCacheHoldsFromManyGoroutines(t *testing.T) {

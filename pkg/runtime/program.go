@@ -17,7 +17,7 @@ type program struct {
 	*plan.Program
 	slots   map[*ir.Buffer]int // an argument's index, or one past those for each allocation
 	scalars map[*ir.Expr]int   // the arguments' indices
-	steers  []int              // the scalar arguments that the host plan reads
+	steers  []int              // the scalar arguments that decide what the host plan does
 	kernels map[*ir.Kernel]int // indices into machineCode.cpu
 
 	slotCount       int
@@ -50,17 +50,24 @@ func newProgram(source *plan.Program) *program {
 		p.kernels[kernel] = i
 		p.hasCPU, p.hasCUDA = p.hasCPU || kernel.CUDA == nil, p.hasCUDA || kernel.CUDA != nil
 	}
-	ir.WalkStmts(source.Host, func(s ir.Stmt) bool {
-		if allocate, ok := s.(*ir.Allocate); ok {
-			p.slots[allocate.Buffer] = p.slotCount
-			p.slotCount++
-		}
-		return true
-	})
-	ir.WalkExprs(source.Host, func(e *ir.Expr) bool {
+	noteScalars := ir.Visitor(func(e *ir.Expr) bool {
 		if index, ok := p.scalars[e]; ok {
 			p.steers = append(p.steers, index)
 		}
+		return true
+	})
+	ir.WalkStmts(source.Host, func(s ir.Stmt) bool {
+		switch s := s.(type) {
+		case *ir.Allocate:
+			p.slots[s.Buffer] = p.slotCount
+			p.slotCount++
+		case *ir.Assert:
+			if !p.isRecheck(s.Cond) {
+				noteScalars(s.Cond)
+			}
+			return false
+		}
+		ir.Children(s, noteScalars, nil)
 		return true
 	})
 	return p

@@ -51,7 +51,7 @@ func TestOverflowAgreesWithBigIntegers(t *testing.T) {
 		for _, a := range values {
 			for _, b := range values {
 				fits := exact(new(big.Int), big.NewInt(a), big.NewInt(b)).IsInt64()
-				assert.Equal(t, !fits, overflows(&ir.Expr{Op: op, Type: ir.Int64}, a, b), "%d, %d", a, b)
+				assert.Equal(t, !fits, overflows(&ir.Expr{Op: op, Type: ir.Int64}, []ir.Value{ir.Value(a), ir.Value(b)}), "%d, %d", a, b)
 			}
 		}
 	}

@@ -18,6 +18,7 @@ type resolution struct {
 	code         lazyCode
 	footprints   []footprint // of the arguments
 	usedOnDevice []bool      // likewise
+	rechecks     []*ir.Expr  // the conditions that the signature does not settle
 
 	steps      []step
 	streamed   bool     // too long for steps
@@ -33,6 +34,7 @@ const (
 	allocate // names a slot's size; the memory is taken by the first kernel to need it
 	release
 	event
+	recheck // is kept apart from the steps, to be tested before any of them
 )
 
 // step is one thing that a call does.
@@ -48,6 +50,7 @@ type step struct {
 	launch   *Launch
 
 	bytes, arenaOffset int64
+	condition          *ir.Expr
 }
 
 type operand struct {
@@ -63,6 +66,12 @@ func resolve(c *Call, p *program, footprints []footprint) (*resolution, error) {
 	r := &resolution{program: p, footprints: footprints, usedOnDevice: make([]bool, len(footprints))}
 	largest := map[int]int{}
 	err := walkPlan(c, p, func(s step) error {
+		if s.kind == recheck {
+			if !slices.Contains(r.rechecks, s.condition) {
+				r.rechecks = append(r.rechecks, s.condition)
+			}
+			return nil
+		}
 		if s.kind == runOnDevice {
 			for _, o := range s.operands {
 				if o.slot < len(footprints) {
@@ -154,6 +163,9 @@ func (w *walker) walk(s ir.Stmt) {
 	case *ir.Assert:
 		if w.value(s.Cond) == 0 {
 			haltOn(&refusal{w.message(s.Message), s.Retry, w.program})
+		}
+		if w.program.isRecheck(s.Cond) {
+			haltOn(w.emit(step{kind: recheck, condition: s.Cond}))
 		}
 	case *ir.Allocate:
 		w.allocate(s)

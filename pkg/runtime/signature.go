@@ -19,7 +19,7 @@ const (
 )
 
 // signatureCache finds the resolution for a call's signature with no lock. A signature is the GPU,
-// the arrays' layouts and the scalars that some variant's host plan reads.
+// the arrays' layouts and the scalars that steer some variant's host plan.
 type signatureCache struct {
 	sets    [1 << signatureSetBits][signatureWays]atomic.Pointer[resolution]
 	scalars atomic.Pointer[[]int] // only grows, so the length of a key tells which list it followed
@@ -57,7 +57,7 @@ func (s *signatureCache) sign(c *Call) *[signatureWays]atomic.Pointer[resolution
 func (s *signatureCache) find(c *Call) *resolution {
 	set := s.sign(c)
 	for way := range set {
-		if r := set[way].Load(); r != nil && slices.Equal(r.key, c.key) {
+		if r := set[way].Load(); r != nil && slices.Equal(r.key, c.key) && r.passesRechecks(c) {
 			return r
 		}
 	}
