@@ -101,12 +101,12 @@ func convertArguments(function reflect.Type, values []any) ([]reflect.Value, err
 	return arguments, nil
 }
 
-// assign stores a decoded value. Nil leaves the zero value, and a list fills a slice or a struct's fields.
+// assign stores a decoded value. A list fills a slice or a struct's fields. Only an operand may be nil.
 func assign(target reflect.Value, value any) error {
-	if value == nil {
+	if value == nil && target.Type() == reflect.TypeFor[any]() {
 		return nil
 	}
-	if source := reflect.ValueOf(value); source.Type().AssignableTo(target.Type()) {
+	if source := reflect.ValueOf(value); value != nil && source.Type().AssignableTo(target.Type()) {
 		target.Set(source)
 		return nil
 	}
@@ -135,7 +135,7 @@ func isPlainStruct(t reflect.Type) bool { return t.Field(0).IsExported() && !t.F
 func describe(t reflect.Type) string {
 	switch {
 	case t == nil:
-		return "an undefined object"
+		return "None or an undefined object"
 	case t == reflect.TypeFor[halgo.LoopVar]():
 		return "Var or RVar"
 	case t == reflect.TypeFor[halgo.Source]():

@@ -34,7 +34,7 @@ func TestInvokeDefinesAndSchedulesAFunc(t *testing.T) {
 	sum, err := Apply("+", x+" f0.5")
 	require.NoError(t, err)
 	mustInvoke(t, "Define", f, hexToken("s", "here:1"), "[", x, "]", fmt.Sprint("E", sum))
-	mustInvoke(t, "Tile", f, "[", x, "n", y, "i4 kTailStrategy.RoundUp ]")
+	mustInvoke(t, "Tile", f, "[", x, x, y, "i4 kTailStrategy.RoundUp ]")
 
 	assert.Equal(t, "[ t2:32 ]", mustInvoke(t, "Types", f))
 	assert.Equal(t, hexToken("s", "Vars: y x __outermost\n"), mustInvoke(t, "ArgumentList", f))

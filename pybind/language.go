@@ -1,6 +1,7 @@
 package pybind
 
 import (
+	"cmp"
 	"context"
 
 	"halgo/internal/lang"
@@ -22,7 +23,7 @@ var functions = map[string]any{
 	"NewLoopLevel":     halgo.NewLoopLevel,
 	"NewPipeline":      halgo.NewPipeline,
 	"Lambda":           halgo.Lambda,
-	"Reduce":           halgo.Reduce,
+	"Reduce":           reduce,
 	"ConstantExterior": halgo.ConstantExterior,
 	"RepeatEdge":       halgo.RepeatEdge,
 	"RepeatImage":      halgo.RepeatImage,
@@ -115,6 +116,11 @@ func withOrigin(f halgo.Func, origin string) halgo.Func {
 		return f
 	}
 	return f.SetOrigin(origin)
+}
+
+// reduce applies an inline reduction, over the given domain if there is one.
+func reduce(kind, name string, value any, domain ...halgo.RDom) ([]halgo.Expr, error) {
+	return halgo.Reduce(kind, value, cmp.Or(domain...), halgo.NewFunc(name))
 }
 
 func rvars(stage halgo.Stage) []halgo.RVar {

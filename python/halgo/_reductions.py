@@ -6,7 +6,6 @@ from typing import Any
 
 from halgo._bridge import call
 from halgo._expr import Expr, ExprLike, as_operand
-from halgo._func import Func
 
 __all__ = ["argmax", "argmin", "maximum", "minimum", "product", "sum"]
 
@@ -18,8 +17,8 @@ def _reduce(kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[E
     name = args[-1] if args and isinstance(args[-1], str) else kwargs.pop("name", kind)
     if kwargs or len(operands) not in (1, 2):
         raise TypeError(f"{kind}(): incompatible function arguments. It takes (expr, name) or (rdom, expr, name)")
-    domain = operands[0] if len(operands) == 2 else None
-    return tuple(call("Reduce", kind, as_operand(operands[-1]), domain, Func(name)))
+    *domain, value = operands
+    return tuple(call("Reduce", kind, name, as_operand(value), *domain))
 
 
 def sum(*args: ExprLike | str, **kwargs: ExprLike | str) -> Expr:

@@ -27,7 +27,7 @@ def _holding_inputs(root: _Object) -> _Object:
     """Makes a freshly loaded object hold the parameters that it mentions."""
     inputs = _inputs_of(root)
     for parameter in inputs:
-        parameter._held.discard(root)
+        parameter._held = {other for other in parameter._held if other is not root}
     root._held = {*root._held, *inputs}
     return root
 

@@ -32,6 +32,12 @@ def test_integer_beyond_64_bits_is_refused():
         x + 2**64
 
 
+@pytest.mark.parametrize("misuse", [lambda f: hl.Pipeline([None]), lambda f: f.reorder(x, None), lambda f: f.in_(None)])
+def test_none_is_no_object(misuse):
+    with pytest.raises(TypeError, match="got None"):
+        misuse(hl.lambda_func(x, x))
+
+
 def test_tuples_unpack_and_rdoms_iterate():
     pair = hl.Func("pair")
     pair[x] = (x, 1.5)

@@ -91,7 +91,7 @@ def test_parameters_with_one_name_stay_apart():
     "make",
     [
         lambda: x,
-        lambda: x * 2.5,
+        lambda: x * hl.Param(hl.Float(32), "p"),
         hl.Expr,
         lambda: hl.Int(8),
         lambda: hl.Target("host-cuda"),
