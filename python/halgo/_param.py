@@ -94,6 +94,18 @@ class Param(Operand, Input, letter="P"):
             raise HalideError(f"The value {number} cannot be losslessly converted to type {element}")
         return bool(number) if element.is_bool() else int(number)
 
+    # The declarations are state rather than arguments, because they may mention parameters that mention this one.
+    def __reduce__(self) -> tuple[Any, ...]:
+        declared = self.min_value(), self.max_value(), call("Estimate", self), self._default
+        return Param, (self.type(), self.name()), (self._bound, *declared)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._bound, low, high, estimate, self._default = state
+        if low.defined() or high.defined():
+            self.set_range(low, high)
+        if estimate.defined():
+            change(self, "SetEstimate", self, estimate)
+
     def __repr__(self) -> str:
         return f"<halide.Param '{self.name()}' type {self.type()}>"
 
@@ -255,13 +267,16 @@ class OutputImageParam(Input):
 class ImageParam(OutputImageParam, letter="I"):
     """A buffer that a pipeline reads, supplied by each call."""
 
+    _constructor = "NewImageParam"
+    _is_traced = False
+
     def __init__(self, type: Type | None = None, dimensions: int | None = None, name: str = "") -> None:
         if type is None:
             super().__init__()
         elif dimensions is None:
             raise TypeError("incompatible constructor arguments: ImageParam takes a type and a number of dimensions")
         else:
-            self._create("NewImageParam", type, dimensions, name)
+            self._create(self._constructor, type, dimensions, name)
 
     def set(self, buffer: Any, /) -> None:
         """Binds the Buffer or array that `realize` reads, and keeps it alive until `reset` or another `set`."""
@@ -295,6 +310,7 @@ class ImageParam(OutputImageParam, letter="I"):
     def trace_loads(self) -> None:
         """Reports every read to the trace handler."""
         change(self, "TraceLoads", self)
+        self._is_traced = True
 
     def __getitem__(self, index: ExprLike | Sequence[ExprLike]) -> Expr:
         value: Expr = call("At", self, *as_coordinates(index))
@@ -302,9 +318,27 @@ class ImageParam(OutputImageParam, letter="I"):
 
     __iter__ = None
 
+    # As for Param. Wrappers are left out, since they are saved with the Funcs that read them.
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self._id:
+            return ImageParam, ()
+        state = self._bound, self._is_traced, self.host_alignment(), self.parameter().buffer_constraints()
+        return type(self), (self.type(), self.dimensions(), self.name()), state
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._bound, is_traced, alignment, dims = state
+        if is_traced:
+            self.trace_loads()
+        if alignment != self.host_alignment():
+            self.set_host_alignment(alignment)
+        for index, (low, extent, stride, *estimate) in enumerate(dims):
+            self.dim(index).set_bounds(low, extent).set_stride(stride).set_estimate(*estimate)
+
 
 class EmbeddedImage(ImageParam):
     """The input that stands for a concrete Buffer used in a definition. It is always bound."""
+
+    _constructor = "NewEmbeddedImage"
 
     def _bounds(self) -> list[Range]:
         dims = map(self._bound.dim, range(self.dimensions()))
@@ -321,7 +355,7 @@ def buffer_param(buffer: Buffer) -> ImageParam:
         raise HalideError("An undefined Buffer cannot be used in a definition")
     image = _embedded.get(id(buffer))
     if image is None or (image.type(), image.dimensions()) != (buffer.type(), buffer.dimensions()):
-        image = call("NewEmbeddedImage", buffer.type(), buffer.dimensions(), buffer.name(), as_class=EmbeddedImage)
+        image = EmbeddedImage(buffer.type(), buffer.dimensions(), buffer.name())
         image._bound = buffer
         _embedded[id(buffer)] = image
     return image

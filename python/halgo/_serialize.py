@@ -20,7 +20,7 @@ Path = str | os.PathLike[str]
 
 
 def _inputs_of(source: GoObject) -> list[Input]:
-    return [parameter for parameter in call("InputsOf", source) if parameter is not source]
+    return list(call("InputsOf", source))
 
 
 def _holding_inputs(root: _Object) -> _Object:
@@ -36,11 +36,7 @@ def reduce_object(source: GoObject) -> tuple[Any, ...]:
     """Pickles the graph behind an object whole, but its parameters one by one, so that they stay shared."""
     if not source._id:
         return type(source), ()
-    inputs = _inputs_of(source)
-    if isinstance(source, Input) and any(other is source for parameter in inputs for other in _inputs_of(parameter)):
-        raise HalideError(f"Can't pickle {source.name()}: it and another parameter are constrained by each other")
-    arguments = type(source), call("Marshal", source), inputs
-    return (_rebuild, arguments, {"_bound": source._bound}) if isinstance(source, Input) else (_rebuild, arguments)
+    return _rebuild, (type(source), call("Marshal", source), _inputs_of(source))
 
 
 def _rebuild(kind: type[GoObject], data: bytes, inputs: list[Input]) -> Any:

@@ -81,6 +81,26 @@ def test_shallow_copy_has_its_own_definitions_and_the_same_parameters():
     assert_array_equal(out.realize([8]), expected(VALUES, 4))
 
 
+def test_inputs_that_refer_to_each_other_keep_their_wrappers_and_constraints(capsys):
+    a, b, out = hl.ImageParam(hl.Int(32), 1, "a"), hl.ImageParam(hl.Int(32), 1, "b"), hl.Func("out")
+    out[x] = a[x] - b[x]
+    a.dim(0).set_extent(b.width())
+    b.dim(0).set_min(a.left())
+    for image in (a, b):
+        image.in_(out).compute_at(out, x)
+    out.print_loop_nest()
+    loops = capsys.readouterr().out
+    a, b, out = pickle.loads(pickle.dumps((a, b, out)))
+    out.print_loop_nest()
+    assert capsys.readouterr().out == loops
+    a.set(VALUES * 3)
+    b.set(VALUES)
+    assert_array_equal(out.realize([8]), VALUES * 2)
+    b.set(np.zeros(9, np.int32))
+    with pytest.raises(hl.HalideError, match="extent"):
+        out.realize([8])
+
+
 def test_parameters_with_one_name_stay_apart():
     first, second, out = hl.Param(hl.Int(32), "p", 10), hl.Param(hl.Int(32), "p", 1), hl.Func()
     out[x] = first - second
