@@ -16,6 +16,7 @@ sys.path.append(str(ROOT))  # for bench and examples
 
 CUDA = devices.choose_cuda()
 CACHE = os.environ["HALGO_CACHE_DIR"] = tempfile.mkdtemp(prefix="halgo-tests-")
+os.environ.setdefault("HALGO_VERIFY", "1")  # checks the IR after each pass
 
 
 def pytest_configure(config):

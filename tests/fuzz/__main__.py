@@ -36,6 +36,7 @@ def preload_address_sanitizer():
 def main():
     options = parse()
     checking = {"target": "host-asan" if options.asan else "", "against_halide": options.halide}
+    os.environ.setdefault("HALGO_VERIFY", "1")
     if options.asan:
         preload_address_sanitizer()
     failures, refusals = collections.defaultdict(list), []
