@@ -243,7 +243,7 @@ func (s *Stage) checkPure(vars []Var) error {
 	}
 	for i, v := range vars {
 		if first := slices.Index(vars, v); first < i {
-			return s.refuse("Arguments %d and %d both have the name %q.", first, i, v)
+			return s.refuse("In left-hand-side of definition, arguments %d and %d both have the name %q.", i, first, v)
 		}
 		if v == Outermost || v == Placeholder || v.Name == "" || v.Reduction {
 			return s.refuse("%q cannot be an argument here.", v)
@@ -258,7 +258,12 @@ func (s *Stage) checkPure(vars []Var) error {
 
 func (s *Stage) checkVars(mentions *survey, bound []Var) error {
 	for _, v := range mentions.vars {
-		if !slices.Contains(bound, v) {
+		switch {
+		case slices.Contains(bound, v):
+		case v.ImplicitIndex() >= 0:
+			return lang.Errorf("Right-hand-side of update definition of %s uses implicit variables, but the left-hand-side "+
+				"does not contain the placeholder symbol '_'.", s.Func)
+		default:
 			return lang.Errorf("Undefined variable %q in definition of Func %q: put it on the left side, by itself.", v, s.Func)
 		}
 	}
@@ -303,14 +308,10 @@ func (s *Stage) checkUpdate() error {
 		return s.refuse("Number of tuple elements for update definition must match number of tuple elements for pure definition.")
 	}
 	for i, value := range s.Values {
-		if value.Type == f.Types[i] {
-			continue
+		if value.Type != f.Types[i] {
+			return s.refuse("Tuple element %d of update definition has type %v, but pure definition has type %v. "+
+				"Use an explicit cast.", i, value.Type, f.Types[i])
 		}
-		subject := "Update definition"
-		if len(s.Values) > 1 {
-			subject = fmt.Sprintf("Tuple element %d of update definition", i)
-		}
-		return s.refuse("%s has type %v, but pure definition has type %v. Use an explicit cast.", subject, value.Type, f.Types[i])
 	}
 	mentions := surveyOf(s.Definition()...)
 	if slices.ContainsFunc(mentions.domains, func(r *RDom) bool { return r != s.RDom }) {
@@ -319,8 +320,8 @@ func (s *Stage) checkUpdate() error {
 	for _, call := range mentions.callsOf(f) {
 		for i, arg := range call.Args {
 			if s.IsPureIn(i) && arg.Ref != f.Args[i] {
-				return lang.Errorf("In definition of Func %q:\nAll of a function's recursive references to itself in update "+
-					"definitions must contain the same pure variables in the same places as on the left-hand-side.", f)
+				return lang.Errorf("In definition of Func %q:\nAll of a function's recursive references to itself "+
+					"must contain the same pure variables in the same places as on the left-hand-side.", f)
 			}
 		}
 	}

@@ -78,7 +78,7 @@ type Pipeline struct {
 
 // Require adds a requirement. The parts of its message are to be separated by spaces.
 func (p *Pipeline) Require(condition *ir.Expr, message []*ir.Expr) error {
-	requirement := Requirement{condition, lang.FailureMessage(condition, message)}
+	requirement := Requirement{condition, lang.FailureMessage(message)}
 	if err := requirement.check(); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (r Requirement) check() error {
 	}
 	for _, e := range r.exprs() {
 		if err := checkUniform("A requirement", e); err != nil {
-			return lang.Errorf("Requirement %v refers to Var, RVar or Func.\n%w", r.Cond, err)
+			return lang.Errorf("Requirement %v refers to Var or RVar, or reads memory.\n%w", r.Cond, err)
 		}
 	}
 	return nil

@@ -116,6 +116,9 @@ func (s *Stage) split(split Split) error {
 	case split.Old == Outermost && split.Outer != Outermost:
 		return s.illegal("the outer loop of a split of Var.outermost() must be Var.outermost().")
 	}
+	if split.Factor != nil && lang.CheckNumeric(split.Factor.Type) == nil {
+		split.Factor = lang.Convert(ir.Int32, split.Factor)
+	}
 	subject := "The split factor for " + split.Old.Name
 	if err := checkPositive(subject, split.Factor); err != nil {
 		return s.illegal("%w", err)
@@ -144,9 +147,12 @@ func (s *Stage) checkTail(v Var, tail Tail) error {
 	case s.Index > 0 && tail == ShiftInwards:
 		return s.illegal("When splitting Var %s ShiftInwards is not a legal tail strategy for update definitions, "+
 			"as it "+changesMeaning, v)
-	case s.IsInner(v) && (s.Index > 0 && tail == RoundUp || tail == PredicateLoads):
-		return s.illegal("Can't use TailStrategy::%v for splitting %s, which comes from the inner loop of another split. "+
-			"It may redundantly recompute some values, which "+changesMeaning+" Use TailStrategy::GuardWithIf instead.", tail, v)
+	case s.Index > 0 && tail == RoundUp && s.IsInner(v):
+		return s.illegal("Can't use TailStrategy::RoundUp for splitting %s in update definition of %s. It may redundantly "+
+			"recompute some values, which could change the meaning of the algorithm. Use TailStrategy::GuardWithIf instead.", v, s.Name())
+	case tail == PredicateLoads && s.IsInner(v):
+		return s.illegal("Can't use TailStrategy::PredicateLoads for splitting %s. PredicateLoads may not be used to split "+
+			"a Var stemming from the inner Var of a prior split.", v)
 	}
 	return nil
 }
@@ -387,8 +393,8 @@ func (s *Stage) checkConcurrent(loop Loop) error {
 			"rfactor(). If you are sure that there is no race, call allow_race_conditions() first.", loop.Var)
 	}
 	if !s.Trusted && s.Reduction() == nil {
-		return s.illegal("Failed to call atomic() on %s since it can't prove associativity of the operator. "+
-			"If it is associative and commutative, call atomic(True).", s.Name())
+		return s.illegal("Failed to call atomic() on %s since it can't prove associativity or commutativity of the operator. "+
+			"If it has both, call atomic(True).", s.Name())
 	}
 	if s.coupled() {
 		return s.illegal("atomic() updates each tuple element by itself, but these depend on each other. Use rfactor().")

@@ -41,9 +41,10 @@ func (s *Stage) checkPreserved(preserved []Preserved) error {
 			slices.ContainsFunc(s.Splits, func(split Split) bool { return slices.Contains(split.vars(), p.Var) })
 		switch {
 		case !p.RVar.Reduction || s.LoopIndex(p.RVar) < 0:
-			return s.illegal("can't perform rfactor() on %s since it is not in the reduction domain\n%s", p.RVar, s.ArgumentList())
+			return s.illegal("can't perform rfactor() on %s since either it is not in the reduction domain, or has already "+
+				"been consumed by another scheduling directive\n%s", p.RVar, s.ArgumentList())
 		case taken || p.Var.Reduction:
-			return s.illegal("can't rename the rvars %s into %s, since it is already used in this Func's schedule elsewhere.\n%s",
+			return s.illegal("can't perform rfactor() on %s because the name %s is already used elsewhere in the Func's schedule.\n%s",
 				p.RVar, p.Var, s.ArgumentList())
 		case slices.ContainsFunc(preserved[:i], func(q Preserved) bool { return q.RVar == p.RVar || q.Var == p.Var }):
 			return s.illegal("can't perform rfactor() with %s or %s given twice.", p.RVar, p.Var)

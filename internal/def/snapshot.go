@@ -47,7 +47,7 @@ func checkOutputs(outputs []*Func) error {
 		case f.Fault != nil:
 			return f.Fault
 		case !f.Defined():
-			return lang.Errorf("Can't realize or compile undefined Func %q: give it a definition first.", f)
+			return lang.Errorf("Can't realize undefined Func %q: give it a definition first.", f)
 		case slices.Index(outputs, f) < i:
 			return lang.Errorf("Func %q is listed twice among the outputs of a Pipeline.", f)
 		}
@@ -195,7 +195,7 @@ func (s *snapshotter) resolve(f *Func, level *LoopLevel) error {
 	}
 	resolved, set := level.Resolve()
 	if !set {
-		return lang.Errorf("The schedule of Func %q has an undefined LoopLevel: set it before compiling.", f)
+		return lang.Errorf("There should be no undefined LoopLevels at the start of lowering: set the one in the schedule of %q.", f)
 	}
 	if host := resolved.Func; resolved.Kind == AtLoop {
 		if host == nil {

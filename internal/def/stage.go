@@ -105,7 +105,8 @@ func (s *Stage) checkCondition(condition *ir.Expr) error {
 		return s.illegal("Argument passed to specialize must be of type bool, but %v has type %v.", condition, condition.Type)
 	}
 	if err := checkUniform("A specialization", condition); err != nil {
-		return s.illegal("Specialization condition %v depends on Vars or RVars, or reads memory.\n%w", condition, err)
+		return s.illegal("Specialization condition %v depends on Var or RVar, or reads memory. Specialization conditions "+
+			"may not depend on any Vars or RVars.\n%w", condition, err)
 	}
 	return nil
 }

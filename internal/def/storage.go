@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	"halgo/internal/ir"
 	"halgo/internal/lang"
@@ -81,6 +82,9 @@ func (f *Func) SetMemoize() error {
 func (f *Func) onDim(directive string, v Var, size *ir.Expr, assignments func(*Dim) []assignment) error {
 	at := slices.Index(f.Args, v)
 	if at < 0 {
+		if strings.Contains(directive, "storage") {
+			return lang.Errorf("In schedule for %s, could not find var %s to %s.", f, v, directive)
+		}
 		return lang.Errorf("Can't %s variable %s of function %s because %s is not one of the pure variables of %s.",
 			directive, v, f, v, f)
 	}

@@ -143,8 +143,8 @@ func FailedRDom(name string, rank int, err error) *RDom {
 func (r *RDom) Where(condition *ir.Expr) error {
 	switch {
 	case r.Frozen:
-		return lang.Errorf("RDom %q cannot be given a new predicate, because it has already been used in the "+
-			"update definition of some function.", r.Name)
+		return lang.Errorf("%v cannot be given a new predicate, because it has already been used in the "+
+			"update definition of some function.", r)
 	case !condition.Type.IsBool():
 		return lang.Errorf("The predicate of RDom %q must be a boolean, but %v has type %v.", r.Name, condition, condition.Type)
 	case condition.Has(ir.HasUndef):
@@ -162,7 +162,7 @@ func (r *RDom) String() string {
 	}
 	text.WriteString(")")
 	if len(r.Predicates) > 0 {
-		fmt.Fprintf(&text, " where (\n  %v)", conjunction(r.Predicates))
+		fmt.Fprintf(&text, " where (%v)", conjunction(r.Predicates))
 	}
 	return text.String()
 }

@@ -158,6 +158,8 @@ func (m *machine) event(e *ir.Expr, args []ir.Value) {
 			message.WriteString(part.Text)
 		case part.Type.IsFloat():
 			fmt.Fprintf(&message, "%f", value.Float())
+		case part.Type.IsBool():
+			fmt.Fprint(&message, value != 0)
 		case part.Type.IsInt():
 			fmt.Fprint(&message, value.Int())
 		default:

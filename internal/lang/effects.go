@@ -17,7 +17,7 @@ func effectOperators() map[string]operator {
 		}},
 		"require": {least: 2, most: unlimited, message: true, build: func(c call) *ir.Expr {
 			require(c.args[0].Type.IsBool(), "Require condition must be a boolean type.")
-			return event(ir.OpRequire, c.args[1], c.args[0], FailureMessage(c.args[0], c.args[2:]))
+			return event(ir.OpRequire, c.args[1], c.args[0], FailureMessage(c.args[1:]))
 		}},
 	}
 }
@@ -42,8 +42,7 @@ func Message(parts []*ir.Expr) []*ir.Expr {
 }
 
 // FailureMessage is the Message of a requirement that does not hold.
-func FailureMessage(condition *ir.Expr, parts []*ir.Expr) []*ir.Expr {
-	heading := ir.String(Errorf("Requirement Failed: (%v)", condition).Error())
-	message := Message(append([]*ir.Expr{heading}, parts...))
+func FailureMessage(parts []*ir.Expr) []*ir.Expr {
+	message := Message(append([]*ir.Expr{ir.String("Requirement Failed: (false)")}, parts...))
 	return message[:len(message)-1]
 }

@@ -3,7 +3,7 @@
 //
 // The format is JSON. Objects sit in tables and refer to each other by position, counted from 1, so
 // that 0 is nil. The numbers of the enumerations of packages ir and def, apart from ir.Op, are part
-// of the format. Every later release must read the files under testdata.
+// of the format. Every later release must read the files under pkg/halgo/testdata.
 package serial
 
 import (
