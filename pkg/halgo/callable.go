@@ -114,11 +114,19 @@ var typicalGPU = plan.GPU{Architecture: 90, Multiprocessors: 132, MaxSharedBytes
 
 // LoweredText prints the program for a typical call on dense arrays.
 func (c *Callable) LoweredText(ctx context.Context) (string, error) {
-	var request plan.Request
+	return c.compiler.LoweredText(ctx, c.typicalRequest())
+}
+
+// Check reports a faulty schedule now, rather than at the first call. It needs no GPU or compiler.
+func (c *Callable) Check(options runtime.Options) error {
+	return c.executable.Lower(options, c.typicalRequest())
+}
+
+func (c *Callable) typicalRequest() (request plan.Request) {
 	if c.executable.UsesGPU() {
 		request.GPU = &typicalGPU
 	}
-	return c.compiler.LoweredText(ctx, request)
+	return request
 }
 
 // LoopNest prints the loops that the schedule makes.

@@ -89,6 +89,14 @@ func (e *Executable) Precompile(options Options) (err error) {
 	return err
 }
 
+// Lower has the compiler make the program for a request, but makes no machine code.
+func (e *Executable) Lower(options Options, request plan.Request) (err error) {
+	c := beginCall(&options, &e.config)
+	defer c.end(&err)
+	_, err = e.specialize(c, request)
+	return err
+}
+
 func (e *Executable) specialize(c *Call, request plan.Request) (*program, error) {
 	var source *plan.Program
 	err := c.cancellable(func(ctx context.Context) (err error) {

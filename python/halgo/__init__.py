@@ -21,6 +21,12 @@ from halgo._autoschedule import (
     load_plugin as load_plugin,
 )
 from halgo._config import config as config
+from halgo._context import (
+    CudaContext as CudaContext,
+    JITUserContext as JITUserContext,
+    TraceEvent as TraceEvent,
+    TraceEventCode as TraceEventCode,
+)
 from halgo._enums import *
 from halgo._errors import HalideError as HalideError
 from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple
@@ -28,6 +34,7 @@ from halgo._func import EvictionKey as EvictionKey, Func as Func, funcs as funcs
 from halgo._funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
 from halgo._generator import *
 from halgo._generator_fields import *
+from halgo._handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
 from halgo._operators import *
 from halgo._param import (
     Dimension as Dimension,
@@ -38,6 +45,7 @@ from halgo._param import (
 from halgo._parameter import Parameter as Parameter
 from halgo._pipeline import Pipeline as Pipeline
 from halgo._reductions import *
+from halgo._runnable import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
 from halgo._schedule import LoopLevel as LoopLevel, Stage as Stage
 from halgo._serialize import *
 from halgo._target import *
@@ -50,16 +58,25 @@ _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(index) for index in range
 
 # Names whose modules load Go or another library, by the module that has them. Type checkers see the imports below.
 _LAZY = {
+    "Buffer": "halgo._buffer",
+    "BufferDimension": "halgo._view",
+    "Callable": "halgo._callable",
+    "jit": "halgo._jit",
     "TargetFeature": "halgo._target_features",
 }
 
 if _typing.TYPE_CHECKING:
+    from halgo import cuda as cuda
+    from halgo._buffer import Buffer as Buffer
+    from halgo._callable import Callable as Callable
+    from halgo._jit import jit as jit
+    from halgo._view import BufferDimension as BufferDimension
     from halgo._target_features import TargetFeature as TargetFeature
 else:
 
     def __getattr__(name):
-        if name == "imageio":
-            return _importlib.import_module("halgo.imageio")
+        if name in ("cuda", "imageio"):
+            return _importlib.import_module(f"halgo.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'halgo' has no attribute '{name}'")
         globals()[name] = getattr(_importlib.import_module(_LAZY[name]), name)

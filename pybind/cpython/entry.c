@@ -1,0 +1,221 @@
+// The two crossings: from Python into Go, and from Go's hooks back into Python.
+#include "calls.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+extern int halgoEnter(halgo_request *request);
+
+const halgo_entries *library;
+long forks;
+
+static bool cuda_is_prepared;
+
+// A thread that asks for the GIL while Python ends is killed, which Go's frames on its stack would not survive.
+static atomic_bool exiting;
+static atomic_int running_hooks, calls_of_exiting_thread;
+static pthread_t exiting_thread;
+
+static void after_fork(void) {
+    library = NULL;
+    forks++;
+    cuda_is_prepared = false;
+    running_hooks = 0;
+}
+
+static int call_helper(const char *name) {
+    PyObject *helper = NULL;
+    PyObject *result = python_helper(&helper, "halgo._callpath", name) ? PyObject_CallNoArgs(helper) : NULL;
+    Py_XDECREF(helper);
+    Py_XDECREF(result);
+    return result == NULL ? -1 : 0;
+}
+
+int prepare_cuda(void) {
+    if (!cuda_is_prepared && call_helper("prepare_cuda") < 0) {
+        return -1;
+    }
+    cuda_is_prepared = true;
+    return 0;
+}
+
+int bind_request(halgo_request *request, PyObject *binding) {
+    static PyObject *name;
+    if (name == NULL) {
+        name = PyUnicode_InternFromString("options");
+    }
+    PyObject *options = PyObject_GetAttr(binding, name);
+    unsigned long long context, stream;
+    int has_stream;
+    int parsed = options != NULL &&
+                 PyArg_ParseTuple(options, "IKpKi", &request->hooks, &context, &has_stream, &stream, &request->device);
+    Py_XDECREF(options);
+    if (!parsed) {
+        return -1;
+    }
+    request->listener.binding = (uintptr_t)binding;
+    request->cuda_context = context;
+    request->has_stream = has_stream;
+    request->stream = stream;
+    return 0;
+}
+
+static void raise_failure(int status, halgo_request *request) {
+    if (status == HALGO_FAILED) {
+        PyObject *message = PyUnicode_DecodeUTF8(request->message, strlen(request->message), "replace");
+        free(request->message);
+        if (message != NULL) {
+            PyErr_SetObject(halgo_error, message);
+            Py_DECREF(message);
+        }
+    } else if (status == HALGO_WAS_INTERRUPTED) {
+        if (PyErr_CheckSignals() == 0) {
+            PyErr_SetNone(PyExc_KeyboardInterrupt);
+        }
+    } else if (request->raised_by == 0) {
+        PyErr_SetNone(PyExc_SystemExit);  // which ends a daemon thread quietly
+    } else {
+        PyObject *error = PyObject_CallMethod((PyObject *)request->raised_by, "take_error", NULL);
+        if (error != NULL) {
+            PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+            Py_DECREF(error);
+        }
+    }
+}
+
+int enter_library(halgo_request *request) {
+    if (library == NULL && call_helper("connect") < 0) {
+        return -1;
+    }
+    request->interruptible = watch_interrupts();
+    // Other exit handlers may run pipelines, and Python does not end before they return.
+    bool delays_exit = exiting && pthread_equal(pthread_self(), exiting_thread);
+    if (delays_exit) {
+        calls_of_exiting_thread++;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    int status = library->enter(request);
+    PyEval_RestoreThread(thread);
+    if (delays_exit) {
+        calls_of_exiting_thread--;
+    }
+    if (status != HALGO_SUCCEEDED) {
+        raise_failure(status, request);
+        return -1;
+    }
+    return 0;
+}
+
+static PyObject *binding_of(halgo_listener *listener) {
+    static PyObject *binding_type;
+    if (listener->binding == 0 && python_helper(&binding_type, "halgo._hooks", "Binding") != NULL) {
+        PyObject *binding = PyObject_CallNoArgs(binding_type);
+        if (listener->binding == 0) {
+            listener->binding = (uintptr_t)binding;
+        } else {
+            Py_XDECREF(binding);  // another thread was quicker
+        }
+    }
+    return (PyObject *)listener->binding;
+}
+
+// Moves the current exception into the binding. It runs no Python, which a pending signal could interrupt.
+static void keep_first_error(PyObject *binding) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(error, traceback);
+    }
+    PyObject *earlier = binding == NULL ? NULL : PyObject_GetAttrString(binding, "error");
+    if (earlier == Py_None) {
+        PyObject_SetAttrString(binding, "error", error);
+    }
+    Py_XDECREF(earlier);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+}
+
+static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_t first, uint64_t second,
+                      const char *text, int64_t text_length, uint64_t *result) {
+    running_hooks++;
+    if (exiting && calls_of_exiting_thread == 0) {
+        running_hooks--;
+        return false;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *binding = binding_of(listener), *value = NULL;
+    // A pending Ctrl-C fails the call, but must not keep a hook from freeing or releasing what it holds.
+    if (binding == NULL || PyErr_CheckSignals() < 0) {
+        keep_first_error(binding);
+    }
+    if (binding != NULL) {
+        PyObject *framework = listener->framework ? (PyObject *)listener->framework : Py_None;
+        value = PyObject_CallMethod(binding, "dispatch", "iLKKNOi", hook, (long long)scope, (unsigned long long)first,
+                                    (unsigned long long)second, PyUnicode_DecodeUTF8(text, text_length, "replace"),
+                                    framework, listener->device);
+    }
+    bool succeeded = value != NULL;
+    if (succeeded) {
+        *result = PyLong_AsUnsignedLongLongMask(value);
+        Py_DECREF(value);
+    } else if (binding != NULL) {
+        keep_first_error(binding);
+    }
+    PyGILState_Release(state);
+    running_hooks--;
+    return succeeded;
+}
+
+static PyObject *stop_hooks(PyObject *module, PyObject *unused) {
+    exiting_thread = pthread_self();
+    exiting = true;
+    Py_BEGIN_ALLOW_THREADS
+    for (int waited = 0; running_hooks > 0 && waited < 2000; waited++) {
+        usleep(1000);
+    }
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
+static PyObject *connect_library(PyObject *module, PyObject *entries) {
+    static bool watches_forks;
+    if (!watches_forks) {
+        watches_forks = pthread_atfork(NULL, NULL, after_fork) == 0;
+    }
+    library = PyLong_AsVoidPtr(entries);
+    return library == NULL ? NULL : PyLong_FromVoidPtr(call_hook);
+}
+
+static PyObject *operate(PyObject *module, PyObject *args) {
+    halgo_request request = {0};
+    halgo_arg word = {0};
+    PyObject *binding;
+    if (!PyArg_ParseTuple(args, "iLO|K", &request.operation, &request.target, &binding, &word.data) ||
+        bind_request(&request, binding) < 0) {
+        return NULL;
+    }
+    request.args = &word;
+    request.count = 1;
+    return enter_library(&request) < 0 ? NULL : PyLong_FromUnsignedLongLong(word.data);
+}
+
+#define NAME_AND_SPACE(name) #name " "
+
+int halgo_init_entry(PyObject *module) {
+    static const halgo_entries entries = {halgoEnter, halgo_interrupt};
+    static PyMethodDef functions[] = {
+        {"connect_library", connect_library, METH_O, "connect_library(entries) -> the address of the trampoline"},
+        {"operate", operate, METH_VARARGS, "operate(operation, target, binding, word=0) -> word"},
+        {"stop_hooks", stop_hooks, METH_NOARGS, "Waits for running hooks and refuses new ones, since Python is ending."},
+        {NULL},
+    };
+    if (PyModule_AddFunctions(module, functions) < 0 ||
+        PyModule_AddStringConstant(module, "operation_names", HALGO_OPERATIONS(NAME_AND_SPACE)) < 0 ||
+        PyModule_AddStringConstant(module, "hook_names", HALGO_HOOKS(NAME_AND_SPACE)) < 0) {
+        return -1;
+    }
+    return PyModule_AddIntConstant(module, "entries", (long)&entries);
+}

@@ -1,0 +1,308 @@
+// Reads the layout of any array, without a copy. NumPy arrays and types with DLPack's C exchange API need no Python.
+#include "arrays.h"
+
+// The leading fields of a NumPy array and of its dtype, which are the same in NumPy 1 and 2.
+typedef struct {
+    PyObject_HEAD
+    PyTypeObject *scalar_type;
+    char kind, character, byte_order, unused;
+    int number;
+} numpy_dtype;
+
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    int ndim;
+    Py_ssize_t *shape, *strides;
+    PyObject *base;
+    numpy_dtype *dtype;
+    int flags;
+} numpy_array;
+
+enum { NUMPY_WRITEABLE = 0x400, NUMPY_FIRST_USER_TYPE = 256 };
+
+// What is known of one Python type of array.
+typedef struct {
+    PyObject *framework;
+    const DLPackExchangeAPI *exchange;
+    bool has_lazy_flags;
+} array_kind;
+
+static PyTypeObject *ndarray_type;
+
+PyObject *python_helper(PyObject **cache, const char *module, const char *name) {
+    if (*cache == NULL) {
+        PyObject *imported = PyImport_ImportModule(module);
+        *cache = imported == NULL ? NULL : PyObject_GetAttrString(imported, name);
+        Py_XDECREF(imported);
+    }
+    return *cache;
+}
+
+static int refuse(PyObject *subject, const char *reason) {
+    PyErr_Format(halgo_error, "Cannot use %U: %s", subject, reason);
+    return -1;
+}
+
+static int refuse_type(PyObject *subject) {
+    PyErr_Format(halgo_error,
+                 "Unsupported Buffer<> type for %U: use bool, 8- to 64-bit integers, float16, bfloat16, float32 or "
+                 "float64, in this machine's byte order", subject);
+    return -1;
+}
+
+// Understands the struct module's format characters, which NumPy shares. No bits means none of them.
+static element_type type_of_format(char format) {
+    switch (format) {
+    case '?': return (element_type){TYPE_UINT, 1};
+    case 'b': return (element_type){TYPE_INT, 8};
+    case 'B': return (element_type){TYPE_UINT, 8};
+    case 'h': return (element_type){TYPE_INT, 16};
+    case 'H': return (element_type){TYPE_UINT, 16};
+    case 'i': return (element_type){TYPE_INT, 32};
+    case 'I': return (element_type){TYPE_UINT, 32};
+    case 'l': case 'q': case 'n': return (element_type){TYPE_INT, 64};
+    case 'L': case 'Q': case 'N': return (element_type){TYPE_UINT, 64};
+    case 'e': return (element_type){TYPE_FLOAT, 16};
+    case 'f': return (element_type){TYPE_FLOAT, 32};
+    case 'd': return (element_type){TYPE_FLOAT, 64};
+    default: return (element_type){0, 0};
+    }
+}
+
+// Sets the dimensions from NumPy's order. Each of `strides` counts 2^-shift elements; NULL means row-major.
+static int set_dims(array_layout *layout, int rank, const int64_t *shape, const int64_t *strides, int shift,
+                    PyObject *subject) {
+    if (rank < 0 || rank > MAX_RANK) {
+        return refuse(subject, "it has more than 32 dimensions");
+    }
+    layout->rank = rank;
+    int64_t dense = 1, fractions = 0;
+    bool empty = false;
+    for (int i = 0; i < rank; i++) {
+        int64_t extent = shape[rank - 1 - i], stride = strides ? strides[rank - 1 - i] : dense << shift;
+        layout->dims[i] = (halgo_dim){0, extent, stride >> shift};
+        fractions |= extent > 1 ? stride & ((1 << shift) - 1) : 0;
+        empty |= extent == 0;
+        dense *= extent;
+    }
+    if (empty) {
+        return 0;
+    }
+    if (layout->address == 0) {
+        return refuse(subject, "it has no memory behind it");
+    }
+    if (fractions != 0 || (layout->address & (element_bytes(layout->type) - 1)) != 0) {
+        return refuse(subject, "its elements are not aligned to their size; pass a copy");
+    }
+    return 0;
+}
+
+static int read_host_memory(void *data, element_type type, bool read_only, int rank, const Py_ssize_t *shape,
+                            const Py_ssize_t *strides, PyObject *subject, array_layout *layout) {
+    if (type.bits == 0) {
+        return refuse_type(subject);
+    }
+    layout->address = (uintptr_t)data;
+    layout->device = ON_HOST;
+    layout->type = type;
+    layout->read_only = read_only;
+    layout->managed = false;
+    return set_dims(layout, rank, shape, strides, __builtin_ctz(element_bytes(type)), subject);
+}
+
+static int read_numpy(numpy_array *array, PyObject *subject, array_layout *layout) {
+    numpy_dtype *dtype = array->dtype;
+    element_type type = {0, 0};
+    if (dtype->byte_order == '>') {
+        return refuse_type(subject);
+    } else if (dtype->number >= 0 && dtype->number < NUMPY_FIRST_USER_TYPE) {
+        type = type_of_format(dtype->character);
+    } else if (strcmp(dtype->scalar_type->tp_name, "ml_dtypes.bfloat16") == 0) {
+        type = (element_type){TYPE_BFLOAT, 16};
+    }
+    return read_host_memory(array->data, type, !(array->flags & NUMPY_WRITEABLE), array->ndim, array->shape,
+                            array->strides, subject, layout);
+}
+
+static int read_memoryview(const Py_buffer *view, PyObject *subject, array_layout *layout) {
+    const char *format = view->format + (view->format[0] != '\0' && strchr("@=<", view->format[0]) != NULL);
+    element_type type = type_of_format(strlen(format) == 1 ? format[0] : '\0');
+    if (type.bits == 64 && view->itemsize == 4) {
+        type.bits = 32;  // the standard size of a long
+    }
+    if (view->suboffsets != NULL || view->itemsize != element_bytes(type)) {
+        return refuse_type(subject);
+    }
+    return read_host_memory(view->buf, type, view->readonly, view->ndim, view->shape, view->strides, subject, layout);
+}
+
+static int read_tensor(const DLTensor *tensor, bool read_only, PyObject *subject, array_layout *layout) {
+    int code = tensor->code, bits = tensor->bits, place = tensor->device_type;
+    bool is_wide = bits == 16 || bits == 32 || bits == 64;
+    bool is_known = code == DL_INT || code == DL_UINT ? is_wide || bits == 8
+                    : code == DL_FLOAT                ? is_wide
+                                                      : (code == DL_BFLOAT && bits == 16) || (code == DL_BOOL && bits == 8);
+    if (!is_known || tensor->lanes != 1) {
+        return refuse_type(subject);
+    }
+    if (place != DL_CPU && place != DL_CUDA && place != DL_CUDA_PINNED && place != DL_CUDA_MANAGED) {
+        return refuse(subject, "it is neither in host memory nor on a CUDA device");
+    }
+    layout->address = (uintptr_t)tensor->data + tensor->byte_offset;
+    layout->device = place == DL_CUDA || place == DL_CUDA_MANAGED ? tensor->device_id : ON_HOST;
+    layout->type = code == DL_BOOL ? (element_type){TYPE_UINT, 1} : (element_type){code, bits};
+    layout->read_only = read_only;
+    layout->managed = place == DL_CUDA_MANAGED;
+    return set_dims(layout, tensor->ndim, tensor->shape, tensor->strides, 0, subject);
+}
+
+// The capsule is left unconsumed: dropping it then runs the producer's deleter, once.
+static int read_capsule(PyObject *capsule, PyObject *subject, array_layout *layout) {
+    if (PyCapsule_IsValid(capsule, "dltensor")) {
+        DLManagedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor");
+        return read_tensor(&managed->tensor, false, subject, layout);
+    }
+    if (!PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        return refuse(subject, "its __dlpack__ did not return an unused DLPack capsule");
+    }
+    DLManagedTensorVersioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (managed->version.major != DLPACK_MAJOR) {
+        return refuse(subject, "it is exported in a version of DLPack other than 1");
+    }
+    return read_tensor(&managed->tensor, managed->flags & (DL_READ_ONLY | DL_COPIED), subject, layout);
+}
+
+static const DLPackExchangeAPI *exchange_api_of(PyTypeObject *type) {
+    PyObject *capsule = PyObject_GetAttrString((PyObject *)type, "__dlpack_c_exchange_api__");
+    const DLPackExchangeAPI *api = capsule == NULL ? NULL : PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    Py_XDECREF(capsule);
+    PyErr_Clear();
+    return api != NULL && api->version.major == DLPACK_MAJOR && api->borrow != NULL ? api : NULL;
+}
+
+// Remembers the last type that it saw, since a program seldom mixes frameworks.
+static int kind_of(PyTypeObject *type, array_kind *kind) {
+    static PyObject *framework_of, *last_type;
+    static array_kind last_kind;
+    if ((PyObject *)type != last_type) {
+        if (python_helper(&framework_of, "halgo._frameworks", "framework_of") == NULL) {
+            return -1;
+        }
+        PyObject *framework = PyObject_CallOneArg(framework_of, (PyObject *)type);
+        if (framework == NULL) {
+            return -1;
+        }
+        Py_DECREF(framework);
+        bool has_lazy_flags = PyObject_HasAttrString(framework, "check_lazy_flags");
+        // Only a known framework can be trusted to keep its memory alive for the work queued on its stream.
+        last_kind = (array_kind){framework, has_lazy_flags ? exchange_api_of(type) : NULL, has_lazy_flags};
+        PyObject *previous = last_type;
+        last_type = Py_NewRef(type);
+        *kind = last_kind;
+        Py_XDECREF(previous);
+        return 0;
+    }
+    *kind = last_kind;
+    return 0;
+}
+
+// DLPack drops what PyTorch records in a tensor's flags. Python judges the rare tensor that has one set.
+static int check_lazy_flags(PyObject *framework, PyObject *tensor, PyObject *subject) {
+    static PyObject *is_neg, *requires_grad;
+    if (is_neg == NULL) {
+        is_neg = PyUnicode_InternFromString("is_neg");
+        requires_grad = PyUnicode_InternFromString("requires_grad");
+    }
+    PyObject *flag = PyObject_CallMethodNoArgs(tensor, is_neg);
+    if (flag == Py_False) {
+        Py_SETREF(flag, PyObject_GetAttr(tensor, requires_grad));
+    }
+    if (flag != NULL && flag != Py_False) {
+        Py_SETREF(flag, PyObject_CallMethod(framework, "check_lazy_flags", "OO", tensor, subject));
+    }
+    Py_XDECREF(flag);
+    return flag == NULL ? -1 : 0;
+}
+
+static int read_exported(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin) {
+    static PyObject *export_name;
+    if (export_name == NULL) {
+        export_name = PyUnicode_InternFromString("export");
+    }
+    PyObject *exported = PyObject_CallMethodObjArgs(origin->framework, export_name, array, subject, NULL);
+    if (exported == NULL) {
+        return -1;
+    }
+    int status = 0;
+    if (PyMemoryView_Check(exported)) {
+        status = read_memoryview(PyMemoryView_GET_BUFFER(exported), subject, layout);
+    } else if (PyObject_TypeCheck(exported, &array_type)) {
+        *layout = ((ArrayObject *)exported)->layout;
+    } else {
+        status = read_capsule(exported, subject, layout);
+    }
+    if (status < 0) {
+        Py_CLEAR(exported);
+    }
+    origin->owner = exported;
+    return status;
+}
+
+int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin) {
+    *origin = (array_origin){0};
+    if (ndarray_type == NULL && python_helper((PyObject **)&ndarray_type, "numpy", "ndarray") == NULL) {
+        return -1;
+    }
+    if (PyObject_TypeCheck(array, ndarray_type)) {
+        return read_numpy((numpy_array *)array, subject, layout);
+    }
+    array_kind kind;
+    if (kind_of(Py_TYPE(array), &kind) < 0 ||
+        (kind.has_lazy_flags && check_lazy_flags(kind.framework, array, subject) < 0)) {
+        return -1;
+    }
+    origin->framework = kind.framework;
+    if (kind.exchange != NULL) {
+        DLTensor tensor;
+        if (kind.exchange->borrow(array, &tensor) == 0) {
+            origin->exchange = kind.exchange;
+            return read_tensor(&tensor, false, subject, layout);
+        }
+        PyErr_Clear();  // the slower path explains
+    }
+    return read_exported(array, subject, layout, origin);
+}
+
+PyObject *dims_object(const halgo_dim *dims, int rank) {
+    PyObject *result = PyTuple_New(rank);
+    for (int i = 0; result != NULL && i < rank; i++) {
+        PyObject *dim = Py_BuildValue("LLL", dims[i].min, dims[i].extent, dims[i].stride);
+        if (dim == NULL || PyTuple_SetItem(result, i, dim) < 0) {
+            Py_CLEAR(result);
+        }
+    }
+    return result;
+}
+
+static PyObject *describe_array(PyObject *module, PyObject *args) {
+    PyObject *array, *subject;
+    array_layout layout;
+    array_origin origin;
+    if (!PyArg_ParseTuple(args, "OU", &array, &subject) || read_array(array, subject, &layout, &origin) < 0) {
+        return NULL;
+    }
+    PyObject *dims = dims_object(layout.dims, layout.rank);
+    return Py_BuildValue("(bb)NKiNNNO", layout.type.code, layout.type.bits, dims, (unsigned long long)layout.address,
+                         layout.device, PyBool_FromLong(layout.read_only), PyBool_FromLong(layout.managed),
+                         origin.owner ? origin.owner : Py_NewRef(array), origin.framework ? origin.framework : Py_None);
+}
+
+int halgo_init_intake(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"describe_array", describe_array, METH_VARARGS,
+         "describe_array(array, subject) -> (type, dims, address, device, read_only, managed, owner, framework)"},
+        {NULL},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

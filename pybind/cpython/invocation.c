@@ -1,0 +1,255 @@
+#include "invocation.h"
+
+enum { ARGUMENTS_ON_STACK = 12 };
+
+// What a call holds of one argument.
+typedef struct {
+    array_layout layout;
+    array_origin origin;
+    PyObject *array;  // the framework's own, which is not the argument if that is a Buffer
+} held_array;
+
+typedef struct {
+    halgo_request request;
+    int64_t *buffers;
+    held_array *held;
+    PyObject *binding;
+    bool on_device;
+    const halgo_arg *leader;  // the first array whose framework has a current stream
+    bool leader_is_first;
+} invocation;
+
+static struct {
+    PyObject *lend, *stream_of, *has_current_stream, *mark_written, *tracks;
+} names;
+
+// Asks a Buffer for what stands behind it: (owner, framework or None, framework's array, ID of a runtime.Buffer or 0).
+static int borrow_buffer(invocation *call, int index, PyObject *buffer, const parameter *parameter, bool mirror) {
+    held_array *held = &call->held[index];
+    PyObject *arguments[] = {buffer, parameter->subject, parameter->is_output ? Py_True : Py_False,
+                             mirror ? Py_True : Py_False, call->binding ? call->binding : Py_None};
+    PyObject *loan = PyObject_VectorcallMethod(names.lend, arguments, 5, NULL);
+    held->origin = (array_origin){.owner = loan};
+    if (loan == NULL) {
+        return -1;
+    }
+    const array_layout *layout = &((ArrayObject *)buffer)->layout;
+    memcpy(&held->layout, layout, offsetof(array_layout, dims) + layout->rank * sizeof(halgo_dim));
+    if (PyTuple_GET_ITEM(loan, 1) != Py_None) {
+        held->origin.framework = PyTuple_GET_ITEM(loan, 1);
+        held->array = PyTuple_GET_ITEM(loan, 2);
+    }
+    call->buffers[index] = PyLong_AsLongLong(PyTuple_GET_ITEM(loan, 3));
+    if (call->buffers[index] != 0) {
+        call->request.buffers = call->buffers;
+        call->on_device = true;
+    }
+    return 0;
+}
+
+static int ask(PyObject *answer) {
+    int truth = answer == NULL ? -1 : PyObject_IsTrue(answer);
+    Py_XDECREF(answer);
+    return truth;
+}
+
+// Whether the framework can be told that an array is in use on the call's stream. If not, its stream has to wait.
+static int is_tracked(const invocation *call, PyObject *framework) {
+    if (call->binding == NULL || !call->request.has_stream) {
+        return 0;
+    }
+    return ask(PyObject_CallMethodOneArg(framework, names.tracks, call->binding));
+}
+
+// Finds the stream that a device array's pending work is on.
+static int read_stream(invocation *call, held_array *held, halgo_arg *arg) {
+    const array_origin *origin = &held->origin;
+    int is_current = 1;
+    if (origin->exchange != NULL) {
+        if (origin->exchange->current_stream(DL_CUDA, arg->device, (void **)&arg->stream) != 0) {
+            return -1;
+        }
+    } else {
+        PyObject *device = PyLong_FromLong(arg->device);
+        PyObject *stream = PyObject_CallMethodObjArgs(origin->framework, names.stream_of, held->array, device, NULL);
+        Py_DECREF(device);
+        if (stream == NULL || stream == Py_None) {
+            Py_XDECREF(stream);
+            return stream == NULL ? -1 : 0;
+        }
+        arg->stream = (uintptr_t)PyLong_AsVoidPtr(stream);
+        Py_DECREF(stream);
+        if (PyErr_Occurred() || (is_current = ask(PyObject_GetAttr(origin->framework, names.has_current_stream))) < 0) {
+            return -1;
+        }
+    }
+    int tracked = is_tracked(call, origin->framework);
+    arg->flags |= HALGO_HAS_STREAM | (tracked ? 0 : HALGO_REJOIN);
+    if (call->leader == NULL && is_current) {
+        call->leader = arg;
+        call->request.listener.framework = (uintptr_t)origin->framework;
+        call->request.listener.device = arg->device;
+    } else if (call->leader == NULL) {
+        call->leader_is_first = false;
+    }
+    return tracked < 0 ? -1 : 0;
+}
+
+static int read_argument(invocation *call, int index, PyObject *value, const parameter *parameter, bool mirror) {
+    halgo_arg *arg = &call->request.args[index];
+    held_array *held = &call->held[index];
+    held->origin = (array_origin){0};
+    held->array = value;
+    call->buffers[index] = 0;
+    if (!parameter->is_array) {
+        *arg = (halgo_arg){.code = parameter->type.code, .bits = parameter->type.bits};
+        return read_scalar(value, parameter->type, parameter->subject, &arg->data);
+    }
+    bool is_buffer = Py_TYPE(value)->tp_flags & Py_TPFLAGS_HEAPTYPE && PyObject_TypeCheck(value, &array_type);
+    if ((is_buffer ? borrow_buffer(call, index, value, parameter, mirror)
+                   : read_array(value, parameter->subject, &held->layout, &held->origin)) < 0) {
+        return -1;
+    }
+    const array_layout *layout = &held->layout;
+    *arg = (halgo_arg){
+        .data = layout->address,
+        .dims = layout->dims,
+        .rank = layout->rank,
+        .code = layout->type.code,
+        .bits = layout->type.bits,
+        .flags = HALGO_ARRAY | (layout->read_only ? HALGO_READ_ONLY : 0) |
+                 (is_buffer && layout->address == 0 ? HALGO_UNALLOCATED : 0),
+    };
+    if (layout->device == ON_HOST) {
+        return 0;
+    }
+    call->on_device = true;
+    arg->device = layout->device;
+    arg->flags |= HALGO_ON_DEVICE | (layout->managed ? HALGO_MANAGED : 0);
+    return held->origin.framework == NULL ? 0 : read_stream(call, held, arg);
+}
+
+// Go takes the first array's stream, but a framework's current stream is better than one that is merely an array's.
+static void prefer_current_stream(invocation *call) {
+    halgo_request *request = &call->request;
+    uint32_t choosers = 1 << halgo_hook_cuda_acquire_context | 1 << halgo_hook_cuda_get_stream;
+    if (call->leader != NULL && !call->leader_is_first && !request->has_stream && request->cuda_context == 0 &&
+        !(request->hooks & choosers)) {
+        request->has_stream = true;
+        request->stream = call->leader->stream;
+    }
+}
+
+// Tells each array's framework what the call has done with it.
+static int notify_frameworks(const invocation *call, const signature *signature) {
+    const halgo_request *request = &call->request;
+    for (int i = 0; i < signature->count; i++) {
+        const held_array *held = &call->held[i];
+        PyObject *framework = held->origin.framework;
+        if (framework == NULL) {
+            continue;
+        }
+        if (signature->parameters[i].is_output) {
+            PyObject *arrays = PyTuple_Pack(1, held->array);
+            int status = arrays == NULL ? -1 : ask(PyObject_CallMethodOneArg(framework, names.mark_written, arrays));
+            Py_XDECREF(arrays);
+            if (status < 0) {
+                return -1;
+            }
+        }
+        bool needs_nothing = held->origin.exchange != NULL && request->args[i].flags & HALGO_REJOIN;
+        if (held->layout.device != ON_HOST && request->used_context != 0 && !needs_nothing &&
+            ask(PyObject_CallMethod(framework, "after_launch", "OOO(iKK)", held->array,
+                                    held->origin.owner ? held->origin.owner : Py_None,
+                                    call->binding ? call->binding : Py_None, request->used_device,
+                                    (unsigned long long)request->used_context,
+                                    (unsigned long long)request->used_stream)) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static PyObject *all_dimensions(const invocation *call) {
+    PyObject *result = PyTuple_New(call->request.count);
+    for (int i = 0; result != NULL && i < call->request.count; i++) {
+        PyObject *dims = dims_object(call->request.args[i].dims, call->request.args[i].rank);
+        if (dims == NULL || PyTuple_SetItem(result, i, dims) < 0) {
+            Py_CLEAR(result);
+        }
+    }
+    return result;
+}
+
+static PyObject *perform(invocation *call, const signature *signature) {
+    int operation = call->request.operation;
+    prefer_current_stream(call);
+    if (((call->on_device || signature->uses_gpu) && prepare_cuda() < 0) || enter_library(&call->request) < 0) {
+        return NULL;
+    }
+    if (operation == halgo_operation_output_bounds || operation == halgo_operation_input_bounds) {
+        return all_dimensions(call);
+    }
+    return notify_frameworks(call, signature) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
+                 bool mirror_outputs) {
+    halgo_arg args[ARGUMENTS_ON_STACK];
+    int64_t buffers[ARGUMENTS_ON_STACK];
+    held_array held[ARGUMENTS_ON_STACK];
+    int count = signature->count;
+    invocation call = {
+        .request = {.operation = operation, .target = signature->target, .count = count, .args = args, .device = -1},
+        .buffers = buffers,
+        .held = held,
+        .binding = binding,
+        .leader_is_first = true,
+    };
+    if (binding != NULL && bind_request(&call.request, binding) < 0) {
+        return NULL;
+    }
+    if (count > ARGUMENTS_ON_STACK) {
+        if ((call.held = PyMem_Malloc(count * (sizeof *held + sizeof *args + sizeof *buffers))) == NULL) {
+            return PyErr_NoMemory();
+        }
+        call.request.args = (halgo_arg *)(call.held + count);
+        call.buffers = (int64_t *)(call.request.args + count);
+    }
+
+    int started = 0, status = 0;
+    for (; started < count && status == 0; started++) {
+        const parameter *parameter = &signature->parameters[started];
+        bool mirror = signature->uses_gpu && operation == halgo_operation_run && (mirror_outputs || !parameter->is_output);
+        status = read_argument(&call, started, values[started], parameter, mirror);
+    }
+    PyObject *result = status == 0 ? perform(&call, signature) : NULL;
+
+    // A producer's deleter may run Python, which must not find an exception pending.
+    PyObject *type = NULL, *error = NULL, *traceback = NULL;
+    if (result == NULL) {
+        PyErr_Fetch(&type, &error, &traceback);
+    }
+    for (int i = 0; i < started; i++) {
+        Py_XDECREF(call.held[i].origin.owner);
+    }
+    if (binding == NULL) {
+        Py_XDECREF((PyObject *)call.request.listener.binding);  // a hook may have made one
+    }
+    if (call.held != held) {
+        PyMem_Free(call.held);
+    }
+    if (result == NULL) {
+        PyErr_Restore(type, error, traceback);
+    }
+    return result;
+}
+
+int halgo_init_invocation(PyObject *module) {
+    names.lend = PyUnicode_InternFromString("_lend");
+    names.stream_of = PyUnicode_InternFromString("stream_of");
+    names.has_current_stream = PyUnicode_InternFromString("has_current_stream");
+    names.mark_written = PyUnicode_InternFromString("mark_written");
+    names.tracks = PyUnicode_InternFromString("tracks");
+    return PyErr_Occurred() ? -1 : 0;
+}

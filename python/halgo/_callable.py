@@ -1,0 +1,114 @@
+"""Compiled pipelines."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from halgo._argument import Argument
+from halgo._callpath import Caller, Operation, operate, prepare_cuda, send_settings
+from halgo._context import JITUserContext
+from halgo._errors import HalideError
+from halgo._handle import Handle
+from halgo._handlers import Hook
+from halgo._hooks import PROCESS_HOOKS, Binding
+from halgo._library import go
+from halgo._memory import Element
+from halgo._param import EmbeddedImage, Input
+
+if TYPE_CHECKING:
+    from halgo._runnable import Runnable
+
+
+class Slot(NamedTuple):
+    """One argument of a compiled pipeline."""
+
+    name: str
+    element: Element
+    rank: int | None  # None for a scalar
+    input: Input | None  # None for an output
+
+    def subject(self) -> str:
+        kind = "Parameter" if self.rank is None else "Output buffer" if self.input is None else "Input buffer"
+        return f"{kind} {self.name}"
+
+
+class Program(Caller):  # type: ignore[misc]
+    """An object in Go that takes a pipeline's arguments: its inputs, then each output's elements."""
+
+    def _adopt(
+        self, handle_id: int, inputs: Iterable[Input], hooks: Mapping[str, Hook], passed: Sequence[Input]
+    ) -> None:
+        """An embedded Buffer is supplied on the caller's behalf, unless it is among those passed."""
+        self._handle = Handle._adopt(handle_id)
+        by_id = {parameter._id: parameter for parameter in inputs}
+        described = json.loads(go.DescribeProgram(handle_id, json.dumps(list(by_id))))
+        self._uses_gpu: bool = described["UsesGPU"]
+        if not hasattr(self, "_slots"):
+            self._slots = [
+                Slot(p["Name"], (p["Type"]["Code"], p["Type"]["Bits"]), p["Rank"] if p["IsBuffer"] else None,
+                     None if p["IsOutput"] else by_id[p["ID"]])
+                for p in described["Params"]
+            ]  # fmt: skip
+            self._outputs = [slot for slot in self._slots if slot.input is None]
+            self._hooks = hooks
+            self._describe(tuple(_description(slot, passed) for slot in self._slots), hooks, PROCESS_HOOKS)
+        self._attach(handle_id, self._uses_gpu)
+
+    def _precompile(self, context: JITUserContext | None = None, stream: Any = None) -> None:
+        if self._uses_gpu:
+            prepare_cuda()
+        operate(Operation.precompile, self._handle._id, Binding(context, stream, self._hooks))
+
+
+def _description(slot: Slot, passed: Sequence[Input]) -> tuple[Any, ...]:
+    is_fixed = isinstance(slot.input, EmbeddedImage) and not any(slot.input is other for other in passed)
+    fixed = slot.input._bound if is_fixed and slot.input is not None else None
+    return slot.name, slot.subject(), slot.element, slot.rank is not None, slot.input is None, fixed
+
+
+class Callable(Program):
+    """A compiled pipeline. Call it with the inputs, then an array for each output, by position or by name.
+
+    `context=` takes a `JITUserContext` and `stream=` a CUDA stream. Any number of threads may call it at once.
+    """
+
+    __module__ = "halgo"
+
+    @classmethod
+    def _compile(cls, source: Runnable, arguments: Sequence[Any], target: str) -> Self:
+        self = cls()
+        self._source, self._target = source, target
+        self._inputs = [_input_of(argument) for argument in arguments]
+        self._compile_again()
+        return self
+
+    def _compile_again(self) -> None:
+        """C calls this in a forked child, where the parent's code is out of reach."""
+        send_settings()
+        source, passed = self._source, self._inputs
+        embedded = [image for image in source._parameters().values() if isinstance(image, EmbeddedImage)]
+        inputs = [*passed, *(image for image in embedded if not any(image is other for other in passed))]
+        handle_id = go.CompileCallable(source._pipeline_id(), self._target, json.dumps([each._id for each in inputs]))
+        self._adopt(handle_id, inputs, source.jit_handlers()._hooks, passed)
+
+    def _check(self) -> None:
+        operate(Operation.check, self._handle._id, Binding(None, None, self._hooks))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._compile, (self._source, self._inputs, self._target)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        slots = getattr(self, "_slots", ())
+        return f"<halgo.Callable({', '.join(s.name for s in slots if _description(s, self._inputs)[-1] is None)})>"
+
+
+def _input_of(argument: Any) -> Input:
+    source = (argument if isinstance(argument, Argument) else Argument(argument))._input
+    if source is None or not source._id:
+        raise HalideError("compile_to_callable got an undefined argument; pass Params and ImageParams")
+    return source

@@ -1,0 +1,93 @@
+"""The C call path, and what connects it to Go: the entry point, the settings and the library hooks.
+
+Importing this loads the library. A forked child keeps these types and functions, and connects them to its own Go.
+"""
+
+from __future__ import annotations
+
+import atexit
+import enum
+import json
+import os
+import threading
+from typing import Any
+
+from halgo import _library
+from halgo._errors import HalideError
+from halgo._handlers import default_jit_handlers
+from halgo._library import go
+from halgo._nvrtc import find_nvrtc
+
+Array: Any = go.Array
+Caller: Any = go.Caller
+decode_scalar = go.decode_scalar
+describe_array = go.describe_array
+encode_scalar = go.encode_scalar
+operate = go.operate
+_connect_library = go.connect_library
+_set_main_thread = go.set_main_thread
+
+HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
+Operation: Any = enum.IntEnum("Operation", go.operation_names, start=0)  # type: ignore[misc]
+
+_SETTINGS = (
+    "CC", "PATH", "HOME", "XDG_CACHE_HOME", "GOMAXPROCS", "HL_NUM_THREADS", "HALGO_NUM_THREADS", "HALGO_CACHE_DIR",
+    "HALGO_CACHE_MEGABYTES", "HALGO_CUDA_DRIVER", "HALGO_NVRTC", "HALGO_DEBUG",
+)  # fmt: skip
+
+_sent_settings: dict[str, str] | None = None
+_nvrtc_paths: list[str] = []
+_cuda_started = False  # as of the last fork
+_cuda_is_inherited = False
+
+
+def connect() -> None:
+    """Points the C call path at this process's Go. C calls this when it finds itself unconnected."""
+    _set_main_thread(threading.main_thread().ident)
+    go.SetTrampoline(_connect_library(go.entries))
+    default_jit_handlers()._send_library_hooks()
+
+
+def send_settings() -> None:
+    """Gives Go the environment, whose changes it does not see by itself."""
+    global _sent_settings
+    settings = {name: os.environ.get(name, "") for name in _SETTINGS}
+    settings["HALGO_NVRTC"] = settings["HALGO_NVRTC"] or os.pathsep.join(_nvrtc_paths)
+    if settings != _sent_settings:
+        go.Configure(json.dumps(settings))
+        _sent_settings = settings
+
+
+def cuda_is_inherited() -> bool:
+    """Whether this process is a fork of one that had started CUDA, which it therefore cannot use."""
+    return _cuda_is_inherited
+
+
+def prepare_cuda() -> None:
+    """Must come before any use of CUDA."""
+    global _nvrtc_paths
+    if _cuda_is_inherited:
+        raise HalideError(
+            "Cannot use CUDA in this forked process, because its parent had already started CUDA; "
+            "use multiprocessing's 'spawn' or 'forkserver' start method, or fork before using CUDA"
+        )
+    if not _nvrtc_paths and not os.environ.get("HALGO_NVRTC"):
+        _nvrtc_paths = find_nvrtc()
+    connect()
+    send_settings()
+
+
+def _before_fork() -> None:
+    global _cuda_started
+    _cuda_started = _library.is_loaded() and go.CUDAHasStarted()
+
+
+def _after_fork() -> None:
+    global _sent_settings, _cuda_is_inherited
+    _sent_settings = None
+    _cuda_is_inherited |= _cuda_started
+
+
+os.register_at_fork(before=_before_fork)
+_library.after_fork(_after_fork)
+atexit.register(go.stop_hooks)

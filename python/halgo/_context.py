@@ -1,0 +1,214 @@
+"""What a caller brings to a call: hooks, a CUDA context and a stream."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import operator
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from halgo._errors import HalideError
+from halgo._handlers import JITHandlers
+from halgo._type import Type
+
+Task = Callable[[int], None]
+
+
+class TraceEventCode(enum.IntEnum):
+    """The kinds of trace event, numbered as in Halide."""
+
+    Load = 0
+    Store = 1
+    BeginRealization = 2
+    EndRealization = 3
+    Produce = 4
+    EndProduce = 5
+    Consume = 6
+    EndConsume = 7
+    BeginPipeline = 8
+    EndPipeline = 9
+    Tag = 10
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class TraceEvent:
+    """One event of a traced Func. `str` gives the line that the default hook prints."""
+
+    event: TraceEventCode
+    func: str
+    coordinates: tuple[int, ...]
+    """Those of a load or store; for other events, a minimum and an extent for each dimension."""
+    value: bool | int | float | None
+    """What was loaded or stored."""
+    type: Type | None
+    value_index: int
+    """Which of a Tuple's elements the value is."""
+    trace_tag: str
+    id: int
+    parent_id: int
+    _text: str = dataclasses.field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class JITUserContext:
+    """The hooks of a call, passed as `context=`. Override any of them; `super()` runs the built-in one.
+
+    halgo only reads a context, so one can serve many calls and threads at once. An exception from a hook ends the call,
+    and is raised from it. The CUDA hooks run on the calling thread; the others may run on any.
+    """
+
+    @cached_property
+    def handlers(self) -> JITHandlers:
+        """Hooks as plain functions, which outrank this object's methods."""
+        return JITHandlers()
+
+    def print(self, message: str) -> None:
+        """Receives the text of `halgo.print`, and of the default `trace`. By default it goes to `sys.stdout`."""
+        if sys.stdout is not None:
+            sys.stdout.write(message)
+
+    def error(self, message: str) -> None:
+        """Hears why the call has failed. The call raises `HalideError` afterwards."""
+
+    def trace(self, event: TraceEvent) -> None:
+        """Receives the events of traced Funcs. By default they go to the call's `print` hook."""
+        _built_in("trace", text=str(event))
+
+    def malloc(self, size: int) -> int:
+        """Returns the address of host memory for an intermediate Func, aligned to 32 bytes."""
+        return _built_in("malloc", size)
+
+    def free(self, address: int) -> None:
+        """Frees what `malloc` returned."""
+        _built_in("free", address)
+
+    def do_par_for(self, task: Task, min: int, extent: int) -> None:
+        """Calls `task(i)` once for each i from min up to min + extent, on any threads, and waits for them all."""
+        from halgo._hooks import run_on_pool
+
+        run_on_pool(task, min, extent)
+
+    def do_task(self, task: Task, index: int) -> None:
+        """Calls `task(index)`: one iteration of a parallel loop."""
+        task(index)
+
+    def cuda_acquire_context(self, create: bool) -> int:
+        """Returns the CUcontext to run in. By default that is the stream's, or the primary one of the device."""
+        return _built_in("cuda_acquire_context", bool(create))
+
+    def cuda_release_context(self) -> None:
+        """Follows each `cuda_acquire_context`, even one that raised."""
+
+    def cuda_get_stream(self, cuda_context: int) -> int:
+        """Returns the CUstream to run on. By default that is the current stream of the arrays' framework."""
+        return _built_in("cuda_get_stream", cuda_context)
+
+    def device_malloc(self, size: int, stream: int) -> int:
+        """Returns the address of device memory, aligned to 32 bytes, for work that is queued on stream from now on."""
+        return _built_in("device_malloc", size, stream)
+
+    def device_free(self, address: int, stream: int) -> None:
+        """Frees what `device_malloc` returned. Work already queued on stream may still be using it."""
+        _built_in("device_free", address, stream)
+
+
+def _built_in(hook: str, first: int = 0, second: int = 0, text: str = "") -> int:
+    from halgo._hooks import run_built_in
+
+    return run_built_in(hook, first, second, text)
+
+
+class CudaContext(JITUserContext):
+    """A context that names a stream, a CUcontext or a device, and calls no Python to supply them.
+
+    Each may be a raw handle or a framework's object, which is kept alive. What is None takes its default.
+    """
+
+    # A subclass need not call __init__.
+    _given: tuple[Any, Any, Any] = (None, None, None)
+    _handles: tuple[int | None, int, int] = (None, 0, -1)
+
+    def __init__(self, stream: Any = None, context: Any = None, device: Any = None) -> None:
+        self._given = stream, context, device
+        self._handles = (
+            None if stream is None else stream_handle(stream),
+            0 if context is None else context_handle(context),
+            -1 if device is None else device_ordinal(device),
+        )
+
+    @property
+    def stream(self) -> Any:
+        """The stream, as it was given."""
+        return self._given[0]
+
+    @property
+    def context(self) -> Any:
+        """The CUDA context, as it was given."""
+        return self._given[1]
+
+    @property
+    def device(self) -> Any:
+        """The device, as it was given."""
+        return self._given[2]
+
+    def __repr__(self) -> str:
+        return f"halgo.CudaContext(stream={self.stream!r}, context={self.context!r}, device={self.device!r})"
+
+
+def as_address(value: Any) -> int | None:
+    """The address that an integer, a ctypes pointer or one of cuda-python's handles stands for; otherwise None."""
+    if type(value).__name__ == "c_void_p":
+        return value.value or 0
+    is_integer = hasattr(value, "__int__") and (hasattr(value, "__index__") or not hasattr(value, "__float__"))
+    if isinstance(value, bool) or not is_integer:
+        return None
+    return int(value) if 0 <= int(value) < 1 << 64 else None
+
+
+def stream_handle(stream: Any) -> int:
+    """The CUstream of a framework's stream, or of a raw handle."""
+    handle = stream
+    if type(stream) is not int:
+        protocol = getattr(stream, "__cuda_stream__", None)
+        if protocol is None:
+            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+        else:
+            match protocol() if callable(protocol) else protocol:
+                case (0, handle):
+                    pass
+                case other:
+                    raise HalideError(f"The stream's __cuda_stream__ gave {other!r} where (0, handle) is expected")
+    address = as_address(handle)
+    if address is None:
+        raise HalideError(
+            f"{stream!r} is not a CUDA stream; pass a PyTorch or CuPy stream, an object with __cuda_stream__, "
+            "or an integer handle"
+        )
+    return address
+
+
+def context_handle(context: Any) -> int:
+    """The CUcontext of a framework's context, or of a raw handle."""
+    address = as_address(getattr(context, "handle", context))
+    if not address:
+        raise HalideError(f"{context!r} is not a CUDA context; pass a CUcontext handle, as an integer")
+    return address
+
+
+def device_ordinal(device: Any) -> int:
+    """The number of a CUDA device, given as that, as a string such as "cuda:1", or as a framework's object."""
+    kind, _, index = str(device).partition(":")
+    if kind == "cuda" and (index or "0").isdecimal():
+        return int(index or 0)
+    try:
+        ordinal = operator.index(getattr(device, "device_id", getattr(device, "id", device)))
+    except TypeError:
+        ordinal = -1
+    if not 0 <= ordinal < 1 << 31:
+        raise HalideError(f"{device!r} is not a CUDA device; pass its number, counting from 0")
+    return ordinal

@@ -1,0 +1,214 @@
+"""Runs a Func or Pipeline with the values that are bound to its parameters."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from halgo import _geometry, _library
+from halgo._buffer import Buffer, as_buffer
+from halgo._callable import Program, Slot
+from halgo._callpath import Operation, send_settings
+from halgo._context import JITUserContext
+from halgo._enums import TypeCode
+from halgo._errors import HalideError
+from halgo._geometry import Dims
+from halgo._hooks import PROCESS_HOOKS, Binding
+from halgo._library import go
+from halgo._memory import ON_HOST, Element, Memory
+from halgo._param import ImageParam, Input
+from halgo._target import Target
+from halgo._view import type_of
+
+if TYPE_CHECKING:
+    from halgo._runnable import Bindings, Runnable
+
+_NO_TARGET = Target().to_string()
+_HANDLE = TypeCode.Handle.value, 64
+
+
+def target_text(target: Target | None) -> str:
+    """An empty string leaves the target to the schedule and to where the arrays are."""
+    if not isinstance(target, Target | None):
+        raise TypeError(f"incompatible function arguments: expected a Target, not {target!r}")
+    text = _NO_TARGET if target is None else target.to_string()
+    return os.environ.get("HL_JIT_TARGET", "") if text == _NO_TARGET else text
+
+
+def program_of(source: Runnable, target: Target | None) -> Program:
+    """The code for source as it is defined and scheduled now."""
+    pipeline, text = source._pipeline(), target_text(target)
+    known: Program | None = pipeline._program if pipeline._program_generation == _library.generation else None
+    known_id = 0 if known is None else known._handle._id
+    handle_id = go.CurrentCallable(source._pipeline_id(), text, known_id)
+    if known is not None and handle_id == known_id:
+        return known
+    send_settings()
+    program = Program()
+    program._adopt(handle_id, source._parameters().values(), source.jit_handlers()._hooks, ())
+    pipeline._program, pipeline._program_generation = program, _library.generation
+    return program
+
+
+def input_values(program: Program, params: Bindings | None, *, for_query: bool = False) -> list[Any]:
+    """The value of each input: from params, or else the one that is bound to it."""
+    given = _by_input(program, params) if params else {}
+    values = []
+    for slot in program._slots:
+        if slot.input is None:
+            break
+        value = given.get(id(slot.input), slot.input._bound)
+        if value is None and slot.rank is None and slot.element != _HANDLE:
+            raise HalideError(f"Parameter {slot.name} does not have a valid scalar value; call set(), or pass params=")
+        if value is None and slot.rank is not None:
+            if not for_query:
+                raise HalideError(
+                    f"Buffer argument {slot.name} is nullptr: the ImageParam is not bound to an array; "
+                    "call set(), or pass params="
+                )
+            value = Buffer._of(slot.element, ((0, 0, 0),) * slot.rank, None, 0)
+        values.append(value)
+    return values
+
+
+def _by_input(program: Program, params: Bindings) -> dict[int, Any]:
+    if not isinstance(params, Mapping):
+        raise TypeError(f"params= takes a dictionary from Params and ImageParams to values, not {params!r}")
+    given = {}
+    for key, value in params.items():
+        if isinstance(key, str):
+            matches = [slot.input for slot in program._slots if slot.input is not None and slot.name == key]
+            if len(matches) != 1:
+                raise HalideError(f"params= names {key!r}, but the pipeline has {len(matches)} inputs of that name")
+            given[id(matches[0])] = value
+        elif isinstance(key, Input):
+            given[id(key)] = value
+        else:
+            raise HalideError(f"params= has the key {key!r}, which is not a Param, an ImageParam or the name of one")
+    return given
+
+
+def _sizes_in(destination: Any) -> list[int] | None:
+    """The sizes, if that is what the first argument of realize holds."""
+    if isinstance(destination, list | tuple | range) and all(
+        isinstance(item, int | np.integer) for item in destination
+    ):
+        return [int(item) for item in destination]
+    return None
+
+
+def output_arrays(program: Program, destination: Any) -> Sequence[Any]:
+    if isinstance(destination, int):
+        raise TypeError(f"incompatible function arguments: realize takes a list of sizes, as in [{destination}]")
+    arrays = destination if isinstance(destination, list | tuple) else (destination,)
+    if len(arrays) != len(program._outputs):
+        raise HalideError(
+            f"Realization requires {len(arrays)} output(s) but pipeline produces {len(program._outputs)} result(s)."
+        )
+    return arrays
+
+
+def _unallocated(slot: Slot, sizes: list[int]) -> Buffer:
+    if slot.rank != len(sizes):
+        raise HalideError(
+            f"Func {slot.name.removesuffix('.0')} is defined with {slot.rank} dimensions, "
+            f"but realize() is requesting a realization with {len(sizes)} dimensions."
+        )
+    for dimension, size in enumerate(sizes):
+        if size < 0:
+            raise HalideError(f"The extents for buffer {slot.subject()} dimension {dimension} is negative ({size})")
+    return Buffer._of(slot.element, _geometry.dense(_geometry.extents_of(sizes)), None, 0)
+
+
+def _binding(program: Program, context: JITUserContext | None, stream: Any) -> Binding | None:
+    if context is None and stream is None and not program._hooks and not PROCESS_HOOKS:
+        return None
+    return Binding(context, stream, program._hooks)
+
+
+def _device_memory(values: Sequence[Any], slots: Sequence[Slot]) -> Memory | None:
+    """That of the first input in device memory."""
+    for value, slot in zip(values, slots, strict=False):
+        if slot.rank is not None and not isinstance(value, np.ndarray):
+            memory = as_buffer(value, slot.subject())._memory
+            if memory is not None and memory.device != ON_HOST and (memory.framework or not memory.managed):
+                return memory
+    return None
+
+
+def new_output(element: Element, dims: Dims, beside: Memory | None, binding: Binding | None) -> Buffer:
+    """A Buffer for results, on the device of beside if there is one. binding is used up."""
+    buffer = Buffer()
+    mins, extents = [dim[0] for dim in dims], [dim[1] for dim in dims]
+    if beside is not None and beside.framework is not None and dims == _geometry.dense(extents, mins=mins):
+        array = beside.framework.empty(beside.source, extents[::-1], str(type_of(element)))
+        if array is not None:
+            buffer._wrap(array)
+            buffer.set_min(mins)
+            return buffer
+    buffer._allocate(element, dims, zeroed=False)
+    if beside is not None:
+        binding = binding or Binding()
+        binding.default_to(beside.device, beside.stream())
+        buffer._allocated().device_malloc(binding)
+        buffer.set_host_dirty(False)
+    return buffer
+
+
+def realize(
+    source: Runnable,
+    destination: Any,
+    target: Target | None,
+    params: Bindings | None,
+    context: JITUserContext | None,
+    stream: Any,
+) -> Buffer | tuple[Buffer, ...] | None:
+    program = program_of(source, target)
+    sizes, binding = _sizes_in(destination), _binding(program, context, stream)
+    if sizes is None:
+        program._perform(Operation.run, (*input_values(program, params), *output_arrays(program, destination)), binding)
+        return None
+
+    queries = [_unallocated(slot, sizes) for slot in program._outputs]
+    inputs = input_values(program, params)
+    bounds = program._perform(Operation.output_bounds, (*inputs, *queries), binding)[len(inputs) :]
+    beside = _device_memory(inputs, program._slots)
+    outputs = [
+        new_output(slot.element, dims, beside, beside and _binding(program, context, stream))
+        for slot, dims in zip(program._outputs, bounds, strict=True)
+    ]
+    for output in outputs:
+        output._allocated().mirrors_itself = False  # so that results from host arrays come back to the host
+    program._perform(Operation.run, (*inputs, *outputs), binding)
+    for output, query in zip(outputs, queries, strict=True):
+        output._allocated().mirrors_itself = True
+        if output._dims != query._dims:
+            output.crop([(0, size) for size in sizes])
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def infer_input_bounds(
+    source: Runnable,
+    destination: Any,
+    target: Target | None,
+    params: Bindings | None,
+    context: JITUserContext | None,
+    stream: Any,
+) -> None:
+    program = program_of(source, target)
+    sizes = _sizes_in(destination)
+    if isinstance(destination, int):
+        raise ValueError("Invalid arguments to infer_input_bounds: pass a list of sizes, or the outputs")
+    outputs = (
+        output_arrays(program, destination) if sizes is None else [_unallocated(s, sizes) for s in program._outputs]
+    )
+    inputs = input_values(program, params, for_query=True)
+    bounds = program._perform(Operation.input_bounds, (*inputs, *outputs), _binding(program, context, stream))
+    for slot, value, dims in zip(program._slots, inputs, bounds, strict=False):
+        if isinstance(slot.input, ImageParam) and isinstance(value, Buffer) and value._memory is None:
+            buffer = Buffer()
+            buffer._allocate(slot.element, dims)
+            slot.input.set(buffer)

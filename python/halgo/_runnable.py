@@ -1,0 +1,125 @@
+"""The ways to run a Func or a Pipeline. What they need of the library is imported on first use."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from halgo._argument import Argument
+from halgo._context import JITUserContext
+from halgo._handlers import JITHandlers
+from halgo._param import ImageParam, Input
+from halgo._target import Target
+
+if TYPE_CHECKING:
+    from halgo._callable import Callable, Program
+
+Bindings = Mapping[Any, Any]
+"""Values for one call, by Param or ImageParam."""
+
+
+@cache
+def _realizer() -> Any:
+    return importlib.import_module("halgo._realize")
+
+
+class Runnable:
+    """With no target given, a pipeline runs on a GPU if its schedule asks for one or its arrays are on one."""
+
+    # These are kept on the Pipeline, which a Func also has.
+    _program: Program | None = None
+    _program_generation = 0
+
+    def realize(
+        self,
+        sizes: Any = (),
+        target: Target | None = None,
+        *,
+        dst: Any = None,
+        params: Bindings | None = None,
+        context: JITUserContext | None = None,
+        stream: Any = None,
+    ) -> Any:
+        """Computes the outputs: into the Buffers or arrays given, or else into new Buffers of the sizes given.
+
+        New Buffers are returned, several as a tuple. They are on the host unless an input is in device memory.
+        params binds Params and ImageParams for this call alone, and so is safe across threads.
+        """
+        return _realizer().realize(self, sizes if dst is None else dst, target, params, context, stream)
+
+    def infer_input_bounds(
+        self,
+        dst: Any,
+        target: Target | None = None,
+        *,
+        params: Bindings | None = None,
+        context: JITUserContext | None = None,
+        stream: Any = None,
+    ) -> None:
+        """Binds each unbound ImageParam to a new Buffer that covers what the outputs, or outputs of these sizes, need."""
+        _realizer().infer_input_bounds(self, dst, target, params, context, stream)
+
+    def compile_jit(
+        self, target: Target | None = None, *, context: JITUserContext | None = None, stream: Any = None
+    ) -> None:
+        """Compiles now what `realize` would for dense arrays."""
+        _realizer().program_of(self, target)._precompile(context, stream)
+
+    def compile_to_callable(self, arguments: Sequence[Any], target: Target | None = None) -> Callable:
+        """A function of the given Params and ImageParams, in that order, and then of an array for each output."""
+        from halgo._callable import Callable
+
+        compiled = Callable._compile(self, arguments, _realizer().target_text(target))
+        compiled._check()
+        return compiled
+
+    def infer_arguments(self) -> list[Argument]:
+        """The inputs: buffers and then scalars, each in the order of their names."""
+        inputs = sorted(self._parameters().values(), key=lambda each: (not isinstance(each, ImageParam), each.name()))
+        return [Argument(each) for each in inputs]
+
+    def jit_handlers(self) -> JITHandlers:
+        """The hooks of every call of this pipeline, and of the Callables made from it."""
+        handlers: JITHandlers = vars(self._pipeline()).setdefault("_handlers", JITHandlers())
+        return handlers
+
+    def invalidate_cache(self) -> None:
+        """Drops the code that `realize` keeps. It is never needed: a change to the pipeline does the same."""
+        from halgo._library import go
+
+        go.InvalidateCache(self._pipeline_id())
+        self._pipeline()._program = None
+
+    def _pipeline(self) -> Runnable:
+        raise NotImplementedError
+
+    def _pipeline_id(self) -> int:
+        raise NotImplementedError
+
+    def _parameters(self) -> Mapping[int, Input]:
+        raise NotImplementedError
+
+
+def evaluate(expr: Any, *, context: JITUserContext | None = None, stream: Any = None) -> Any:
+    """The value of an Expr that has no Vars, or a tuple of the values of several."""
+    return _evaluate(expr, False, context, stream)
+
+
+def evaluate_may_gpu(expr: Any, *, context: JITUserContext | None = None, stream: Any = None) -> Any:
+    """`evaluate`, on the GPU if the variable HL_JIT_TARGET names one."""
+    from halgo._target import get_jit_target_from_environment
+
+    return _evaluate(expr, get_jit_target_from_environment().has_gpu_feature(), context, stream)
+
+
+def _evaluate(expr: Any, on_gpu: bool, context: JITUserContext | None, stream: Any) -> Any:
+    from halgo._func import Func
+
+    func = Func("evaluate")
+    func[()] = expr
+    if on_gpu:
+        func.gpu_single_thread()
+    result = func.realize(context=context, stream=stream)
+    return tuple(each[()] for each in result) if isinstance(result, tuple) else result[()]
