@@ -15,6 +15,7 @@ var sizes = []ir.Type{ir.UInt8, ir.Int16, ir.Float32, ir.Int64}
 func indexings(c *testCase) map[string]func(x *ir.Expr) *ir.Expr {
 	number, shift, step, limit := ir.Int, c.opaque(c.random.IntN(7)), c.opaque(3), c.opaque(70)
 	table := c.wholeNumbers(ir.UInt8, 128, 200)
+	factor := c.scalar(ir.Float32, ir.FloatValue(ir.Float32, oneOf(c.suite, 0.25, 0.5, 1.375, 5, -0.5)))
 	moved := func(x *ir.Expr) *ir.Expr { return arith.Add(x, shift) }
 	clamped := func(x *ir.Expr) *ir.Expr { return arith.Clamp(arith.Plus(x, -9), number(0), limit) }
 	strided := func(stride int64) func(*ir.Expr) *ir.Expr {
@@ -32,6 +33,9 @@ func indexings(c *testCase) map[string]func(x *ir.Expr) *ir.Expr {
 		"clamped stride 2": func(x *ir.Expr) *ir.Expr { return clamped(arith.Times(x, 2)) },
 		"zigzag": func(x *ir.Expr) *ir.Expr {
 			return clamped(arith.Add(arith.Div(moved(x), number(2)), arith.Times(arith.Mod(moved(x), number(2)), 2)))
+		},
+		"resampled": func(x *ir.Expr) *ir.Expr {
+			return arith.Times(arith.Cast(ir.Int32, arith.Mul(arith.Cast(ir.Float32, x), factor)), 3)
 		},
 		"wrapped": func(x *ir.Expr) *ir.Expr { return arith.Mod(moved(x), number(5)) },
 		"table":   func(x *ir.Expr) *ir.Expr { return ir.Cast(ir.Int32, c.load(table, x)) },
@@ -67,6 +71,22 @@ func TestVectorAccessesTouchOnlyTheirElements(t *testing.T) {
 					})
 				}
 			}
+		}
+	})
+}
+
+func TestNeighboringGathersShareLoads(t *testing.T) {
+	onEveryMachine(t, 1, func(s *suite) {
+		for count := 2; count <= 5; count++ {
+			c := s.newCase(count, "neighbors")
+			table, indices := c.buffer(ir.Int32, 4+count), c.wholeNumbers(ir.Int32, 64, 5)
+			c.kernel.Body = c.tiled(64, s.lanes(), func(x *ir.Expr) ir.Stmt {
+				mixed := ir.Int(0)
+				for _, i := range s.random.Perm(count) {
+					mixed = add(with(ir.OpMul, mixed, 3), c.load(table, arith.Plus(arith.Clamp(c.load(indices, x), ir.Int(0), ir.Int(4)), int64(i))))
+				}
+				return c.store(c.buffer(ir.Int32, 64), x, mixed)
+			})
 		}
 	})
 }

@@ -34,10 +34,7 @@ func rowOf(buffer *ir.Buffer, offset *ir.Expr) (r row, position int64, ok bool) 
 		return row{}, 0, false
 	}
 	sum := arith.Modular(offset)
-	if r.buffer = buffer; len(sum.Terms) > 0 {
-		r.base = arith.Linear{Terms: sum.Terms}.Expr(offset.Type)
-	}
-	return r, sum.Constant, true
+	return row{buffer, baseOf(sum, offset.Type)}, sum.Constant, true
 }
 
 func (r row) offset(t ir.Type, position int64) []*ir.Expr {

@@ -22,6 +22,7 @@ const (
 type instructionSet struct {
 	level           level
 	fma, f16c, vbmi bool
+	fastGather      bool // on AMD and on Intel before Sapphire Rapids, single loads keep up or win
 }
 
 // VectorBytes is the size of the widest vector register that code for these features uses.
@@ -57,6 +58,7 @@ func instructionSetOf(features []string) instructionSet {
 	s.fma = s.level >= avx2 || s.level == avx && has("fma")
 	s.f16c = s.level >= avx2 || s.level == avx && has("f16c")
 	s.vbmi = s.level == avx512 && (has("avx512_cannonlake") || has("avx512_sapphirerapids") || hasFamily("avx512_zen"))
+	s.fastGather = has("avx512_sapphirerapids")
 	return s
 }
 
@@ -64,7 +66,7 @@ func hostInstructionSet() instructionSet {
 	x := &cpu.X86
 	switch {
 	case x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL:
-		return instructionSet{level: avx512, fma: true, f16c: true, vbmi: x.HasAVX512VBMI}
+		return instructionSet{level: avx512, fma: true, f16c: true, vbmi: x.HasAVX512VBMI, fastGather: x.HasAMXTile}
 	case x.HasAVX2 && x.HasFMA:
 		return instructionSet{level: avx2, fma: true, f16c: true}
 	case x.HasAVX:

@@ -36,9 +36,11 @@ type machine struct {
 
 func machines() []machine {
 	all := []machine{{compiler: "g++", cuda: true, options: Options{Architecture: 90}}}
+	host := hostInstructionSet()
 	for _, compiler := range []string{"gcc", "clang"} {
-		for _, features := range [][]string{{}, {"sse41"}, {"avx2"}, {"avx512_skylake"}} {
-			if instructionSetOf(features).level <= hostInstructionSet().level && (len(features) == 0 || runtime.GOARCH == "amd64") {
+		for _, features := range [][]string{{}, {"sse41"}, {"avx2"}, {"avx512_skylake"}, {"avx512_sapphirerapids"}} {
+			set := instructionSetOf(features)
+			if set.level <= host.level && (host.vbmi || !set.vbmi) && (len(features) == 0 || runtime.GOARCH == "amd64") {
 				all = append(all, machine{compiler: compiler, options: Options{Features: features}})
 			}
 		}

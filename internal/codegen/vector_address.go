@@ -30,8 +30,15 @@ func (f *function) pointer(a address, more arith.Linear) value {
 	offset := a.uniform.Plus(more, 1)
 	constant := offset.Constant
 	offset.Constant = 0
-	base := f.define("i64", "%s", f.scalar(offset.Expr(a.t)))
-	return inline("(%s + (%s + %d))", f.lookup(a.buffer), base, constant)
+	return inline("(%s + (%s + %d))", f.lookup(a.buffer), f.scalar(offset.Expr(a.t)), constant)
+}
+
+// baseOf is a sum without its constant, or nil if nothing else is left. Equal bases are one pointer.
+func baseOf(sum arith.Linear, t ir.Type) *ir.Expr {
+	if len(sum.Terms) == 0 {
+		return nil
+	}
+	return arith.Linear{Terms: sum.Terms}.Expr(t)
 }
 
 // firstLane is the varying part of a in lane 0.

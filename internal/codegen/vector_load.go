@@ -15,17 +15,15 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 	pattern := c.pattern(a)
 	if c.mask != nil {
 		if strideOf(pattern) == 1 && f.canMask(t, c.lanes) {
-			return f.maskedLoad(a.buffer, t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t))
+			return f.defineLoad(a.buffer, f.vectorType(t), "%s", f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
 		}
-		return f.gather(t, a)
+		return f.maskedGather(t, a)
 	}
 	if pattern != nil {
 		return f.patternLoad(t, a, pattern)
 	}
-	if course := c.linearCourse(a.varying, 0); course.spread < int64(f.isa.vectorBytes()/4) && t.Bytes() <= 4 && !f.Sanitize {
-		if window := max(8, c.lanes, 2*floorPowerOfTwo(int(course.spread))); f.canMask(t, window) {
-			return f.windowLoad(t, a, course, window)
-		}
+	if course := c.linearCourse(a.varying, 0); course.spread < int64(f.largestWindow(t)) {
+		return f.windowLoad(t, a, course)
 	}
 	return f.gather(t, a)
 }
@@ -101,76 +99,58 @@ func (f *function) maskedBuiltin(access string, t ir.Type, count int) string {
 	return "__builtin_ia32_mask" + access + sizeLetter(t) + map[int]string{256: "256"}[bits]
 }
 
-func (f *function) maskedLoad(buffer *ir.Buffer, t ir.Type, count int, pointer, mask value) value {
+func (f *function) maskedLoad(t ir.Type, count int, pointer, mask value) value {
 	if f.isa.level == avx512 {
 		mask = inline("(%s){0}, %s", f.sizedVector(bitsOf(t), count), mask)
 	}
-	ctype := f.sizedVector(t, count)
-	return f.defineLoad(buffer, ctype, "(%s)%s((void *)%s, %s)", ctype, f.maskedBuiltin("load", t, count), pointer, mask)
+	return inline("(%s)%s((void *)%s, %s)", f.sizedVector(t, count), f.maskedBuiltin("load", t, count), pointer, mask)
 }
 
-// windowLoad reads from the lowest lane's element to the highest's, at most window of them, and permutes those.
-func (f *function) windowLoad(t ir.Type, a address, course course, window int) value {
-	c := f.chunk
-	least, most := c.ends(a.varying.Expr(a.t), course)
-	last := f.scalar(arith.Sub(most, least))
-	mask := inline("(2u << %s) - 1", last)
-	if f.isa.level < avx512 {
-		mask = inline("(%s){0,1,2,3,4,5,6,7} <= (i32)%s", f.vectorOf("i32", 4, window), last)
+// largestWindow is the most elements that one instruction can permute after a masked load.
+func (f *function) largestWindow(t ir.Type) int {
+	if f.Sanitize || t.Bytes() > 4 || !f.canMask(t, 8) {
+		return 0
 	}
-	elements := f.maskedLoad(a.buffer, t, window, f.pointer(a, arith.Modular(least)), mask)
+	return f.isa.vectorBytes() / f.permutable(t).Bytes()
+}
 
-	words := f.sizedVector(ir.UInt32, window)
-	if t.Bytes() < 4 {
-		elements = f.assembly(words, "pmovzx"+sizeLetter(t)+"d", elements)
+// permutable is the narrowest type that holds a t and whose lanes can be permuted.
+func (f *function) permutable(t ir.Type) ir.Type {
+	if t.Bytes() == 1 && !f.isa.vbmi {
+		return ir.UInt16
 	}
+	return bitsOf(t)
+}
+
+// window reads elements 0 to last, which is less than size, and gives each 32-bit lane the one at its position.
+func (f *function) window(t ir.Type, size int, pointer, last, positions value) value {
+	unit, lanes := f.permutable(t), f.chunk.lanes
+	bytes := max(32, 4*lanes, 2*floorPowerOfTwo(size-1)*unit.Bytes())
+	count, words := bytes/unit.Bytes(), f.sizedVector(ir.UInt32, bytes/4)
+	mask := inline("(2ull << %s) - 1", last)
+	if f.isa.level < avx512 {
+		mask = inline("(%s){0,1,2,3,4,5,6,7} <= (i32)%s", f.vectorOf("i32", 4, count), last)
+	}
+	elements := f.maskedLoad(t, count, pointer, mask)
+	if unit.Bytes() > t.Bytes() {
+		elements = f.assembly(words, "pmovzxbw", elements)
+	}
+	permuted := f.assembly(words, "perm"+sizeLetter(unit), f.resize(ir.UInt32, positions, lanes, bytes/4), elements)
+	return f.resize(ir.UInt32, permuted, bytes/4, lanes)
+}
+
+// windowLoad reads from the lowest lane's element to the highest's, and permutes those.
+func (f *function) windowLoad(t ir.Type, a address, course course) value {
+	least, most := f.chunk.ends(a.varying.Expr(a.t), course)
 	positions := f.defineVector(ir.UInt32, "%s - (u32)%s", f.low32(a.varying), f.scalar(least))
-	permuted := f.assembly(words, "permd", f.resize(ir.UInt32, positions, c.lanes, window), f.define(words, "(%s)%s", words, elements))
-	return f.fromWords(t, f.resize(ir.UInt32, f.define(words, "%s", permuted), window, c.lanes))
+	words := f.window(t, int(course.spread)+1, f.pointer(a, arith.Modular(least)), f.scalar(arith.Sub(most, least)), positions)
+	return f.fromWords(t, f.defineLoad(a.buffer, f.vectorType(ir.UInt32), "%s", words))
 }
 
 // fromWords is the elements whose bits are at the low end of 32-bit lanes.
 func (f *function) fromWords(t ir.Type, words value) value {
-	return f.castVector(t, "%s", f.convertInteger(words, ir.UInt32, bitsOf(t)))
-}
-
-func (f *function) gather(t ir.Type, a address) value {
-	c, base := f.chunk, f.lookup(a.buffer)
-	offsets, offsetType := f.offsets(a)
-	switch {
-	case f.isa.level < avx2 || f.Sanitize || offsetType != ir.Int32 || c.lanes < 4 || t.Bytes() > 4:
-	case t.Bytes() == 4:
-		return f.fromWords(t, f.gatherWords(a.buffer, base, offsets))
-	default:
-		// An aligned word lies in one page, so reading all of it cannot fault.
-		shift := 3 - t.Bytes()
-		elements := f.defineVector(ir.Int32, "%s + (u32)(((u64)%s & 3) / %d)", offsets, base, t.Bytes())
-		words := f.gatherWords(a.buffer, inline("((u64)%s & -4)", base), f.castVector(ir.Int32, "%s >> %d", f.signed(ir.Int32, elements), shift))
-		return f.fromWords(t, f.defineVector(ir.UInt32, "%s >> (%s << %d & 31)", words, elements, 5-shift))
+	if t.Bytes() == 4 {
+		return f.castVector(t, "%s", words)
 	}
-	if c.mask != nil {
-		read := inline("if (%s[i]) r[i] = %s[%s]", *c.mask, base, laneOf(offsetType, offsets, "i"))
-		return f.defineLoad(a.buffer, f.vectorType(t), "%s", f.eachLane(t, read))
-	}
-	elements := sequence(c.lanes, func(i int) value { return inline("%s[%s]", base, laneOf(offsetType, offsets, i)) })
-	return f.defineLoad(a.buffer, f.vectorType(t), "{%s}", list(elements))
-}
-
-func (f *function) gatherWords(buffer *ir.Buffer, base, offsets value) value {
-	lanes, words := f.chunk.lanes, f.vectorType(ir.UInt32)
-	builtin, mask := fmt.Sprintf("__builtin_ia32_gather3siv%dsi", lanes), value{text: "-1"}
-	switch {
-	case f.isa.level == avx2:
-		f.need(`#ifdef __clang__
-#define __builtin_ia32_gathersiv4si __builtin_ia32_gatherd_d
-#define __builtin_ia32_gathersiv8si __builtin_ia32_gatherd_d256
-#endif`)
-		builtin, mask = fmt.Sprintf("__builtin_ia32_gathersiv%dsi", lanes), inline("~(%s){0}", words)
-	case lanes == 16:
-		builtin = "__builtin_ia32_gathersiv16si"
-	}
-	if f.chunk.mask != nil {
-		mask = f.maskOperand(ir.UInt32)
-	}
-	return f.defineLoad(buffer, words, "(%[1]s)%[2]s((%[1]s){0}, (void *)%[3]s, %[4]s, %[5]s, 4)", words, builtin, base, offsets, mask)
+	return f.convertInteger(words, ir.UInt32, bitsOf(t))
 }

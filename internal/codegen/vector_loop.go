@@ -20,6 +20,10 @@ type chunk struct {
 	vectors    memo
 	variations map[*ir.Expr]variation
 	patterns   map[*ir.Expr][]int
+	narrowed   map[value]value // for a truncated vector, the 32-bit one that it came from
+
+	statement ir.Stmt           // being printed
+	loads     map[neighbor]bool // that it makes, once they are needed
 }
 
 type vectorLet struct {
@@ -155,7 +159,7 @@ func (f *function) runChunkAt(variable, first *ir.Expr, lanes int, body ir.Stmt)
 }
 
 func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
-	c := &chunk{lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}}
+	c := &chunk{lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{}}
 	c.forget()
 	f.chunk, f.enclosing = c, c
 	f.stmt(body)
@@ -167,6 +171,7 @@ func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
 // scalar printer a statement whose own expressions are uniform.
 func (f *function) vectorStmts(stmts []ir.Stmt) int {
 	c := f.chunk
+	c.statement, c.loads = stmts[0], nil
 	switch s := stmts[0].(type) {
 	case *ir.Let:
 		_, rebound := c.let(s.Var)

@@ -181,17 +181,23 @@ func (f *function) resize(t ir.Type, v value, from, to int) value {
   %[4]s
 #endif
 }`, result, source, commaSeparated(indices), body)
-	return f.define(result, "%s_as_%s(%s)", source, result, v)
+	return inline("%s_as_%s(%s)", source, result, v)
 }
 
 // convertInteger sign-extends, zero-extends or truncates each lane.
 func (f *function) convertInteger(v value, from, to ir.Type) value {
 	f.vectorType(from)
-	switch {
+	switch words, wasNarrowed := f.chunk.narrowed[v]; {
 	case from.Bytes() == to.Bytes():
 		return v
 	case from.Bytes() > to.Bytes():
-		return f.narrow(v, from, to)
+		narrowed := f.narrow(v, from, to)
+		if from.Bytes() == 4 {
+			f.chunk.narrowed[narrowed] = v
+		}
+		return narrowed
+	case wasNarrowed && from.IsUInt() && to.Bytes() == 4:
+		return f.defineVector(to, "%s & %d", words, from.Highest())
 	case f.isa.level >= sse41 && from.IsInt():
 		return f.instruction(to, "pmovsx"+sizeLetter(from)+sizeLetter(to), v)
 	case f.isa.level >= sse41:
