@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, SupportsFloat, TypeAlias
 
 from halgo._bridge import NOTHING_HELD, GoObject, Held, as_number, call, encode_all
@@ -30,12 +30,12 @@ def as_operand(value: object) -> Any:
     raise TypeError(f"incompatible function arguments: expected an Expr or a number, got {type(value).__name__}")
 
 
-def as_operands(values: object) -> list[Any]:
-    """The elements of a tuple-like value, or else the value alone."""
+def as_operands(values: Any) -> list[Any]:
+    """The elements of a tuple, or of any other sequence, or else the value alone."""
     if isinstance(values, Operand):
         return values._elements()
-    if isinstance(values, Iterable) and as_number(values) is None and not isinstance(values, str):
-        return [as_operand(value) for value in values]
+    if isinstance(values, Iterable | Sized) and as_number(values) is None and not isinstance(values, str):
+        return [as_operand(value) for value in values]  # type: ignore[union-attr]
     return [as_operand(values)]
 
 

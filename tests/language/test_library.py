@@ -35,6 +35,13 @@ print("halgo/_native" in open("/proc/self/maps").read())
     assert printed.split() == ["[]", "False"]
 
 
+def test_star_import_gives_the_public_names():
+    names = {}
+    exec("from halgo import *", names)
+    assert {"Func", "Buffer", "TargetFeature", "BoundaryConditions", "sum", "_0"} <= names.keys()
+    assert not {"annotations", "imageio", "_LAZY"} & names.keys()
+
+
 def test_every_facade_function_that_python_calls_exists():
     sources = "".join(file.read_text() for file in Path(hl.__file__).parent.glob("*.py"))
     names = set(re.findall(r"\bgo\.([A-Za-z]\w+)", sources))

@@ -71,6 +71,20 @@ def tuples_and_inline_reductions(hl, image, x, y):
 
 
 @program
+def sequence_classes_are_tuples(hl, image, x, y):
+    class Pair:
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return (image[x, 0], hl.Expr(x))[index]
+
+    out = hl.Func()
+    out[x] = Pair()
+    return out.realize([11])
+
+
+@program
 def wrappers_and_late_loop_levels(hl, image, x, y):
     xo, yo, xi, yi = hl.vars("xo yo xi yi")
     level, source = hl.LoopLevel(), hl.ImageParam(hl.UInt(8), 2)
