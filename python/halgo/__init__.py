@@ -8,8 +8,6 @@ gradient[x, y] = x + y
 pixels = gradient.realize([640, 480])
 """
 
-from __future__ import annotations
-
 import importlib as _importlib
 import typing as _typing
 
@@ -75,6 +73,8 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name):
+        if name == "__all__":
+            return [each for each in __dir__() if each != "imageio" and (each[0] != "_" or len(each) <= 2)]
         if name in ("cuda", "imageio"):
             return _importlib.import_module(f"halgo.{name}")
         if name not in _LAZY:

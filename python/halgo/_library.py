@@ -6,6 +6,7 @@ language's live objects just before each fork, and the child restores them, unde
 
 from __future__ import annotations
 
+import functools
 import importlib.machinery
 import importlib.util
 import os
@@ -62,16 +63,21 @@ def _load() -> ModuleType:
     global _module, _saved_objects
     with _lock:
         if _module is None:
-            spec = importlib.util.find_spec(_MODULE_NAME)
-            if spec is None or spec.origin is None:
-                raise ImportError("halgo's extension library is not built: run `pip install .` or `make ext`")
-            _module = _load_copy(spec.origin) if generation else _load_file(spec.origin)
+            _module = _load_copy(_installed_path()) if generation else _load_file(_installed_path())
             if generation:
                 saved, _saved_objects = _saved_objects, ""
                 _restore_objects(_module, saved)
             for callback in _load_callbacks:
                 callback()
         return _module
+
+
+@functools.cache  # once a copy is loaded, the import system would answer with that
+def _installed_path() -> str:
+    spec = importlib.util.find_spec(_MODULE_NAME)
+    if spec is None or spec.origin is None:
+        raise ImportError("halgo's extension library is not built: run `pip install .` or `make ext`")
+    return spec.origin
 
 
 def _restore_objects(module: ModuleType, saved: str) -> None:

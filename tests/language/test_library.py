@@ -171,6 +171,12 @@ def test_children_of_a_busy_parent_use_inherited_objects():
     assert_array_equal(inherited.realize([2]), [3, 9])
 
 
+def test_a_child_loads_its_copy_from_a_file_where_python_lacks_memfd(monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    f = hl.lambda_func(x, x * 2)
+    run_forked(lambda: assert_array_equal(f.realize([3]), [0, 2, 4]))
+
+
 def test_a_child_that_never_used_the_library_passes_objects_on():
     value = x + 41
 
