@@ -1,14 +1,8 @@
 package codegen
 
-import (
-	"math"
-
-	"halgo/internal/ir"
-)
+import "halgo/internal/ir"
 
 func f32(x float64) *ir.Expr { return ir.Float(ir.Float32, x) }
-
-func multiplyAdd(a, b, c *ir.Expr) *ir.Expr { return ir.Apply(ir.OpAdd, ir.Apply(ir.OpMul, a, b), c) }
 
 func (f *function) expandFloat(e *ir.Expr) *ir.Expr {
 	x := e.Args[0]
@@ -25,10 +19,8 @@ func (f *function) expandFloat(e *ir.Expr) *ir.Expr {
 		return ir.Apply(ir.OpEQ, ir.Math("abs", x), infinity)
 	case e.Text == "is_finite":
 		return ir.Apply(ir.OpLT, ir.Math("abs", x), infinity)
-	case e.Text == "exp" && x.Type == ir.Float32 && !f.cuda:
-		return exp(x, f.isa.level == avx512 && f.chunk != nil && f.chunk.varies(x))
-	case e.Text == "log" && x.Type == ir.Float32 && !f.cuda:
-		return log(x)
+	case x.Type == ir.Float32 && !f.cuda:
+		return f.approximate(e)
 	}
 	return e
 }
@@ -44,59 +36,6 @@ func (f *function) expandStrict(e *ir.Expr) *ir.Expr {
 		return intrinsic("__dmul_rn", e.Type, product.Args...)
 	}
 	return e
-}
-
-// polynomial has the given coefficients, starting with the constant.
-func polynomial(x *ir.Expr, coefficients ...float64) *ir.Expr {
-	if len(coefficients) == 1 {
-		return f32(coefficients[0])
-	}
-	return multiplyAdd(polynomial(x, coefficients[1:]...), x, f32(coefficients[0]))
-}
-
-// ln 2 in two parts; multiples of the first by an exponent are exact.
-const (
-	ln2High = 0.693359375
-	ln2Low  = math.Ln2 - ln2High
-)
-
-// exp is 2**n * exp(r) for the whole n that makes r least. The polynomials here and in log are minimax
-// fits of the relative error. Both ways of scaling round once, and so give the same bits.
-func exp(x *ir.Expr, hasScale bool) *ir.Expr {
-	const wholeNumbers = 3 << 22 // adding this rounds to an integer, which lands in the low bits
-	// In this order the clamp lets NaN through.
-	x = ir.Apply(ir.OpMax, f32(-104), ir.Apply(ir.OpMin, f32(89), x))
-	biased := multiplyAdd(x, f32(math.Log2E), f32(wholeNumbers))
-	n := ir.Apply(ir.OpSub, biased, f32(wholeNumbers))
-	r := multiplyAdd(n, f32(-ln2Low), multiplyAdd(n, f32(-ln2High), x))
-	result := polynomial(r, 1, 1, 0.499999934, 0.166665204, 0.04166839, 0.00836873971, 0.0013814574)
-	if hasScale {
-		return intrinsic(scale, ir.Float32, result, n)
-	}
-	// 2**n may not be a normal float, but its two halves are.
-	exponents := with(ir.OpAdd, ir.Reinterpret(ir.UInt32, biased), 2*127)
-	half := shifted(shiftRight, exponents, 1)
-	for _, exponent := range []*ir.Expr{half, ir.Apply(ir.OpSub, exponents, half)} {
-		result = ir.Apply(ir.OpMul, result, ir.Reinterpret(ir.Float32, shifted(shiftLeft, exponent, 23)))
-	}
-	return result
-}
-
-// log is n * ln 2 + log(1 + r), with 1 + r between the square roots of 1/2 and 2.
-func log(x *ir.Expr) *ir.Expr {
-	const rootOfHalf = 0x3f3504f3
-	subnormal := ir.Apply(ir.OpLT, x, f32(0x1p-126))
-	normal := choose(subnormal, ir.Apply(ir.OpMul, x, f32(0x1p23)), x)
-	word := with(ir.OpSub, ir.Reinterpret(ir.UInt32, normal), rootOfHalf)
-	n := ir.Cast(ir.Float32, shifted(shiftRight, ir.Cast(ir.Int32, word), 23))
-	n = ir.Apply(ir.OpSub, n, choose(subnormal, f32(23), f32(0)))
-	r := with(ir.OpSub, ir.Reinterpret(ir.Float32, with(ir.OpAdd, with(ir.OpAnd, word, 1<<23-1), rootOfHalf)), 1)
-	tail := polynomial(r, -0.499999883, 0.333333256, -0.250015837, 0.200019771, -0.166090668, 0.141817571,
-		-0.132430523, 0.12904891, -0.076221752)
-	result := multiplyAdd(n, f32(ln2High), multiplyAdd(ir.Apply(ir.OpMul, r, r), tail, multiplyAdd(n, f32(ln2Low), r)))
-
-	result = choose(ir.Apply(ir.OpLT, x, f32(math.Inf(1))), result, x)
-	return choose(with(ir.OpLE, x, 0), choose(with(ir.OpEQ, x, 0), f32(math.Inf(-1)), f32(math.NaN())), result)
 }
 
 // expandHalfCast converts between float32 and a 16-bit format by integer operations, unless hardware can.

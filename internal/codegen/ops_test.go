@@ -112,20 +112,24 @@ func TestMathAgreesWithFold(t *testing.T) {
 	})
 }
 
-func TestExpAndLogAreAccurateAndTheSameInVectors(t *testing.T) {
-	const size = 1 << 14
-	onEveryMachine(t, 1, func(s *suite) {
-		for _, name := range []string{"exp", "log"} {
+func TestApproximationsAreAccurateAndTheSameInVectors(t *testing.T) {
+	const size = 1 << 12
+	onEveryMachine(t, 2, func(s *suite) {
+		for _, name := range []string{"exp", "log", "tanh", "erf", "pow"} {
 			c := s.newCase(name)
 			input, output, same := c.buffer(ir.Float32, size), c.buffer(ir.Float32, size), c.buffer(ir.Bool, size)
 			for i := range size / 2 {
 				c.contents[input][i] = ir.FloatValue(ir.Float32, oneOf(s, -106+200*s.random.Float64(), math.Exp2(s.random.NormFloat64())))
 			}
+			others := c.buffer(ir.Float32, size)
+			apply := func(x *ir.Expr) *ir.Expr {
+				return ir.Math(name, []*ir.Expr{c.load(input, x), c.load(others, x)}[:ir.MathFunctions[name].Arity]...)
+			}
 			bits := func(x *ir.Expr) *ir.Expr { return ir.Reinterpret(ir.Int32, ir.Apply(ir.OpMin, x, f32(math.Inf(1)))) }
-			c.ulps, c.kernel.Body = 1, ir.Block{
-				c.tiled(size, 16, func(x *ir.Expr) ir.Stmt { return c.store(output, x, ir.Math(name, c.load(input, x))) }),
+			c.ulps, c.kernel.Body = map[bool]float64{false: 1, true: 2}[s.cuda], ir.Block{
+				c.tiled(size, 16, func(x *ir.Expr) ir.Stmt { return c.store(output, x, apply(x)) }),
 				c.loop(ir.Serial, size, func(x *ir.Expr) ir.Stmt {
-					return c.store(same, x, ir.Apply(ir.OpEQ, bits(c.load(output, x)), bits(ir.Math(name, c.load(input, x)))))
+					return c.store(same, x, ir.Apply(ir.OpEQ, bits(c.load(output, x)), bits(apply(x))))
 				}),
 			}
 		}

@@ -127,7 +127,7 @@ func (f *function) window(t ir.Type, size int, pointer, last, positions value) v
 	unit, lanes := f.permutable(t), f.chunk.lanes
 	bytes := max(32, 4*lanes, 2*floorPowerOfTwo(size-1)*unit.Bytes())
 	count, words := bytes/unit.Bytes(), f.sizedVector(ir.UInt32, bytes/4)
-	mask := inline("(2ull << %s) - 1", last)
+	mask := f.define("u64", "(2ull << (%s & 63)) - 1", last)
 	if f.isa.level < avx512 {
 		mask = inline("(%s){0,1,2,3,4,5,6,7} <= (i32)%s", f.vectorOf("i32", 4, count), last)
 	}
