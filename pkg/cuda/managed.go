@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"errors"
-	goruntime "runtime"
 	"sync"
 
 	"halgo/internal/native"
@@ -57,18 +56,11 @@ func Free(address uintptr) error {
 
 // IsManaged reports whether an address lies in managed memory, whoever allocated it.
 func IsManaged(address uintptr) (bool, error) {
-	c, err := connect(nil)
-	if errors.Is(err, ErrUnavailable) || address == 0 {
+	_, isManaged, err := Locate(address)
+	if errors.Is(err, ErrUnavailable) {
 		return false, nil
-	} else if err != nil {
-		return false, err
 	}
-	var pins goruntime.Pinner
-	defer pins.Unpin()
-	answer := new(uint64)
-	err = c.call(cuPointerGetAttributes, 1, native.Pin(&pins, new(int32(pointerIsManaged))),
-		native.Pin(&pins, new(native.Pin(&pins, answer))), address)
-	return *answer != 0, err
+	return isManaged, err
 }
 
 // NewManagedBuffer allocates a dense Buffer that the host and kernels use with no copies. Its

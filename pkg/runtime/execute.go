@@ -7,10 +7,13 @@ import (
 )
 
 // execute runs a resolved plan. The call's end frees whatever it leaves allocated.
-func (e *Executable) execute(c *Call, r *resolution) error {
-	code, err := r.code.get(c, r.program)
-	if err != nil {
-		return err
+func (e *Executable) execute(c *Call, r *resolution) (err error) {
+	code := r.code.Load()
+	if code == nil {
+		if code, err = r.program.machineCode(c); err != nil {
+			return err
+		}
+		r.code.Store(code)
 	}
 	c.sites = r.program.Sites
 	c.bindSlots(r)
@@ -156,8 +159,10 @@ func (e *Executable) separateArrays(c *Call) error {
 		output := &c.slots[o]
 		for i := range o {
 			other := &c.slots[i]
-			if other.footprint == nil || other.home != output.home && !other.managed && !output.managed ||
-				!mayOverlap(output.footprint, output.address[output.home], other.footprint, other.address[other.home]) {
+			a, b := output.address[output.home], other.address[other.home]
+			if other.footprint == nil || apart(output.footprint, a, other.footprint, b) ||
+				other.home != output.home && !other.managed && !output.managed ||
+				!mayOverlap(output.footprint, a, other.footprint, b) {
 				continue
 			}
 			if e.params[i].IsOutput {

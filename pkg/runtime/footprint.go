@@ -157,12 +157,18 @@ func eachOffset(axes []axis, offset int64, visit func(offset int64) error) error
 	return nil
 }
 
+// apart is a quick test that two arrays share no byte, from their ends alone.
+func apart(a *footprint, aAddress uintptr, b *footprint, bAddress uintptr) bool {
+	distance := int64(bAddress-aAddress) + b.low - a.low
+	return distance >= a.span || -distance >= b.span
+}
+
 // mayOverlap is false only if two arrays share no byte. It is exact unless the search gets long.
 func mayOverlap(a *footprint, aAddress uintptr, b *footprint, bAddress uintptr) bool {
-	aStart, bEnd := a.start(aAddress), b.start(bAddress)+uintptr(b.span)
-	if aStart >= bEnd || b.start(bAddress) >= aStart+uintptr(a.span) || a.span == 0 || b.span == 0 {
+	if apart(a, aAddress, b, bAddress) || a.span == 0 || b.span == 0 {
 		return false
 	}
+	aStart, bEnd := a.start(aAddress), b.start(bAddress)+uintptr(b.span)
 	// Walking up from a's first byte and down from b's last, the steps must add up to the distance.
 	axes := slices.Concat(a.axes, b.axes, []axis{{a.run + b.run - 1, 1}})
 	slices.SortFunc(axes, func(x, y axis) int { return cmp.Compare(y.stride, x.stride) })

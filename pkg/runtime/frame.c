@@ -74,8 +74,8 @@ void halgo_interrupt(void) {
   }
 }
 
-int halgo_run_kernel(uintptr_t kernel, halgo_frame *frame, const unsigned long long *args) {
-  return ((halgo_kernel)kernel)(&frame->call, args);
+int halgo_run_kernel(uintptr_t kernel, uintptr_t frame, uintptr_t args) {
+  return ((halgo_kernel)kernel)((halgo_call *)frame, (const unsigned long long *)args);
 }
 
 int halgo_run_task(halgo_task task, halgo_frame *frame, int index, uintptr_t closure) {

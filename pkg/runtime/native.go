@@ -78,8 +78,11 @@ func (f *frame) allocate(bytes int64) uintptr {
 
 func (f *frame) release(address uintptr) { C.halgo_call_release(&f.c.call, native.Pointer(address)) }
 
+// runKernel passes plain addresses, which spares each call cgo's pointer checks. So args must be a
+// field of the Call, on the heap.
 func (f *frame) runKernel(kernel uintptr, args []uint64) bool {
-	return C.halgo_run_kernel(C.uintptr_t(kernel), f.c, (*C.ulonglong)(unsafe.SliceData(args))) == 0
+	address := func(p unsafe.Pointer) C.uintptr_t { return C.uintptr_t(uintptr(p)) }
+	return C.halgo_run_kernel(C.uintptr_t(kernel), address(unsafe.Pointer(f.c)), address(unsafe.Pointer(unsafe.SliceData(args)))) == 0
 }
 
 // Interrupt stops every running call that is Interruptible, with ErrInterrupted.

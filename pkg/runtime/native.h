@@ -28,7 +28,7 @@ void *halgo_call_allocate(halgo_call *call, long long bytes);
 void halgo_call_release(halgo_call *call, void *address);
 /* Chooses between Go's handlers and the C defaults. */
 void halgo_route(halgo_frame *frame, int memory_in_go, int threads_in_go);
-int halgo_run_kernel(uintptr_t kernel, halgo_frame *frame, const unsigned long long *args);
+int halgo_run_kernel(uintptr_t kernel, uintptr_t frame, uintptr_t args);
 int halgo_run_task(halgo_task task, halgo_frame *frame, int index, uintptr_t closure);
 /* Runs the Go Task behind a cgo.Handle on the thread pool. */
 void halgo_parallel_in_go(int min, int extent, uintptr_t handle);

@@ -3,7 +3,6 @@ package runtime
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -150,16 +149,4 @@ func (p *program) buildCPU(ctx context.Context, sources []plan.Source, code *mac
 		}
 	}
 	return nil
-}
-
-// lazyCode is a resolution's machine code, made when it is first run and not by a bounds query.
-type lazyCode struct{ atomic.Pointer[machineCode] }
-
-func (l *lazyCode) get(c *Call, p *program) (code *machineCode, err error) {
-	if code = l.Load(); code == nil {
-		if code, err = p.machineCode(c); err == nil {
-			l.Store(code)
-		}
-	}
-	return code, err
 }

@@ -3,6 +3,7 @@ package runtime
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"halgo/internal/ir"
 	"halgo/internal/plan"
@@ -15,10 +16,10 @@ const maxStoredSteps = 1 << 14
 type resolution struct {
 	key          []uint64
 	program      *program
-	code         lazyCode
-	footprints   []footprint // of the arguments
-	usedOnDevice []bool      // likewise
-	rechecks     []*ir.Expr  // the conditions that the signature does not settle
+	code         atomic.Pointer[machineCode] // made by the first run, and not by a bounds query
+	footprints   []footprint                 // of the arguments
+	usedOnDevice []bool                      // likewise
+	rechecks     []*ir.Expr                  // the conditions that the signature does not settle
 
 	steps      []step
 	streamed   bool     // too long for steps
