@@ -58,22 +58,22 @@ func (f Field) Label() string {
 	return f.Buffer.Name + [...]string{".min.", ".extent.", ".stride."}[f.Kind] + strconv.Itoa(f.Dim)
 }
 
-// NewScalar makes a scalar input. Like the other constructors, it reports an error as Fault.
+// NewScalar makes a scalar input. Like the other constructors, it reports an error as the Fault of
+// an object that is harmless to use.
 func NewScalar(t ir.Type, name string) *Param {
-	p := &Param{Name: NameOr(name, "p"), Type: t}
-	if t != ir.Handle {
-		p.Fault = lang.CheckNumeric(t)
+	if err := lang.CheckNumeric(t); err != nil && t != ir.Handle {
+		return &Param{Name: name, Type: ir.Int32, State: State{Fault: err}}
 	}
-	return p
+	return &Param{Name: NameOr(name, "p"), Type: t}
 }
 
 // NewImage makes a buffer input.
 func NewImage(t ir.Type, rank int, name string) *Param {
-	p := &Param{Name: NameOr(name, "p"), Type: t, IsBuffer: true}
-	if p.Fault = checkRank(p.Name, rank); p.Fault == nil {
-		p.Dims, p.Fault = make([]ParamDim, rank), lang.CheckNumeric(t)
+	name = NameOr(name, "p")
+	if err := cmp.Or(checkRank(name, rank), lang.CheckNumeric(t)); err != nil {
+		return &Param{Name: name, Type: ir.Int32, IsBuffer: true, State: State{Fault: err}}
 	}
-	return p
+	return &Param{Name: name, Type: t, IsBuffer: true, Dims: make([]ParamDim, rank)}
 }
 
 // CallLabel is how a read of the buffer prints.

@@ -1,7 +1,6 @@
 package def
 
 import (
-	"errors"
 	"slices"
 
 	"halgo/internal/ir"
@@ -40,7 +39,7 @@ func snapshot(p *Pipeline, declared func(*Param) *Param) (*Graph, error) {
 
 func checkOutputs(outputs []*Func) error {
 	if len(outputs) == 0 || slices.Contains(outputs, nil) {
-		return errors.New("Can't compile undefined Pipeline: it needs at least one output Func")
+		return lang.Errorf("Can't compile undefined Pipeline: it needs at least one output Func")
 	}
 	for i, f := range outputs {
 		switch {

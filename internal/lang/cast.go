@@ -92,6 +92,9 @@ func foldConstants(e *ir.Expr) *ir.Expr {
 	if e.Depth() > deepest {
 		return nil
 	}
+	if e.Op.IsHint() {
+		return foldConstants(e.Args[0])
+	}
 	values := make([]ir.Value, len(e.Args))
 	for i, arg := range e.Args {
 		folded := foldConstants(arg)

@@ -3,7 +3,6 @@
 package lang
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -196,7 +195,7 @@ func CheckNumeric(t ir.Type) error {
 	case slices.Contains(numericTypes, t):
 		return nil
 	case t.Code >= ir.HandleCode && t.Code != ir.BFloatCode:
-		return errors.New("Can't do arithmetic on a handle or a string, cast to one, or store one")
+		return Errorf("Can't do arithmetic on a handle or a string, cast to one, or store one")
 	}
 	return fmt.Errorf("halgo has no type %v: use bool, an 8- to 64-bit integer, float16, bfloat16, float32 or float64", t)
 }

@@ -2,10 +2,10 @@ package halgo
 
 import (
 	"errors"
-	"fmt"
 
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // LoopVar is a Var, an RVar or a one-dimensional RDom: what a schedule calls a loop.
@@ -143,7 +143,7 @@ func (r RDom) Where(condition any) RDom {
 // Expr is the value of the only RVar.
 func (r RDom) Expr() Expr {
 	if r.Dimensions() > 1 {
-		return Expr{err: fmt.Errorf("Can't treat this multidimensional RDom as an Expr:\n%v\n"+
+		return Expr{err: lang.Errorf("Can't treat this multidimensional RDom as an Expr:\n%v\n"+
 			"Only single-dimensional RDoms can be cast to Expr.", r)}
 	}
 	return r.X().Expr()
