@@ -67,7 +67,7 @@ class _Mirror:
 
     def __init__(self, driver, device, size):
         self.driver, self.host = driver, np.empty(size, np.uint8)
-        self.address = driver.malloc(device, size)
+        self.address = driver.malloc(device, -(-size // 4) * 4)  # narrow atomics work on whole words
         self.process = os.getpid()
         weakref.finalize(self, self._free, driver, self.address, self.process).atexit = False
 

@@ -50,7 +50,7 @@ STENCIL = {
     "clone_in": lambda s: s.rows.clone_in(s.out).compute_at(s.out, y),
     "specialize": lambda s: (s.out.specialize(s.src.width() > 8).vectorize(x, 8), s.rows.compute_at(s.out, y)),
     "never_partition": lambda s: s.out.never_partition_all().vectorize(x, 8),
-    "always_partition": lambda s: s.out.always_partition(x),
+    "always_partition": lambda s: s.out.always_partition([x]),
     "memoize": lambda s: s.rows.compute_root().memoize(),
     "hints": lambda s: (s.rows.compute_at(s.out, y).async_(), s.out.prefetch(s.src, y, y, 2)),
 }

@@ -35,6 +35,7 @@ STENCIL = {
     "tiles": lambda s: tiled(s.out),
     "guarded tiles": lambda s: tiled(s.out, tail=Tail.GuardWithIf),
     "blocks only": lambda s: s.out.gpu_blocks(x, y),
+    "threads only": lambda s: s.out.split(x, xo, xi, 8).gpu_threads(xi),
     "single thread": lambda s: s.out.gpu_single_thread(),
     "threads of unknown number": lambda s: s.out.gpu(y, x),
     "lanes": lambda s: s.out.split(x, xo, xi, 32).gpu_blocks(xo, y).gpu_lanes(xi),
@@ -178,7 +179,6 @@ def test_only_stale_data_is_copied(standin, cuda, places, on_device, uploads, do
 
 
 ILLEGAL = {
-    "threads with no blocks": (lambda s: s.out.split(x, xo, xi, 8).gpu_threads(xi), "out"),
     "blocks inside threads": (lambda s: s.out.split(x, xo, xi, 8).gpu_blocks(xi).gpu_threads(xo), "out"),
     "too many threads": (lambda s: tiled(s.out, 64, 32), "out"),
     "too much shared memory": (
@@ -186,7 +186,6 @@ ILLEGAL = {
         "out|rows",
     ),
     "blocks inside blocks": (lambda s: (tiled(s.out), tiled(s.rows.compute_at(s.out, xo))), "rows"),
-    "threads inside threads": (lambda s: (tiled(s.out), s.rows.compute_at(s.out, xi).gpu_threads(y)), "rows"),
     "storage shared by blocks": (lambda s: (tiled(s.out), s.rows.store_root().compute_at(s.out, xo)), "rows"),
     "shared memory outside a kernel": (
         lambda s: (tiled(s.out), s.rows.compute_root().store_in(hl.MemoryType.GPUShared)),

@@ -135,12 +135,21 @@ class Case:
         }
 
     def _evaluate(self, hl, inputs, run):
-        """Runs the bare algorithm on dense host arrays."""
-        pipeline, names = replace(self, schedule=()).build(hl)
+        """Runs the bare algorithm on dense host arrays.
+
+        It may read values that do not matter, and that compiled code does without. So each input with no boundary
+        condition is given surroundings, which change the result if they do matter.
+        """
+        lines = (re.sub(r"\b(in\d+)\[", r"hl.BoundaryConditions.repeat_edge(\1)[", line) for line in self.algorithm)
+        pipeline, names = replace(self, algorithm=tuple(lines), schedule=()).build(hl)
         names["p"].set(self.seed % 8)
-        buffers = {name: _buffer(hl, values, region) for name, (region, values) in inputs.items()}
-        for name, buffer in buffers.items():
-            names[name].set(buffer)
+        buffers = []
+        for name, (region, values) in inputs.items():
+            if name.replace("in", "edged") not in names:
+                region = [(low - 1, extent + 2) for low, extent in region]
+                values = np.pad(values, 1, constant_values=77)
+            buffers.append(_buffer(hl, values, region))
+            names[name].set(buffers[-1])
         outputs = self._blank_outputs(hl, names)
         run(pipeline, names, [_buffer(hl, array, self.region) for array in outputs])
         return outputs
