@@ -68,8 +68,8 @@ if _typing.TYPE_CHECKING:
     from halgo._buffer import Buffer as Buffer
     from halgo._callable import Callable as Callable
     from halgo._jit import jit as jit
-    from halgo._view import BufferDimension as BufferDimension
     from halgo._target_features import TargetFeature as TargetFeature
+    from halgo._view import BufferDimension as BufferDimension
 else:
 
     def __getattr__(name):

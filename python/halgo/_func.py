@@ -59,7 +59,7 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
             self[_PLACEHOLDER] = source
         else:
             image = as_image(source)
-            self._create("NewFunc", name or f"{image.name()}_im")
+            self._create("NewFunc", name or (f"{image.name()}_im" if image is source else ""))
             self[_PLACEHOLDER] = image[_PLACEHOLDER]
 
     def __getitem__(self, index: ExprLike | Sequence[ExprLike]) -> FuncRef:
@@ -119,13 +119,11 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def values(self) -> tuple[Expr, ...]:
         """The right side of the pure definition."""
-        if not self.defined():
-            raise self._refusal("values", "it has not yet been defined")
-        return tuple(call("Values", self))
+        return self._pure_values("values")
 
     def value(self) -> Expr:
         """The right side of a pure definition with one value."""
-        return self._only("value()", self.values())
+        return self._only("value", self._pure_values("value"))
 
     def has_update_definition(self) -> bool:
         """Whether it has an update."""
@@ -142,19 +140,19 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def update_args(self, idx: int = 0) -> list[Expr]:
         """The left side of an update."""
-        return list(call("Args", self.update(idx)))
+        return list(call("Args", self._update_for("update_args", idx)))
 
     def update_values(self, idx: int = 0) -> tuple[Expr, ...]:
         """The right side of an update."""
-        return tuple(call("Values", self.update(idx)))
+        return tuple(call("Values", self._update_for("update_values", idx)))
 
     def update_value(self, idx: int = 0) -> Expr:
         """The right side of an update with one value."""
-        return self._only("update_value()", self.update_values(idx))
+        return self._only("update_value", self.update_values(idx))
 
     def rvars(self, idx: int = 0) -> list[RVar]:
         """The RVars of an update."""
-        return list(call("RVars", self.update(idx)))
+        return list(call("RVars", self._update_for("rvars", idx)))
 
     def output_buffers(self) -> list[OutputImageParam]:
         """The buffers that it fills as an output, one for each value, on which to declare constraints."""
@@ -362,9 +360,19 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
             raise self._refusal(method, "it is undefined or has no type requirements")
         return types
 
+    def _pure_values(self, method: str) -> tuple[Expr, ...]:
+        if not self.defined():
+            raise HalideError(f"Can't call Func::{method}() on an undefined Func. Check it with defined().")
+        return tuple(call("Values", self))
+
+    def _update_for(self, method: str, index: int) -> Stage:
+        if not self.has_update_definition():
+            raise HalideError(f'Can\'t call Func::{method}() on Func "{self.name()}" as it has no update definition.')
+        return self.update(index)
+
     def _only(self, method: str, values: tuple[Expr, ...]) -> Expr:
         if len(values) > 1:
-            raise HalideError(f'Can\'t call Func::{method} on Func "{self.name()}", because it has multiple values.')
+            raise HalideError(f'Can\'t call Func::{method}() on Func "{self.name()}", because it has multiple values.')
         return values[0]
 
     def _refusal(self, method: str, reason: str) -> HalideError:

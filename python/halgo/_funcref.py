@@ -102,11 +102,11 @@ class PendingUpdate:
 
     def check_target(self, func: Func, coordinates: list[Any]) -> None:
         """Refuses an assignment to anything but the place that was read."""
-        if func is not self.ref._func:
-            self.ref._only_value()  # raises, since that Func is undefined
-        if not _same_coordinates(coordinates, self.ref._coordinates):
+        if func is not self.ref._func or not _same_coordinates(coordinates, self.ref._coordinates):
+            name = self.ref._func.name()
             raise HalideError(
-                f"Cannot use an unevaluated reference to '{func.name()}' to define an update at a different location."
+                f"Cannot use an unevaluated reference to '{name}' to define an update at a different location. "
+                f"Define {name} before reading it."
             )
 
 

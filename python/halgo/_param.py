@@ -249,7 +249,7 @@ class OutputImageParam(Input):
 
     def _dim_for(self, what: str, index: int) -> Dimension:
         if index >= self.dimensions():
-            image = ("a zero-dimensional image", "a zero- or one-dimensional image")
+            image = ("a zero-dimensional image", "a zero or one-dimensional image")
             described = image[index] if index < len(image) else "an image with fewer than three dimensions"
             raise HalideError(f"Can't ask for the {what} of {described}")
         return Dimension(self, index)

@@ -131,12 +131,11 @@ class Target:
 
     @staticmethod
     def validate_target_string(name: str) -> bool:
-        """Whether a string makes a Target."""
+        """Whether a string makes a Target with a known OS, architecture and bits."""
         try:
-            Target(name)
+            return Target(name)._is_complete()
         except HalideError:
             return False
-        return True
 
     def has_feature(self, feature: TargetFeature, /) -> bool:
         """Whether a feature is on."""
@@ -182,8 +181,13 @@ class Target:
         return (1 << (63 if self.has_large_buffers() else 31)) - 1
 
     def supports_type(self, type: Type, device: DeviceAPI | None = None) -> bool:
-        """Whether pipelines for it can compute in a type."""
-        return bool(call("SupportsType", self, type.element_of()))
+        """Whether pipelines for it can compute in a type: on one device if that is given, or else on all of them."""
+        target = self
+        if device not in (None, DeviceAPI.Default_GPU):
+            for each in _DEVICE_FEATURES:
+                feature = target_feature_for_device_api(each)
+                target = target.with_feature(feature) if each is device else target.without_feature(feature)
+        return bool(call("SupportsType", target, type.element_of()))
 
     def supports_device_api(self, device: DeviceAPI) -> bool:
         """Whether it has the feature that a device API needs."""
@@ -193,13 +197,16 @@ class Target:
 
     def natural_vector_size(self, type: Type) -> int:
         """How many elements of a type fill one of its vectors."""
-        if self.os is TargetOS.OSUnknown or self.arch is TargetArch.ArchUnknown or not self.bits:
+        if not self._is_complete():
             raise HalideError("natural_vector_size cannot be used on a Target with Unknown values.")
         return int(call("NaturalVectorSize", self, type))
 
     def supported(self) -> bool:
         """Whether halgo can compile for it on this machine."""
         return bool(call("Supported", self))
+
+    def _is_complete(self) -> bool:
+        return self.os is not TargetOS.OSUnknown and self.arch is not TargetArch.ArchUnknown and self.bits != 0
 
     def _words(self) -> tuple[str, ...]:
         return _word(self.os), _word(self.arch), f"{self.bits:d}", _word(self.processor_tune), self._options

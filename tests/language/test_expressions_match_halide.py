@@ -58,6 +58,8 @@ T(hl.TargetOS.Linux, hl.TargetArch.X86, 32, [F.SSE41, F.CUDA]); T("x86-64-linux"
 T("x86-64-linux-cuda").has_gpu_feature(); T("x86-64-linux-cuda").supports_device_api(hl.DeviceAPI.CUDA)
 T("x86-64-linux-avx2").natural_vector_size(hl.UInt(8)); T.validate_target_string("x86-64-nothing"); T("host").bits
 T("x86-64-linux") == T("x86-64-linux"); T("x86-64-linux-large_buffers").maximum_buffer_size()
+T.validate_target_string(str(T())); T("x86-64-linux-metal").supports_type(hl.Float(64), hl.DeviceAPI.Host)
+T("x86-64-linux").supports_type(hl.Float(64), hl.DeviceAPI.Metal); T("x86-64-linux-metal").supports_type(hl.Int(8))
 hl.target_feature_for_device_api(hl.DeviceAPI.Metal).name; hl.get_jit_target_from_environment().has_feature(F.JIT)
 """
 
@@ -87,6 +89,9 @@ ERRORS = {
     "r + 1": "Can't treat this multidimensional RDom as an Expr",
     "hl.RDom([0, 3])": "incompatible",
     "hl.Range((1, 2, 3))": "requires exactly two values",
+    "u.value()": "Can't call Func::value() on an undefined Func",
+    "f.update_args()": "as it has no update definition",
+    "hl.Func().__setitem__(x, u[x] + 1)": "to define an update at a different location",
     "u.types()": "it is undefined or has no type requirements",
     "u.dimensions()": "it is undefined or has no dimension requirements",
     "u.output_buffer()": "Can't access output buffer(s) of undefined Func",
