@@ -27,6 +27,7 @@ class Definition:
     rvars: list[str] = field(default_factory=list)
     iterations: int = 1  # at most, of the rvars
     commutes: bool = False
+    has_inline_reduction: bool = False  # which is a Func of its own
     reads: list["Func"] = field(default_factory=list)  # once for each access
 
 
@@ -177,6 +178,7 @@ class Algorithm:
     def _inline_reduction(self, type, pure):
         definition = self._domain(pure.pure, 3, commutes=True, may_filter=False)
         term, total = self._term(value("", type, 0), definition)
+        pure.has_inline_reduction = True
         pure.reads += definition.reads * definition.iterations
         reduction = self.rng.choice(["sum", "sum", "maximum", "minimum"]) if not type.is_float and type.wraps else "sum"
         return value(f"hl.{reduction}({term})", type, total.bound)

@@ -80,7 +80,7 @@ class _Layout:
 
 
 @functools.cache
-def _device(name):
+def device_named(name):
     return devices.HOST if name == "cpu" else devices.choose_cuda()
 
 
@@ -182,7 +182,7 @@ class Case:
 
     def check(self, device=None, target="", against_halide=False):
         """Raises unless compiled code, and perhaps Halide, gives what the interpreter gives."""
-        device, rng = device or _device(self.device), np.random.default_rng(self.seed)
+        device, rng = device or device_named(self.device), np.random.default_rng(self.seed)
         try:
             inputs = self._inputs(rng)
             results = self._run_compiled(rng, inputs, device, target)
@@ -190,10 +190,8 @@ class Case:
             if self.may_be_refused or (self.device == "cuda" and self.schedule and OUT_OF_RESOURCES.search(str(error))):
                 raise Refused(str(error)) from error
             raise
-        if self.device == "cuda" and not device.is_real and (problems := device.driver.problems()):
-            device.driver.reset()
-            raise WrongResult(problems[0].rpartition(": ")[2] + ": " + problems[0])
-
+        finally:
+            _raise_standin_problems(device)
         from halgo._oracle import interpret  # late, since the driver is chosen before halgo's library loads
 
         wanted = self._evaluate(halgo, inputs, lambda pipeline, _, outputs: interpret(pipeline, outputs))
@@ -207,6 +205,12 @@ class Case:
 
             for got, want in zip(self._evaluate(halide, inputs, _run_halide), wanted, strict=True):
                 self._compare("elements of Halide's differ from the interpreter's", got, want)
+
+
+def _raise_standin_problems(device):
+    if device.name == "cuda" and not device.is_real and (problems := device.driver.problems()):
+        device.driver.reset()
+        raise WrongResult(f"{problems[0].rpartition(': ')[2]}: {problems[0]}")
 
 
 def _run_halide(pipeline, names, outputs):

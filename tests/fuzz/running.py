@@ -1,13 +1,14 @@
 """Checks cases in child processes, and shrinks those that fail."""
 
 import ast
+import contextlib
 import re
 import time
 from dataclasses import dataclass, replace
 
 from bench.isolation import ChildDied, isolated
 
-from .cases import Refused
+from .cases import Refused, device_named
 
 TIMEOUT_SECONDS = 120
 
@@ -16,6 +17,7 @@ TIMEOUT_SECONDS = 120
 class Verdict:
     failure: str = ""
     refusal: str = ""
+    is_fatal: bool = False  # to the process or its CUDA context
 
     @property
     def kind(self):
@@ -31,7 +33,7 @@ def _verdicts(cases, options):
         except Refused as refusal:
             yield Verdict(refusal=str(refusal))
         except Exception as error:
-            yield Verdict(f"{type(error).__name__}: {error}")
+            yield Verdict(f"{type(error).__name__}: {error}", is_fatal="CUDA_ERROR" in str(error))
         else:
             yield Verdict()
 
@@ -43,11 +45,16 @@ def check_all(cases, **options):
         try:
             for verdict in isolated(_verdicts, remaining, options, timeout=TIMEOUT_SECONDS):
                 yield remaining.pop(0), verdict
-                if "CUDA_ERROR" in verdict.failure:  # the context may be ruined
+                if verdict.is_fatal:
                     break
         except ChildDied as death:
             if remaining:
-                yield remaining.pop(0), Verdict(str(death))
+                yield remaining.pop(0), Verdict(str(death), is_fatal=True)
+
+
+def _verdict_apart(case, options):
+    ((_, verdict),) = check_all([case], **options)
+    return verdict
 
 
 def _without_each(lines):
@@ -69,6 +76,7 @@ def _simpler_lines(line):
 
 
 def _builds(case):
+    device_named(case.device)  # chooses the driver before halgo loads
     try:
         case.build()
     except Exception:
@@ -95,21 +103,25 @@ def _simpler_cases(case):
             )
 
 
+def _improvements(case, verdict, seconds, options):
+    """Yields ever smaller cases that fail in the same way, with their verdicts."""
+    deadline, position, tried = time.monotonic() + seconds, 0, 0
+    must_build, candidates = _builds(case), list(_simpler_cases(case))
+    while tried < len(candidates) and time.monotonic() < deadline:
+        candidate = candidates[position % len(candidates)]
+        outcome = Verdict()
+        if not must_build or _builds(candidate):
+            outcome = _verdict_apart(candidate, options) if verdict.is_fatal else next(_verdicts([candidate], options))
+        if outcome.kind == verdict.kind:
+            yield candidate, outcome
+            candidates, tried = list(_simpler_cases(candidate)), 0
+        else:
+            position, tried = position + 1, tried + 1
+
+
 def shrink(case, verdict, seconds, **options):
     """Returns the smallest case found in the time that fails in the same way, and its verdict."""
-    deadline, start = time.monotonic() + seconds, 0
-    must_build = _builds(case)
-    while True:
-        candidates = list(_simpler_cases(case))
-        candidates = candidates[start:] + candidates[:start]  # what did not help last time is tried last
-        usable = [candidate for candidate in candidates if not must_build or _builds(candidate)]
-        for candidate, outcome in check_all(usable, **options):
-            if outcome.kind == verdict.kind:
-                case, verdict, start = candidate, outcome, (start + candidates.index(candidate)) % len(candidates)
-                break
-            if time.monotonic() > deadline:
-                return case, verdict
-        else:
-            return case, verdict
-        if time.monotonic() > deadline:
-            return case, verdict
+    steps = [(case, verdict)]
+    with contextlib.suppress(ChildDied):
+        steps.extend(isolated(_improvements, case, verdict, seconds, options, timeout=seconds + TIMEOUT_SECONDS))
+    return steps[-1]

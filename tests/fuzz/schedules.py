@@ -63,6 +63,7 @@ class Schedule:
 
     def _wrap(self, func):
         users = [user for user in self.funcs if any(func in d.reads for d in user.definitions)]
+        users = [user for user in users if not user.definitions[0].has_inline_reduction]
         if not users or self.rng.random() > 0.1:
             return
         user, name = self.rng.choice(users), f"{func.name}_copy"
