@@ -198,11 +198,13 @@ func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
 		x = ir.Cast(ir.Float64, x)
 	}
 	number := func(n float64) *ir.Expr { return ir.Float(x.Type, n) }
-	low, high := arith.Range(e)
+	low, high := arith.Range(ir.Cast(ir.Int64, e.Args[0]))
 	original := x
-	if to.IsUInt() || low >= 0 {
+	switch {
+	case x.Op == ir.OpMax && x.Args[1].Op == ir.OpConst && x.Args[1].Value.Float() >= 0: // neither negative nor NaN
+	case to.IsUInt() || low >= 0:
 		x = ir.Apply(ir.OpMax, x, number(0)) // which also replaces NaN
-	} else {
+	default:
 		x = choose(ir.Apply(ir.OpEQ, x, x), x, number(0))
 		if low <= to.Lowest().Int() {
 			x = ir.Apply(ir.OpMax, x, number(float64(to.Lowest().Int())))
@@ -216,7 +218,7 @@ func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
 	}
 	limit := number(float64(uint64(to.Highest())))
 	switch {
-	case to != ir.UInt64 && high < to.Highest().Int():
+	case high < math.MaxInt64 && uint64(high) <= uint64(to.Highest()):
 		return convert(x)
 	case to.Bits < x.Type.Bits:
 		return convert(ir.Apply(ir.OpMin, x, limit))

@@ -65,6 +65,29 @@ func TestUniformAndNarrowOperandsAgreeWithFold(t *testing.T) {
 	})
 }
 
+func TestWideArithmeticOnBytesAgreesWithFold(t *testing.T) {
+	ops := []ir.Op{ir.OpAdd, ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpXor, ir.OpShl, ir.OpShr, ir.OpSelect}
+	onEveryMachine(t, 1, func(s *suite) {
+		for i := range 25 {
+			wide, result := oneOf(s, ir.Int32, ir.Int32, ir.UInt32, ir.Int64), oneOf(s, ir.UInt8, ir.Int8, ir.Int16)
+			s.elementwise([]any{"tree", i}, []ir.Type{ir.UInt8, ir.Int8, ir.UInt16}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+				var tree func(depth int) *ir.Expr
+				tree = func(depth int) *ir.Expr {
+					if depth == 0 {
+						return ir.Cast(wide, oneOf(s, args[0], args[0], args[1], args[1], args[2]))
+					}
+					op, a, b := oneOf(s, ops...), tree(depth-1), oneOf(s, tree(depth-1), ir.Number(wide, oneOf[int64](s, -3, 3, 7, 16, 255)))
+					if op == ir.OpSelect {
+						return choose(ir.Apply(ir.OpLT, a, b), tree(depth-1), b)
+					}
+					return ir.Apply(op, a, b)
+				}
+				return ir.Cast(result, tree(1+s.random.IntN(3)))
+			})
+		}
+	})
+}
+
 func TestConversionsAgreeWithFold(t *testing.T) {
 	onEveryMachine(t, 3, func(s *suite) {
 		for _, from := range allTypes {
@@ -82,7 +105,7 @@ func TestConversionsAgreeWithFold(t *testing.T) {
 				}
 				if from == ir.Float32 && to.IsInteger() {
 					s.elementwise([]any{"clamp and cast to", to}, []ir.Type{from}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
-						return ir.Cast(to, arith.Clamp(args[0], f32(oneOf(s, 0, -50, -1e30)), f32(oneOf(s, 100, 1e30))))
+						return ir.Cast(to, arith.Clamp(args[0], f32(oneOf(s, 0, -50, -1e30)), f32(oneOf(s, 100, 127.5, 128, 255, 256, 0x1p31, 1e30))))
 					})
 				}
 			}

@@ -79,8 +79,7 @@ func (f *function) offset(buffer *ir.Buffer, index []*ir.Expr) *ir.Expr {
 		panic(refuse("an access has %d coordinates", len(index)))
 	}
 	if c := f.enclosing; c != nil && c.private[buffer] {
-		t := index[0].Type
-		return arith.Add(arith.Mul(index[0], ir.Number(t, int64(c.lanes))), arith.Cast(t, c.lane))
+		return interleaved(index[0], c.lane, c.lanes)
 	}
 	return index[0]
 }

@@ -55,7 +55,7 @@ func TestStatementsInsideVectorLoops(t *testing.T) {
 	onEveryMachine(t, 2, func(s *suite) {
 		for i, body := range bodies {
 			for _, t := range sizes {
-				lanes := oneOf(s, 1, 3, 8, 16, 23, 64, 96)
+				lanes := oneOf(s, 1, 3, 8, 16, 23, 32, 64, 96)
 				c := s.newCase("body", i, t, "in", lanes, "lanes")
 				input, output := c.wholeNumbers(t, 200, 10), c.wholeNumbers(t, 2*lanes, 10)
 				c.kernel.Body = c.tiled(2*lanes, lanes, func(x *ir.Expr) ir.Stmt { return body(c, input, output, x) })

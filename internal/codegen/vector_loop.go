@@ -19,6 +19,7 @@ type chunk struct {
 	private    map[*ir.Buffer]bool // allocated inside the loop, with the lanes' copies interleaved
 	vectors    memo
 	variations map[*ir.Expr]variation
+	lowHalves  map[*ir.Expr]*ir.Expr
 	patterns   map[*ir.Expr][]int
 	narrowed   map[value]value // for a truncated vector, the 32-bit one that it came from
 
@@ -40,7 +41,9 @@ const (
 	byState           // also of a variable or buffer that each lane has for itself
 )
 
-func (c *chunk) forget() { c.vectors, c.variations = memo{}, map[*ir.Expr]variation{} }
+func (c *chunk) forget() {
+	c.vectors, c.variations, c.lowHalves = memo{}, map[*ir.Expr]variation{}, map[*ir.Expr]*ir.Expr{}
+}
 
 func (c *chunk) varies(e *ir.Expr) bool { return c.variation(e) != uniform }
 
@@ -87,6 +90,12 @@ func (f *function) vectorLoop(loop *ir.For) {
 	for !hasEvents && (extent-done >= fewestInTail || done == 0 && extent == 2) {
 		lanes := f.fittingLanes(loop.Var, body, extent-done)
 		count := (extent - done) / lanes
+		if count > 1 && count <= mostUnrolled && count*lanes == extent {
+			if moved := spread(loop, body, extent); moved != nil {
+				f.stmt(moved)
+				return
+			}
+		}
 		if lanes == extent {
 			f.runChunk(loop.Var, lanes, body)
 		} else if count <= mostUnrolled {
@@ -249,10 +258,9 @@ func (f *function) varyingIf(s *ir.If) {
 }
 
 func (f *function) varyingAllocate(s *ir.Allocate) {
-	const mostBytes = 8 << 10 // beyond what lowering has counted against the stack
 	c := f.chunk
-	size, constant := s.Size.AsInt()
-	if size *= int64(c.lanes); s.Buffer.Memory != ir.Stack || !constant || size*int64(s.Buffer.Type.Bytes()) > mostBytes {
+	size, fits := privateSize(s, c.lanes)
+	if !fits {
 		f.serialize(s)
 		return
 	}

@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"fmt"
+	"math/bits"
 
 	"halgo/internal/ir"
 )
@@ -38,6 +39,9 @@ func (f *function) computeVector(e *ir.Expr) value {
 	if simpler := f.expand(e); simpler != e {
 		return f.vector(simpler)
 	}
+	if narrower := c.narrowLanes(e); narrower != e {
+		return f.vector(narrower)
+	}
 	switch a := e.Args[0]; {
 	case e.Op == ir.OpLoad:
 		return f.vectorLoad(e)
@@ -49,6 +53,9 @@ func (f *function) computeVector(e *ir.Expr) value {
 		return f.defineVector(t, "%s ? %s : %s", f.scalar(a), f.vector(e.Args[1]), f.vector(e.Args[2]))
 	case e.Op == ir.OpSelect:
 		return f.blend(t, f.mask(a, 8*t.Bytes()), f.vector(e.Args[1]), f.vector(e.Args[2]))
+	case e.Op == ir.OpMul && t.Bits == 16 && f.isa.level > portable && e.Args[1].Op == ir.OpConst &&
+		bits.OnesCount16(uint16(e.Args[1].Value)) > 1:
+		return f.instruction(t, "pmullw", f.vector(a), f.vector(e.Args[1])) // gcc would take many shifts for a constant
 	case e.Op == ir.OpNot:
 		return f.defineVector(t, "~%s", f.vector(a))
 	case e.Op == ir.OpReinterpret:
