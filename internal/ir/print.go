@@ -145,7 +145,9 @@ func callName(e *Expr) string {
 			name = callee.CallLabel()
 		}
 	case OpNamed:
-		name = e.Text
+		if name = e.Text; name == e.Type.HalideName() {
+			return name // a cast
+		}
 	case OpEvent:
 		name = fmt.Sprint("event", e.Value)
 	case OpMath:

@@ -71,12 +71,8 @@ func (c call) adapted() (a, b *ir.Expr) {
 func coerce(t ir.Type, constant *ir.Expr) *ir.Expr {
 	exact := Lossless(t, constant)
 	if exact == nil {
-		changed := cast(t, constant)
-		if t.IsBool() {
-			changed = ir.Truth(constant.Value&1 != 0)
-		}
 		must(Errorf("Integer constant %d will be implicitly coerced to type %v, which changes its value to %v.",
-			constant.Value.Int(), t, changed))
+			constant.Value.Int(), t, wrappingCast(t, constant)))
 	}
 	return exact
 }

@@ -9,7 +9,7 @@ import (
 
 func castOperators() map[string]operator {
 	table := map[string]operator{
-		"cast":            takingType(1, func(c call) *ir.Expr { return cast(c.target, c.args[0]) }),
+		"cast":            takingType(1, func(c call) *ir.Expr { return wrappingCast(c.target, c.args[0]) }),
 		"saturating_cast": takingType(1, func(c call) *ir.Expr { return saturatingCast(c.target, c.args[0]) }),
 		"reinterpret":     takingType(1, func(c call) *ir.Expr { return reinterpret(c.target, c.args[0]) }),
 		"undef":           takingType(0, func(c call) *ir.Expr { return Undef(c.target) }),
@@ -35,6 +35,21 @@ func cast(t ir.Type, e *ir.Expr) *ir.Expr {
 		return ir.Const(t, ir.Convert(e.Type, t, e.Value))
 	}
 	return ir.Cast(t, e)
+}
+
+// wrappingCast is cast, except that a bool keeps the lowest bit as any other narrow integer would.
+func wrappingCast(t ir.Type, e *ir.Expr) *ir.Expr {
+	if !t.IsBool() || e.Type.IsBool() {
+		return cast(t, e)
+	}
+	whole := e
+	if e.Type.IsFloat() {
+		whole = cast(ir.Int32, e)
+	}
+	if whole.Op == ir.OpConst {
+		return ir.Truth(whole.Value&1 != 0)
+	}
+	return ir.Named(t.HalideName(), cast(t, and(whole, like(whole, 1))), e)
 }
 
 func reinterpret(t ir.Type, e *ir.Expr) *ir.Expr {
@@ -117,7 +132,7 @@ func ConstantInt(e *ir.Expr) (int64, bool) {
 	return 0, false
 }
 
-// Convert is the "cast" operator, for a numeric type and expression.
+// Convert casts between numeric types, and folds a constant.
 func Convert(t ir.Type, e *ir.Expr) *ir.Expr { return cast(t, e) }
 
 var largestFinite = map[ir.Type]float64{

@@ -129,7 +129,7 @@ func lerpUnsigned(a, b, weight *ir.Expr) *ir.Expr {
 		}
 		weight = cast(t, mul(cast(scale, weight), cast(scale, top)))
 	case extra > 0:
-		weight = cast(t, shr(weight, extra))
+		weight = cast(t, div(weight, ir.Const(weight.Type, weight.Type.Highest()/t.Highest())))
 	case extra < 0:
 		weight = mul(cast(t, weight), ir.Const(t, t.Highest()/weight.Type.Highest()))
 	}

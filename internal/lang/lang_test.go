@@ -60,6 +60,8 @@ func TestTypesAndPrintedForms(t *testing.T) {
 		"(uint8)lerp((uint8)u8, (uint8)3, (uint8)u8)":       {"lerp", u8, 3, u8},
 		"(uint32)abs(x)":                                    {"abs", x},
 		"(uint8)saturating_cast((float32)f)":                {"u8_sat", f},
+		"uint1(x)":                                          {"cast", ir.Bool, x},
+		"(uint1)0":                                          {"cast", ir.Bool, 2},
 		"(uint8)44":                                         {"cast", ir.UInt8, 300},
 		"(int16)widening_mul((uint8)u8, (int8)i8)":          {"widening_mul", u8, i8},
 		"(uint8)extract_bits((uint32)u32, 8)":               {"extract_bits", ir.UInt8, u32, 8},
