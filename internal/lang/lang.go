@@ -158,7 +158,7 @@ func (op operator) settle(name string, operands []Operand) call {
 		if !op.message {
 			must(CheckNumeric(o.node.Type))
 		}
-		if o.kind != literalKind && o.node.Type == ir.Float64 && (op.peers == 0 || i < op.peers) {
+		if o.kind != literalKind && o.node.Type == ir.Float64 && !op.message && (op.peers == 0 || i < op.peers) {
 			beside = ir.Float64
 		}
 	}

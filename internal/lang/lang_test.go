@@ -107,6 +107,12 @@ func TestFloatLiteralKeepsItsPrecisionBesideFloat64(t *testing.T) {
 	}
 }
 
+func TestPartsOfAMessageDoNotAffectEachOther(t *testing.T) {
+	e, err := apply("print", 1.5, d)
+	require.NoError(t, err)
+	assert.Equal(t, ir.Float32, e.Type)
+}
+
 func TestDepthIsLimited(t *testing.T) {
 	e, err := x, error(nil)
 	for i := 0; err == nil && i <= lang.MaxDepth; i++ {
