@@ -2,8 +2,10 @@ package codegen
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
+	"halgo/internal/arith"
 	"halgo/internal/ir"
 )
 
@@ -93,4 +95,20 @@ func (u *unit) cudaHalfConversion(name string, from, to ir.Type) {
 #endif
   return r;
 }`, storedType(to), name, storedType(from), emulation, instruction, registers)
+}
+
+// cudaQuotient divides a small number by a constant with a 32-bit product, where NVRTC may take a 64-bit one.
+func cudaQuotient(e *ir.Expr) *ir.Expr {
+	divisor, constant := e.Args[1].AsInt()
+	if !constant || divisor < 1 || divisor > math.MaxUint16 || !within(e.Args[0], 0, math.MaxUint16) {
+		return e
+	}
+	_, most := arith.Range(e.Args[0])
+	for shift := range 32 {
+		factor := (1<<shift + divisor - 1) / divisor
+		if excess := factor*divisor - 1<<shift; excess*most < 1<<shift && factor*most <= math.MaxUint32 {
+			return ir.Cast(e.Type, shifted(shiftRight, with(ir.OpMul, ir.Cast(ir.UInt32, e.Args[0]), factor), shift))
+		}
+	}
+	return e
 }

@@ -154,6 +154,8 @@ func (f *function) runLoad(e *ir.Expr) value {
 	bits := word(skipped / 4)
 	if size == 8 {
 		bits = fmt.Sprintf("(u64)%s << 32 | %s", word(skipped/4+1), bits)
+	} else if t == ir.UInt8 && (skipped%4 == 1 || skipped%4 == 2) { // one instruction, not a shift and a mask
+		bits = fmt.Sprintf("__byte_perm(%s, 0, 0x444%d)", bits, skipped%4)
 	} else if skipped%4 != 0 {
 		bits = fmt.Sprintf("%s >> %d", bits, skipped%4*8)
 	}

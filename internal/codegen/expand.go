@@ -43,7 +43,12 @@ func (f *function) expand(e *ir.Expr) *ir.Expr {
 			return with(ir.OpNE, ir.New(ir.Expr{Op: ir.OpLoad, Type: ir.UInt8, Ref: e.Ref, Args: e.Args}), 0)
 		}
 		return e
-	case opIntrinsic, ir.OpEvent, ir.OpShuffle, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpNot:
+	case opIntrinsic:
+		if f.cuda && e.Text == quotient {
+			return cudaQuotient(e)
+		}
+		return e
+	case ir.OpEvent, ir.OpShuffle, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpNot:
 		return e
 	case ir.OpGT:
 		return ir.Apply(ir.OpLT, e.Args[1], e.Args[0])

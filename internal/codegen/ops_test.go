@@ -65,6 +65,20 @@ func TestUniformAndNarrowOperandsAgreeWithFold(t *testing.T) {
 	})
 }
 
+func TestSmallQuotientsAreExact(t *testing.T) {
+	s := newSuite(machines()[0], 0)
+	for _, divisor := range []int64{3, 7, 9, 25, 255, 641, 65535} {
+		for _, most := range []int{255, 2295, math.MaxUint16} {
+			c := s.newCase(most, "by", divisor)
+			c.kernel.Body = c.loop(ir.Serial, 700, func(x *ir.Expr) ir.Stmt { // errors grow with the numerator
+				numerator := arith.Max(arith.Sub(ir.Int(int64(most)), x), ir.Int(0))
+				return c.store(c.buffer(ir.Int32, 700), x, with(ir.OpDiv, numerator, divisor))
+			})
+		}
+	}
+	s.check(t)
+}
+
 func TestWideArithmeticOnBytesAgreesWithFold(t *testing.T) {
 	ops := []ir.Op{ir.OpAdd, ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpXor, ir.OpShl, ir.OpShr, ir.OpSelect}
 	onEveryMachine(t, 1, func(s *suite) {

@@ -152,14 +152,19 @@ func (f *function) allocate(s *ir.Allocate) {
 	}
 }
 
+// mostInRegisters is the largest array that a CUDA thread might keep out of memory.
+const mostInRegisters = 256
+
 func (f *function) stackArray(s *ir.Allocate, size int64) {
-	alignment := max(s.Buffer.Alignment, s.Buffer.Type.Bytes())
-	if !f.cuda {
-		alignment = max(alignment, min(f.isa.vectorBytes(), floorPowerOfTwo(int(size)*s.Buffer.Type.Bytes())))
+	t := s.Buffer.Type
+	alignment := max(s.Buffer.Alignment, min(f.isa.vectorBytes(), floorPowerOfTwo(int(size)*t.Bytes())))
+	format := fmt.Sprintf("%s %%s[%%d] __attribute__((aligned(%d)));", storedType(t), alignment)
+	if f.cuda && size <= mostInRegisters {
+		format = scalarType(t) + " %s[%d];" // narrow elements would be masked at every use
 	}
 	f.nest(plainScope, "", func() {
 		array := f.here(f.newName("b"), false)
-		f.line("%s %s[%d] __attribute__((aligned(%d)));", storedType(s.Buffer.Type), array, max(size, 1), alignment)
+		f.line(format, array, max(size, 1))
 		f.bind(s.Buffer, array)
 		f.stmt(s.Body)
 	})
