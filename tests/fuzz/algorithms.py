@@ -167,8 +167,8 @@ class Algorithm:
             self._accumulate(func, at(step), at(f"{step} + {back}"), definition)
         elif kind == "scatter":
             definition = self._domain(others, 9, commutes=True)
-            bin = convert(self._read(definition), I32)
-            site = at(rng.choice([f"hl.clamp({bin}, 0, 11)", f"{bin} % 7", f"{definition.rvars[0]} / 2"]))
+            key = convert(self._read(definition), I32) if rng.random() < 0.7 else f"{definition.rvars[0]} / 2"
+            site = at(rng.choice([f"hl.clamp({key}, 0, 11)", f"{key} % 7"]))
             self._accumulate(func, site, site, definition)
         elif kind == "slice" and others:
             self._accumulate(func, at(str(rng.randint(0, 3))), at(str(rng.randint(-1, 4))), Definition(others))

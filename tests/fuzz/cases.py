@@ -172,7 +172,7 @@ class Case:
         return [(layout, device.numpy(arena)) for layout, arena in results]
 
     def _compare(self, what, got, want):
-        tolerance = 1e-5 if want.dtype == np.float32 and INEXACT.search(self.algorithm[-1] + self.algorithm[-2]) else 0
+        tolerance = 1e-5 if want.dtype == np.float32 and any(map(INEXACT.search, self.algorithm)) else 0
         wrong = ~np.isclose(got, want, rtol=tolerance, atol=0) if tolerance else got != want
         if wrong.any():
             first = tuple(np.argwhere(wrong)[0].tolist())
