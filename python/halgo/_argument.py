@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from halgo._enums import ArgumentKind
 from halgo._expr import Expr, Range
 from halgo._param import ImageParam, Input, OutputImageParam, as_image
 from halgo._type import Type
-
-if TYPE_CHECKING:
-    from halgo._parameter import BufferConstraint
 
 
 @dataclasses.dataclass(eq=False)
@@ -24,11 +20,6 @@ class ArgumentEstimates:
     scalar_max: Expr = dataclasses.field(default_factory=Expr)
     scalar_estimate: Expr = dataclasses.field(default_factory=Expr)
     buffer_estimates: list[Range] = dataclasses.field(default_factory=list)
-
-    @classmethod
-    def of_buffer(cls, dims: Sequence[BufferConstraint]) -> ArgumentEstimates:
-        """The estimates among what is declared of a buffer's dimensions."""
-        return cls(buffer_estimates=[Range(dim.min_estimate, dim.extent_estimate) for dim in dims])
 
 
 class Argument:

@@ -8,7 +8,7 @@ from halgo._argument import Argument, ArgumentEstimates
 from halgo._bridge import Held, call, change
 from halgo._enums import MemoryType
 from halgo._errors import HalideError
-from halgo._expr import Expr, ExprLike, apply_quietly, as_operand
+from halgo._expr import Expr, ExprLike, Range, apply_quietly, as_operand
 from halgo._param import ImageParam, Input, OutputImageParam, Param
 from halgo._type import Type
 
@@ -178,7 +178,8 @@ class Parameter:
     def get_argument_estimates(self) -> ArgumentEstimates:
         """The declared range and typical values."""
         if self.is_buffer():
-            return ArgumentEstimates.of_buffer(self.buffer_constraints())
+            dims = self.buffer_constraints()
+            return ArgumentEstimates(buffer_estimates=[Range(dim.min_estimate, dim.extent_estimate) for dim in dims])
         return ArgumentEstimates(self.default_value(), self.min_value(), self.max_value(), self.estimate())
 
     def _to_argument(self) -> Argument:

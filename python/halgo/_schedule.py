@@ -268,7 +268,7 @@ class LoopDirectives:
         *,
         loop_level: LoopLevel | None = None,
     ) -> Self:
-        """Shares loops with another stage, from the outermost down to `var`. `align` is a hint that halgo ignores."""
+        """Asks to share loops with another stage, from the outermost down to `var`. halgo keeps the loops apart."""
         partner = stage or loop_level
         if isinstance(partner, LoopDirectives):
             partner = call("StageLoop", partner if isinstance(partner, Stage) else call("PureStage", partner), var)

@@ -46,6 +46,7 @@ hl.Func(hl._0 + 1).dimensions(); hl.Func(im).dimensions(); hl.Func(hl.Int(8), 3,
 hl.lambda_func(x, y, x + y).args(); f.compute_root() is f; hl._; hl._3.implicit_index(); x.implicit_index()
 hl._.is_placeholder(); hl.Var.outermost(); hl.Var.implicit(2); x.same_as(hl.Var("x")); hl.Pipeline(f).get_func(0)
 hl.Param(hl.Float(32), "a", 1).parameter().scalar_expr(); p.min_value(); p.set_range(0, 9) or p.max_value()
+[dim.extent for dim in hl.Argument(im.set_estimates([(0, 4), (0, 5)])).argument_estimates.buffer_estimates]
 hl.Argument(p).kind; hl.Argument(im).dimensions; hl.Argument(f.output_buffer()).name; im.parameter().is_buffer()
 im.dim(1).set_bounds(0, 4).dim(0) and im.parameter().extent_constraint(1); hl.BoundaryConditions.repeat_edge(im)
 hl.Stage(f).split(x, x, z, 4).reorder(y, z).dump_argument_list(); hl.Stage(f).fuse(x, y, z).dump_argument_list()
