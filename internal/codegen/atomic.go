@@ -102,7 +102,8 @@ func (u *unit) atomicInstruction(op ir.Op, t ir.Type) string {
 // compareAndSwap names a function that stores a word if memory holds *seen, and otherwise updates *seen.
 func (u *unit) compareAndSwap(t ir.Type) string {
 	body := "return __atomic_compare_exchange_n(p, seen, wanted, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED);"
-	if u.cuda && t.Bits >= 32 {
+	const firstWithHalfWords = 70
+	if u.cuda && (t.Bits >= 32 || t.Bits == 16 && u.Architecture >= firstWithHalfWords) {
 		body = "const u64 expected = *seen;\n  *seen = atomicCAS(p, *seen, wanted);\n  return *seen == expected;"
 	} else if u.cuda {
 		// The hardware swaps whole words, so the neighbors are written back as they are.

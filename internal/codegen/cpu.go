@@ -126,10 +126,12 @@ const pollInterval = 1 << 14
 // mayRunLong reports whether each iteration of a loop should check for cancellation. A small body is
 // spared if the loop walks along a buffer, whose size then bounds the time.
 func mayRunLong(loop *ir.For) bool {
-	if iterations(loop) <= pollInterval {
+	const few = 16
+	total, inner := iterations(loop), iterations(loop.Body)
+	if total <= pollInterval || total <= few*inner { // which leaves it to the loops around or inside
 		return false
 	}
-	if iterations(loop.Body) > pollInterval/16 {
+	if inner > pollInterval/few {
 		return true
 	}
 	walks := false

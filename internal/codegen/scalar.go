@@ -71,7 +71,7 @@ func (u *unit) primitive(e *ir.Expr, args []value) value {
 	case ir.OpReinterpret:
 		return combine(u.fromBits(t, u.toBits(e.Args[0].Type, a.text)), a)
 	case ir.OpStrict:
-		return inline("%s(%s)", u.roundingBarrier(scalarType(t)), a)
+		return inline("%s(%s)", u.opaque(scalarType(t)), a)
 	case ir.OpMath, opIntrinsic:
 		return u.scalarMath(e, args)
 	}
@@ -136,8 +136,8 @@ func (u *unit) halfConversion(from, to ir.Type) string {
 	return name
 }
 
-// roundingBarrier names an identity function that a C compiler cannot fuse operations across.
-func (u *unit) roundingBarrier(ctype string) string {
+// opaque names an identity function that a C compiler cannot fuse operations across.
+func (u *unit) opaque(ctype string) string {
 	u.need(`#if defined(__x86_64__)
 #define IN_PLACE "+v"
 #elif defined(__aarch64__)
@@ -145,8 +145,8 @@ func (u *unit) roundingBarrier(ctype string) string {
 #else
 #define IN_PLACE "+m"
 #endif`)
-	u.needFunction(`%[1]s rounded_%[1]s(%[1]s x) { __asm__("" : IN_PLACE(x)); return x; }`, ctype)
-	return "rounded_" + ctype
+	u.needFunction(`%[1]s opaque_%[1]s(%[1]s x) { __asm__("" : IN_PLACE(x)); return x; }`, ctype)
+	return "opaque_" + ctype
 }
 
 func (u *unit) scalarMath(e *ir.Expr, args []value) value {

@@ -146,10 +146,14 @@ func (c *chunk) isAffine(e *ir.Expr) bool {
 	return len(others.Terms) == 0
 }
 
-// ends gives the least and the greatest value that e takes in any lane. Both are attained.
+// ends gives the least and the greatest value that e takes in an active lane. Both are attained.
+// Under a mask, the period must be 1.
 func (c *chunk) ends(e *ir.Expr, course course) (least, most *ir.Expr) {
 	for i := range course.period {
 		low, high := c.inLane(e, i), c.inLane(e, c.lanes-1-i)
+		if c.active != nil {
+			low, high = arith.Substitute(e, c.lane, c.active.first), arith.Substitute(e, c.lane, c.active.last)
+		}
 		if course.direction < 0 {
 			low, high = high, low
 		}

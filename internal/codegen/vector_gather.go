@@ -116,7 +116,7 @@ func (f *function) maskedGather(t ir.Type, a address) value {
 	c, base := f.chunk, f.lookup(a.buffer)
 	offsets, offsetType := f.offsets(a)
 	if !f.canGather(t) {
-		read := inline("if (%s[i]) r[i] = %s[%s]", *c.mask, base, laneOf(offsetType, offsets, "i"))
+		read := inline("if (%s[i]) r[i] = %s[%s]", c.active.mask, base, laneOf(offsetType, offsets, "i"))
 		return f.defineLoad(a.buffer, f.vectorType(t), "%s", f.eachLane(t, read))
 	}
 	builtin, mask := fmt.Sprintf("__builtin_ia32_gather3siv%dsi", c.lanes), value{text: "-1"}
@@ -131,7 +131,7 @@ func (f *function) maskedGather(t ir.Type, a address) value {
 	} else if c.lanes == 16 {
 		builtin = "__builtin_ia32_gathersiv16si"
 	}
-	if c.mask != nil {
+	if c.active != nil {
 		mask = f.maskOperand(t)
 	}
 	return f.defineLoad(a.buffer, f.vectorType(t), "(%s)%s((%s){0}, (void *)%s, %s, %s, 4)",

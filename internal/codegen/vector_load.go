@@ -12,18 +12,15 @@ import (
 func (f *function) vectorLoad(e *ir.Expr) value {
 	c, t, a := f.chunk, e.Type, f.addressOf(e.Buffer(), e.Args)
 	f.vectorType(t)
-	pattern := c.pattern(a)
-	if c.mask != nil {
-		if strideOf(pattern) == 1 && f.canMask(t, c.lanes) {
-			return f.defineLoad(a.buffer, f.vectorType(t), "%s", f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
-		}
-		return f.maskedGather(t, a)
-	}
-	if pattern != nil {
+	switch pattern, course := c.pattern(a), c.linearCourse(a.varying, 0); {
+	case c.active == nil && pattern != nil:
 		return f.patternLoad(t, a, pattern)
-	}
-	if course := c.linearCourse(a.varying, 0); course.spread < int64(f.largestWindow(t)) {
+	case strideOf(pattern) == 1 && f.canMask(t, c.lanes):
+		return f.defineLoad(a.buffer, f.vectorType(t), "%s", f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
+	case course.spread < int64(f.largestWindow(t)) && (c.active == nil || course.period == 1):
 		return f.windowLoad(t, a, course)
+	case c.active != nil:
+		return f.maskedGather(t, a)
 	}
 	return f.gather(t, a)
 }
@@ -85,9 +82,9 @@ func (f *function) canMask(t ir.Type, count int) bool {
 // maskOperand is the active lanes in the form that masked accesses to elements of type t take.
 func (f *function) maskOperand(t ir.Type) value {
 	if f.isa.level == avx512 {
-		return f.maskWord(*f.chunk.mask)
+		return f.maskWord(f.chunk.active.mask)
 	}
-	return f.resizeMask(*f.chunk.mask, 8*t.Bytes())
+	return f.resizeMask(f.chunk.active.mask, 8*t.Bytes())
 }
 
 // maskedBuiltin names the function for a masked "load" or "store". It is the same in gcc and clang.

@@ -10,10 +10,10 @@ import (
 
 // chunk is as many consecutive iterations of a vectorized loop as run at once.
 type chunk struct {
-	lane   *ir.Expr // from 0 to lanes-1
-	lanes  int      // a power of two
-	widest int      // the size of the largest element that any vector has had
-	mask   *value   // the lanes that are active, if not all
+	lane   *ir.Expr     // from 0 to lanes-1
+	lanes  int          // a power of two
+	widest int          // the size of the largest element that any vector has had
+	active *activeLanes // nil if all are
 
 	lets       []vectorLet
 	private    map[*ir.Buffer]bool // allocated inside the loop, with the lanes' copies interleaved
@@ -25,6 +25,12 @@ type chunk struct {
 
 	statement ir.Stmt           // being printed
 	loads     map[neighbor]bool // that it makes, once they are needed
+}
+
+// activeLanes is those that have taken a branch. There is at least one.
+type activeLanes struct {
+	mask        value
+	first, last *ir.Expr // variables
 }
 
 type vectorLet struct {
@@ -75,12 +81,12 @@ func (c *chunk) let(e *ir.Expr) (value, bool) {
 
 func floorPowerOfTwo(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }
 
+// mostUnrolled is the most chunks that get a copy of the body each.
+const mostUnrolled = 4
+
 // vectorLoop covers a loop with the largest chunks whose every vector fits a register.
 func (f *function) vectorLoop(loop *ir.For) {
-	const (
-		mostUnrolled = 4 // chunks; unrolling lets accumulators live in registers
-		fewestInTail = 4 // lanes
-	)
+	const fewestInTail = 4 // lanes
 	last, constant := loop.Max.AsInt()
 	if !constant || !loop.Min.Is(0) {
 		panic(refuse("a vectorized loop has no constant extent"))
@@ -98,7 +104,7 @@ func (f *function) vectorLoop(loop *ir.For) {
 		}
 		if lanes == extent {
 			f.runChunk(loop.Var, lanes, body)
-		} else if count <= mostUnrolled {
+		} else if count == 1 || count <= mostUnrolled && gainsFromUnrolling(body) {
 			for i := range count {
 				f.runChunkAt(loop.Var, ir.Int(int64(done+i*lanes)), lanes, body)
 			}
@@ -113,6 +119,25 @@ func (f *function) vectorLoop(loop *ir.For) {
 	if done < extent {
 		f.serialLoop(&ir.For{Var: loop.Var, Min: ir.Int(int64(done)), Max: loop.Max, Body: loop.Body})
 	}
+}
+
+// gainsFromUnrolling reports whether a body is so small that a loop would slow it, or writes an array that
+// constant offsets would let live in registers.
+func gainsFromUnrolling(body ir.Stmt) bool {
+	const small = 12
+	for buffer := range effectsOf(body).writes {
+		if buffer.Memory == ir.Stack {
+			return true
+		}
+	}
+	operations := 0
+	ir.WalkExprs(body, func(e *ir.Expr) bool {
+		if e.Has(ir.ReadsMemory) {
+			operations++
+		}
+		return e.Has(ir.ReadsMemory)
+	})
+	return operations <= small
 }
 
 // counter is a new variable that goes from 0 to count-1.
@@ -221,10 +246,10 @@ func (f *function) serialize(s ir.Stmt) {
 				f.bind(let.variable.Ref, f.define(scalarType(let.variable.Type), "%s", laneOf(let.variable.Type, let.value, lane)))
 			}
 		}
-		if c.mask == nil {
+		if c.active == nil {
 			f.stmt(s)
 		} else {
-			f.nest(branchScope, fmt.Sprintf("if (%s[%s])", c.mask, lane), func() { f.stmt(s) })
+			f.nest(branchScope, fmt.Sprintf("if (%s[%s])", c.active.mask, lane), func() { f.stmt(s) })
 		}
 	})
 	f.chunk = c
@@ -235,7 +260,7 @@ func (f *function) varyingIf(s *ir.If) {
 		f.serialize(s)
 		return
 	}
-	c, outer := f.chunk, f.chunk.mask
+	c, outer := f.chunk, f.chunk.active
 	condition := f.vector(s.Cond)
 	for i, branch := range []ir.Stmt{s.Then, s.Else} {
 		if len(flatten(nil, branch)) == 0 {
@@ -246,15 +271,26 @@ func (f *function) varyingIf(s *ir.If) {
 			mask = f.defineMask(mask.maskBits, "~%s", mask)
 		}
 		if outer != nil {
-			mask = f.defineMask(mask.maskBits, "%s & %s", mask, f.resizeMask(*outer, mask.maskBits))
+			mask = f.defineMask(mask.maskBits, "%s & %s", mask, f.resizeMask(outer.mask, mask.maskBits))
 		}
 		// With no lane active, even a uniform access could be out of bounds.
 		f.nest(branchScope, fmt.Sprintf("if (%s)", f.maskWord(mask)), func() {
-			c.mask = &mask
+			c.active = f.activate(mask)
 			f.stmt(branch)
-			c.mask = outer
+			c.active = outer
 		})
 	}
+}
+
+func (f *function) activate(mask value) *activeLanes {
+	pool, word, bitsPerLane := f.chunk.lane.Pool(), f.maskWord(mask), 1
+	if f.isa.level < avx512 {
+		bitsPerLane = mask.maskBits / 8
+	}
+	active := &activeLanes{mask, counter(pool, f.chunk.lanes), counter(pool, f.chunk.lanes)}
+	f.bind(active.first.Ref, f.here(fmt.Sprintf("(__builtin_ctzll(%s) / %d)", word, bitsPerLane), false))
+	f.bind(active.last.Ref, f.here(fmt.Sprintf("((63 - __builtin_clzll(%s)) / %d)", word, bitsPerLane), false))
+	return active
 }
 
 func (f *function) varyingAllocate(s *ir.Allocate) {
@@ -273,7 +309,7 @@ func (f *function) varyingAllocate(s *ir.Allocate) {
 func (f *function) vectorReduction(s *ir.Store) bool {
 	c, t := f.chunk, s.Buffer.Type
 	u, ok := updateOf(s)
-	if !ok || c.mask != nil || c.varies(f.offset(s.Buffer, s.Index)) {
+	if !ok || c.active != nil || c.varies(f.offset(s.Buffer, s.Index)) {
 		return false
 	}
 	partial := f.vector(u.operand)

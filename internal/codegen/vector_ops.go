@@ -61,7 +61,7 @@ func (f *function) computeVector(e *ir.Expr) value {
 	case e.Op == ir.OpReinterpret:
 		return f.castVector(t, "%s", f.vector(a))
 	case e.Op == ir.OpStrict:
-		return f.defineVector(t, "%s(%s)", f.roundingBarrier(f.vectorType(t)), f.vector(a))
+		return f.defineVector(t, "%s(%s)", f.opaque(f.vectorType(t)), f.vector(a))
 	case e.Op == ir.OpCast || e.Text == truncate:
 		return f.vectorCast(e)
 	case e.Op == ir.OpMath || e.Op == opIntrinsic:

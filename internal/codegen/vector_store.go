@@ -25,15 +25,17 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 
 	stored := f.storedVector(s)
 	switch {
-	case stride == 1 && c.mask == nil:
+	case stride == 1 && c.active == nil:
 		f.denseStore(t, f.pointer(a, c.firstLane(a)), stored)
 	case stride == 1 && f.canMask(t, c.lanes):
-		operands := []value{inline("(%s)%s", f.vectorType(bitsOf(t)), stored), f.maskOperand(t)}
+		// gcc would fuse the store with a vextract, which faults on the lanes that are masked off.
+		words := f.vectorType(bitsOf(t))
+		operands := []value{inline("%s((%s)%s)", f.opaque(words), words, stored), f.maskOperand(t)}
 		if f.isa.level < avx512 {
 			slices.Reverse(operands)
 		}
 		f.line("%s((void *)%s, %s);", f.maskedBuiltin("store", t, c.lanes), f.pointer(a, c.firstLane(a)), list(operands))
-	case stride == -1 && c.mask == nil:
+	case stride == -1 && c.active == nil:
 		reversed := f.shuffle(t, c.lanes, stored, stored, sequence(c.lanes, func(i int) int { return c.lanes - 1 - i }))
 		f.denseStore(t, f.pointer(a, c.firstLane(a).Plus(arith.Linear{Constant: int64(1 - c.lanes)}, 1)), reversed)
 	default:
@@ -66,8 +68,8 @@ func (f *function) scatter(a address, stride int, stored value) {
 		offsets, t := f.offsets(a)
 		element = inline("%s[%s]", f.lookup(a.buffer), laneOf(t, offsets, "i"))
 	}
-	if c.mask != nil {
-		element = inline("if (%s[i]) %s", *c.mask, element)
+	if c.active != nil {
+		element = inline("if (%s[i]) %s", c.active.mask, element)
 	}
 	f.line("for (int i = 0; i < %d; i++) %s = %s[i];", c.lanes, element, stored)
 }
@@ -75,7 +77,7 @@ func (f *function) scatter(a address, stride int, stored value) {
 // channels gives, in the order of their offsets, the consecutive stores that fill the gaps of a strided one.
 // It returns nil if there are gaps left, or if one of the stores might read what another writes.
 func (f *function) channels(first *ir.Store, next []ir.Stmt, stride int) []*ir.Store {
-	if stride < 2 || stride > mostPieces || stride-1 > len(next) || f.chunk.mask != nil {
+	if stride < 2 || stride > mostPieces || stride-1 > len(next) || f.chunk.active != nil {
 		return nil
 	}
 	distances, stores := map[*ir.Store]int64{}, []*ir.Store{first}
