@@ -12,6 +12,16 @@ import (
 	"halgo/pkg/runtime"
 )
 
+// SettingNames lists the environment variables that the runtime reads, separated by spaces.
+func SettingNames() (names string, err error) {
+	defer recoverTo(&err)
+	runtime.SettingsFrom(func(name string) string {
+		names += name + " "
+		return ""
+	})
+	return names, nil
+}
+
 // Configure replaces the runtime's settings with those of an environment, given as a JSON object.
 func Configure(environment string) (err error) {
 	defer recoverTo(&err)

@@ -72,7 +72,9 @@ static int ensure_attached(CallableObject *self) {
     return result == NULL ? -1 : 0;
 }
 
-static bool same_text(PyObject *a, PyObject *b) { return a == b || PyUnicode_Compare(a, b) == 0; }
+static bool same_text(PyObject *a, PyObject *b) {
+    return a == b || (PyUnicode_GET_LENGTH(a) == PyUnicode_GET_LENGTH(b) && PyUnicode_Compare(a, b) == 0);
+}
 
 // A parameter that is named `context` or `stream` takes that keyword, unless it has been passed by position.
 static int match_keyword(const signature *signature, PyObject *keyword, PyObject *value, PyObject **values,

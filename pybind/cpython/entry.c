@@ -24,6 +24,13 @@ static void after_fork(void) {
     running_hooks = 0;
 }
 
+// Gives up after two seconds, since a hook may be waiting for something that will never come.
+static void await_hooks(void) {
+    for (int waited = 0; running_hooks > 0 && waited < 2000; waited++) {
+        usleep(1000);
+    }
+}
+
 static int call_helper(const char *name) {
     PyObject *helper = NULL;
     PyObject *result = python_helper(&helper, "halgo._callpath", name) ? PyObject_CallNoArgs(helper) : NULL;
@@ -62,7 +69,10 @@ int bind_request(halgo_request *request, PyObject *binding) {
 }
 
 static void raise_failure(int status, halgo_request *request) {
-    if (status == HALGO_FAILED) {
+    if (exiting && !pthread_equal(pthread_self(), exiting_thread)) {
+        free(request->message);
+        PyErr_SetNone(PyExc_SystemExit);  // which ends a daemon thread quietly
+    } else if (status == HALGO_FAILED) {
         PyObject *message = PyUnicode_DecodeUTF8(request->message, strlen(request->message), "replace");
         free(request->message);
         if (message != NULL) {
@@ -74,7 +84,7 @@ static void raise_failure(int status, halgo_request *request) {
             PyErr_SetNone(PyExc_KeyboardInterrupt);
         }
     } else if (request->raised_by == 0) {
-        PyErr_SetNone(PyExc_SystemExit);  // which ends a daemon thread quietly
+        PyErr_NoMemory();  // there was not even room for a binding
     } else {
         PyObject *error = PyObject_CallMethod((PyObject *)request->raised_by, "take_error", NULL);
         if (error != NULL) {
@@ -96,10 +106,10 @@ int enter_library(halgo_request *request) {
     }
     PyThreadState *thread = PyEval_SaveThread();
     int status = library->enter(request);
-    PyEval_RestoreThread(thread);
-    if (delays_exit) {
-        calls_of_exiting_thread--;
+    if (delays_exit && --calls_of_exiting_thread == 0) {
+        await_hooks();
     }
+    PyEval_RestoreThread(thread);
     if (status != HALGO_SUCCEEDED) {
         raise_failure(status, request);
         return -1;
@@ -148,7 +158,9 @@ static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *binding = binding_of(listener), *value = NULL;
     // A pending Ctrl-C fails the call, but must not keep a hook from freeing or releasing what it holds.
-    if (binding == NULL || PyErr_CheckSignals() < 0) {
+    bool cleans_up = hook == halgo_hook_free || hook == halgo_hook_device_free || hook == halgo_hook_cuda_release_context;
+    bool failed = binding == NULL || (cleans_up && PyErr_CheckSignals() < 0);
+    if (failed) {
         keep_first_error(binding);
     }
     if (binding != NULL) {
@@ -157,34 +169,28 @@ static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_
                                     (unsigned long long)second, PyUnicode_DecodeUTF8(text, text_length, "replace"),
                                     framework, listener->device);
     }
-    bool succeeded = value != NULL;
-    if (succeeded) {
+    if (value != NULL) {
         *result = PyLong_AsUnsignedLongLongMask(value);
         Py_DECREF(value);
     } else if (binding != NULL) {
+        failed = true;
         keep_first_error(binding);
     }
     PyGILState_Release(state);
     running_hooks--;
-    return succeeded;
+    return !failed;
 }
 
 static PyObject *stop_hooks(PyObject *module, PyObject *unused) {
     exiting_thread = pthread_self();
     exiting = true;
     Py_BEGIN_ALLOW_THREADS
-    for (int waited = 0; running_hooks > 0 && waited < 2000; waited++) {
-        usleep(1000);
-    }
+    await_hooks();
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
 
 static PyObject *connect_library(PyObject *module, PyObject *entries) {
-    static bool watches_forks;
-    if (!watches_forks) {
-        watches_forks = pthread_atfork(NULL, NULL, after_fork) == 0;
-    }
     library = PyLong_AsVoidPtr(entries);
     return library == NULL ? NULL : PyLong_FromVoidPtr(call_hook);
 }
@@ -212,6 +218,10 @@ int halgo_init_entry(PyObject *module) {
         {"stop_hooks", stop_hooks, METH_NOARGS, "Waits for running hooks and refuses new ones, since Python is ending."},
         {NULL},
     };
+    if (pthread_atfork(NULL, NULL, after_fork) != 0) {
+        PyErr_NoMemory();
+        return -1;
+    }
     if (PyModule_AddFunctions(module, functions) < 0 ||
         PyModule_AddStringConstant(module, "operation_names", HALGO_OPERATIONS(NAME_AND_SPACE)) < 0 ||
         PyModule_AddStringConstant(module, "hook_names", HALGO_HOOKS(NAME_AND_SPACE)) < 0) {

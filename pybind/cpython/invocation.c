@@ -23,6 +23,22 @@ static struct {
     PyObject *lend, *stream_of, *has_current_stream, *mark_written, *tracks;
 } names;
 
+static bool is_a_buffer(PyObject *value) {
+    return Py_TYPE(value)->tp_flags & Py_TPFLAGS_HEAPTYPE && PyObject_TypeCheck(value, &array_type);
+}
+
+// A Buffer keeps a copy on the device only if nothing in the call may have chosen another than the default one.
+static bool leaves_device_open(const signature *signature, PyObject *const *values) {
+    for (int i = 0; i < signature->count; i++) {
+        PyObject *value = values[i];
+        if (signature->parameters[i].is_array && strcmp(Py_TYPE(value)->tp_name, "numpy.ndarray") != 0 &&
+            !(is_a_buffer(value) && ((ArrayObject *)value)->layout.device == ON_HOST)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 // Asks a Buffer for what stands behind it: (owner, framework or None, framework's array, ID of a runtime.Buffer or 0).
 static int borrow_buffer(invocation *call, int index, PyObject *buffer, const parameter *parameter, bool mirror) {
     held_array *held = &call->held[index];
@@ -62,7 +78,8 @@ static int is_tracked(const invocation *call, PyObject *framework) {
 }
 
 // Finds the stream that a device array's pending work is on.
-static int read_stream(invocation *call, held_array *held, halgo_arg *arg) {
+// A Buffer that is written always has its stream wait, because reading it from Python waits for that one alone.
+static int read_stream(invocation *call, held_array *held, halgo_arg *arg, bool is_written_buffer) {
     const array_origin *origin = &held->origin;
     int is_current = 1;
     if (origin->exchange != NULL) {
@@ -83,7 +100,7 @@ static int read_stream(invocation *call, held_array *held, halgo_arg *arg) {
             return -1;
         }
     }
-    int tracked = is_tracked(call, origin->framework);
+    int tracked = is_written_buffer ? 0 : is_tracked(call, origin->framework);
     arg->flags |= HALGO_HAS_STREAM | (tracked ? 0 : HALGO_REJOIN);
     if (call->leader == NULL && is_current) {
         call->leader = arg;
@@ -105,7 +122,7 @@ static int read_argument(invocation *call, int index, PyObject *value, const par
         *arg = (halgo_arg){.code = parameter->type.code, .bits = parameter->type.bits};
         return read_scalar(value, parameter->type, parameter->subject, &arg->data);
     }
-    bool is_buffer = Py_TYPE(value)->tp_flags & Py_TPFLAGS_HEAPTYPE && PyObject_TypeCheck(value, &array_type);
+    bool is_buffer = is_a_buffer(value);
     if ((is_buffer ? borrow_buffer(call, index, value, parameter, mirror)
                    : read_array(value, parameter->subject, &held->layout, &held->origin)) < 0) {
         return -1;
@@ -126,7 +143,7 @@ static int read_argument(invocation *call, int index, PyObject *value, const par
     call->on_device = true;
     arg->device = layout->device;
     arg->flags |= HALGO_ON_DEVICE | (layout->managed ? HALGO_MANAGED : 0);
-    return held->origin.framework == NULL ? 0 : read_stream(call, held, arg);
+    return held->origin.framework == NULL ? 0 : read_stream(call, held, arg, is_buffer && parameter->is_output);
 }
 
 // Go takes the first array's stream, but a framework's current stream is better than one that is merely an array's.
@@ -217,10 +234,11 @@ PyObject *invoke(const signature *signature, int operation, PyObject *const *val
         call.buffers = (int64_t *)(call.request.args + count);
     }
 
+    bool mirrors = signature->uses_gpu && operation == halgo_operation_run && leaves_device_open(signature, values);
     int started = 0, status = 0;
     for (; started < count && status == 0; started++) {
         const parameter *parameter = &signature->parameters[started];
-        bool mirror = signature->uses_gpu && operation == halgo_operation_run && (mirror_outputs || !parameter->is_output);
+        bool mirror = mirrors && (mirror_outputs || !parameter->is_output);
         status = read_argument(&call, started, values[started], parameter, mirror);
     }
     PyObject *result = status == 0 ? perform(&call, signature) : NULL;

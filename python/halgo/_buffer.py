@@ -72,18 +72,17 @@ class Buffer(Exchange):
         self,
         type: Type,
         sizes: Sizes,
-        storage_order: Sizes | str | None = None,
+        storage_order: Any = None,
         name: str = "",
         *,
         managed: bool = False,
         context: JITUserContext | None = None,
         stream: Any = None,
     ) -> None:
-        if isinstance(storage_order, str):
-            storage_order, name = None, storage_order
         extents = _geometry.extents_of(sizes)
-        order = None if storage_order is None else _geometry.permutation(storage_order, len(extents))
-        self.set_name(name)
+        is_order = storage_order is not None and not isinstance(storage_order, str)
+        order = _geometry.permutation(storage_order, len(extents)) if is_order else None
+        self.set_name(storage_order if isinstance(storage_order, str) else name)
         element, dims = element_of(type), _geometry.dense(extents, order)
         if not managed:
             self._allocate(element, dims)
@@ -105,6 +104,7 @@ class Buffer(Exchange):
         if isinstance(buffer, Buffer):
             if buffer._element is not None:
                 self._place(buffer._element, buffer._dims, buffer._memory, buffer._address)
+                self.set_min([0] * len(self._dims))  # as for any other array
         else:
             try:
                 element, dims, address, device, read_only, managed, owner, framework = describe_array(buffer, subject)
@@ -236,7 +236,7 @@ class Buffer(Exchange):
 
     def _element_at(self, coordinates: Sequence[int], *, writing: bool = False) -> tuple[Any, int]:
         """A flat view of unsigned words, and the place of one element in it."""
-        memory, offset = self._allocated(), _geometry.offset_of(self._dims, coordinates)
+        memory, offset = self._memory or self._allocated(), _geometry.offset_of(self._dims, coordinates)
         size = element_bytes(memory.element)
         address = self._address + offset * size
         if not memory.is_plain() or (writing and memory.read_only):
@@ -251,7 +251,7 @@ class Buffer(Exchange):
         return memory.words[0], (address - memory.words[1]) // size
 
     @overload
-    def __getitem__(self, index: int | Sequence[int]) -> Number: ...  # type: ignore[overload-overlap]
+    def __getitem__(self, index: int | Sequence[int]) -> Number: ...
     @overload
     def __getitem__(self, index: Any) -> Expr: ...
     def __getitem__(self, index: Any) -> Any:
@@ -277,7 +277,9 @@ class Buffer(Exchange):
         return _restore, (self._element, self._dims, self._name, elements)
 
     def __copy__(self) -> Self:
-        return type(self)(self, self._name)
+        alias = self._alias() if self.defined() else type(self)()
+        alias.set_name(self._name)
+        return alias
 
 
 def _integers(index: Any) -> list[int] | None:

@@ -6,10 +6,10 @@ Importing this loads the library. A forked child keeps these types and functions
 from __future__ import annotations
 
 import atexit
-import enum
 import json
 import os
 import threading
+import types
 from typing import Any
 
 from halgo import _library
@@ -28,15 +28,12 @@ _connect_library = go.connect_library
 _set_main_thread = go.set_main_thread
 
 HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
-Operation: Any = enum.IntEnum("Operation", go.operation_names, start=0)  # type: ignore[misc]
-
-_SETTINGS = (
-    "CC", "PATH", "HOME", "XDG_CACHE_HOME", "GOMAXPROCS", "HL_NUM_THREADS", "HALGO_NUM_THREADS", "HALGO_CACHE_DIR",
-    "HALGO_CACHE_MEGABYTES", "HALGO_CUDA_DRIVER", "HALGO_NVRTC", "HALGO_DEBUG",
-)  # fmt: skip
+Operation = types.SimpleNamespace(**{name: number for number, name in enumerate(go.operation_names.split())})
+_SETTINGS = go.SettingNames().split()
 
 _sent_settings: dict[str, str] | None = None
 _nvrtc_paths: list[str] = []
+_cuda_is_ready = False
 _cuda_started = False  # as of the last fork
 _cuda_is_inherited = False
 
@@ -65,7 +62,9 @@ def cuda_is_inherited() -> bool:
 
 def prepare_cuda() -> None:
     """Must come before any use of CUDA."""
-    global _nvrtc_paths
+    global _nvrtc_paths, _cuda_is_ready
+    if _cuda_is_ready:
+        return
     if _cuda_is_inherited:
         raise HalideError(
             "Cannot use CUDA in this forked process, because its parent had already started CUDA; "
@@ -75,6 +74,7 @@ def prepare_cuda() -> None:
         _nvrtc_paths = find_nvrtc()
     connect()
     send_settings()
+    _cuda_is_ready = go.CUDAHasStarted()  # until then, a change to the settings may mend a failure
 
 
 def _before_fork() -> None:
@@ -83,8 +83,8 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    global _sent_settings, _cuda_is_inherited
-    _sent_settings = None
+    global _sent_settings, _cuda_is_ready, _cuda_is_inherited
+    _sent_settings, _cuda_is_ready = None, False
     _cuda_is_inherited |= _cuda_started
 
 

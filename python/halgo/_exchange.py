@@ -51,7 +51,7 @@ class Exchange(View):
         elif memory.managed:
             borrowed = memory.borrowed(memory.address, memory.dims)
             return (memory, borrowed), None, None, borrowed._id
-        if wants_mirror and memory.mirrors_itself:
+        if wants_mirror and memory.mirrors_itself and (binding is None or binding.chooses_nothing_of_cuda()):
             memory.device_malloc(binding or Binding())
         if is_output:
             memory.expect_write()
@@ -158,9 +158,11 @@ class Exchange(View):
             raise HalideError(f"Cannot write to Buffer {self.name()} from Python: it is {where}; write to a copy()")
         if memory.device == ON_HOST:
             memory.copy_to_host()
-        elif memory.managed and memory.framework is not None:
-            memory.device_sync(Binding())
-        elif not memory.managed:
+        elif memory.managed:
+            prepare_cuda()  # a forked child has no such memory
+            if memory.framework is not None:
+                memory.device_sync(Binding())
+        else:
             size = element_bytes(memory.element)
             lowest, count = _geometry.reach(self._dims)
             owner, start = host_block(count * size, zeroed=False)
@@ -201,8 +203,9 @@ class Exchange(View):
     def __dlpack_device__(self) -> tuple[int, int]:
         # Managed memory passes for plain device memory, since PyTorch refuses its own code.
         memory = self._allocated()
-        on_device = memory.device != ON_HOST or (memory.prefers_device and memory.mirror_id())
-        return (DLPACK_CUDA, memory.mirror_state()[1]) if on_device else (DLPACK_HOST, 0)
+        _, device, host_dirty, _ = memory.mirror_state()
+        on_device = memory.device != ON_HOST or (device != ON_HOST and memory.prefers_device and not host_dirty)
+        return (DLPACK_CUDA, device) if on_device else (DLPACK_HOST, 0)
 
     def __dlpack__(
         self,
@@ -231,7 +234,7 @@ class Exchange(View):
             )
         address, _ = self._device_side(memory, None if stream == -1 else stream or LEGACY_STREAM)
         on_device = View._of(memory.element, self._dims, memory, address)
-        return on_device._export_dlpack(memory, place, versioned)
+        return on_device._export_dlpack(memory.lease(), place, versioned)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -6,6 +6,8 @@ None is imported here. A framework is met only through one of its arrays, and so
 from __future__ import annotations
 
 import contextlib
+import gc
+import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -92,29 +94,41 @@ def _export_dlpack(array: Any, subject: str, stream: int | None) -> Any:
 
 
 class _InFlight:
-    """Keeps arrays alive until the work that uses them is done, where their framework would not wait for it."""
+    """Keeps arrays alive until the work that uses them is done, where their framework would not wait for it.
+
+    They are let go at the next such call, or at a full garbage collection.
+    """
 
     def __init__(self) -> None:
         self._start()
         _library.after_fork(self._start)
 
     def _start(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._process = threading.Lock(), os.getpid()
         self._held: list[tuple[int, object]] = []
 
     def hold(self, owner: object, queue: Queue) -> None:
+        if self._on_collection not in gc.callbacks:
+            gc.callbacks.append(self._on_collection)
+        self.release_finished()
         _, context, stream = queue
         mark = go.MarkStream(context, stream)
         if mark:  # a stream that is being captured has none, and the graph's owner keeps its arrays
-            self.release_finished()
-            with self._lock:
-                self._held.append((mark, owner))
+            self._held.append((mark, owner))
 
     def release_finished(self, *, wait: bool = False) -> None:
         finished = []  # dropped after the lock, since a deleter may do anything
-        with self._lock:
-            while self._held and go.FinishMark(self._held[0][0], wait):
-                finished.append(self._held.pop(0))
+        if self._lock.acquire(blocking=wait):
+            try:
+                while self._held and go.FinishMark(self._held[0][0], wait):
+                    finished.append(self._held.pop(0))
+            finally:
+                self._lock.release()
+
+    def _on_collection(self, phase: str, details: dict[str, int]) -> None:
+        # A collection can come in a forked child before any fork handler, where entering Go would hang.
+        if self._held and details["generation"] == 2 and not sys.is_finalizing() and os.getpid() == self._process:
+            self.release_finished()
 
 
 in_flight = _InFlight()

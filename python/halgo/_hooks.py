@@ -96,9 +96,11 @@ class Binding:
         """Whether the caller supplies the CUDA context."""
         return self.options[1] != 0 or "cuda_acquire_context" in self.hooks
 
-    def chooses_stream(self) -> bool:
-        """Whether the caller supplies the stream."""
-        return self.options[2] or "cuda_get_stream" in self.hooks
+    def chooses_nothing_of_cuda(self) -> bool:
+        """Whether the device, context, stream and device memory are all left to their defaults."""
+        return self.options[1:] == (0, False, 0, -1) and not any(
+            name.startswith(("cuda", "device")) for name in self.hooks
+        )
 
     def default_to(self, device: int, stream: int | None) -> None:
         """Gives an operation that has no arrays the device and the stream that arrays would."""

@@ -82,7 +82,7 @@ class JitFunction:
         kinds: list[Hashable] = []
         model, first_dims = None, None
         for name, value in zip(names, args, strict=True):
-            kind = ("constant", type(value), value) if name in self._static else _kind_of_number(value)
+            kind: Any = ("constant", type(value), value) if name in self._static else _kind_of_number(value)
             if kind is None and not isinstance(value, np.ndarray) and not _is_array(value):
                 kind = "constant", type(value), value
             elif kind is None:
@@ -232,6 +232,7 @@ def _run_into_new_arrays(
     stream: Any,
 ) -> list[Any]:
     compiled, pairs = trace.compiled, list(zip(shapes, trace.outputs, strict=True))
+    outputs: list[Any]
     if model is None or isinstance(model.array, np.ndarray):
         outputs = [np.empty(shape, numpy_dtype(dtype)) for shape, (_, dtype, _) in pairs]
     elif model.framework is not None:
@@ -248,6 +249,9 @@ def _run_into_new_arrays(
         for shape, (element, _, _) in pairs
     ]
     compiled(*inputs, *buffers, stream=stream, context=context)
+    for buffer in buffers:
+        if beside is not None and buffer.host_dirty():  # its last stage was scheduled on the CPU
+            buffer.copy_to_device(context=context, stream=stream)
     return buffers if model.framework is None else [model.framework.adopt(buffer) for buffer in buffers]
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import threading
+import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,8 +34,11 @@ _library.after_fork(_unfreed.clear)
 def free_dropped(binding: Binding | None = None) -> None:
     """Frees the device memory of Buffers that no longer exist. binding is that of the work that comes next."""
     while _unfreed:
-        with contextlib.suppress(IndexError):  # another thread took the last
-            _unfreed.pop()(binding)
+        try:
+            free = _unfreed.pop()
+        except IndexError:  # another thread took the last
+            return
+        free(binding)
 
 
 def element_bytes(element: Element) -> int:
@@ -66,6 +70,41 @@ class ManagedBlock:
             unfreed.append(lambda _, address=self.address: go.FreeAddress(address))
 
 
+class _Mirror:
+    """Owns a Buffer in Go that has a copy on a device."""
+
+    # Go frees the copy through the hooks that allocated it, so their Binding must outlive any failure to free it.
+    _allocators: ClassVar[dict[int, tuple[Handle, Binding]]] = {}
+
+    def __init__(self, buffer: Handle, binding: Binding) -> None:
+        self.buffer, self.generation = buffer, _library.generation
+        self.leases: weakref.WeakSet[_Lease] = weakref.WeakSet()
+        self._allocators[buffer._id] = buffer, binding
+        operate(Operation.device_malloc, buffer._id, binding)
+
+    def __del__(self, unfreed: list[Any] = _unfreed, library: Any = _library, defer: Any = partial) -> None:
+        if self.generation == library.generation and self.buffer._id in self._allocators:
+            unfreed.append(defer(self._free_later, self.buffer))
+
+    @staticmethod
+    def _free_later(buffer: Handle, binding: Binding | None) -> None:
+        # The stream that is about to be used spares a wait, but it may be of another device.
+        if binding is not None and not binding.hooks:
+            with contextlib.suppress(HalideError):
+                return _free_copy(buffer, binding)
+        return _free_copy(buffer, Binding())
+
+
+def _free_copy(buffer: Handle, binding: Binding) -> None:
+    operate(Operation.device_free, buffer._id, binding)
+    _Mirror._allocators.pop(buffer._id, None)
+
+
+class _Lease:
+    def __init__(self, *owners: object) -> None:
+        self._owners = owners
+
+
 class Memory:
     """Host memory, device memory or managed memory, laid out as it was when it was first wrapped.
 
@@ -82,18 +121,12 @@ class Memory:
     host_dirty = False  # while there is no mirror
     words: tuple[memoryview, int] | None = None  # a flat view of it all, and its address
 
-    _mirror: Handle | None = None
-    _mirror_generation = 0
-    _allocator: Binding | None = None  # Go calls its hooks to free the mirror
+    _mirror: _Mirror | None = None
     _may_be_stale = False  # on the host
     _lock = threading.RLock()
 
     def __init__(self, owner: object, address: int, element: Element, dims: Dims) -> None:
         self.owner, self.address, self.element, self.dims = owner, address, element, dims
-
-    def __del__(self, unfreed: list[Any] = _unfreed, library: Any = _library) -> None:
-        if self._mirror is not None and self._mirror_generation == library.generation:
-            unfreed.append(partial(_free_mirror, self._mirror, self._allocator))
 
     def bytes_spanned(self) -> tuple[int, int]:
         """The lowest address and the number of bytes from there."""
@@ -102,15 +135,15 @@ class Memory:
 
     def is_plain(self) -> bool:
         """Whether the host can use it with nothing to wait for and nobody to tell."""
-        return self._mirror is None and self.framework is None and (self.device == ON_HOST or self.managed)
+        return self._mirror is None and self.framework is None and self.device == ON_HOST
 
     def mirror_id(self) -> int:
         """The ID of Go's Buffer, or 0 if there is no mirror."""
-        if self._mirror is not None and self._mirror_generation != _library.generation:
+        if self._mirror is not None and self._mirror.generation != _library.generation:
             if self._may_be_stale:
                 prepare_cuda()  # which explains that a forked child cannot reach the results
             self._mirror = None
-        return 0 if self._mirror is None else self._mirror._id
+        return 0 if self._mirror is None else self._mirror.buffer._id
 
     def mirror_state(self) -> tuple[int, int, bool, bool]:
         """What to add to a host address to get the device's, the device, and the host's and device's dirty flags."""
@@ -141,13 +174,9 @@ class Memory:
             return
         prepare_cuda()
         free_dropped(binding)
-        mirror = self.borrowed(self.address, self.dims)
-        operate(Operation.device_malloc, mirror._id, binding)
+        mirror = _Mirror(self.borrowed(self.address, self.dims), binding)
         with self._lock:
-            if self._mirror is None:
-                self._mirror_generation, self._allocator, self._mirror = _library.generation, binding, mirror
-                return
-        _free_mirror(mirror, binding, binding)  # another thread was quicker
+            self._mirror = self._mirror or mirror  # another thread may have been quicker
 
     def copy_to_device(self, binding: Binding) -> None:
         self.device_malloc(binding)
@@ -168,13 +197,19 @@ class Memory:
             operate(Operation.device_sync, self.mirror_id(), binding)
 
     def device_free(self, binding: Binding) -> None:
-        if self.mirror_id():
-            try:
-                operate(Operation.device_free, self.mirror_id(), binding)
-            finally:
-                if self.mirror_state()[1] == ON_HOST:
-                    self._mirror, self._allocator = None, None
-                    self._may_be_stale = self.prefers_device = self.host_dirty = False
+        if self._mirror is not None and self.mirror_id():
+            # If freeing fails, or has to wait for an export, dropping the mirror has it done later.
+            mirror, self._mirror = self._mirror, None
+            self._may_be_stale = self.prefers_device = self.host_dirty = False
+            if not mirror.leases:
+                _free_copy(mirror.buffer, binding)
+
+    def lease(self) -> object:
+        """An object that keeps the device's side allocated for as long as it lives, even past `device_free`."""
+        lease = _Lease(self, self._mirror)
+        if self._mirror is not None:
+            self._mirror.leases.add(lease)
+        return lease
 
     def operate_in_place(self, operation: int, address: int, dims: Dims, binding: Binding, host: int = 0) -> None:
         """Performs an operation on part of device memory, in the order of its framework's current stream."""
@@ -191,14 +226,6 @@ class Memory:
         stream = None if self.device == ON_HOST else self.stream()
         place = self.device, self.managed, stream is not None, stream or 0
         return Handle._adopt(go.BorrowBuffer(*self.element, json.dumps(dims), address, *place))
-
-
-def _free_mirror(mirror: Handle, allocator: Binding | None, binding: Binding | None) -> None:
-    """The stream that is about to be used spares a wait, but it may be of another device."""
-    with contextlib.suppress(HalideError):
-        if binding is not None and not binding.hooks:
-            operate(Operation.device_free, mirror._id, binding)
-    operate(Operation.device_free, mirror._id, Binding())
 
 
 def locate(address: int) -> tuple[int, bool]:

@@ -177,7 +177,7 @@ def realize(
     bounds = program._perform(Operation.output_bounds, (*inputs, *queries), binding)[len(inputs) :]
     beside = _device_memory(inputs, program._slots)
     outputs = [
-        new_output(slot.element, dims, beside, beside and _binding(program, context, stream))
+        new_output(slot.element, dims, beside, _binding(program, context, stream))
         for slot, dims in zip(program._outputs, bounds, strict=True)
     ]
     for output in outputs:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from halgo._argument import Argument
 from halgo._context import JITUserContext
 from halgo._handlers import JITHandlers
-from halgo._param import ImageParam, Input
+from halgo._param import EmbeddedImage, ImageParam, Input
 from halgo._target import Target
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Runnable:
         context: JITUserContext | None = None,
         stream: Any = None,
     ) -> None:
-        """Binds each unbound ImageParam to a new Buffer that covers what the outputs, or outputs of these sizes, need."""
+        """Binds each unbound ImageParam to a new Buffer that covers what these outputs, or sizes, need."""
         _realizer().infer_input_bounds(self, dst, target, params, context, stream)
 
     def compile_jit(
@@ -76,8 +76,9 @@ class Runnable:
         return compiled
 
     def infer_arguments(self) -> list[Argument]:
-        """The inputs: buffers and then scalars, each in the order of their names."""
-        inputs = sorted(self._parameters().values(), key=lambda each: (not isinstance(each, ImageParam), each.name()))
+        """The ImageParams and then the Params, each in the order of their names."""
+        inputs = [each for each in self._parameters().values() if not isinstance(each, EmbeddedImage)]
+        inputs.sort(key=lambda each: (not isinstance(each, ImageParam), each.name()))
         return [Argument(each) for each in inputs]
 
     def jit_handlers(self) -> JITHandlers:

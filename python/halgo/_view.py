@@ -63,7 +63,7 @@ class View(Array):  # type: ignore[misc]
     def _of(cls, element: Element, dims: Dims, memory: Memory | None, address: int) -> Self:
         self = cls.__new__(cls)
         self._place(element, dims, memory, address)
-        return self  # type: ignore[no-any-return]
+        return self
 
     def _place(self, element: Element, dims: Dims, memory: Memory | None, address: int) -> None:
         if memory is None:

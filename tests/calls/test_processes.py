@@ -1,0 +1,159 @@
+"""Forks, signals, exit and the environment. Each case has a process of its own."""
+
+import os
+
+import pytest
+
+from calling import run_script
+
+IN_CHILD = """
+        import os, sys, traceback
+
+        def in_child(work):
+            pid = os.fork()
+            if pid == 0:
+                try:
+                    work()
+                except BaseException:
+                    traceback.print_exc()
+                    os._exit(1)
+                os._exit(0)
+            assert os.waitpid(pid, 0)[1] == 0
+"""
+
+
+def test_a_child_of_a_busy_parent_uses_what_it_inherits():
+    run_script(f"""{IN_CHILD}
+        import pickle, threading
+
+        @hl.jit
+        def double(src):
+            out = hl.Func()
+            out[x, y] = src[x, y] * 2
+            return out
+
+        pipeline, values, buffer = mirrored(), ramp(6, 40), hl.Buffer(hl.Float(32), [40, 6])
+        never_called = pickle.loads(pickle.dumps(pipeline.call))
+
+        def work():
+            context = Counting()
+            for call in [pipeline.call, never_called] * 100:
+                call(values, 2, buffer, context=context)
+                assert np.array_equal(buffer, Mirrored.reference(values, 2)) and context.is_balanced()
+            assert np.array_equal(pipeline.out.realize([40, 6], params=dict(src=values, gain=2)), buffer)
+            assert np.array_equal(double(values), values * 2)
+
+        def keep_busy():
+            while True:
+                pipeline.call(values, 1, np.empty_like(values), context=Counting())
+
+        double(values)
+        threading.Thread(target=keep_busy, daemon=True).start()
+        in_child(lambda: (work(), in_child(work)))
+        work()
+    """)
+
+
+def test_cuda_in_a_child_of_a_parent_that_used_it_is_an_error(cuda):
+    run_script(f"""{IN_CHILD}
+        import pytest
+
+        pipeline, values, stale, current = scale(on_gpu=True), ramp(2, 3), hl.Buffer(ramp(2, 3)), hl.Buffer(ramp(2, 3))
+        in_child(lambda: pipeline.call(values, 2, ramp(2, 3)))
+        pipeline.out.realize(stale, params=dict(src=current, gain=2))
+
+        def work():
+            assert not hl.cuda.is_available()
+            for attempt in lambda: pipeline.call(values, 2, ramp(2, 3)), stale.copy_to_host, current.copy_to_device:
+                with pytest.raises(hl.HalideError, match="spawn"):
+                    attempt()
+            scale().call(current, 3, values)
+            assert values[1, 2] == 15
+
+        in_child(work)
+        assert stale[2, 1] == 10
+    """)
+
+
+@pytest.mark.parametrize("schedule", ["out.compute_root()", "out.update().parallel(x)"])
+def test_ctrl_c_stops_a_run_that_would_take_days(schedule):
+    run_script(f"""
+        import os, signal, threading, time, pytest
+
+        size, out = hl.Param(hl.Int(32)), hl.Func()
+        r = hl.RDom([(0, size), (0, size)])
+        out[x] = hl.u32(x)
+        out[x] = out[x] * out[x] + hl.u32(r.x + r.y)
+        {schedule}
+        call, got = out.compile_to_callable([size]), np.zeros(4, np.uint32)
+        for _ in range(2):
+            call(1, got)
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # as Jupyter does for each cell
+            time.sleep(0.02)
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            with pytest.raises(KeyboardInterrupt):
+                call(1 << 24, got)
+        call(1, got)
+        assert got.tolist() == [0, 1, 4, 9]
+    """)
+
+
+def test_ctrl_c_stops_a_compiler_that_would_never_end(tmp_path):
+    compiler = tmp_path / "cc"
+    compiler.write_text(
+        '#!/bin/sh\ncase "$*" in *-shared*|*" -c "*) kill -INT $PPID; exec sleep 1000;; esac\nexec cc "$@"\n'
+    )
+    compiler.chmod(0o755)
+    run_script(
+        """
+        import pytest
+
+        with pytest.raises(KeyboardInterrupt):
+            Scale().out.compile_jit()
+        """,
+        env={**os.environ, "CC": str(compiler), "HALGO_CACHE_DIR": str(tmp_path / "cache")},
+    )
+
+
+def test_a_handler_of_ones_own_for_ctrl_c_lets_the_call_finish():
+    run_script("""
+        import signal
+
+        heard, context, got = [], hl.JITUserContext(), ramp(6, 40)
+        mirrored().call(got.copy(), 1, got)
+        signal.signal(signal.SIGINT, lambda *_: heard.append(1))
+        context.handlers.custom_malloc = lambda _, size: signal.raise_signal(signal.SIGINT) or context.malloc(size)
+        mirrored().call(ramp(6, 40), 2, got, context=context)
+        assert heard and np.array_equal(got, Mirrored.reference(ramp(6, 40), 2))
+    """)
+
+
+def test_exit_is_clean_while_threads_are_in_calls():
+    child = run_script("""
+        import atexit, threading, time
+
+        def run(context):
+            mirrored().call(ramp(6, 40), 2, ramp(6, 40), context=context)
+
+        def keep_running(context):
+            while True:
+                run(context)
+
+        atexit.register(lambda: run(Counting()) or print("ran at exit"))
+        run(None)
+        for context in None, None, Counting(), Counting():
+            threading.Thread(target=keep_running, args=(context,), daemon=True).start()
+        time.sleep(0.1)
+    """)
+    assert (child.stdout, child.stderr) == ("ran at exit\n", "")
+
+
+def test_settings_are_read_when_a_pipeline_is_compiled(tmp_path):
+    run_script(f"""
+        import os
+
+        hl.Buffer(ramp(2))
+        os.environ["HALGO_CACHE_DIR"] = {str(tmp_path / "cache")!r}
+        Scale().out.compile_jit()
+    """)
+    assert any(path.is_file() for path in (tmp_path / "cache").rglob("*"))
