@@ -51,7 +51,7 @@ func (c *testCase) snug(t ir.Type, size int, indexing func(*ir.Expr) *ir.Expr) (
 }
 
 func TestVectorAccessesTouchOnlyTheirElements(t *testing.T) {
-	onEveryMachine(t, 3, func(s *suite) {
+	onEveryMachine(t, 5, func(s *suite) {
 		s.options.WideOffsets = s.compiler == "clang" && slices.Contains(s.options.Features, "sse41")
 		for _, name := range slices.Sorted(maps.Keys(indexings(newSuite(s.machine, 0).newCase()))) {
 			for _, t := range sizes {

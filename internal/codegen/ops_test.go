@@ -27,7 +27,7 @@ func (s *suite) elementwise(label any, types []ir.Type, operation func(c *testCa
 }
 
 func TestOperatorsAgreeWithFold(t *testing.T) {
-	onEveryMachine(t, 4, func(s *suite) {
+	onEveryMachine(t, 5, func(s *suite) {
 		for _, t := range allTypes {
 			for op := ir.OpAdd; op <= ir.OpShr; op++ {
 				if t.IsFloat() && op >= ir.OpAnd || op == ir.OpGT || op == ir.OpGE {
@@ -51,7 +51,7 @@ func TestOperatorsAgreeWithFold(t *testing.T) {
 }
 
 func TestUniformAndNarrowOperandsAgreeWithFold(t *testing.T) {
-	onEveryMachine(t, 4, func(s *suite) {
+	onEveryMachine(t, 5, func(s *suite) {
 		for _, t := range allTypes[1:9] {
 			for _, op := range []ir.Op{ir.OpDiv, ir.OpMod, ir.OpShl, ir.OpShr, ir.OpMul, ir.OpSub} {
 				for _, operand := range []ir.Value{s.value(t), ir.Value(1 + s.random.IntN(9))} {
@@ -103,7 +103,7 @@ func TestWideArithmeticOnBytesAgreesWithFold(t *testing.T) {
 }
 
 func TestConversionsAgreeWithFold(t *testing.T) {
-	onEveryMachine(t, 3, func(s *suite) {
+	onEveryMachine(t, 5, func(s *suite) {
 		for _, from := range allTypes {
 			for _, to := range allTypes {
 				s.elementwise([]any{"cast to", to}, []ir.Type{from}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
@@ -128,7 +128,7 @@ func TestConversionsAgreeWithFold(t *testing.T) {
 }
 
 func TestMathAgreesWithFold(t *testing.T) {
-	onEveryMachine(t, 3, func(s *suite) {
+	onEveryMachine(t, 5, func(s *suite) {
 		for _, name := range slices.Sorted(maps.Keys(ir.MathFunctions)) {
 			function := ir.MathFunctions[name]
 			for _, t := range allTypes[1:] {

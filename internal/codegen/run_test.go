@@ -24,6 +24,7 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "seed of the random cases")
+	compilers  = flag.String("compilers", "gcc,clang", "C compilers to test with")
 	exhaustive = flag.Bool("exhaustive", false, "run every case on every machine, not a share of them")
 )
 
@@ -37,7 +38,7 @@ type machine struct {
 func machines() []machine {
 	all := []machine{{compiler: "g++", cuda: true, options: Options{Architecture: 90}}}
 	host := hostInstructionSet()
-	for _, compiler := range []string{"gcc", "clang"} {
+	for _, compiler := range strings.Split(*compilers, ",") {
 		for _, features := range [][]string{{}, {"sse41"}, {"avx2"}, {"avx512_skylake"}, {"avx512_sapphirerapids"}} {
 			set := instructionSetOf(features)
 			if set.level <= host.level && (host.vbmi || !set.vbmi) && (len(features) == 0 || runtime.GOARCH == "amd64") {
@@ -52,7 +53,7 @@ func machines() []machine {
 // each runs on one in every spread of them.
 func onEveryMachine(t *testing.T, spread int, build func(*suite)) {
 	for i, m := range machines() {
-		t.Run(fmt.Sprint(m.compiler, m.options.Features), func(t *testing.T) {
+		t.Run(fmt.Sprint(filepath.Base(m.compiler), m.options.Features), func(t *testing.T) {
 			t.Parallel()
 			s := newSuite(m, uint64(i))
 			if build(s); !*exhaustive {

@@ -65,7 +65,7 @@ func TestStatementsInsideVectorLoops(t *testing.T) {
 }
 
 func TestAtomicUpdates(t *testing.T) {
-	onEveryMachine(t, 4, func(s *suite) {
+	onEveryMachine(t, 6, func(s *suite) {
 		for _, t := range allTypes {
 			for _, op := range []ir.Op{ir.OpAdd, ir.OpSub, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpOr, ir.OpXor} {
 				if t.IsFloat() && op >= ir.OpAnd {
