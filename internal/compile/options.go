@@ -5,6 +5,7 @@ package compile
 // Options are the settings of a compilation that do not depend on a call.
 type Options struct {
 	AutoSchedule bool     // schedule a pipeline that has no directives
+	Picks        []int    // among the automatic scheduler's tilings, group by group; nil for its own choices
 	StrictFloat  bool     // never fuse a multiplication with an addition
 	Sanitize     bool     // build CPU kernels for AddressSanitizer
 	CPUFeatures  []string // Halide's names for the instruction sets to use; nil for the host's

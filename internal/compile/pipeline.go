@@ -25,13 +25,17 @@ type Pipeline struct {
 	params  []plan.Param
 	options Options
 
-	busy     chan struct{} // a lock whose waiters can be cancelled
-	variants map[string]*plan.Program
+	busy      chan struct{} // a lock whose waiters can be cancelled
+	variants  map[string]*plan.Program
+	schedules map[string]schedule // automatic ones, by the class of call
 }
 
 // New prepares to compile a graph whose calls pass the given inputs, and then the outputs.
 func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, error) {
-	p := &Pipeline{graph: graph, inputs: inputs, options: options, busy: make(chan struct{}, 1), variants: map[string]*plan.Program{}}
+	p := &Pipeline{
+		graph: graph, inputs: inputs, options: options, busy: make(chan struct{}, 1), variants: map[string]*plan.Program{},
+		schedules: map[string]schedule{},
+	}
 	for _, used := range graph.Inputs {
 		if !slices.Contains(inputs, used) {
 			return nil, fmt.Errorf("%q is used by the pipeline but was not found in the argument list. Add it there", used.Name)
@@ -78,47 +82,54 @@ func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (*plan.
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	v, err := p.choose(ctx, request, denseLayout)
-	if err == nil && p.variants[v.key] == nil && len(p.variants) >= mostVariants {
-		v, err = p.choose(ctx, request, anyLayout)
+	if request.Layouts == nil {
+		request.Layouts = typicalLayouts(p.params)
 	}
+	program, err := p.variantFor(ctx, request)
+	if err != nil && ctx.Err() == nil && p.isAutomatic() && request.Retry&ir.RetryInlined == 0 && !debugging().verify {
+		// The scheduler's estimates can take for bounded what bounds inference cannot.
+		request.Retry |= ir.RetryGuarded | ir.RetryInlined
+		if fallback, failure := p.variantFor(ctx, request); failure == nil {
+			return fallback, nil
+		}
+	}
+	return program, err
+}
+
+func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (*plan.Program, error) {
+	chosen, err := p.scheduleFor(request)
 	if err != nil {
 		return nil, err
 	}
-	if p.variants[v.key] == nil {
-		program, err := lower.Lower(ctx, v.graph, v.config)
+	precise := denseLayout
+	if request.GPU != nil {
+		precise = alignedLayout
+	}
+	config := p.configFor(request, precise)
+	key := func() string { return fmt.Sprint(config.Facts, request.GPU, request.Retry, chosen.source) }
+	if p.variants[key()] == nil && len(p.variants) >= mostVariants {
+		config = p.configFor(request, anyLayout)
+	}
+	if p.variants[key()] == nil {
+		config.Fallback = chosen.fallback
+		program, err := lower.Lower(ctx, chosen.graph, config)
 		if err != nil {
 			return nil, err
 		}
 		p.attachSources(program, request)
-		p.variants[v.key] = program
+		p.variants[key()] = program
 	}
-	return p.variants[v.key], nil
+	return p.variants[key()], nil
 }
 
-// variant is a schedule with what it may assume of a call.
-type variant struct {
-	graph  *def.Graph
-	config lower.Config
-	key    string
-}
-
-func (p *Pipeline) choose(_ context.Context, request plan.Request, precise precision) (variant, error) {
-	if request.Layouts == nil {
-		request.Layouts = typicalLayouts(p.params)
-	}
-	if request.GPU != nil && precise == denseLayout {
-		precise = alignedLayout
-	}
-	v := variant{graph: p.graph, config: lower.Config{
+func (p *Pipeline) configFor(request plan.Request, precise precision) lower.Config {
+	return lower.Config{
 		Inputs: p.inputs, GPU: request.GPU, Retry: request.Retry,
 		Facts:         ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, precise) }),
 		Trace:         def.Trace{Loads: p.options.TraceLoads, Stores: p.options.TraceStores, Realizations: p.options.TraceRealizations},
 		TracePipeline: p.options.TracePipeline,
 		Verify:        debugging().verify, Dump: debugging().dump,
-	}}
-	v.key = fmt.Sprint(v.config.Facts, request.GPU, request.Retry)
-	return v, nil
+	}
 }
 
 // LoweredText prints the program that a request would run.
@@ -132,12 +143,8 @@ func (p *Pipeline) LoweredText(ctx context.Context, request plan.Request) (strin
 
 // LoopNest prints the loops that the schedule, as written, asks for.
 func (p *Pipeline) LoopNest() (string, error) {
-	ctx := context.Background()
-	v, err := p.choose(ctx, plan.Request{GPU: &plan.GPU{}}, denseLayout)
-	if err != nil {
-		return "", err
-	}
-	return lower.LoopNest(ctx, p.graph, v.config)
+	request := plan.Request{Layouts: typicalLayouts(p.params), GPU: &plan.GPU{}}
+	return lower.LoopNest(context.Background(), p.graph, p.configFor(request, denseLayout))
 }
 
 type debugSwitches struct {

@@ -85,6 +85,7 @@ type Retry uint8
 const (
 	RetryGuarded Retry = 1 << iota // tails that the schedule left open skip their excess
 	RetryWide                      // offsets have 64 bits
+	RetryInlined                   // an automatic schedule stores nothing, so reads no more of its inputs than it must
 )
 
 // Assert refuses a call unless Cond holds. It appears only in the host plan.

@@ -48,7 +48,7 @@ func (l *lowering) tailRetry() ir.Retry {
 	if l.overshoots {
 		return ir.RetryGuarded
 	}
-	return 0
+	return l.Fallback
 }
 
 // checkExternals makes sure that every argument covers what is touched of it.

@@ -1,0 +1,204 @@
+package autosched
+
+import (
+	"math"
+
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// guessedParameter stands for a scalar that has no estimate, such as the radius of a filter.
+const guessedParameter = 8
+
+// evaluator turns a definition's expressions into forms.
+type evaluator struct {
+	*planner
+	values map[def.Var]form
+	vars   []span // what the host stage's variables range over
+	done   map[*ir.Expr]form
+	budget *int // of Func values that may still be looked into
+}
+
+func (p *planner) evaluator(values map[def.Var]form, vars []span) *evaluator {
+	budget := 16
+	return &evaluator{p, values, vars, map[*ir.Expr]form{}, &budget}
+}
+
+func (ev *evaluator) of(e *ir.Expr) form {
+	switch {
+	case e.Op == ir.OpConst:
+		return constantForm(ir.Convert(e.Type, ir.Float64, e.Value).Float(), affine)
+	case e.Op == ir.OpVar:
+		return ev.variable(e)
+	}
+	result, ok := ev.done[e]
+	if !ok {
+		result = ev.derive(e)
+		if limits := typeRange(e.Type); limits != everything {
+			if s := result.within(ev.vars); !(s.lo >= limits.lo && s.hi <= limits.hi) {
+				result = anyIn(limits, bounded).marked(e, result)
+			}
+		}
+		ev.done[e] = result
+	}
+	return result
+}
+
+func typeRange(t ir.Type) span {
+	if !t.IsInteger() || t.Bits > 16 {
+		return everything
+	}
+	return span{float64(t.Lowest().Int()), float64(t.Highest().Int())}
+}
+
+func (ev *evaluator) variable(e *ir.Expr) form {
+	if v, ok := def.VarOf(e); ok {
+		return ev.values[v]
+	}
+	if field, ok := e.Ref.(def.Field); ok && field.Dim < len(ev.Layouts[field.Buffer].Dims) {
+		dim := ev.Layouts[field.Buffer].Dims[field.Dim]
+		value := [...]int64{dim.Min, dim.Extent, dim.Stride}[field.Kind]
+		if value <= channelCount && value >= 0 { // a variant takes these as constants
+			return constantForm(float64(value), affine)
+		}
+		return constantForm(float64(value), sized)
+	}
+	guess := constantForm(guessedParameter, unknown)
+	if param, ok := e.Ref.(*def.Param); ok && ev.graph.Declared(param).Estimate != nil {
+		guess = ev.of(ev.graph.Declared(param).Estimate).atLeast(unknown)
+	} else if e.Type.IsFloat() {
+		guess.offset = span{1, 1}
+	}
+	guess.identity = e.Hash()
+	return guess
+}
+
+func (ev *evaluator) derive(e *ir.Expr) form {
+	switch {
+	case e.Op == ir.OpNamed && (e.Text == "abs" || e.Text == "absd") && len(e.Args) == 2:
+		return ev.magnitude(e, ev.of(e.Args[1]))
+	case e.Op == ir.OpPromise && e.Args[0].Has(ir.ReadsMemory):
+		return anyIn(span{ev.of(e.Args[1]).within(ev.vars).lo, ev.of(e.Args[2]).within(ev.vars).hi}, sized).marked(e, ev.of(e.Args[0]))
+	case e.Op.IsHint():
+		return ev.of(e.Args[0])
+	case e.Op == ir.OpCall:
+		return ev.call(e)
+	case e.Type.IsBool():
+		condition := anyIn(span{0, 1}, bounded)
+		condition.gathers, condition.identity = e.Has(ir.ReadsMemory), e.Hash()
+		return condition
+	}
+	args := ir.Map(e.Args, ev.of)
+	switch e.Op {
+	case ir.OpAdd:
+		return sumOfForms(args[0], args[1], ev.vars)
+	case ir.OpSub:
+		return sumOfForms(args[0], args[1].scaled(-1), ev.vars)
+	case ir.OpCast:
+		if e.Args[0].Type.IsFloat() && e.Type.IsInteger() {
+			return rounded(args[0]).marked(e, args...)
+		}
+		return args[0]
+	case ir.OpMin:
+		return lesserForm(args[0], args[1], ev.vars).marked(e, args...)
+	case ir.OpMax:
+		return lesserForm(args[0].scaled(-1), args[1].scaled(-1), ev.vars).scaled(-1).marked(e, args...)
+	case ir.OpSelect:
+		for _, arm := range []int{1, 2} {
+			if e.Args[arm].Has(ir.HasLikely) && !e.Args[3-arm].Has(ir.HasLikely) && !args[arm].gathers {
+				args[arm].limits = args[arm].within(ev.vars).union(args[3-arm].within(ev.vars))
+				return args[arm].atLeast(unknown).marked(e, args...)
+			}
+		}
+		return eitherForm(args[1], args[2], ev.vars).marked(e, args...)
+	case ir.OpMath:
+		return ev.math(e, args)
+	case ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpShl, ir.OpShr, ir.OpAnd:
+		return ev.arithmetic(e, args[0], args[1])
+	}
+	return anyIn(everything, unknown).marked(e, args...)
+}
+
+// rounded is a float made whole.
+func rounded(f form) form {
+	if f.isFlat() {
+		f.offset = span{math.Floor(f.offset.lo), math.Floor(f.offset.hi)}
+		return f
+	}
+	f.offset.lo -= 0.99
+	return f.atLeast(sized)
+}
+
+func (ev *evaluator) magnitude(e *ir.Expr, arg form) form {
+	s := arg.within(ev.vars)
+	return anyIn(span{0, max(s.hi, -s.lo)}, max(arg.regularity, sized)).marked(e, arg)
+}
+
+func (ev *evaluator) math(e *ir.Expr, args []form) form {
+	switch e.Text {
+	case "floor", "ceil", "round", "trunc":
+		return rounded(args[0]).marked(e, args...)
+	case "abs":
+		return ev.magnitude(e, args[0])
+	case "neg":
+		return args[0].scaled(-1)
+	case "sin", "cos", "tanh":
+		return anyIn(span{-1, 1}, bounded).marked(e, args...)
+	}
+	return anyIn(everything, unknown).marked(e, args...)
+}
+
+func (ev *evaluator) arithmetic(e *ir.Expr, a, b form) form {
+	if e.Op == ir.OpMul && a.isConstant() {
+		a, b = b, a
+	}
+	op, k := e.Op, b.offset.lo
+	if op == ir.OpShl || op == ir.OpShr {
+		op, k = map[ir.Op]ir.Op{ir.OpShl: ir.OpMul, ir.OpShr: ir.OpDiv}[op], math.Exp2(k)
+	}
+	x, y := a.within(ev.vars), b.within(ev.vars)
+	switch {
+	case op == ir.OpMod && y.isBounded():
+		return anyIn(span{0, max(y.hi, -y.lo, 1) - 1}, b.regularity).marked(e, a, b)
+	case op == ir.OpAnd && y.lo >= 0:
+		return anyIn(span{0, y.hi}, b.regularity).marked(e, a, b)
+	case b.isConstant() && op == ir.OpMul:
+		return a.scaled(k).atLeast(b.regularity)
+	case b.isConstant() && op == ir.OpDiv && k != 0:
+		quotient := a.scaled(1 / k).atLeast(max(b.regularity, monotone))
+		if e.Type.IsInteger() && quotient.isFlat() {
+			quotient = rounded(quotient)
+		} else if e.Type.IsInteger() {
+			quotient.offset.lo -= 1 - 1/max(math.Abs(k), 1)
+		}
+		return quotient.marked(e, a, b)
+	case e.Op == ir.OpMul:
+		return anyIn(x.times(y.lo).union(x.times(y.hi)), max(a.regularity, b.regularity, sized)).marked(e, a, b)
+	case e.Op == ir.OpDiv && e.Type.IsInteger():
+		return anyIn(x.union(x.times(-1)), max(a.regularity, sized)).marked(e, a, b)
+	}
+	return anyIn(everything, unknown).marked(e, a, b)
+}
+
+// call looks into a pure Func, since its value may be a coordinate or a clamped one.
+func (ev *evaluator) call(e *ir.Expr) form {
+	args := ir.Map(e.Args, ev.of)
+	result := anyIn(everything, bounded)
+	if f, ok := e.Ref.(*def.Func); ok && len(f.Stages) == 1 && *ev.budget > 0 {
+		*ev.budget--
+		inner := evaluator{ev.planner, bind(f.Args, args), ev.vars, map[*ir.Expr]form{}, ev.budget}
+		if result = inner.of(f.Stages[0].Values[e.Value]); !result.gathers && result.offset.isBounded() {
+			return result
+		}
+	}
+	result.gathers = true
+	return result.marked(e, args...)
+}
+
+func bind(vars []def.Var, forms []form) map[def.Var]form {
+	values := make(map[def.Var]form, len(vars))
+	for i, v := range vars {
+		values[v] = forms[i]
+	}
+	return values
+}

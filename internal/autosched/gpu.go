@@ -1,0 +1,381 @@
+package autosched
+
+import (
+	"math"
+	"slices"
+
+	"halgo/internal/ir"
+)
+
+// gpu runs a group as one kernel. Each thread takes an unrolled step of the head; a member is
+// computed in that thread's registers, or by the whole block into shared memory.
+type gpu struct{ Request }
+
+const (
+	warpThreads = 32
+	wideAccess  = 16 // bytes
+	// Costs, in instructions of one thread.
+	gpuByteCost     = 7.5 // in main memory
+	gpuCacheCost    = 4   // for each 128 bytes that a warp's access spans in the first cache
+	gpuThreadCost   = 25  // to work out indices
+	gpuBarrierCost  = 12
+	gpuTeamworkCost = 80
+	gpuLaunchCost   = 6e7
+	// Limits.
+	secondGPUCache = 16 << 20
+	mostShared     = 48 << 10
+	mostRegisters  = 640 // bytes of values that one step produces
+	mostCode       = 6000
+	busyThreads    = 1024 // for each multiprocessor
+)
+
+func (gpu) opCost(e *ir.Expr) float64 {
+	cost := 1.0
+	switch {
+	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact:
+		cost = 12
+	case e.Op == ir.OpDiv && e.Type.IsFloat(), e.Text == "sqrt":
+		cost = 9
+	case e.Op == ir.OpDiv, e.Op == ir.OpMod, e.Op == ir.OpCast && e.Type.IsFloat() != e.Args[0].Type.IsFloat():
+		cost = 3
+	case e.Op == ir.OpMul && e.Type.IsFloat():
+		cost = 0.3 // mostly fused with an addition
+	}
+	if e.Type.Bits == 64 {
+		cost *= 2
+	}
+	return cost
+}
+
+func (gpu) inlineCost(ops, loads float64) float64 { return 0.5 * (ops + (1+gpuCacheCost)*loads) }
+
+// isAligned reports whether wide accesses to a node's rows can be proved aligned.
+func (n *node) isAligned() bool { return n.layout == nil || n.layout.Alignment >= wideAccess }
+
+func (g gpu) tilings(main *stage) []*option {
+	head := main.owner
+	few := head.size() < g.busy()/8 && main.reductions() >= 256
+	if !main.isPointwise() || head.along < 0 || main.maySpread() && (few || main.streamed(head.along) >= 0) {
+		return []*option{g.soloOption(main)}
+	}
+	var options []*option
+	width := head.extent(head.along)
+	for _, y := range head.rowChoices(main) {
+		for _, whole := range head.wholeChoices(y) {
+			for _, px := range []float64{1, 2, 4, 8, 16} {
+				if px > 1 && (px*head.widest > wideAccess && px > 4 || px*4 > width || !head.isAligned()) {
+					continue
+				}
+				for _, py := range []float64{1, 2, 4, 8} {
+					for _, block := range gpuBlocks(width/px, head.extent(y)/py, py, y >= 0 || len(head.region) == 1) {
+						t := tiling{x: head.along, y: y, whole: whole, px: px, py: py, tx: block[0], ty: block[1]}
+						if o := g.newOption(main, t, block[2]); o != nil {
+							options = append(options, o)
+						}
+					}
+				}
+			}
+		}
+	}
+	if len(options) == 0 {
+		return []*option{g.soloOption(main)}
+	}
+	return options
+}
+
+// gpuBlocks lists block shapes for a grid of steps: tx, ty, and the threads along a row.
+func gpuBlocks(columns, rows, py float64, hasRows bool) (blocks [][3]float64) {
+	if rows < 1 {
+		return nil
+	}
+	for _, shape := range [][2]float64{{32, 4}, {32, 8}, {64, 4}, {16, 8}, {128, 1}} {
+		if shape[0] <= columns && shape[1] <= rows {
+			blocks = append(blocks, [3]float64{shape[0], shape[1], shape[0]})
+		}
+	}
+	if len(blocks) == 0 { // the steps are numbered straight through, so any shape fills its warps
+		blocks = append(blocks, [3]float64{1, 1, 1})
+	}
+	if py == 1 && hasRows {
+		team := min(max(math.Exp2(math.Floor(math.Log2(columns/4))), warpThreads), 512)
+		blocks = append(blocks, [3]float64{0, min(max(128/team, 1), math.Exp2(math.Floor(math.Log2(rows)))), team})
+	}
+	return blocks
+}
+
+func (g gpu) busy() float64 { return float64(max(g.GPU.Multiprocessors, 1) * busyThreads) }
+
+func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
+	o := newOption(main, t)
+	o.threads, o.registers = rowThreads*t.ty, volume(o.step)*main.owner.bytes
+	o.code = unrolledCode(main, o.step)
+	if volume(o.step) > 1 && (o.code > mostCode || o.registers > mostRegisters/2) {
+		return nil
+	}
+	o.steps = max(o.steps, o.threads)
+	o.work = o.steps*(g.stepCost(main, o.placement)+g.storeCost(o.placement, main.owner.isAligned())) + o.threads*gpuThreadCost
+	if t.tx == 1 {
+		o.work += gpuThreadCost * float64(len(o.tile)-1)
+	}
+	return o
+}
+
+func unrolledCode(s *stage, step []span) float64 {
+	points := s.points(step)
+	if !s.hasShortReduction() {
+		points *= min(s.reductions(), 4) / s.reductions()
+	}
+	return points * (s.ops + float64(s.loads)/2 + 1)
+}
+
+func (g gpu) soloOption(main *stage) *option {
+	o := &option{solo: true, tiles: g.busy(), threads: 1, placement: &placement{node: main.owner}}
+	for _, s := range main.owner.stages {
+		o.work += s.points(s.owner.region) * (s.ops + float64(s.loads+1)*(1+gpuCacheCost)) / o.tiles
+	}
+	return o
+}
+
+// maySpread reports whether threads can share a stage's reduction, combining by atomics.
+func (s *stage) maySpread() bool { return len(s.Values) == 1 && s.mayReorder() }
+
+// stepCost is one thread's work on its step, with every producer in memory.
+func (g gpu) stepCost(s *stage, p *placement) float64 {
+	work := s.points(p.step) * s.ops
+	for _, u := range s.uses {
+		if u.to != s.owner {
+			work += g.loadCost(u, p)
+		} else if !s.isPointwise() {
+			work += s.points(p.step) * 2 * (1 + gpuCacheCost)
+		}
+	}
+	return work
+}
+
+func (g gpu) loadCost(u *use, p *placement) float64 {
+	reached, elements, turns := u.distinct(p.step)
+	pitch := 0.0
+	for v, drift := range p.drift {
+		pitch += u.stride(v) * math.Abs(drift)
+	}
+	run := 1.0
+	if c := u.to.contiguous; c >= 0 && !u.gathers() && u.to.isAligned() && u.to.pitch(c) == u.to.widest && u.dims[c].regularity <= monotone {
+		run = min(reached[c].extent(), elements)
+		if a := u.to.along; a >= 0 && a != c && u.to.pitch(a) == run*u.to.widest {
+			run *= reached[a].extent()
+		}
+	} else if u.gathers() {
+		pitch = max(pitch, 8)
+	}
+	return turns * accessCost(elements, run, u.to.widest, pitch)
+}
+
+func (g gpu) storeCost(p *placement, aligned bool) float64 {
+	n, run, pitch := p.node, 1.0, 0.0
+	if p.along >= 0 {
+		run, pitch = p.step[p.along].extent(), p.drift[p.along]*n.widest
+		if n.layout != nil && n.contiguous != p.along {
+			run, pitch = run*p.step[n.contiguous].extent(), p.drift[p.along]*n.pitch(p.along)
+		}
+	}
+	if !aligned {
+		run = 1
+	}
+	return n.bytes / n.widest * accessCost(volume(p.step), run, n.widest, pitch)
+}
+
+// accessCost is what a thread pays for some elements that lie in runs, when its neighbour's lie some
+// bytes further on. An instruction costs more the more of the cache that the warp's addresses span.
+func accessCost(elements, run, bytes, pitch float64) float64 {
+	width := bytes
+	for width < wideAccess && 2*width <= run*bytes && math.Mod(pitch, 2*width) == 0 {
+		width *= 2
+	}
+	instructions := math.Floor(run * bytes / width)
+	if excess := math.Mod(run*bytes, width) / bytes; excess > 0 {
+		instructions += min(excess, 2)
+	}
+	spread := min(max(pitch*warpThreads/128, 1), warpThreads)
+	unpacking := 0.0
+	if bytes < 4 && width > bytes {
+		unpacking = elements
+	}
+	return elements/run*instructions*(1+gpuCacheCost*spread) + unpacking
+}
+
+func (g gpu) join(o *option, n *node) *option {
+	p := o.place(n)
+	switch {
+	case p == nil:
+		return nil
+	case o.tx == 0:
+		return g.joinRow(o, p)
+	}
+	private, shared := g.joinRegisters(o, *p), g.joinShared(o, *p)
+	if private == nil || shared != nil && g.total(shared, 0) < g.total(private, 0) {
+		return shared
+	}
+	return private
+}
+
+// joinRegisters computes a member within each step of the one host that uses it.
+func (g gpu) joinRegisters(o *option, p placement) *option {
+	n := p.node
+	for _, u := range n.uses {
+		consumer := o.placementOf(u.from.owner)
+		if u.regularity() > affine || !u.from.hasShortReduction() && u.dependsOnReduction() || consumer.isHost() && consumer.previous != nil && len(consumer.node.stages) > 1 {
+			return nil
+		}
+	}
+	if p.host == nil || slices.Contains(p.fixed, false) {
+		return nil
+	}
+	larger, bytes := o.with(&p), volume(p.step)*n.bytes
+	p.registers, p.code = bytes, 0
+	if p.isScattered() { // kept in shared memory, since registers cannot be indexed
+		p.registers, larger.memory = 0, o.memory+bytes*max(o.threads, 128)
+	}
+	for _, s := range n.stages {
+		larger.work += p.host.steps * g.stepCost(s, &p)
+		p.code += unrolledCode(s, p.step)
+	}
+	for _, u := range n.uses {
+		if !p.isScattered() {
+			larger.work -= p.host.steps * g.loadCost(u, o.placementOf(u.from.owner))
+		}
+	}
+	if registers, code := larger.burden(p.host); registers > mostRegisters || code > mostCode || larger.memory > mostShared {
+		return nil
+	}
+	return larger
+}
+
+func (u *use) dependsOnReduction() bool {
+	for r := u.from.rank(); r < len(u.from.vars); r++ {
+		if u.stride(r) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *placement) isScattered() bool {
+	return slices.ContainsFunc(p.node.stages, func(s *stage) bool { return !s.isPointwise() })
+}
+
+// burden is the bytes that one step of a host holds at once, and its unrolled operations. Values are
+// consumed as they are made, so only the largest member counts in full.
+func (o *option) burden(host *placement) (registers, code float64) {
+	largest := 0.0
+	for p := o.placement; p != nil; p = p.previous {
+		if p.host == host {
+			registers, largest, code = registers+p.registers/2, max(largest, p.registers), code+p.code
+		}
+	}
+	return registers + largest/2, code
+}
+
+// joinShared has the block compute what it needs of a member, in the steps that cost least.
+func (g gpu) joinShared(o *option, base placement) *option {
+	n := base.node
+	if o.tx == 1 || slices.Contains(base.fixed, false) || base.isScattered() || o.memory+volume(base.tile)*n.bytes > mostShared {
+		return nil
+	}
+	var best *option
+	for _, px := range []float64{1, wideAccess / max(n.widest, 2)} {
+		for _, py := range []float64{1, 2, 4, 8, 16} {
+			if px > 1 && (base.along < 0 || g.Exact) || py > 1 && (base.across < 0 || py > base.tile[base.across].extent()) {
+				continue
+			}
+			if candidate := g.sharedIn(o, base, px, py); candidate != nil && (best == nil || g.total(candidate, 0) < g.total(best, 0)) {
+				best = candidate
+			}
+		}
+	}
+	return best
+}
+
+func (g gpu) sharedIn(o *option, p placement, px, py float64) *option {
+	n := p.node
+	p.host, p.width = &p, px
+	p.tile, p.step, p.drift = slices.Clone(p.tile), make([]span, len(p.tile)), make([]float64, len(p.tile))
+	if p.along >= 0 {
+		over := &p.tile[p.along]
+		if px > 1 {
+			if math.Mod(float64(p.pace[p.along][o.x])*o.px*o.tx, px) != 0 {
+				return nil
+			}
+			*over = span{math.Floor(over.lo/px) * px, math.Ceil((over.hi+1)/px)*px - 1}
+		}
+		p.step[p.along], p.drift[p.along] = spanOfCount(px), px
+	}
+	if p.across >= 0 {
+		p.step[p.across] = spanOfCount(py)
+	}
+	steps := 1.0
+	for d := range p.tile {
+		steps *= math.Ceil(p.tile[d].extent() / p.step[d].extent())
+	}
+	// Whole warps sit out the last turn, but the block still waits for it.
+	turns := math.Ceil(steps / o.threads)
+	p.steps, p.registers, p.code = 0.6*steps+0.4*turns*o.threads, volume(p.step)*n.bytes, 0
+	larger := o.with(&p)
+	for _, s := range n.stages {
+		larger.work += p.steps*(g.stepCost(s, &p)+g.storeCost(&p, true)+gpuThreadCost) + o.threads*gpuBarrierCost
+		p.code += unrolledCode(s, p.step)
+	}
+	if larger.memory += volume(p.tile) * n.bytes; larger.memory > mostShared || px*py > 1 && (p.code > mostCode/2 || p.registers > mostRegisters/4) {
+		return nil
+	}
+	return larger
+}
+
+// joinRow adds a member that has a few values for each whole row, such as the row's sum.
+func (g gpu) joinRow(o *option, p *placement) *option {
+	n := p.node
+	if p.along >= 0 || volume(p.tile) > o.ty*channelCount || p.isScattered() || slices.Contains(p.fixed, false) {
+		return nil
+	}
+	p.host, p.step, p.steps, p.teamwork = p, make([]span, len(p.tile)), volume(p.tile), true
+	larger := o.with(p)
+	for _, s := range n.stages {
+		work := s.points(p.tile) * (s.ops + float64(s.loads)*gpuCacheCost)
+		if len(s.Domain) > 0 && (!s.maySpread() || s.streamed(-1) < 0) {
+			work *= o.threads / o.ty
+		}
+		larger.work += work + o.threads*gpuTeamworkCost/float64(len(n.stages))
+	}
+	return larger
+}
+
+func (g gpu) total(o *option, traffic float64) float64 {
+	compute, memory := o.work*o.tiles, traffic*gpuByteCost
+	if traffic < secondGPUCache {
+		memory /= 2
+	}
+	// Latency is hidden by many threads, or by much in flight for each.
+	resident, inFlight := 2048.0, 0.0
+	for p := o.placement; p != nil && !o.solo; p = p.previous {
+		if p.isHost() {
+			registers, _ := o.burden(p)
+			resident = min(resident, 65536/(28+registers/4))
+		}
+	}
+	if o.memory > 0 {
+		resident = min(resident, math.Floor(220<<10/o.memory)*max(o.threads, 128))
+	}
+	threads := o.tiles * max(o.threads, 1)
+	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo {
+		memory *= 1 + 4096/inFlight
+	}
+	compute *= max(g.busy()/2/threads, 1) * (1 + 128/resident)
+	return gpuLaunchCost*float64(len(o.headStages())) + max(compute, memory) + 0.3*min(compute, memory)
+}
+
+func (o *option) headStages() []*stage {
+	p := o.placement
+	for p.previous != nil {
+		p = p.previous
+	}
+	return p.node.stages
+}

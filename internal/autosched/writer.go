@@ -1,0 +1,298 @@
+package autosched
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// step is one directive, to be applied to a table of Funcs that it may add to.
+type step func(funcs *[]*def.Func) error
+
+// writer gives directives to a graph, and records them both as steps and as Python.
+type writer struct {
+	funcs []*def.Func
+	steps []step
+	err   error
+
+	funcNames    map[int]string
+	varNames     map[def.Var]string
+	taken        map[string]bool
+	declarations []string
+	lines        []string
+	receiver     string // of the last line, if more directives can be chained to it
+}
+
+func newWriter(funcs []*def.Func) *writer {
+	return &writer{funcs: slices.Clone(funcs), funcNames: map[int]string{}, varNames: map[def.Var]string{}, taken: map[string]bool{}}
+}
+
+func (w *writer) source() string {
+	lines := slices.Concat(w.declarations, w.lines)
+	if len(lines) == 0 {
+		lines = []string{"pass"}
+	}
+	return "def apply_schedule(pipeline):\n    " + strings.Join(lines, "\n    ") + "\n"
+}
+
+var (
+	notIdentifier = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	reservedNames = strings.Fields(`hl pipeline False None True and as assert async await break class continue def del
+		elif else except finally for from global if import in is lambda nonlocal not or pass raise return try while with yield`)
+)
+
+// identifier is an unused Python name that resembles a user's name.
+func (w *writer) identifier(name string) string {
+	base := strings.Trim(notIdentifier.ReplaceAllString(name, "_"), "_")
+	if base == "" || base[0] <= '9' || slices.Contains(reservedNames, base) {
+		base = "v_" + base
+	}
+	name = base
+	for i := 2; w.taken[name]; i++ {
+		name = fmt.Sprint(base, "_", i)
+	}
+	w.taken[name] = true
+	return name
+}
+
+func (w *writer) funcName(index int) string {
+	if w.funcNames[index] == "" {
+		w.funcNames[index] = w.identifier(w.funcs[index].Name)
+		w.declarations = append(w.declarations, fmt.Sprintf("%s = pipeline.get_func(%d)", w.funcNames[index], index))
+	}
+	return w.funcNames[index]
+}
+
+func (w *writer) names(vars ...def.Var) string {
+	return strings.Join(ir.Map(vars, func(v def.Var) string {
+		if v == def.Outermost {
+			return "hl.Var.outermost()"
+		}
+		if w.varNames[v] == "" {
+			class := map[bool]string{false: "Var", true: "RVar"}[v.Reduction]
+			w.varNames[v] = w.identifier(v.Name)
+			w.declarations = append(w.declarations, fmt.Sprintf("%s = hl.%s(%s)", w.varNames[v], class, strconv.QuoteToASCII(v.Name)))
+		}
+		return w.varNames[v]
+	}), ", ")
+}
+
+// record applies a step and prints it as a method call, chained to the last line where that fits.
+func (w *writer) record(receiver, call string, apply step) {
+	if w.err != nil {
+		return
+	}
+	w.err, w.steps = apply(&w.funcs), append(w.steps, apply)
+	if last := len(w.lines) - 1; receiver == w.receiver && len(w.lines[last])+len(call) < 100 {
+		w.lines[last] += "." + call
+	} else {
+		w.lines, w.receiver = append(w.lines, receiver+"."+call), receiver
+	}
+}
+
+// cursor writes directives for one stage, or for its Func.
+type cursor struct {
+	*writer
+	function, index int
+}
+
+func (w *writer) at(s *stage) cursor { return cursor{w, s.owner.index, s.index} }
+
+func (c cursor) f() *def.Func { return c.funcs[c.function] }
+
+func (c cursor) update(index int) cursor { return cursor{c.writer, c.function, index} }
+
+func (c cursor) stageName() string {
+	if c.index == 0 {
+		return c.funcName(c.function)
+	}
+	return fmt.Sprintf("%s.update(%d)", c.funcName(c.function), c.index-1)
+}
+
+func (c cursor) onStage(call string, apply func(*def.Stage) error) {
+	c.record(c.stageName(), call, func(funcs *[]*def.Func) error { return apply((*funcs)[c.function].Stages[c.index]) })
+}
+
+func (c cursor) onFunc(call string, apply func(f *def.Func, funcs []*def.Func) error) {
+	c.record(c.funcName(c.function), call, func(funcs *[]*def.Func) error { return apply((*funcs)[c.function], *funcs) })
+}
+
+// fresh is a variable named after v that no stage of the Func has used.
+func (c cursor) fresh(v def.Var, suffix string) def.Var {
+	used := func(s *def.Stage) bool {
+		mentions := func(split def.Split) bool { return split.Old == v || split.Outer == v || split.Inner == v }
+		return s.LoopIndex(v) >= 0 || slices.ContainsFunc(s.Splits, mentions) || slices.Contains(s.Func.Args, v)
+	}
+	for v.Name += "_" + suffix; slices.ContainsFunc(c.f().Stages, used); {
+		v.Name += "_"
+	}
+	return v
+}
+
+// split cuts an inner variable off v, which keeps its name.
+func (c cursor) split(v def.Var, suffix string, factor float64, tail def.Tail) def.Var {
+	inner, call := c.fresh(v, suffix), ""
+	if tail != def.TailAuto {
+		call = ", hl.TailStrategy." + tail.String()
+	}
+	call = fmt.Sprintf("split(%s, %d%s)", c.names(v, v, inner), int64(factor), call)
+	c.onStage(call, func(s *def.Stage) error { return s.Split(v, v, inner, ir.Int(int64(factor)), tail) })
+	return inner
+}
+
+func (c cursor) renamed(v def.Var, suffix string) def.Var {
+	renamed := c.fresh(v, suffix)
+	c.onStage("rename("+c.names(v, renamed)+")", func(s *def.Stage) error { return s.Rename(v, renamed) })
+	return renamed
+}
+
+// reductionVars lists the stage's reduction loops as they now are, but for some.
+func (c cursor) reductionVars(except ...def.Var) []def.Var {
+	var vars []def.Var
+	for _, loop := range c.f().Stages[c.index].Loops {
+		if loop.Var.Reduction && !slices.Contains(except, loop.Var) {
+			vars = append(vars, loop.Var)
+		}
+	}
+	return vars
+}
+
+// fuse makes one variable of several, the innermost first.
+func (c cursor) fuse(vars ...def.Var) def.Var {
+	fused := vars[0]
+	for _, outer := range vars[1:] {
+		inner, next := fused, c.fresh(vars[0], "f")
+		next.Reduction = inner.Reduction || outer.Reduction
+		c.onStage("fuse("+c.names(inner, outer, next)+")", func(s *def.Stage) error { return s.Fuse(inner, outer, next) })
+		fused = next
+	}
+	return fused
+}
+
+// reorder puts the loops in an order, innermost first, unless they are in it.
+func (c cursor) reorder(lists ...[]def.Var) {
+	vars, stage := slices.Concat(lists...), c.f().Stages[c.index]
+	if !slices.IsSortedFunc(vars, func(a, b def.Var) int { return stage.LoopIndex(a) - stage.LoopIndex(b) }) {
+		c.onStage("reorder("+c.names(vars...)+")", func(s *def.Stage) error { return s.Reorder(vars...) })
+	}
+}
+
+var markNames = map[ir.LoopKind]string{
+	ir.Parallel: "parallel", ir.Vectorized: "vectorize", ir.Unrolled: "unroll", ir.GPUBlock: "gpu_blocks", ir.GPUThread: "gpu_threads",
+}
+
+func (c cursor) mark(kind ir.LoopKind, vars ...def.Var) {
+	for _, v := range vars {
+		c.onStage(markNames[kind]+"("+c.names(v)+")", func(s *def.Stage) error { return s.Mark(kind, v) })
+	}
+}
+
+// unrolled cuts off a loop of some iterations, and unrolls it. It is legal whatever the extent.
+func (c cursor) unrolled(v def.Var, count float64) def.Var {
+	inner := c.split(v, "u", count, def.GuardWithIf)
+	c.mark(ir.Unrolled, inner)
+	return inner
+}
+
+func (c cursor) atomic() {
+	c.onStage("atomic()", func(s *def.Stage) error { return s.MakeAtomic(false) })
+}
+
+func (c cursor) singleThread() { c.onStage("gpu_single_thread()", (*def.Stage).GPUSingleThread) }
+
+// rfactor returns the update of the new Func, and the dimensions that the preserved loops became.
+func (c cursor) rfactor(loops ...def.Var) (cursor, []def.Var) {
+	var preserved []def.Preserved
+	var dims []def.Var
+	var pairs []string
+	for _, r := range loops {
+		dim := c.fresh(def.Var{Name: r.Name}, "p")
+		preserved, dims = append(preserved, def.Preserved{RVar: r, Var: dim}), append(dims, dim)
+		pairs = append(pairs, "("+c.names(r, dim)+")")
+	}
+	name, index := c.identifier(c.f().Name+"_partial"), len(c.funcs)
+	c.record(name+" = "+c.stageName(), "rfactor(["+strings.Join(pairs, ", ")+"])", func(funcs *[]*def.Func) error {
+		partial, err := (*funcs)[c.function].Stages[c.index].RFactor(preserved...)
+		*funcs = append(*funcs, partial)
+		return err
+	})
+	if c.err != nil {
+		return c, dims
+	}
+	c.funcNames[index] = name
+	return cursor{c.writer, index, 1}, dims
+}
+
+func (c cursor) computeRoot() {
+	c.onFunc("compute_root()", func(f *def.Func, _ []*def.Func) error { return f.SetComputeAt(def.LoopLevel{Kind: def.Root}) })
+}
+
+// level is a loop of a stage.
+type level struct {
+	cursor
+	def.Var
+}
+
+func (c cursor) computeAt(at level) { c.setLevel("compute_at", (*def.Func).SetComputeAt, at) }
+func (c cursor) storeAt(at level)   { c.setLevel("store_at", (*def.Func).SetStoreAt, at) }
+
+func (c cursor) setLevel(directive string, set func(*def.Func, def.LoopLevel) error, at level) {
+	c.onFunc(fmt.Sprintf("%s(%s, %s)", directive, c.funcName(at.function), c.names(at.Var)), func(f *def.Func, funcs []*def.Func) error {
+		return set(f, def.LoopLevel{Kind: def.AtLoop, Func: funcs[at.function], Stage: -1, Var: at.Var})
+	})
+}
+
+// storeInnermost makes one dimension contiguous.
+func (c cursor) storeInnermost(v def.Var) {
+	if args := c.f().Args; slices.Index(args, v) > 0 {
+		order := append([]def.Var{v}, slices.DeleteFunc(slices.Clone(args), func(other def.Var) bool { return other == v })...)
+		c.onFunc("reorder_storage("+c.names(order...)+")", func(f *def.Func, _ []*def.Func) error { return f.ReorderStorage(order...) })
+	}
+}
+
+func (c cursor) storeInShared() {
+	c.onFunc("store_in(hl.MemoryType.GPUShared)", func(f *def.Func, _ []*def.Func) error { return f.StoreIn(def.MemoryGPUShared) })
+}
+
+func (c cursor) alignBounds(v def.Var, modulus float64) {
+	c.onFunc(fmt.Sprintf("align_bounds(%s, %d)", c.names(v), int64(modulus)), func(f *def.Func, _ []*def.Func) error {
+		return f.AlignBounds(v, ir.Int(int64(modulus)), ir.Int(0))
+	})
+}
+
+// pureVars lists the stage's pure variables, other than those of some dimensions, in storage order.
+func (s *stage) pureVars(except ...int) []def.Var {
+	var dims []int
+	for d := range s.rank() {
+		if s.IsPureIn(d) && !slices.Contains(except, d) {
+			dims = append(dims, d)
+		}
+	}
+	slices.SortStableFunc(dims, func(a, b int) int { return int(s.owner.pitch(a) - s.owner.pitch(b)) })
+	return ir.Map(dims, s.loopVar)
+}
+
+// reductionLoops unrolls a short domain, or the innermost dimension of a long one by a little, and
+// lists the loops in their own order.
+func (c cursor) reductionLoops(s *stage, unrollLong float64) []def.Var {
+	var loops []def.Var
+	for r := s.rank(); r < len(s.vars); r++ {
+		count := s.vars[r].extent()
+		switch {
+		case count == 1:
+		case s.hasShortReduction(), r == s.rank() && s.constant[r] && count <= shortExtent && unrollLong > 1:
+			loops = append(loops, c.unrolled(s.loopVar(r), count))
+		case r == s.rank() && unrollLong > 1 && count >= 4*unrollLong:
+			loops = append(loops, c.unrolled(s.loopVar(r), unrollLong))
+		}
+		loops = append(loops, s.loopVar(r))
+	}
+	return loops
+}
+
+func one(v def.Var) []def.Var { return []def.Var{v} }

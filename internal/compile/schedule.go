@@ -1,0 +1,140 @@
+package compile
+
+import (
+	"fmt"
+	"math/bits"
+	"runtime"
+	"slices"
+
+	"halgo/internal/autosched"
+	"halgo/internal/codegen"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+const (
+	// mostSchedules bounds the automatic schedules that a pipeline remembers.
+	mostSchedules = 256
+	// mostInlinedLoads is the largest pipeline that is worth compiling with everything inlined.
+	mostInlinedLoads = 2000
+)
+
+// schedule is a graph that is ready to lower.
+type schedule struct {
+	graph    *def.Graph
+	source   string   // of an automatic schedule
+	fallback ir.Retry // what to try if it needs more of an argument than there is
+}
+
+func (p *Pipeline) isAutomatic() bool {
+	o := p.options
+	traces := o.TraceLoads || o.TraceStores || o.TraceRealizations || o.TracePipeline
+	return o.AutoSchedule && !traces && !p.graph.Scheduled() && autosched.Supports(p.graph)
+}
+
+func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
+	if !p.isAutomatic() {
+		return schedule{graph: p.graph}, nil
+	}
+	request.Layouts = ir.Map(request.Layouts, sizeClass)
+	key := fmt.Sprint(request.Layouts, request.GPU, request.Retry&^ir.RetryWide)
+	if known, ok := p.schedules[key]; ok {
+		return known, nil
+	}
+	graph, written, err := autosched.Write(p.graph, p.scheduleRequest(request))
+	if err != nil {
+		return schedule{}, err
+	}
+	chosen := schedule{graph: graph, source: written.Source, fallback: ir.RetryGuarded}
+	if request.Retry&ir.RetryGuarded != 0 && written.InlinedLoads <= mostInlinedLoads {
+		chosen.fallback = ir.RetryInlined
+	}
+	if len(p.schedules) >= mostSchedules {
+		clear(p.schedules)
+	}
+	p.schedules[key] = chosen
+	return chosen, nil
+}
+
+// AutoSchedule is what the automatic scheduler writes for a request. Without layouts, sizes come
+// from the estimates that were declared.
+func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, error) {
+	if !autosched.Supports(p.graph) {
+		return nil, fmt.Errorf("a pipeline that prints, traces, requires or uses undef cannot be scheduled automatically; schedule it by hand")
+	}
+	if request.Layouts == nil {
+		request.Layouts = p.estimatedLayouts()
+	}
+	request.Layouts = ir.Map(request.Layouts, sizeClass)
+	_, written, err := autosched.Write(p.graph, p.scheduleRequest(request))
+	return written, err
+}
+
+func (p *Pipeline) scheduleRequest(request plan.Request) autosched.Request {
+	layouts := map[*def.Param]plan.Layout{}
+	for i, param := range p.arguments() {
+		layouts[param] = request.Layouts[i]
+	}
+	return autosched.Request{
+		Layouts: layouts, Picks: p.options.Picks, GPU: request.GPU,
+		Exact: request.Retry&ir.RetryGuarded != 0, Inline: request.Retry&ir.RetryInlined != 0,
+		VectorBytes: codegen.VectorBytes(p.options.CPUFeatures), Cores: runtime.NumCPU(),
+	}
+}
+
+func (p *Pipeline) arguments() []*def.Param {
+	all := slices.Clone(p.inputs)
+	for _, output := range p.graph.Outputs {
+		all = append(all, output.Outputs...)
+	}
+	return all
+}
+
+// sizeClass stands for all the layouts that get one schedule: long extents and strides are rounded
+// down to a power of two. Its alignment is 16 only if all its rows are aligned too.
+func sizeClass(layout plan.Layout) plan.Layout {
+	round := func(n int64) int64 {
+		if n = max(n, -n); n <= smallConstant {
+			return n
+		}
+		return max(int64(1)<<(bits.Len64(uint64(n))-1), smallConstant+1)
+	}
+	class := plan.Layout{Alignment: layout.Alignment / 16 * 16}
+	for _, dim := range layout.Dims {
+		isRow := dim.Stride >= 0 && dim.Stride <= smallConstant
+		if dim.Extent > 1 && !isRow && dim.Stride%4 != 0 || isRow && dim.Extent > smallConstant && (dim.Extent%4 != 0 || dim.Min%4 != 0) {
+			class.Alignment = 0
+		}
+		class.Dims = append(class.Dims, plan.Dim{Extent: round(dim.Extent), Stride: round(dim.Stride)})
+	}
+	return class
+}
+
+// estimatedLayouts is typical layouts with the extents and strides that were declared or estimated.
+func (p *Pipeline) estimatedLayouts() []plan.Layout {
+	layouts := typicalLayouts(p.params)
+	constant := func(into *int64, candidates ...*ir.Expr) {
+		for _, e := range candidates {
+			if e != nil && e.Op == ir.OpConst {
+				*into = e.Value.Int()
+			}
+		}
+	}
+	for i, param := range p.arguments() {
+		dense := int64(1)
+		for d, declared := range p.graph.Declared(param).Dims {
+			dim := &layouts[i].Dims[d]
+			for _, output := range p.graph.Outputs {
+				if slices.Contains(output.Outputs, param) {
+					constant(&dim.Extent, output.Dims[d].ExtentEstimate, output.Dims[d].Extent)
+				}
+			}
+			dim.Stride = dense
+			constant(&dim.Extent, declared.ExtentEstimate, declared.Extent)
+			constant(&dim.Stride, declared.Stride)
+			dense *= dim.Extent
+		}
+	}
+	return layouts
+}
