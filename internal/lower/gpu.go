@@ -2,7 +2,6 @@ package lower
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"halgo/internal/arith"
@@ -162,7 +161,7 @@ func (k *gpuKernel) shared(s ir.Stmt, scope threadScope) ir.Stmt {
 	case ir.Block:
 		return k.sequence(s, scope)
 	case *ir.Allocate:
-		k.place(s.Buffer, scope, k.storages[s.Buffer].owner.Memory == def.MemoryHeap)
+		k.place(s.Buffer, scope, k.storages[s.Buffer].owner.Memory == def.MemoryHeap, false)
 		return inner(s.Body)
 	case *ir.If:
 		cond := k.r.expr(s.Cond)
@@ -207,53 +206,11 @@ func (k *gpuKernel) sharedLoop(loop *ir.For, scope threadScope) ir.Stmt {
 	return k.r.loop(loop, over.Min, over.Max, func(body ir.Stmt) ir.Stmt {
 		v := k.r.values[loop.Var]
 		rewritten := k.shared(body, scope.narrowed(arith.All(arith.LE(first, v), arith.LE(v, last))))
-		if rewritten == nil || !containsLoop(body, isThread) {
+		if rewritten == nil || !containsLoop(body, isThread) || !rereads(body) {
 			return rewritten
 		}
 		return ir.Sequence(rewritten, &ir.Barrier{})
 	})
-}
-
-// sequence puts a barrier before each statement that uses what an earlier one wrote, or the reverse.
-func (k *gpuKernel) sequence(block ir.Block, scope threadScope) ir.Stmt {
-	if slices.ContainsFunc(block, isLet) {
-		fail("An inline Func with GPU loops is called at an index that depends on data. Give it a compute_at.")
-	}
-	var stmts []ir.Stmt
-	unsettled := map[*ir.Buffer]bool{}
-	for _, s := range block {
-		writes := accessesOf(s)
-		for buffer, written := range writes {
-			if earlier, ok := unsettled[buffer]; ok && (earlier || written) {
-				clear(unsettled)
-				stmts = append(stmts, &ir.Barrier{})
-			}
-		}
-		for buffer, written := range writes {
-			unsettled[buffer] = unsettled[buffer] || written
-		}
-		stmts = append(stmts, k.shared(s, scope))
-	}
-	return ir.Sequence(stmts...)
-}
-
-// accessesOf says of each buffer that s uses whether it writes it.
-func accessesOf(s ir.Stmt) map[*ir.Buffer]bool {
-	read, written := map[*ir.Buffer]bool{}, map[*ir.Buffer]bool{}
-	ir.WalkExprs(s, func(e *ir.Expr) bool {
-		if e.Op == ir.OpLoad {
-			read[e.Buffer()] = false
-		}
-		return e.Has(ir.ReadsMemory)
-	})
-	ir.WalkStmts(s, func(inner ir.Stmt) bool {
-		if store, ok := inner.(*ir.Store); ok {
-			written[store.Buffer] = true
-		}
-		return true
-	})
-	maps.Copy(read, written)
-	return read
 }
 
 // private rewrites a statement that each active thread runs on its own.
@@ -274,7 +231,7 @@ func (k *gpuKernel) private(s ir.Stmt, scope threadScope) ir.Stmt {
 			return &ir.Store{Buffer: s.Buffer, Index: index, Value: k.r.expr(s.Value), Atomic: s.Atomic}
 		case *ir.Allocate:
 			if asked := k.storages[s.Buffer].owner.Memory; asked == def.MemoryGPUShared || s.Buffer.Memory != ir.Stack {
-				k.place(s.Buffer, scope, asked != def.MemoryGPUShared)
+				k.place(s.Buffer, scope, asked != def.MemoryGPUShared, true)
 				return rewrite(s.Body)
 			}
 		case nil:

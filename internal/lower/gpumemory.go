@@ -8,8 +8,9 @@ import (
 )
 
 // place puts a buffer in shared or in global memory, with a copy for each enclosing thread and, in
-// global memory, for each block.
-func (k *gpuKernel) place(buffer *ir.Buffer, scope threadScope, global bool) {
+// global memory, for each block. The copies of a private buffer are interleaved, so that a warp's
+// accesses fall in different banks, or in one line.
+func (k *gpuKernel) place(buffer *ir.Buffer, scope threadScope, global, private bool) {
 	if k.placed[buffer] {
 		return
 	}
@@ -17,20 +18,13 @@ func (k *gpuKernel) place(buffer *ir.Buffer, scope threadScope, global bool) {
 	st := k.storages[buffer]
 	if _, expanded := k.extra[st]; !expanded {
 		k.extra[st] = nil
-		expand := func(index, count *ir.Expr) {
-			if index != nil {
-				k.extra[st] = append(k.extra[st], index)
-				st.dims = append(st.dims, dimLayout{extent: count, stride: st.size})
-				st.size = arith.Mul(st.size, arith.Cast(ir.Int64, arith.Max(count, ir.Int(1))))
-			}
-		}
-		for d, bound := range scope.bound {
-			if bound {
-				expand(k.ThreadIndex[d], k.hostWide(k.threads[d]))
+		for d := 2; d >= 0; d-- {
+			if scope.bound[d] {
+				k.expand(st, k.ThreadIndex[d], k.threads[d], private)
 			}
 		}
 		for d := 0; d < 3 && global; d++ {
-			expand(k.BlockIndex[d], k.hostWide(k.grid[d]))
+			k.expand(st, k.BlockIndex[d], k.grid[d], false)
 		}
 	}
 	if global {
@@ -41,6 +35,22 @@ func (k *gpuKernel) place(buffer *ir.Buffer, scope threadScope, global bool) {
 	buffer.Memory = ir.Shared
 	k.Shared = append(k.Shared, ir.SharedBuffer{Buffer: buffer, Offset: arith.Cast(ir.Int32, k.sharedBytes)})
 	k.sharedBytes = arith.Add(k.sharedBytes, roundUp(arith.Times(st.size, int64(buffer.Type.Bytes())), ir.Number(ir.Int64, 16)))
+}
+
+// expand adds a dimension to a storage, as its innermost or its outermost.
+func (k *gpuKernel) expand(st *storage, index, count *ir.Expr, innermost bool) {
+	if index == nil {
+		return
+	}
+	count = arith.Max(k.hostWide(count), ir.Int(1))
+	added, copies := dimLayout{extent: count, stride: st.size}, arith.Cast(ir.Int64, count)
+	if innermost {
+		added.stride = ir.Number(ir.Int64, 1)
+		for d := range st.dims {
+			st.dims[d].stride = arith.Mul(st.dims[d].stride, copies)
+		}
+	}
+	k.extra[st], st.dims, st.size = append(k.extra[st], index), append(st.dims, added), arith.Mul(st.size, copies)
 }
 
 // hostWide bounds a count over the host's loops around the launch.

@@ -10,46 +10,81 @@ import (
 const warpSize = 32
 
 // reduceAcrossWarps runs a thread's statement under its scope's condition. If all that it does is
-// update one element atomically, the same in the whole warp, each thread first reduces its own
-// operands in a register and the warp combines those, so that one atomic is left for each warp.
+// update one element atomically, the same along a row of threads, each thread reduces its own
+// operands in a register and the row combines those in a fixed order. One atomic is left for the row.
 func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
-	plain := branch(scope.active, s, nil)
-	lane, store := k.ThreadIndex[0], k.soleUniformUpdate(s)
-	if width, ok := k.threads[0].AsInt(); store == nil || !ok || width%warpSize != 0 {
+	plain, store := branch(scope.active, s, nil), k.soleUniformUpdate(s)
+	width, ok := k.threads[0].AsInt()
+	if store == nil || !ok || width%warpSize != 0 || k.MaxThreads == 0 {
 		return plain
 	}
-	op, operand := reductionOf(store)
-	t := operand.Type
+	op, _ := reductionOf(store)
+	name, t := store.Buffer.Name, store.Buffer.Type
 	// A second register records whether the thread updated at all, since only then is the index valid.
-	partial, took := k.register(store.Buffer.Name, t), k.register(store.Buffer.Name, ir.Int32)
-	set := func(buffer *ir.Buffer, value *ir.Expr) ir.Stmt { return &ir.Store{Buffer: buffer, Value: value} }
+	partial, took := k.temporary(name, t, 1), k.temporary(name, ir.Bool, 1)
 	var redirect func(ir.Stmt) ir.Stmt
 	redirect = func(s ir.Stmt) ir.Stmt {
 		if update, ok := s.(*ir.Store); ok && update.Buffer == store.Buffer {
 			_, operand := reductionOf(update)
-			return ir.Block{set(partial, ir.Apply(op, ir.Load(partial), operand)), set(took, ir.Int(1))}
+			return ir.Block{partial.fold(op, operand), took.set(ir.Truth(true))}
 		}
 		return ir.MapChildren(s, nil, redirect)
 	}
-	stmts := ir.Block{set(partial, identity(op, t)), set(took, ir.Int(0)), redirect(plain)}
+	stmts := ir.Block{partial.set(identity(op, t)), took.set(ir.Truth(false)), redirect(plain)}
 	for mask := int64(warpSize / 2); mask > 0; mask /= 2 {
-		for buffer, combine := range [2]ir.Op{op, ir.OpOr} {
-			mine := ir.Load([]*ir.Buffer{partial, took}[buffer])
-			stmts = append(stmts, set(mine.Buffer(), ir.Apply(combine, mine, ir.Apply(ir.OpShuffle, mine, ir.Int(mask)))))
-		}
+		shuffled := func(r register) *ir.Expr { return ir.Apply(ir.OpShuffle, r.get(), ir.Int(mask)) }
+		stmts = append(stmts, partial.fold(op, shuffled(partial)), took.fold(ir.OpOr, shuffled(took)))
 	}
-	first := arith.All(arith.EQ(arith.Mod(lane, ir.Int(warpSize)), ir.Int(0)), arith.LT(ir.Int(0), ir.Load(took)))
-	update := &ir.Store{Buffer: store.Buffer, Index: store.Index, Atomic: true,
-		Value: ir.Apply(op, ir.Load(store.Buffer, store.Index...), ir.Load(partial))}
-	stmts = append(stmts, branch(first, update, nil))
-	one := ir.Number(ir.Int64, 1)
-	return &ir.Allocate{Buffer: partial, Size: one, Body: &ir.Allocate{Buffer: took, Size: one, Body: stmts}}
+	update := branch(took.get(), &ir.Store{
+		Buffer: store.Buffer, Index: store.Index, Atomic: true, Value: ir.Apply(op, ir.Load(store.Buffer, store.Index...), partial.get()),
+	}, nil)
+	lane, warps := k.ThreadIndex[0], width/warpSize
+	if warps > 1 {
+		postPartial, gatherPartial := k.exchange(partial, op, warps)
+		postTook, gatherTook := k.exchange(took, ir.OpOr, warps)
+		leads := arith.EQ(arith.Mod(lane, ir.Int(warpSize)), ir.Int(0))
+		stmts = append(stmts, branch(leads, ir.Block{postPartial, postTook}, nil), &ir.Barrier{})
+		update = ir.Sequence(gatherPartial, gatherTook, update)
+	}
+	return partial.around(took.around(append(stmts, branch(arith.LE(lane, ir.Int(0)), update, nil))))
 }
 
-func (l *lowering) register(name string, t ir.Type) *ir.Buffer {
+// exchange passes each warp's value of a register through shared memory, to the row's first thread.
+func (k *gpuKernel) exchange(r register, op ir.Op, warps int64) (post, gather ir.Stmt) {
+	slots := k.temporary(r.Name, r.Type, warps).Buffer
+	k.place(slots, threadScope{bound: [3]bool{false, true, true}}, false, false)
+	slot := func(warp *ir.Expr) []*ir.Expr { return append([]*ir.Expr{warp}, k.extra[k.storages[slots]]...) }
+	var folds ir.Block
+	for warp := int64(1); warp < warps; warp++ {
+		folds = append(folds, r.fold(op, ir.Load(slots, slot(ir.Int(warp))...)))
+	}
+	return &ir.Store{Buffer: slots, Index: slot(arith.Div(k.ThreadIndex[0], ir.Int(warpSize))), Value: r.get()}, folds
+}
+
+// register is a private buffer that lowering adds.
+type register struct{ *ir.Buffer }
+
+func (l *lowering) temporary(name string, t ir.Type, count int64) register {
 	buffer := l.pool.Buffer(name, t, ir.Stack)
-	l.storages[buffer] = &storage{name: name, buffers: []*ir.Buffer{buffer}}
-	return buffer
+	l.storages[buffer] = &storage{
+		name: name, buffers: []*ir.Buffer{buffer}, size: ir.Number(ir.Int64, count),
+		dims: []dimLayout{{extent: ir.Int(count), stride: ir.Number(ir.Int64, 1)}},
+	}
+	return register{buffer}
+}
+
+func (r register) get() *ir.Expr { return ir.Load(r.Buffer, ir.Int(0)) }
+
+func (r register) set(value *ir.Expr) ir.Stmt {
+	return &ir.Store{Buffer: r.Buffer, Index: []*ir.Expr{ir.Int(0)}, Value: value}
+}
+
+func (r register) fold(op ir.Op, operand *ir.Expr) ir.Stmt {
+	return r.set(ir.Apply(op, r.get(), operand))
+}
+
+func (r register) around(body ir.Stmt) ir.Stmt {
+	return &ir.Allocate{Buffer: r.Buffer, Size: ir.Number(ir.Int64, 1), Body: body}
 }
 
 // soleUniformUpdate is a store that s makes outside its own allocations, if all those are the same

@@ -1,0 +1,71 @@
+package lower
+
+import (
+	"slices"
+
+	"halgo/internal/ir"
+)
+
+// sequence puts a barrier before each statement that uses what an earlier one wrote, or the reverse.
+func (k *gpuKernel) sequence(block ir.Block, scope threadScope) ir.Stmt {
+	if slices.ContainsFunc(block, isLet) {
+		fail("An inline Func with GPU loops is called at an index that depends on data. Give it a compute_at.")
+	}
+	var stmts []ir.Stmt
+	unsettled := map[*ir.Buffer]bool{}
+	for _, s := range block {
+		writes := accessesOf(s)
+		for buffer, written := range writes {
+			if earlier, ok := unsettled[buffer]; ok && (earlier || written) {
+				clear(unsettled)
+				stmts = append(stmts, &ir.Barrier{})
+			}
+		}
+		for buffer, written := range writes {
+			unsettled[buffer] = unsettled[buffer] || written
+		}
+		stmts = append(stmts, k.shared(s, scope))
+	}
+	return ir.Sequence(stmts...)
+}
+
+// accessesOf says of each buffer that s uses whether it writes it.
+func accessesOf(s ir.Stmt) map[*ir.Buffer]bool {
+	accesses := map[*ir.Buffer]bool{}
+	for buffer := range buffersRead(s) {
+		accesses[buffer] = false
+	}
+	ir.WalkStmts(s, func(inner ir.Stmt) bool {
+		if store, ok := inner.(*ir.Store); ok {
+			accesses[store.Buffer] = true
+		}
+		return true
+	})
+	return accesses
+}
+
+func buffersRead(s ir.Stmt) map[*ir.Buffer]bool {
+	read := map[*ir.Buffer]bool{}
+	ir.WalkExprs(s, func(e *ir.Expr) bool {
+		if e.Op == ir.OpLoad {
+			read[e.Buffer()] = true
+		}
+		return e.Has(ir.ReadsMemory)
+	})
+	return read
+}
+
+// rereads reports whether the threads that run s read memory that they share and that s writes.
+func rereads(s ir.Stmt) bool {
+	read := buffersRead(s)
+	ir.WalkStmts(s, func(inner ir.Stmt) bool {
+		if a, ok := inner.(*ir.Allocate); ok && !containsLoop(a, isThread) {
+			delete(read, a.Buffer)
+		}
+		return true
+	})
+	return contains(s, func(inner ir.Stmt) bool {
+		store, ok := inner.(*ir.Store)
+		return ok && read[store.Buffer]
+	})
+}
