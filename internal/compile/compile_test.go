@@ -16,7 +16,7 @@ import (
 // stencilChain is some three-point stencils in a row, scheduled by hand or not at all.
 func stencilChain(tb testing.TB, stages int, scheduled bool) *compile.Pipeline {
 	x, y := halgo.NewVar("x"), halgo.NewVar("y")
-	f := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float(32), 2, "src"))
+	f := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float32, 2, "src"))
 	for i := range stages {
 		next := halgo.NewFunc(fmt.Sprint("stage", i))
 		next.Ref(x, y).Set(f.At(x.Expr().Sub(1), y).Add(f.At(x, y.Expr().Add(1))).Add(f.At(x.Expr().Add(1), y.Expr().Sub(1))))

@@ -1,6 +1,7 @@
 package lower_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -24,14 +25,20 @@ func TestMain(m *testing.M) {
 var x, y, xo, yo, xi, yi = halgo.NewVar("x"), halgo.NewVar("y"), halgo.NewVar("xo"), halgo.NewVar("yo"), halgo.NewVar("xi"), halgo.NewVar("yi")
 
 func blur() (rows, out halgo.Func) {
-	edge := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float(32), 2, "src"))
+	edge := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float32, 2, "src"))
 	rows, out = halgo.NewFunc("rows"), halgo.NewFunc("out")
 	rows.Ref(x, y).Set(edge.At(x.Expr().Sub(1), y).Add(edge.At(x.Expr().Add(1), y)))
 	out.Ref(x, y).Set(rows.At(x, y.Expr().Sub(1)).Add(rows.At(x, y.Expr().Add(1))))
 	return rows, out
 }
 
-func lower(f halgo.Func) (string, error) { return f.Pipeline().LoweredText(halgo.Target{}) }
+func lower(f halgo.Func) (string, error) {
+	callable, err := f.Pipeline().JIT(halgo.Target{})
+	if err != nil {
+		return "", err
+	}
+	return callable.LoweredText(context.Background())
+}
 
 func lowered(t *testing.T, f halgo.Func) string {
 	t.Helper()
@@ -59,7 +66,7 @@ func TestSlidingFoldsStorage(t *testing.T) {
 }
 
 func TestInteriorsHaveNoClamps(t *testing.T) {
-	edge, out := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float(32), 1, "src")), halgo.NewFunc("out")
+	edge, out := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float32, 1, "src")), halgo.NewFunc("out")
 	out.Ref(x).Set(edge.At(x.Expr().Sub(2)).Add(edge.At(x.Expr().Add(2)))).Vectorize(x, 8)
 	stores := linesWith(lowered(t, out), `out\[.*\] = `)
 	require.Len(t, stores, 2)
@@ -95,7 +102,7 @@ func TestIllegalSchedulesNameTheFunc(t *testing.T) {
 }
 
 func chain(stages int) halgo.Func {
-	f := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float(32), 2, "src"))
+	f := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float32, 2, "src"))
 	for i := range stages {
 		next := halgo.NewFunc(fmt.Sprint("stage", i))
 		next.Ref(x, y).Set(f.At(x.Expr().Sub(1), y).Add(f.At(x, y.Expr().Add(1))).Add(f.At(x.Expr().Add(1), y.Expr().Sub(1))))
