@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// mostChoices bounds the tilings that a group offers for tuning.
-const mostChoices = 24
+const (
+	// beamWidth bounds the tilings that stay in the running once a group has members.
+	beamWidth = 64
+	// mostChoices bounds the tilings that a group offers for tuning.
+	mostChoices = 24
+)
 
 // group is a stored Func, its head, with the members that are computed within the tiles of the
 // head's main stage.
@@ -130,7 +134,7 @@ func (g *group) joined(options []*option, member *node) []*option {
 			fitting = append(fitting, larger)
 		}
 	}
-	return fitting
+	return g.cheapest(fitting, g.trafficWith(member), beamWidth)
 }
 
 // tryJoining gives the options with one more member, and what that adds to the cost.
@@ -178,9 +182,16 @@ func (g *group) costWith(options []*option, traffic float64) float64 {
 
 // ranked lists the best options, cheapest first.
 func (g *group) ranked() []*option {
-	options, traffic := slices.Clone(g.refreshed()), g.trafficWith(nil)
-	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(g.target.total(a, traffic), g.target.total(b, traffic)) })
-	return options[:min(len(options), mostChoices)]
+	return g.cheapest(slices.Clone(g.refreshed()), g.trafficWith(nil), mostChoices)
+}
+
+func (g *group) cheapest(options []*option, traffic float64, count int) []*option {
+	costs := make(map[*option]float64, len(options))
+	for _, o := range options {
+		costs[o] = g.target.total(o, traffic)
+	}
+	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(costs[a], costs[b]) })
+	return options[:min(len(options), count)]
 }
 
 // newOption places the head of a group under a tiling.

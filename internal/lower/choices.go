@@ -111,8 +111,11 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 		if uses && (!whole || loop.Partition == ir.PartitionNever && loop.Kind != ir.Serial) {
 			return
 		}
-		repeated, hoistable = repeated || uses, hoistable || !whole
+		repeated, hoistable = repeated || uses, !uses && (hoistable || !whole)
 		inVector = inVector || loop.Kind == ir.Vectorized
+	}
+	if hoistable && c.loop.Partition != ir.PartitionAlways {
+		return // settled once for each run of a long inner loop
 	}
 	for i, excess := range excesses {
 		for _, loop := range slices.Backward(c.inner) {
@@ -129,10 +132,7 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 	if !moves && !c.thread && (!repeated || !inVector || !c.usesLane(cond)) {
 		return // the same in every iteration, and cheap: the edge rows would lose their interior
 	}
-	costly := hint == ir.OpLikely && (repeated || !hoistable)
-	if c.thread {
-		costly = hint == ir.OpLikely && (repeated || len(c.choices) >= 8)
-	}
+	costly := hint == ir.OpLikely && (!c.thread || repeated || len(c.choices) >= 8)
 	c.choices = append(c.choices, choice{node, likely, excesses, costly})
 }
 
