@@ -110,6 +110,10 @@ func assign(target reflect.Value, value any) error {
 		target.Set(source)
 		return nil
 	}
+	if n, ok := value.(int); ok && target.Type() == reflect.TypeFor[int64]() {
+		target.SetInt(int64(n))
+		return nil
+	}
 	list, isList := value.([]any)
 	element := target.Index
 	switch {

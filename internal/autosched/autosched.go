@@ -83,6 +83,11 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	p.plan()
 	w := newWriter(scheduled.Funcs)
 	schedule := &Schedule{InlinedLoads: p.inlinedLoads()}
+	for _, n := range slices.Backward(p.nodes) {
+		if n.wrappedFor != nil && n.group != nil {
+			w.wrap(n)
+		}
+	}
 	for i, g := range p.groups {
 		pick := 0
 		if i < len(request.Picks) {

@@ -19,6 +19,7 @@ const (
 	cpuGatherCost = 10
 	cpuRowCost    = 600  // to start one Func's loop over one row
 	cpuStreamCost = 4000 // to start reading one row from main memory
+	cpuTileCost = 20_000
 	cpuCallCost   = 4000
 	cpuByteCost   = 3       // in main memory
 	cpuForkCost   = 400_000 // to share a loop between threads
@@ -64,7 +65,7 @@ func (c cpu) tilings(main *stage) []*option {
 				}
 				for _, tile := range cpuTiles(width, head.extent(y), px, py, y >= 0) {
 					o := newOption(main, tiling{x: head.along, y: y, whole: whole, px: px, py: py, tx: tile[0], ty: tile[1]})
-					o.work = o.steps*c.stepCost(main, o.step, o.along) + volume(o.tile)/o.tile[o.x].extent()*c.rowCost(o, main)
+					o.work = o.steps*c.stepCost(main, o.step, o.along) + volume(o.tile)/o.tile[o.x].extent()*c.rowCost(o, main) + cpuTileCost
 					if px*py > lanes {
 						o.work *= 1.02 // more code, for nothing unless a reduction uses it
 					}
@@ -97,7 +98,7 @@ func cpuTiles(width, height, px, py float64, hasRows bool) (tiles [][2]float64) 
 }
 
 func (c cpu) soloOption(main *stage) *option {
-	o := &option{solo: true, tiles: 1, placement: &placement{node: main.owner}}
+	o := &option{solo: true, tiles: 1, head: &placement{node: main.owner}}
 	for _, s := range main.owner.stages {
 		o.work += s.points(s.owner.region) * (s.ops + float64(s.loads) + cpuStoreCost)
 	}

@@ -251,13 +251,17 @@ func (c cursor) parallelize(s *stage, loops []def.Loop, tasks float64) {
 // writeChunkedReduction gives each thread its own result for a part of the domain.
 func (c cpu) writeChunkedReduction(at cursor, s *stage, tasks float64) {
 	r := s.chunkVariable(tasks)
+	chunk := s.loopVar(r)
 	partial, update := at.chunked(s, r, math.Ceil(s.vars[r].extent()/tasks))
+	if at.err != nil {
+		return
+	}
 	partial.computeRoot()
 	c.writeRows(partial, update, s.owner.along, update.owner.region)
 	partial.mark(ir.Parallel, update.loopVar(s.rank()))
 	if along := s.owner.along; along >= 0 {
 		x := s.loopVar(along)
-		at.reorder(c.vectors(at, s, x, c.lanes(s, s.owner.extent(along))), one(x), one(s.loopVar(r)))
+		at.reorder(c.vectors(at, s, x, c.lanes(s, s.owner.extent(along))), one(x), one(chunk))
 	}
 }
 

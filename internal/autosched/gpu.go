@@ -129,7 +129,7 @@ func unrolledCode(s *stage, step []span) float64 {
 }
 
 func (g gpu) soloOption(main *stage) *option {
-	o := &option{solo: true, tiles: g.busy(), threads: 1, placement: &placement{node: main.owner}}
+	o := &option{solo: true, tiles: g.busy(), threads: 1, head: &placement{node: main.owner}}
 	for _, s := range main.owner.stages {
 		o.work += s.points(s.owner.region) * (s.ops + float64(s.loads+1)*(1+gpuCacheCost)) / o.tiles
 	}
@@ -365,17 +365,17 @@ func (g gpu) total(o *option, traffic float64) float64 {
 		resident = min(resident, math.Floor(220<<10/o.memory)*max(o.threads, 128))
 	}
 	threads := o.tiles * max(o.threads, 1)
-	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo {
-		memory *= 1 + 4096/inFlight
+	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo && traffic > 0 {
+		memory *= 1 + 4096/inFlight + 8/o.rowBytes()
 	}
 	compute *= max(g.busy()/2/threads, 1) * (1 + 128/resident)
-	return gpuLaunchCost*float64(len(o.headStages())) + max(compute, memory) + 0.3*min(compute, memory)
+	return gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)
 }
 
-func (o *option) headStages() []*stage {
-	p := o.placement
-	for p.previous != nil {
-		p = p.previous
+// rowBytes is the length of the runs in which a block writes main memory.
+func (o *option) rowBytes() float64 {
+	if o.tx == 1 {
+		return 128 * o.px * o.head.node.widest
 	}
-	return p.node.stages
+	return o.head.tile[o.x].extent() * o.head.node.widest
 }

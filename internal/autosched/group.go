@@ -36,6 +36,7 @@ type tiling struct {
 type option struct {
 	tiling
 	*placement         // of the last member, which links back to the head's
+	head *placement
 	solo       bool    // the head's stages each get loops of their own, with no tiles
 	work       float64 // in one tile
 	tiles      float64
@@ -199,7 +200,7 @@ func newOption(main *stage, t tiling) *option {
 	head := main.owner
 	p := &placement{node: head, along: t.x, across: t.y, width: t.px, rows: true, drift: make([]float64, len(head.region))}
 	p.host = p
-	o := &option{tiling: t, placement: p, tiles: 1}
+	o := &option{tiling: t, placement: p, head: p, tiles: 1}
 	for d := range head.region {
 		step, tile, fixed := 1.0, 1.0, true
 		switch {

@@ -1,6 +1,7 @@
 package autosched
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -46,7 +47,7 @@ func newPlanner(graph *def.Graph, request Request) *planner {
 		}
 	}
 	for i, f := range graph.Funcs {
-		n := &node{f: f, index: i}
+		n := &node{f: f, source: i, index: i}
 		for _, t := range f.Types {
 			n.bytes, n.widest = n.bytes+float64(t.Bytes()), max(n.widest, float64(t.Bytes()))
 		}
@@ -110,7 +111,7 @@ func (p *planner) plan() {
 			continue
 		}
 		if n.layout == nil && (p.Inline || !p.findRegion(n)) {
-			p.inline(n) // only its callers know where it is needed
+			p.inline(n, n.uses) // only its callers know where it is needed
 			continue
 		}
 		p.makeStages(n)
@@ -221,8 +222,8 @@ func (s *stage) addCall(to *node, dims []form) {
 }
 
 // inline moves a Func's work into the stages that call it.
-func (p *planner) inline(n *node) {
-	for _, u := range n.uses {
+func (p *planner) inline(n *node, uses []*use) {
+	for _, u := range uses {
 		s := u.from
 		s.uses, s.loads = slices.DeleteFunc(s.uses, func(other *use) bool { return other == u }), s.loads-len(u.calls)
 		for _, call := range u.calls[:min(len(u.calls), 2*mostLoads)] {
@@ -253,7 +254,13 @@ func (p *planner) decide(n *node) {
 	}
 	main := n.stages[0]
 	if mayInline && (main.loads <= 1 && main.ops < 1.5 || evaluations <= 1.1*n.size()) {
-		p.inline(n)
+		p.inline(n, n.uses)
+		return
+	}
+	if mayInline && p.inlineIntoSparseUsers(n) {
+		p.findRegion(n)
+		p.makeStages(n)
+		p.decide(n)
 		return
 	}
 	alone := p.newGroup(n)
@@ -267,10 +274,40 @@ func (p *planner) decide(n *node) {
 		host := n.uses[0].from.owner.group
 		traffic := host.costWith(host.refreshed(), host.trafficWith(n)) - host.cost()
 		if traffic+p.target.inlineCost(evaluations*main.ops, evaluations*float64(main.loads-1)) < best {
-			choose = func() { p.inline(n) }
+			choose = func() { p.inline(n, n.uses) }
 		}
 	}
 	choose()
+}
+
+// inlineIntoSparseUsers leaves a Func to the one stage that rereads it, by inlining it into the other
+// groups, if those read only a small part of it.
+func (p *planner) inlineIntoSparseUsers(n *node) bool {
+	evaluations := func(u *use) float64 { return u.from.points(u.from.owner.region) * float64(len(u.calls)) }
+	dense := slices.MaxFunc(n.uses, func(a, b *use) int { return cmp.Compare(evaluations(a), evaluations(b)) }).from.owner
+	var kept, sparse []*use
+	total := 0.0
+	for _, u := range n.uses {
+		if u.from.owner == dense {
+			kept = append(kept, u)
+		} else if sparse, total = append(sparse, u), total+evaluations(u); u.from.owner.group == dense.group {
+			return false
+		}
+	}
+	// A wrapper serves only the calls that a Func makes itself.
+	callsThroughOthers := slices.ContainsFunc(p.nodes, func(other *node) bool { return other.group == nil && other != n && other.calls(n) })
+	if len(sparse) == 0 || total > 0.5*n.size() || !dense.calls(n) || callsThroughOthers {
+		return false
+	}
+	p.inline(n, sparse)
+	n.uses, n.wrappedFor = kept, dense
+	return true
+}
+
+func (n *node) calls(callee *node) bool {
+	return slices.ContainsFunc(n.bodies, func(b body) bool {
+		return slices.ContainsFunc(b.calls, func(call *ir.Expr) bool { return call.Ref == callee.f })
+	})
 }
 
 // soleGroup is the group of all a Func's consumers, if it can be computed within that one's tiles.

@@ -228,6 +228,21 @@ func (c cursor) rfactor(loops ...def.Var) (cursor, []def.Var) {
 	return cursor{c.writer, index, 1}, dims
 }
 
+// wrap makes a node stand for a wrapper of its Func, which itself stays inline.
+func (w *writer) wrap(n *node) {
+	wrapped, caller, name := n.index, n.wrappedFor.source, w.identifier(n.f.Name+"_wrapper")
+	w.record(name+" = "+w.funcName(wrapped), "in_("+w.funcName(caller)+")", func(funcs *[]*def.Func) error {
+		wrapper, err := (*funcs)[wrapped].In((*funcs)[caller])
+		*funcs = append(*funcs, wrapper)
+		return err
+	})
+	if w.err == nil {
+		n.index = len(w.funcs) - 1
+		n.f, w.funcNames[n.index] = w.funcs[n.index], name
+		n.stages[0].Stage = n.f.Stages[0]
+	}
+}
+
 func (c cursor) computeRoot() {
 	c.onFunc("compute_root()", func(f *def.Func, _ []*def.Func) error { return f.SetComputeAt(def.LoopLevel{Kind: def.Root}) })
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -75,7 +76,12 @@ func (p *Pipeline) NeedsGPU() bool {
 }
 
 // Specialize returns the variant that serves a request.
-func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (*plan.Program, error) {
+func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (program *plan.Program, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error in halgo's compiler: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	select {
 	case p.busy <- struct{}{}:
 		defer func() { <-p.busy }()
@@ -85,7 +91,7 @@ func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (*plan.
 	if request.Layouts == nil {
 		request.Layouts = typicalLayouts(p.params)
 	}
-	program, err := p.variantFor(ctx, request)
+	program, err = p.variantFor(ctx, request)
 	if err != nil && ctx.Err() == nil && p.isAutomatic() && request.Retry&ir.RetryInlined == 0 && !debugging().verify {
 		// The scheduler's estimates can take for bounded what bounds inference cannot.
 		request.Retry |= ir.RetryGuarded | ir.RetryInlined

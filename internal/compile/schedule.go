@@ -46,6 +46,9 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 	if err != nil {
 		return schedule{}, err
 	}
+	if dump := debugging().dump; dump != nil {
+		fmt.Fprintln(dump, written.Source)
+	}
 	chosen := schedule{graph: graph, source: written.Source, fallback: ir.RetryGuarded}
 	if request.Retry&ir.RetryGuarded != 0 && written.InlinedLoads <= mostInlinedLoads {
 		chosen.fallback = ir.RetryInlined
@@ -63,8 +66,14 @@ func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, erro
 	if !autosched.Supports(p.graph) {
 		return nil, fmt.Errorf("a pipeline that prints, traces, requires or uses undef cannot be scheduled automatically; schedule it by hand")
 	}
-	if request.Layouts == nil {
+	if p.graph.Scheduled() {
+		return nil, fmt.Errorf("the pipeline has scheduling directives already; remove them to have it scheduled automatically")
+	}
+	if len(request.Layouts) == 0 {
 		request.Layouts = p.estimatedLayouts()
+	}
+	if !slices.EqualFunc(request.Layouts, p.params, func(l plan.Layout, param plan.Param) bool { return len(l.Dims) == param.Rank }) {
+		return nil, fmt.Errorf("the automatic scheduler needs a layout of the right rank for each of the pipeline's %d arguments", len(p.params))
 	}
 	request.Layouts = ir.Map(request.Layouts, sizeClass)
 	_, written, err := autosched.Write(p.graph, p.scheduleRequest(request))

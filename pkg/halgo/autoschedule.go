@@ -1,7 +1,6 @@
 package halgo
 
 import (
-	"halgo/internal/autosched"
 	"halgo/internal/compile"
 	"halgo/internal/plan"
 )
@@ -14,13 +13,13 @@ type AutoSchedule struct {
 	Choices []int
 }
 
-func autoScheduleOf(written *autosched.Schedule) AutoSchedule {
-	return AutoSchedule{written.Source, written.Choices}
-}
+// Layout is the dimensions of an array, and the alignment of its first element in bytes.
+type Layout = plan.Layout
 
-// ApplyAutoSchedule gives the pipeline's Funcs the directives that suit a target and the estimates
-// declared on its inputs and outputs. Picks choose among each group's tilings; 0 is the best guess.
-func (p *Pipeline) ApplyAutoSchedule(target Target, picks ...int) (AutoSchedule, error) {
+// ApplyAutoSchedule gives the pipeline's Funcs the directives that suit a target and some arrays: a
+// layout for each of Inputs, then for each output's elements. With no layouts it goes by the
+// estimates that were declared. Picks choose among each group's tilings; 0 is the best guess.
+func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []int) (AutoSchedule, error) {
 	options, err := target.options()
 	if err != nil {
 		return AutoSchedule{}, err
@@ -34,7 +33,7 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, picks ...int) (AutoSchedule,
 	if err != nil {
 		return AutoSchedule{}, err
 	}
-	var request plan.Request
+	request := plan.Request{Layouts: layouts}
 	if target.Has("cuda") {
 		request.GPU = &typicalGPU
 	}
@@ -47,5 +46,5 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, picks ...int) (AutoSchedule,
 	for _, f := range graph.Originals() {
 		f.Touch()
 	}
-	return autoScheduleOf(written), written.Apply(graph.Originals())
+	return AutoSchedule{written.Source, written.Choices}, written.Apply(graph.Originals())
 }

@@ -24,7 +24,7 @@ class AutoschedulerParams:
 
 @dataclasses.dataclass(repr=False)
 class AutoSchedulerResults:
-    """What `apply_autoscheduler` returns. halgo schedules when it compiles, so there is no source to show."""
+    """What `apply_autoscheduler` returns. Its source is Python that defines `apply_schedule(pipeline)`."""
 
     target: Target = dataclasses.field(default_factory=Target)
     autoscheduler_params: AutoschedulerParams = dataclasses.field(default_factory=AutoschedulerParams)

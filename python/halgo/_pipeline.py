@@ -149,9 +149,19 @@ class Pipeline(Compilable, Entity, letter="Q"):
         change(self, "AddRequirement", self, as_operand(condition), *message_parts(args))
 
     def apply_autoscheduler(self, target: Target, autoscheduler_params: AutoschedulerParams) -> AutoSchedulerResults:
-        """Checks the pipeline. halgo schedules one that has no directives when it compiles, for the device in use."""
-        call("Inputs", self)
-        return AutoSchedulerResults(target, autoscheduler_params)
+        """Gives the Funcs the automatic schedule for the target and the estimates, and returns its source.
+
+        A pipeline with no directives needs no such call: it is scheduled for the arrays that it is run on.
+        """
+        source, _ = self._apply_auto_schedule(target)
+        return AutoSchedulerResults(target, autoscheduler_params, source)
+
+    def _apply_auto_schedule(
+        self, target: Target, layouts: Sequence[Any] = (), picks: Sequence[int] = ()
+    ) -> tuple[str, list[int]]:
+        """A layout is ([(min, extent, stride), ...], alignment). Returns the source, and each group's choices."""
+        source, choices = call_slow("ApplyAutoSchedule", self, target, layouts, picks)
+        return source, choices
 
     apply_runtime_prefixes = ahead_of_time("apply_runtime_prefixes")
 
