@@ -19,7 +19,7 @@ const (
 	cpuGatherCost = 10
 	cpuRowCost    = 600  // to start one Func's loop over one row
 	cpuStreamCost = 4000 // to start reading one row from main memory
-	cpuTileCost = 20_000
+	cpuTileCost   = 20_000
 	cpuCallCost   = 4000
 	cpuByteCost   = 3       // in main memory
 	cpuForkCost   = 400_000 // to share a loop between threads

@@ -35,8 +35,8 @@ type tiling struct {
 // option is one tiling of a group, with a place for each member so far.
 type option struct {
 	tiling
-	*placement         // of the last member, which links back to the head's
-	head *placement
+	*placement // of the last member, which links back to the head's
+	head       *placement
 	solo       bool    // the head's stages each get loops of their own, with no tiles
 	work       float64 // in one tile
 	tiles      float64

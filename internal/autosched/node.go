@@ -19,7 +19,7 @@ const (
 // node is a Func or an input buffer.
 type node struct {
 	f      *def.Func // nil for an input
-	source int // its place in the graph's Funcs
+	source int       // its place in the graph's Funcs
 	index  int       // the Func that takes its directives: the same, or a wrapper
 	bytes  float64   // of a point, all tuple elements together
 	widest float64   // the largest element, in bytes
@@ -148,7 +148,7 @@ func (s *stage) mayReorder() bool {
 // hasShortReduction reports whether the whole domain is worth unrolling.
 func (s *stage) hasShortReduction() bool {
 	return !slices.Contains(s.constant[s.rank():], false) && s.reductions() <= 64 && s.reductions()*s.ops <= 300 &&
-(s.isPointwise() || s.reductions() <= 8)
+		(s.isPointwise() || s.reductions() <= 8)
 }
 
 // stride is how many bytes apart a use's reads are when one variable of its stage grows by one.

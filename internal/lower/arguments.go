@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"slices"
 
 	"halgo/internal/arith"
 	"halgo/internal/def"
@@ -44,7 +45,25 @@ func (l *lowering) bindArguments(graph *def.Graph) {
 	}
 	for _, output := range graph.Outputs {
 		l.checkSameShape(output)
+		for element, param := range output.Outputs {
+			l.program.Args[slices.Index(params, param)].Overwritten = !mayBeUndef(output.Stages[0].Values[element])
+		}
 	}
+}
+
+// mayBeUndef looks through the pure Funcs that a value calls, since an inlined one passes undef on.
+func mayBeUndef(value *ir.Expr) bool {
+	found := false
+	var walk func(*ir.Expr)
+	walk = ir.Visitor(func(e *ir.Expr) bool {
+		if f, ok := e.Ref.(*def.Func); ok && len(f.Stages) == 1 {
+			walk(f.Stages[0].Values[e.Value])
+		}
+		found = found || e.Has(ir.HasUndef)
+		return !found && e.Has(ir.ReadsMemory)
+	})
+	walk(value)
+	return found
 }
 
 func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isOutput bool) plan.Binding {

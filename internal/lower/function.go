@@ -179,7 +179,10 @@ func (s *stage) narrowing() func(*ir.Expr) *ir.Expr {
 		}
 		var limits arith.Interval
 		for _, predicate := range s.predicates {
-			limits = limits.Intersect(exactLimits(predicate, v.symbol))
+			// A limit that divides another variable would hide that the two cancel.
+			if found := exactLimits(predicate, v.symbol); !s.dividesVariable(found) {
+				limits = limits.Intersect(found)
+			}
 		}
 		if limits != (arith.Interval{}) {
 			promises[v.symbol] = promise(v.symbol, limits)
@@ -189,6 +192,17 @@ func (s *stage) narrowing() func(*ir.Expr) *ir.Expr {
 		return func(e *ir.Expr) *ir.Expr { return e }
 	}
 	return arith.Substituter(promises)
+}
+
+func (s *stage) dividesVariable(limits arith.Interval) bool {
+	for _, v := range s.vars {
+		for _, end := range []*ir.Expr{limits.Min, limits.Max} {
+			if end != nil && end.Uses(v.symbol) && !isLinearIn(end, v.symbol) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // exactLimits is an interval outside which a variable makes cond false.

@@ -29,7 +29,7 @@ func (n *nest) buildLeaf(target *storage) (ir.Stmt, footprint) {
 		lets := ir.Block(ir.Map(leaf.indices, func(index *ir.Let) ir.Stmt { return index }))
 		touched.widen(leaf.widener())
 		touched.include(n.footprintOf(lets))
-		body = ir.Block{lets, body}
+		body = ir.Sequence(lets, body)
 	}
 	return body, touched
 }

@@ -112,7 +112,7 @@ func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering
 
 func (l *lowering) build(graph *def.Graph) ir.Stmt {
 	for _, requirement := range graph.Requirements {
-		l.check(l.parameterExpr(requirement.Cond), 0, "Requirement Failed: (false) ", ir.Map(requirement.Message, l.parameterExpr))
+		l.check(l.parameterExpr(requirement.Cond), 0, ir.Map(requirement.Message, l.parameterExpr))
 	}
 	l.root = &site{lowering: l}
 	body, touched := l.root.fill(nil, footprint{})

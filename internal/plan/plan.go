@@ -79,6 +79,8 @@ type Binding struct {
 	Scalar *ir.Expr   // a variable, for a scalar
 	Buffer *ir.Buffer // offset 0 is the element at the minimum coordinates
 	Dims   []DimBinding
+	// Overwritten is set for an output of which every element is written before any is read.
+	Overwritten bool
 }
 
 // DimBinding holds the variables of one dimension: two int32s and an int64 stride. The program

@@ -67,7 +67,7 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 			}
 		}
 		if o.write {
-			memory.current[side.other()] = false
+			memory.current[side.other()], memory.blank = false, false
 		}
 		c.words[i] = uint64(memory.address[side])
 	}

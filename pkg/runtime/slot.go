@@ -22,6 +22,7 @@ type slot struct {
 	storage   *storage   // of a Buffer that has a mirror
 	home      side       // where the caller has the array
 	managed   bool
+	blank bool // holds nothing worth copying yet
 
 	bytes, arenaOffset int64 // of scratch
 }
@@ -44,6 +45,7 @@ func (c *Call) bindSlots(r *resolution) {
 		}
 		s.address[s.home], s.current[s.home] = uintptr(arg.Data), true
 		s.footprint, s.managed = &r.footprints[i], arg.Flags&Managed != 0
+		s.blank = r.program.Args[i].Overwritten
 	}
 }
 
@@ -95,7 +97,7 @@ func (c *Call) fetch(s *slot, to side) (err error) {
 		s.owned[to], err = c.allocateOn(to, s.bytes)
 		s.address[to] = s.owned[to]
 	}
-	if err == nil && s.current[from] {
+	if err == nil && s.current[from] && !s.blank {
 		f, ownGaps := s.footprint, s.footprint == nil || to != s.home
 		if f == nil {
 			f = &footprint{span: s.bytes, run: s.bytes}
