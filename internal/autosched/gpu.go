@@ -20,6 +20,7 @@ const (
 	gpuThreadCost   = 25  // to work out indices
 	gpuBarrierCost  = 12
 	gpuTeamworkCost = 80
+	gpuCodeCost = 1e4 // for each unrolled operation: compile time, where it buys little
 	gpuLaunchCost   = 6e7
 	// Limits.
 	secondGPUCache = 16 << 20
@@ -354,9 +355,9 @@ func (g gpu) total(o *option, traffic float64) float64 {
 		memory /= 2
 	}
 	// Latency is hidden by many threads, or by much in flight for each.
-	resident, inFlight := 2048.0, 0.0
+	resident, inFlight, code := 2048.0, 0.0, 0.0
 	for p := o.placement; p != nil && !o.solo; p = p.previous {
-		if p.isHost() {
+		if code += p.code; p.isHost() {
 			registers, _ := o.burden(p)
 			resident = min(resident, 65536/(28+registers/4))
 		}
@@ -369,7 +370,7 @@ func (g gpu) total(o *option, traffic float64) float64 {
 		memory *= 1 + 4096/inFlight + 8/o.rowBytes()
 	}
 	compute *= max(g.busy()/2/threads, 1) * (1 + 128/resident)
-	return gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)
+	return gpuCodeCost*code + gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)
 }
 
 // rowBytes is the length of the runs in which a block writes main memory.

@@ -61,13 +61,17 @@ func (g gpu) write(w *writer, group *group, o *option) {
 	}
 }
 
-// stepLoops cuts a thread's step off a stage's loops, and lists the parts, which are unrolled.
-func stepLoops(at cursor, s *stage, p *placement, tail def.Tail) []def.Var {
+// stepLoops cuts a thread's step off a stage's loops, or off those within a tile, and lists
+// the parts, which are unrolled.
+func stepLoops(at cursor, s *stage, p *placement, within map[int]def.Var) []def.Var {
 	var unrolled []def.Var
 	for _, v := range s.pureVars() {
 		d := slices.Index(s.owner.f.Args, v)
+		if tiled, ok := within[d]; ok {
+			v = tiled
+		}
 		if count := p.step[d].extent(); count > 1 && (d == p.along || d == p.across) {
-			unrolled = append(unrolled, at.split(v, "u", count, tail))
+			unrolled = append(unrolled, at.split(v, "u", count, tailOf(s)))
 			at.mark(ir.Unrolled, unrolled[len(unrolled)-1])
 		} else if count > 1 {
 			unrolled = append(unrolled, at.unrolled(v, count))
@@ -78,18 +82,26 @@ func stepLoops(at cursor, s *stage, p *placement, tail def.Tail) []def.Var {
 
 // writeTiles returns the innermost block and thread loops.
 func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (block, thread level) {
-	head := *o.placements()[0]
 	x, rest := s.loopVar(o.x), s.pureVars(o.x, o.y)
-	inner := stepLoops(at, s, &head, tailOf(s))
+	// Shared memory needs whole tiles; otherwise idle threads cost less than repeated work.
+	shares = shares && o.tx > 0
+	within := map[int]def.Var{}
+	for _, d := range []int{o.x, o.y} {
+		if shares && d >= 0 {
+			within[d] = at.split(s.loopVar(d), "t", o.head.tile[d].extent(), tailOf(s))
+		}
+	}
+	threadsAlong := func(d int, count float64) def.Var {
+		if shares {
+			return within[d]
+		}
+		return at.split(s.loopVar(d), "t", count, def.GuardWithIf)
+	}
+	inner := stepLoops(at, s, o.head, within)
 	if reduces {
 		inner = append(inner, at.reductionLoops(s, 4)...)
 	}
 	var threads, blocks []def.Var
-	// Shared memory needs tiles of one size; otherwise idle threads cost less than repeated work.
-	tail := def.GuardWithIf
-	if shares && o.tx > 0 {
-		tail = tailOf(s)
-	}
 	switch {
 	case o.tx == 1:
 		pure := s.pureVars()
@@ -103,14 +115,13 @@ func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (b
 		threads = one(at.split(x, "t", o.threads/o.ty, def.GuardWithIf))
 		inner = append(inner, x)
 	default:
-		threads, blocks = one(at.split(x, "t", o.tx, tail)), one(x)
+		threads, blocks = one(threadsAlong(o.x, o.tx)), one(x)
 	}
 	if o.y >= 0 {
-		y := s.loopVar(o.y)
-		threads, blocks = append(threads, at.split(y, "t", o.ty, tail)), append(blocks, y)
+		threads, blocks = append(threads, threadsAlong(o.y, o.ty)), append(blocks, s.loopVar(o.y))
 	}
 	at.reorder(inner, threads, blocks, rest)
-	if shares && o.tx > 0 {
+	if shares {
 		threads = one(at.fuse(threads...))
 	}
 	if len(rest) > 0 {
@@ -138,7 +149,7 @@ func writeUnrolled(at cursor, s *stage, step []span) {
 
 // writeShared deals a stage's steps to the threads of a block, in as many turns as it takes.
 func writeShared(at cursor, s *stage, p *placement, threads float64) level {
-	inner := append(stepLoops(at, s, p, tailOf(s)), at.reductionLoops(s, 4)...)
+	inner := append(stepLoops(at, s, p, nil), at.reductionLoops(s, 4)...)
 	pure := s.pureVars(p.along)
 	if p.along >= 0 {
 		pure = slices.Insert(pure, 0, s.loopVar(p.along))

@@ -9,8 +9,12 @@ import (
 	"halgo/internal/ir"
 )
 
-// mostLoads bounds the loads that inlining may give one stage, and so its compile time.
-const mostLoads = 160
+// Limits on inlining, which keep compile times down.
+const (
+	mostLoads      = 96  // in one stage
+	mostCopiedCode = 500 // operations in all the extra copies of one Func
+	loadCode       = 8   // what a load counts as, with its index and boundary logic
+)
 
 // target is a kind of processor: what it costs to run a tiling there, and how to write one down.
 // Costs count simple operations on one element.
@@ -245,19 +249,19 @@ func (p *planner) inline(n *node, uses []*use) {
 
 // decide inlines a Func, adds it to its consumers' group or starts a group, whichever costs least.
 func (p *planner) decide(n *node) {
-	mayInline := n.layout == nil && len(n.stages) == 1
+	main, mayInline := n.stages[0], n.layout == nil && len(n.stages) == 1
 	var evaluations, calls float64
 	for _, u := range n.uses {
 		evaluations += u.from.points(u.from.owner.region) * float64(len(u.calls))
 		calls += float64(len(u.calls))
-		mayInline = mayInline && (n.stages[0].loads <= 1 && n.stages[0].ops < 4 || u.from.loads+len(u.calls)*(n.stages[0].loads-1) <= mostLoads)
+		mayInline = mayInline && (main.loads <= 1 || u.from.loads+len(u.calls)*(main.loads-1) <= mostLoads)
 	}
-	main := n.stages[0]
+	mayInline = mayInline && (main.loads <= 1 && main.ops < 4 || (calls-1)*(main.ops+loadCode*float64(main.loads)) <= mostCopiedCode)
 	if mayInline && (main.loads <= 1 && main.ops < 1.5 || evaluations <= 1.1*n.size()) {
 		p.inline(n, n.uses)
 		return
 	}
-	if mayInline && p.inlineIntoSparseUsers(n) {
+	if n.layout == nil && len(n.stages) == 1 && p.inlineIntoSparseUsers(n) {
 		p.findRegion(n)
 		p.makeStages(n)
 		p.decide(n)
@@ -270,7 +274,7 @@ func (p *planner) decide(n *node) {
 			best, choose = extra, func() { host.options = options; host.admit(n) }
 		}
 	}
-	if mayInline && main.ops*calls < 2000 {
+	if mayInline {
 		host := n.uses[0].from.owner.group
 		traffic := host.costWith(host.refreshed(), host.trafficWith(n)) - host.cost()
 		if traffic+p.target.inlineCost(evaluations*main.ops, evaluations*float64(main.loads-1)) < best {
@@ -296,7 +300,7 @@ func (p *planner) inlineIntoSparseUsers(n *node) bool {
 	}
 	// A wrapper serves only the calls that a Func makes itself.
 	callsThroughOthers := slices.ContainsFunc(p.nodes, func(other *node) bool { return other.group == nil && other != n && other.calls(n) })
-	if len(sparse) == 0 || total > 0.5*n.size() || !dense.calls(n) || callsThroughOthers {
+	if len(sparse) == 0 || total > 0.5*n.size() || n.stages[0].loads > 4 || !dense.calls(n) || callsThroughOthers {
 		return false
 	}
 	p.inline(n, sparse)

@@ -72,7 +72,7 @@ func (k *gpuKernel) launch(loop *ir.For) ir.Stmt {
 		}
 		return e.Has(ir.HasEffect)
 	})
-	k.check(arith.LE(k.sharedBytes, ir.Number(ir.Int64, int64(k.GPU.MaxSharedBytes))), 0, "The GPU kernel that computes "+k.label+" needs ",
+	k.check(arith.LE(k.sharedBytes, ir.Number(ir.Int64, int64(k.GPU.MaxSharedBytes))), k.Fallback, "The GPU kernel that computes "+k.label+" needs ",
 		k.sharedBytes, fmt.Sprintf(" bytes of shared memory a block, but the device has %d. Use smaller tiles.", k.GPU.MaxSharedBytes))
 	kernel := &ir.Kernel{Label: k.label, Body: body, CUDA: &k.CUDAKernel}
 	var launch ir.Stmt = &ir.Launch{Kernel: kernel, Grid: k.grid, Threads: k.threads, SharedBytes: k.sharedBytes}

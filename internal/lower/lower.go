@@ -19,7 +19,8 @@ type Config struct {
 	Facts  []BufferFacts // one for each of Inputs, then for each element of each output
 	GPU    *plan.GPU
 	Retry  ir.Retry
-	// Fallback is a variant with another schedule, to try if this one reads outside an argument.
+	// Fallback is a variant with another schedule, to try if this one reads outside an argument or
+	// does not fit the device.
 	Fallback ir.Retry
 
 	Trace         def.Trace // for every Func

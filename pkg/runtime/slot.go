@@ -22,7 +22,7 @@ type slot struct {
 	storage   *storage   // of a Buffer that has a mirror
 	home      side       // where the caller has the array
 	managed   bool
-	blank bool // holds nothing worth copying yet
+	blank     bool // holds nothing worth copying yet
 
 	bytes, arenaOffset int64 // of scratch
 }
