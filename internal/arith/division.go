@@ -1,6 +1,10 @@
 package arith
 
-import "halgo/internal/ir"
+import (
+"slices"
+
+"halgo/internal/ir"
+)
 
 func reduceDivision(e *ir.Expr) *ir.Expr {
 	a, b := e.Args[0], e.Args[1]
@@ -18,11 +22,35 @@ func reduceDivision(e *ir.Expr) *ir.Expr {
 		if NonNegative(a) && atMost(a, b, -1, quickBudget) {
 			return pick(e.Op == ir.OpMod, a, ir.Number(e.Type, 0))
 		}
+		if whole := lastQuotient(a, b); whole != nil && e.Op == ir.OpDiv {
+			return whole
+		}
 		return e
 	case e.Op == ir.OpDiv:
 		return quotient(Linearize(a), k, e.Type)
 	}
 	return remainder(Linearize(a), k, e.Type)
+}
+
+// lastQuotient recognises (b*q - 1) / b for a positive b: the last row of a fused loop. It gives
+// q - 1, or nil.
+func lastQuotient(a, b *ir.Expr) *ir.Expr {
+	if !isIndexArithmetic(a) || !isIndexArithmetic(b) || spanOf(b).lo < 1 {
+		return nil
+	}
+	product, divisor := Linearize(a).shifted(1), Linearize(b)
+	if len(product.Terms) == 0 || len(divisor.Terms) == 0 {
+		return nil
+	}
+	first := product.Terms[0]
+	k := first.Coefficient / divisor.Terms[0].Coefficient
+	if rest := product.Plus(divisor, -k); len(rest.Terms) == 0 && rest.Constant == 0 {
+		return ir.Number(a.Type, k-1)
+	}
+	if i := slices.Index(first.Atom.Args, b); i >= 0 && first.Atom.Op == ir.OpMul && len(product.Terms) == 1 && product.Constant == 0 {
+		return Plus(Times(first.Atom.Args[1-i], first.Coefficient), -1)
+	}
+	return nil
 }
 
 func pick(first bool, a, b *ir.Expr) *ir.Expr {

@@ -20,7 +20,7 @@ const (
 	gpuThreadCost   = 25  // to work out indices
 	gpuBarrierCost  = 12
 	gpuTeamworkCost = 80
-	gpuCodeCost = 1e4 // for each unrolled operation: compile time, where it buys little
+	gpuCodeCost     = 1e4 // for each unrolled operation: compile time, where it buys little
 	gpuLaunchCost   = 6e7
 	// Limits.
 	secondGPUCache = 16 << 20
@@ -138,7 +138,19 @@ func (g gpu) soloOption(main *stage) *option {
 }
 
 // maySpread reports whether threads can share a stage's reduction, combining by atomics.
-func (s *stage) maySpread() bool { return len(s.Values) == 1 && s.mayReorder() }
+func (s *stage) maySpread() bool {
+	for element, value := range s.Values {
+		coupled := false
+		ir.Visitor(func(e *ir.Expr) bool {
+			coupled = coupled || e.Ref == s.Func && int(e.Value) != element
+			return e.Has(ir.ReadsMemory)
+		})(value)
+		if coupled {
+			return false
+		}
+	}
+	return s.mayReorder()
+}
 
 // stepCost is one thread's work on its step, with every producer in memory.
 func (g gpu) stepCost(s *stage, p *placement) float64 {

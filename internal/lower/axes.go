@@ -15,6 +15,7 @@ type axis struct {
 
 	reduction bool // derives from a reduction variable
 	exact     bool // may not go outside its extent
+	strays bool // a tail may take its value outside its extent
 	inner     bool // derives from the inner part of a split
 }
 
@@ -40,9 +41,9 @@ func (n *nest) deriveAxes(current map[def.Var]*axis) []derivation {
 			continue
 		case def.FuseVars:
 			step.inner, step.outer = take(split.Inner), take(split.Outer)
-			zero := ir.Int(0)
+			step.Factor = n.fusedExtent(step.inner)
 			step.whole = &axis{
-				extent:    arith.Mul(arith.Max(step.inner.extent, zero), arith.Max(step.outer.extent, zero)),
+				extent:    arith.Mul(step.Factor, n.fusedExtent(step.outer)),
 				reduction: step.inner.reduction || step.outer.reduction,
 				exact:     step.inner.exact || step.outer.exact,
 				inner:     step.inner.inner || step.outer.inner,
@@ -62,6 +63,16 @@ func (n *nest) deriveAxes(current map[def.Var]*axis) []derivation {
 		steps = append(steps, step)
 	}
 	return steps
+}
+
+// fusedExtent is the number of values that an axis takes in a fused loop. One that varies with the
+// enclosing loops is padded to a constant if it can be, which keeps the divisions cheap.
+func (n *nest) fusedExtent(a *axis) *ir.Expr {
+	const longestPadded = 1 << 12
+	if bound := arith.UpperBound(a.extent); n.home.nest != nil && bound <= longestPadded {
+		return ir.Int(max(bound, 0))
+	}
+	return arith.Max(a.extent, ir.Int(0))
 }
 
 func (n *nest) checkFusedExtent(step derivation) {
@@ -99,8 +110,15 @@ func (n *nest) resolveTail(step derivation) def.Tail {
 // define gives the axes that a step consumed their values, from those that it made.
 func (n *nest) define(step derivation) {
 	if step.Kind == def.FuseVars {
-		step.inner.value = arith.Mod(step.whole.value, step.inner.extent)
-		step.outer.value = arith.Div(step.whole.value, step.inner.extent)
+		step.inner.value = arith.Mod(step.whole.value, step.Factor)
+		step.outer.value, step.outer.strays = arith.Div(step.whole.value, step.Factor), step.whole.strays
+		for _, a := range []*axis{step.inner, step.outer} {
+			if n.fusedExtent(a).Op == ir.OpConst && a.extent.Op != ir.OpConst {
+				n.confine(a)
+			} else if !a.strays && step.Factor.Op != ir.OpConst {
+				a.value = promise(a.value, arith.Interval{Min: ir.Int(0), Max: arith.Plus(a.extent, -1)})
+			}
+		}
 		return
 	}
 	base := arith.Mul(step.outer.value, step.Factor)
@@ -108,6 +126,8 @@ func (n *nest) define(step derivation) {
 		base = arith.Min(arith.Reduce(ir.Apply(ir.OpLikelyIfInnermost, base)), arith.Sub(step.whole.extent, step.Factor))
 	}
 	step.whole.value = arith.Add(base, step.inner.value)
+	divides := arith.Mod(step.whole.extent, step.Factor).Is(0)
+	step.whole.strays = step.outer.strays || step.inner.strays || step.Tail != def.GuardWithIf && !divides
 	if step.Tail == def.GuardWithIf {
 		n.confine(step.whole)
 	}

@@ -10,87 +10,96 @@ import (
 const warpSize = 32
 
 // reduceAcrossWarps runs a thread's statement under its scope's condition. If all that it does is
-// update one element atomically, the same along a row of threads, each thread reduces its own
-// operands in a register and the row combines those in a fixed order. One atomic is left for the row.
+// update some elements atomically, the same along a row of threads, each thread reduces its own
+// operands in registers and the row combines those in a fixed order. One atomic is left for the row.
 func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
-	plain, store := branch(scope.active, s, nil), k.soleUniformUpdate(s)
+	plain, stores := branch(scope.active, s, nil), k.uniformUpdates(s)
 	width, ok := k.threads[0].AsInt()
-	if store == nil || !ok || width%warpSize != 0 || k.MaxThreads == 0 {
+	if stores == nil || !ok || width%warpSize != 0 || k.MaxThreads == 0 {
 		return plain
 	}
-	op, _ := reductionOf(store)
-	name, t := store.Buffer.Name, store.Buffer.Type
-	// A second register records whether the thread updated at all, since only then is the index valid.
-	partial, took := k.temporary(name, t, 1), k.temporary(name, ir.Bool, 1)
+	// One register records whether the thread updated at all, since only then is the index valid.
+	took := partial{k.temporary("updated", ir.Bool, 1), ir.OpOr}
+	partials, of := []partial{took}, map[*ir.Buffer]partial{}
+	var updates ir.Block
+	for _, store := range stores {
+		op, _ := reductionOf(store)
+		p := partial{k.temporary(store.Buffer.Name, store.Buffer.Type, 1), op}
+		partials, of[store.Buffer] = append(partials, p), p
+		updates = append(updates, &ir.Store{
+			Buffer: store.Buffer, Index: store.Index, Atomic: true, Value: ir.Apply(op, ir.Load(store.Buffer, store.Index...), p.get()),
+		})
+	}
 	var redirect func(ir.Stmt) ir.Stmt
 	redirect = func(s ir.Stmt) ir.Stmt {
-		if update, ok := s.(*ir.Store); ok && update.Buffer == store.Buffer {
+		if update, ok := s.(*ir.Store); ok && of[update.Buffer].Buffer != nil {
 			_, operand := reductionOf(update)
-			return ir.Block{partial.fold(op, operand), took.set(ir.Truth(true))}
+			return ir.Block{of[update.Buffer].fold(operand), took.set(ir.Truth(true))}
 		}
 		return ir.MapChildren(s, nil, redirect)
 	}
-	stmts := ir.Block{partial.set(identity(op, t)), took.set(ir.Truth(false)), redirect(plain)}
-	for mask := int64(warpSize / 2); mask > 0; mask /= 2 {
-		shuffled := func(r register) *ir.Expr { return ir.Apply(ir.OpShuffle, r.get(), ir.Int(mask)) }
-		stmts = append(stmts, partial.fold(op, shuffled(partial)), took.fold(ir.OpOr, shuffled(took)))
+	var starts, shuffles, posts, gathers ir.Block
+	for _, p := range partials {
+		starts = append(starts, p.set(identity(p.op, p.Type)))
+		for mask := int64(warpSize / 2); mask > 0; mask /= 2 {
+			shuffles = append(shuffles, p.fold(ir.Apply(ir.OpShuffle, p.get(), ir.Int(mask))))
+		}
+		if width > warpSize {
+			post, gather := k.exchange(p, width/warpSize)
+			posts, gathers = append(posts, post), append(gathers, gather)
+		}
 	}
-	update := branch(took.get(), &ir.Store{
-		Buffer: store.Buffer, Index: store.Index, Atomic: true, Value: ir.Apply(op, ir.Load(store.Buffer, store.Index...), partial.get()),
-	}, nil)
-	lane, warps := k.ThreadIndex[0], width/warpSize
-	if warps > 1 {
-		postPartial, gatherPartial := k.exchange(partial, op, warps)
-		postTook, gatherTook := k.exchange(took, ir.OpOr, warps)
-		leads := arith.EQ(arith.Mod(lane, ir.Int(warpSize)), ir.Int(0))
-		stmts = append(stmts, branch(leads, ir.Block{postPartial, postTook}, nil), &ir.Barrier{})
-		update = ir.Sequence(gatherPartial, gatherTook, update)
+	body, lane := ir.Sequence(starts, redirect(plain), shuffles), k.ThreadIndex[0]
+	if width > warpSize {
+		body = ir.Sequence(body, branch(arith.EQ(arith.Mod(lane, ir.Int(warpSize)), ir.Int(0)), posts, nil), &ir.Barrier{})
 	}
-	return partial.around(took.around(append(stmts, branch(arith.LE(lane, ir.Int(0)), update, nil))))
+	body = ir.Sequence(body, branch(arith.LE(lane, ir.Int(0)), ir.Sequence(gathers, branch(took.get(), updates, nil)), nil))
+	for _, p := range partials {
+		body = &ir.Allocate{Buffer: p.Buffer, Size: ir.Number(ir.Int64, 1), Body: body}
+	}
+	return body
 }
 
-// exchange passes each warp's value of a register through shared memory, to the row's first thread.
-func (k *gpuKernel) exchange(r register, op ir.Op, warps int64) (post, gather ir.Stmt) {
-	slots := k.temporary(r.Name, r.Type, warps).Buffer
+// exchange passes each warp's partial result through shared memory, to the row's first thread.
+func (k *gpuKernel) exchange(p partial, warps int64) (post, gather ir.Stmt) {
+	slots := k.temporary(p.Name, p.Type, warps)
 	k.place(slots, threadScope{bound: [3]bool{false, true, true}}, false, false)
 	slot := func(warp *ir.Expr) []*ir.Expr { return append([]*ir.Expr{warp}, k.extra[k.storages[slots]]...) }
 	var folds ir.Block
 	for warp := int64(1); warp < warps; warp++ {
-		folds = append(folds, r.fold(op, ir.Load(slots, slot(ir.Int(warp))...)))
+		folds = append(folds, p.fold(ir.Load(slots, slot(ir.Int(warp))...)))
 	}
-	return &ir.Store{Buffer: slots, Index: slot(arith.Div(k.ThreadIndex[0], ir.Int(warpSize))), Value: r.get()}, folds
+	return &ir.Store{Buffer: slots, Index: slot(arith.Div(k.ThreadIndex[0], ir.Int(warpSize))), Value: p.get()}, folds
 }
 
-// register is a private buffer that lowering adds.
-type register struct{ *ir.Buffer }
-
-func (l *lowering) temporary(name string, t ir.Type, count int64) register {
+// temporary is a private buffer that lowering adds.
+func (l *lowering) temporary(name string, t ir.Type, count int64) *ir.Buffer {
 	buffer := l.pool.Buffer(name, t, ir.Stack)
 	l.storages[buffer] = &storage{
 		name: name, buffers: []*ir.Buffer{buffer}, size: ir.Number(ir.Int64, count),
 		dims: []dimLayout{{extent: ir.Int(count), stride: ir.Number(ir.Int64, 1)}},
 	}
-	return register{buffer}
+	return buffer
 }
 
-func (r register) get() *ir.Expr { return ir.Load(r.Buffer, ir.Int(0)) }
-
-func (r register) set(value *ir.Expr) ir.Stmt {
-	return &ir.Store{Buffer: r.Buffer, Index: []*ir.Expr{ir.Int(0)}, Value: value}
+// partial is a register that holds part of a reduction.
+type partial struct {
+	*ir.Buffer
+	op ir.Op
 }
 
-func (r register) fold(op ir.Op, operand *ir.Expr) ir.Stmt {
-	return r.set(ir.Apply(op, r.get(), operand))
+func (p partial) get() *ir.Expr { return ir.Load(p.Buffer, ir.Int(0)) }
+
+func (p partial) set(value *ir.Expr) ir.Stmt {
+	return &ir.Store{Buffer: p.Buffer, Index: []*ir.Expr{ir.Int(0)}, Value: value}
 }
 
-func (r register) around(body ir.Stmt) ir.Stmt {
-	return &ir.Allocate{Buffer: r.Buffer, Size: ir.Number(ir.Int64, 1), Body: body}
-}
+func (p partial) fold(operand *ir.Expr) ir.Stmt { return p.set(ir.Apply(p.op, p.get(), operand)) }
 
-// soleUniformUpdate is a store that s makes outside its own allocations, if all those are the same
-// atomic reduction, at the same index throughout s and the warp.
-func (k *gpuKernel) soleUniformUpdate(s ir.Stmt) *ir.Store {
-	var stores []*ir.Store
+// uniformUpdates gives a store for each buffer that s writes outside its own allocations, if each is
+// written by one atomic reduction, at the same index throughout s and the row of threads.
+func (k *gpuKernel) uniformUpdates(s ir.Stmt) []*ir.Store {
+	var stores, firsts []*ir.Store
 	own, varying := map[*ir.Buffer]bool{}, []*ir.Expr{k.ThreadIndex[0]}
 	ir.WalkStmts(s, func(inner ir.Stmt) bool {
 		switch inner := inner.(type) {
@@ -107,21 +116,21 @@ func (k *gpuKernel) soleUniformUpdate(s ir.Stmt) *ir.Store {
 		}
 		return true
 	})
-	if len(stores) == 0 || varying[0] == nil || !stores[0].Atomic {
-		return nil
-	}
+	isVarying := func(index *ir.Expr) bool { return index.Has(ir.ReadsMemory) || slices.ContainsFunc(varying, index.Uses) }
 	for _, store := range stores {
+		if varying[0] == nil || !store.Atomic || !slices.EqualFunc(store.Index, stores[0].Index, ir.Equal) || slices.ContainsFunc(store.Index, isVarying) {
+			return nil
+		}
+		i := slices.IndexFunc(firsts, func(first *ir.Store) bool { return first.Buffer == store.Buffer })
+		if i < 0 {
+			i, firsts = len(firsts), append(firsts, store)
+		}
 		op, operand := reductionOf(store)
-		if firstOp, _ := reductionOf(stores[0]); operand == nil || op != firstOp || store.Buffer != stores[0].Buffer || !slices.EqualFunc(store.Index, stores[0].Index, ir.Equal) {
+		if firstOp, _ := reductionOf(firsts[i]); operand == nil || op != firstOp {
 			return nil
 		}
 	}
-	for _, index := range stores[0].Index {
-		if index.Has(ir.ReadsMemory) || slices.ContainsFunc(varying, index.Uses) {
-			return nil
-		}
-	}
-	return stores[0]
+	return firsts
 }
 
 // reductionOf splits an update into an associative operator and what it folds in; nil if it has
