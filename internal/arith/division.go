@@ -1,9 +1,9 @@
 package arith
 
 import (
-"slices"
+	"slices"
 
-"halgo/internal/ir"
+	"halgo/internal/ir"
 )
 
 func reduceDivision(e *ir.Expr) *ir.Expr {

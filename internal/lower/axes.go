@@ -15,7 +15,7 @@ type axis struct {
 
 	reduction bool // derives from a reduction variable
 	exact     bool // may not go outside its extent
-	strays bool // a tail may take its value outside its extent
+	strays    bool // a tail may take its value outside its extent
 	inner     bool // derives from the inner part of a split
 }
 

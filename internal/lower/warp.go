@@ -116,7 +116,9 @@ func (k *gpuKernel) uniformUpdates(s ir.Stmt) []*ir.Store {
 		}
 		return true
 	})
-	isVarying := func(index *ir.Expr) bool { return index.Has(ir.ReadsMemory) || slices.ContainsFunc(varying, index.Uses) }
+	isVarying := func(index *ir.Expr) bool {
+		return index.Has(ir.ReadsMemory) || slices.ContainsFunc(varying, index.Uses)
+	}
 	for _, store := range stores {
 		if varying[0] == nil || !store.Atomic || !slices.EqualFunc(store.Index, stores[0].Index, ir.Equal) || slices.ContainsFunc(store.Index, isVarying) {
 			return nil
