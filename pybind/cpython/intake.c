@@ -154,7 +154,15 @@ static int read_tensor(const DLTensor *tensor, bool read_only, PyObject *subject
     layout->type = code == DL_BOOL ? (element_type){TYPE_UINT, 1} : (element_type){code, bits};
     layout->read_only = read_only;
     layout->managed = place == DL_CUDA_MANAGED;
-    return set_dims(layout, tensor->ndim, tensor->shape, tensor->strides, 0, subject);
+    if (set_dims(layout, tensor->ndim, tensor->shape, tensor->strides, 0, subject) < 0) {
+        return -1;
+    }
+    // CuPy divides a negative stride by the element's size as if it were unsigned. In bytes it wraps back.
+    int shift = __builtin_ctz(element_bytes(layout->type));
+    for (int i = 0; i < layout->rank; i++) {
+        layout->dims[i].stride = (int64_t)((uint64_t)layout->dims[i].stride << shift) >> shift;
+    }
+    return 0;
 }
 
 // The capsule is left unconsumed: dropping it then runs the producer's deleter, once.

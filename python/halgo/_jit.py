@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+import dataclasses
 import functools
 import inspect
 import operator
@@ -30,8 +32,6 @@ from halgo._realize import new_output, target_text
 from halgo._view import type_of
 
 _INT, _UINT, _FLOAT = TypeCode.Int.value, TypeCode.UInt.value, TypeCode.Float.value
-_CONSTANT_TYPES = str, bytes, tuple, frozenset, type(None)
-_ARRAY_MARKS = "__dlpack__", "__cuda_array_interface__", "__array_interface__", "__buffer__", "buffer_info", "nbytes"
 
 
 class _Trace(NamedTuple):
@@ -43,12 +43,14 @@ class _Trace(NamedTuple):
     returns_tuple: bool
 
 
-class _Model(NamedTuple):
-    """The array whose framework and device the outputs take."""
+@dataclasses.dataclass(slots=True)
+class _Array:
+    """An argument that is an array."""
 
     array: Any
-    framework: Framework | None
+    dims: _geometry.Dims
     device: int
+    framework: Framework | None
 
 
 class JitFunction:
@@ -79,20 +81,18 @@ class JitFunction:
         names, keywords = self._plain_names, 0
         if names is None or kwargs or len(args) != len(names):
             names, args, keywords = self._flatten(args, kwargs)
-        kinds: list[Hashable] = []
-        model, first_dims = None, None
+        kinds: list[Hashable] = [config.auto_schedule]
+        model = first = None
         for name, value in zip(names, args, strict=True):
-            kind: Any = ("constant", type(value), value) if name in self._static else _kind_of_number(value)
-            if kind is None and not isinstance(value, np.ndarray) and not _is_array(value):
-                kind = "constant", type(value), value
-            elif kind is None:
-                element, dims, device, framework = _describe(value, name)
-                kind = element, len(dims)
-                if model is None or model.device == ON_HOST != device:
-                    model = _Model(value, framework, device)
-                first_dims = dims if first_dims is None else first_dims
+            value_type: type = type(value)
+            classify = _constant if name in self._static else _classifier_of(value_type)
+            kind, described = classify(value, name)
             kinds.append(kind)
-        trace = self._trace_for((config.auto_schedule, *kinds), names, args, keywords)
+            if described is not None:
+                first = first or described
+                if model is None or model.device == ON_HOST != described.device:
+                    model = described  # whose framework and device the outputs take
+        trace = self._trace_for(tuple(kinds), names, args, keywords)
 
         inputs = [args[position] for position in trace.passed]
         if out is not None:
@@ -101,7 +101,7 @@ class JitFunction:
                 raise HalideError(f"{self._name} has {len(trace.outputs)} output(s), but out= holds {len(outputs)}")
             trace.compiled(*inputs, *outputs, stream=stream, context=context)
         else:
-            shapes = self._shapes(trace, first_dims, names, args, keywords)
+            shapes = self._shapes(trace, None if first is None else first.dims, names, args, keywords)
             outputs = _run_into_new_arrays(trace, inputs, shapes, model, context, stream)
         return tuple(outputs) if trace.returns_tuple else outputs[0]
 
@@ -131,10 +131,10 @@ class JitFunction:
 
     def _trace(self, kinds: Sequence[Any], names: Sequence[str], args: Sequence[Any], keywords: int) -> _Trace:
         wide = (_FLOAT, 64)
-        float_element = wide if any(kind is not float and kind[0] == wide for kind in kinds) else (_FLOAT, 32)
+        float_element = wide if any(kind[0] == wide for kind in kinds) else (_FLOAT, 32)
         stand_ins, passed = list(args), []
         for position, (name, kind) in enumerate(zip(names, kinds, strict=True)):
-            element, rank = (float_element, None) if kind is float else kind[:2]
+            element, rank = (float_element, None) if kind == _PYTHON_FLOAT else kind
             if element != "constant":
                 declared = type_of(element)
                 stand_ins[position] = Param(declared, name) if rank is None else ImageParam(declared, rank, name)
@@ -193,41 +193,65 @@ def _apply(function: Callable[..., Any], names: Sequence[str], values: Sequence[
     return function(*values[:split], **dict(zip(names[split:], values[split:], strict=True)))
 
 
-def _kind_of_number(value: Any) -> Hashable:
-    """A number's type and a rank of None; or `float`, whose width follows the arrays'; or None for anything else."""
-    if type(value) is float:
-        return float
-    if isinstance(value, bool):
-        return (_UINT, 1), None
-    if isinstance(value, int):
-        return (_INT, 32 if -(1 << 31) <= value < 1 << 31 else 64), None
-    if isinstance(value, np.generic) and not isinstance(value, np.flexible):
-        return describe_array(np.asarray(value), "a NumPy scalar")[0], None
-    return float if isinstance(value, float) else None
+# A kind is all that tracing learns of an argument: a type and a rank, which is None for a number; or a constant.
+_Classified = tuple[Any, _Array | None]
+_PYTHON_FLOAT = "float", None  # whose width follows the other arguments
+
+
+def _constant(value: Any, name: str) -> _Classified:
+    return ("constant", (type(value), value)), None
+
+
+def _float(value: Any, name: str) -> _Classified:
+    return _PYTHON_FLOAT, None
+
+
+def _integer(value: Any, name: str) -> _Classified:
+    element = (_UINT, 1) if isinstance(value, bool) else (_INT, 32 if -(1 << 31) <= value < 1 << 31 else 64)
+    return (element, None), None
+
+
+def _numpy_scalar(value: Any, name: str) -> _Classified:
+    return (describe_array(np.asarray(value), name)[0], None), None
+
+
+def _buffer(value: Buffer, name: str) -> _Classified:
+    return (value._defined_element(), len(value._dims)), _Array(value, value._dims, value._allocated().device, None)
+
+
+def _array(value: Any, name: str) -> _Classified:
+    element, dims, _, device, _, _, _, framework = describe_array(value, name)
+    return (element, len(dims)), _Array(value, dims, device, framework)
+
+
+def _other(value: Any, name: str) -> _Classified:
+    return (_array if hasattr(value, "__cuda_array_interface__") else _constant)(value, name)
+
+
+_CLASSIFIERS = (
+    ((str, bytes, np.dtype), _constant),
+    (np.generic, _numpy_scalar),
+    (float, _float),
+    (int, _integer),
+    (Buffer, _buffer),
+    ((array.array, bytearray, memoryview), _array),
+)
 
 
 @functools.cache
-def _is_array_type(kind: type) -> bool:
-    return not issubclass(kind, _CONSTANT_TYPES) and (kind is bytearray or any(hasattr(kind, m) for m in _ARRAY_MARKS))
-
-
-def _is_array(value: Any) -> bool:
-    kind: Any = type(value)
-    return _is_array_type(kind) or hasattr(value, "__cuda_array_interface__")
-
-
-def _describe(array: Any, name: str) -> tuple[Element, _geometry.Dims, int, Framework | None]:
-    if isinstance(array, Buffer):
-        return array._defined_element(), array._dims, array._allocated().device, None
-    element, dims, _, device, _, _, _, framework = describe_array(array, f"Input buffer {name}")
-    return element, dims, device, framework
+def _classifier_of(kind: type) -> Callable[[Any, str], _Classified]:
+    for bases, classifier in _CLASSIFIERS:
+        if issubclass(kind, bases):
+            return classifier
+    is_array = any(hasattr(kind, mark) for mark in ("__dlpack__", "__cuda_array_interface__", "__buffer__"))
+    return _array if is_array else _other
 
 
 def _run_into_new_arrays(
     trace: _Trace,
     inputs: list[Any],
     shapes: Sequence[Sequence[int]],
-    model: _Model | None,
+    model: _Array | None,
     context: JITUserContext | None,
     stream: Any,
 ) -> list[Any]:

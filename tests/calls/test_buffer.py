@@ -109,6 +109,13 @@ def test_every_protocol_shares_memory_both_ways(wrap, dtype):
     assert values[0, 1] == 0
 
 
+def test_a_negative_stride_that_was_divided_as_unsigned_is_understood():
+    values = ramp(4)
+    as_cupy_has_it = hl.Buffer.from_pointer(values[3:].ctypes.data, hl.Float(32), [4], [(-4 % 2**64) // 4])
+    capsule = as_cupy_has_it._export_dlpack(values, (1, 0), True)
+    assert_array_equal(hl.Buffer(capsule), values[::-1])
+
+
 def test_the_standard_librarys_arrays_work():
     assert hl.Buffer(array.array("h", [1, -2]))[1] == -2
     assert hl.Buffer((ctypes.c_float * 2 * 3)()).dim(1).extent() == 3

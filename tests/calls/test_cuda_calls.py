@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import halgo as hl
 from calling import CUDA_HOOKS, Counting, Mirrored, mirrored, ramp, run_script, scale
+from halgo import _frameworks
 
 VALUES = ramp(5, 21)
 WANT = Mirrored.reference(VALUES, 2)
@@ -105,6 +106,37 @@ def test_an_array_with_dlpack_alone_is_held_until_its_work_is_done(cuda):
     assert_array_equal(got.numpy(), WANT)
     gc.collect()
     assert alive() is None
+
+
+def test_a_frameworks_current_stream_and_allocator_are_used(cuda, standin, monkeypatch):
+    current, blocks, freed = cuda.stream(), [], []
+
+    class Owned(ForeignArray):
+        pass
+
+    class Framework(_frameworks.Framework):
+        has_current_stream = True
+
+        def export(self, array, subject):
+            return array.buffer
+
+        def stream_of(self, array, device):
+            return current
+
+        def allocate(self, size, device, stream, binding):
+            blocks.append(cuda.array(np.zeros(size, np.uint8), device))
+            return blocks[-1].address, lambda: freed.append(stream)
+
+    monkeypatch.setitem(_frameworks._BY_CLASS, f"{__name__}.Owned", Framework)
+    second, counting = standin.new_context(), Counting()
+    for context, count in (None, 1), (hl.JITUserContext(), 2), (counting, 2), (hl.CudaContext(context=second), 2):
+        got = cuda.array(np.zeros_like(VALUES))
+        mirrored(on_gpu=True).call(ForeignArray(cuda.array(VALUES)), 2, Owned(got), context=context)
+        assert_array_equal(got.numpy(), WANT)
+        assert freed == [current] * count
+    assert counting.counts["device_malloc"] == 1
+    hl.cuda.release_context(second)
+    standin.destroy_context(second)
 
 
 @pytest.mark.parametrize(
