@@ -31,7 +31,8 @@ def test_every_directive_and_tail_is_generated():
     expected = """split fuse tile reorder rename unroll vectorize parallel serial specialize partition rfactor atomic
         compute_at compute_root compute_with store_at store_root store_in hoist_storage hoist_storage_root in_ clone_in
         fold_storage reorder_storage align_storage align_bounds align_extent bound bound_extent bound_storage memoize
-        gpu_blocks gpu_threads gpu_single_thread Auto RoundUp GuardWithIf Predicate PredicateLoads PredicateStores
+        gpu_blocks gpu_threads gpu_lanes
+        gpu_single_thread Auto RoundUp GuardWithIf Predicate PredicateLoads PredicateStores
         ShiftInwards ShiftInwardsAndBlend RoundUpAndBlend"""
     assert set(expected.split()) <= set(re.findall(r"\.(\w+)", text))
 

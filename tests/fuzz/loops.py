@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 
-PARALLEL_KINDS = ("parallel", "vectorize", "gpu_blocks", "gpu_threads", "gpu_lanes")
+PARALLEL_KINDS = ("parallel", "vectorize", "gpu_blocks", "gpu_threads")
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Stage:
         self._replace(loop, inner, outer)
         return inner, outer
 
-    def mark(self, loop, kind):
+    def mark(self, loop, kind, directive=None):
         if loop.is_rvar and kind in PARALLEL_KINDS and not self.is_atomic:
             self.say("atomic")
             self.is_atomic = True
-        self.say(kind, loop.name)
+        self.say(directive or kind, loop.name)
         self._replace(loop, replace(loop, kind=kind))
 
     def reorder(self, names):
@@ -187,6 +187,6 @@ class Stage:
         outermost = [rest.pop()] if rest and rest[-1].kind == "serial" and rng.random() < 0.2 else []
         self.reorder([loop.name for loop in (*rest, *threads, *blocks, *outermost)])
         for loop in threads:
-            self.mark(loop, "gpu_threads")
+            self.mark(loop, "gpu_threads", "gpu_lanes" if loop == threads[0] and loop.extent == 32 else None)
         for loop in () if inside_block else blocks:
             self.mark(loop, "gpu_blocks")

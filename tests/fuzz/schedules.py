@@ -48,6 +48,7 @@ class Schedule:
         self.funcs = list(algorithm.funcs)
         self.uses = {}
         self.fused = []
+        self.wrapper_users = set()  # rfactor would move their calls to another Func
         for func in algorithm.funcs:
             self._wrap(func)
         for func in list(self.funcs):
@@ -67,6 +68,7 @@ class Schedule:
         if not users or self.rng.random() > 0.1:
             return
         user, name = self.rng.choice(users), f"{func.name}_copy"
+        self.wrapper_users.add(user)
         clone = len(func.definitions) == 1 and self.rng.random() < 0.4
         self.lines.append(f"{name} = {func.name}.{'clone_in' if clone else 'in_'}({user.name})")
         reads = list(func.definitions[0].reads) if clone else [func]
@@ -77,7 +79,7 @@ class Schedule:
 
     def _factor(self, func):
         update = func.definitions[-1]
-        if not update.commutes or self.rng.random() > 0.3:
+        if not update.commutes or func in self.wrapper_users or self.rng.random() > 0.3:
             return
         stage, name, var = Stage(self, func, len(func.definitions) - 1), f"{func.name}_part", self.fresh()
         if self.rng.random() < 0.6:
