@@ -12,7 +12,7 @@ from .contenders import CONTENDERS, PEERS, SCHEDULES
 from .machines import MACHINES
 from .measure import measure_all
 from .report import render
-from .workloads import SIZES, WORKLOADS
+from .workloads import SETS, SIZES, WORKLOADS
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -20,7 +20,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("--device", choices=MACHINES, default="cpu", help="cuda needs PyTorch (default: cpu)")
     add("--size", choices=SIZES, help="default: the one named after the device")
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME", help=" ".join(WORKLOADS))
+    names = [*SETS, *WORKLOADS]
+    add("--workloads", nargs="+", choices=names, default=["main"], metavar="NAME", help=" ".join(names))
     add("--schedules", nargs="*", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
     add("--peers", nargs="*", choices=PEERS, help="default: those installed, but for numpy and torch.compile")
     add("--jobs", type=int, help="how many of halgo's compiles overlap (default: 1 on the CPU, one a core for CUDA)")
@@ -29,6 +30,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="also write the measurements here, as they arrive")
     options = parser.parse_args(arguments)
 
+    options.workloads = [each for name in options.workloads for each in SETS.get(name, [name])]
     options.size = options.size or options.device
     options.jobs = options.jobs or (1 if options.device == "cpu" else len(os.sched_getaffinity(0)))
     if options.peers is None:
@@ -48,6 +50,7 @@ def main(arguments: list[str] | None = None) -> int:
     # halgo goes first, so that its figures arrive even if a slow peer has to be interrupted.
     groups = (options.schedules, options.peers)
     trials = list(dict.fromkeys((name, each) for group in groups for name in options.workloads for each in group))
+    trials = [(name, each) for name, each in trials if name in SETS["main"] or not CONTENDERS[each].by_hand]
     measurements = []
     with tempfile.TemporaryDirectory() as empty:
         if not options.cached:

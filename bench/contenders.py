@@ -26,6 +26,7 @@ class Contender:
     prepare: Callable[[Problem], Run]
     devices: tuple[str, ...] = ("cpu", "cuda")
     on_request: bool = False  # too slow to run unasked
+    by_hand: bool = False  # only runs workloads that have hand schedules
 
     def is_available(self, device: str) -> bool:
         return device in self.devices and importlib.util.find_spec(self.module) is not None
@@ -72,12 +73,12 @@ def _jax(problem: Problem) -> Run:
 
 
 SCHEDULES = {
-    "hand": Contender("halgo", functools.partial(_pipeline, "halgo", True)),
+    "hand": Contender("halgo", functools.partial(_pipeline, "halgo", True), by_hand=True),
     "none": Contender("halgo", functools.partial(_pipeline, "halgo", False)),
 }
 PEERS = {
     # Halide's Python bindings cannot take a device array.
-    "halide": Contender("halide", functools.partial(_pipeline, "halide", True), devices=("cpu",)),
+    "halide": Contender("halide", functools.partial(_pipeline, "halide", True), devices=("cpu",), by_hand=True),
     "numpy": Contender("numpy", _numpy, devices=("cpu",), on_request=True),
     "torch": Contender("torch", functools.partial(_torch, False)),
     "torch.compile": Contender("torch", functools.partial(_torch, True), on_request=True),

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from . import pipelines, references
+from . import more_pipelines, more_references, pipelines, references
 from .references import Array, Namespace, astype
 
 SIZES = ("small", "cpu", "cuda")  # the first is for checking, the others for timing
@@ -23,15 +23,24 @@ class Workload:
     cpu: Shape
     cuda: Shape
     shapes_from_first: Callable[[Shape], list[Shape]] = lambda shape: [shape]
+    is_signed: bool = False  # whether float inputs are centred on zero
+
+    @property
+    def has_hand_schedules(self) -> bool:
+        return hasattr(pipelines, self.name)
 
     def build(self, hl: ModuleType, schedule: str) -> pipelines.Built:
         """The pipeline's inputs and output, with the schedule "none", "cpu" or "cuda"."""
-        return getattr(pipelines, self.name)(hl, schedule)
+        if self.has_hand_schedules:
+            return getattr(pipelines, self.name)(hl, schedule)
+        if schedule != "none":
+            raise ValueError(f"{self.name} has no hand schedule")
+        return getattr(more_pipelines, self.name)(hl)
 
     @property
     def reference(self) -> Callable[..., Array]:
         """Takes an array namespace, then the inputs."""
-        return getattr(references, self.name)
+        return getattr(references if self.has_hand_schedules else more_references, self.name)
 
     def inputs(self, size: str, xp: Namespace = np, uniform: Callable[[Shape], Array] | None = None) -> list[Array]:
         """Makes inputs from uniform float32 noise in [0, 1): by default NumPy's, with a fixed seed."""
@@ -40,7 +49,12 @@ class Workload:
         noise = [uniform(shape) for shape in self.shapes_from_first(getattr(self, size))]
         if self.dtype == "uint8":  # skewed, so that a histogram is not flat
             return [astype(array**2 * 256, xp.uint8) for array in noise]
-        return noise
+        return [array - 0.5 for array in noise] if self.is_signed else noise
+
+
+def _with_filters(images: Shape) -> list[Shape]:
+    channels = images[1]
+    return [images, (channels, channels, 3, 3), (channels,)]
 
 
 _PHOTOGRAPH = ((3, 67, 131), (3, 1080, 1920), (3, 4096, 4096))
@@ -57,7 +71,24 @@ WORKLOADS = {
         Workload("equalize", "uint8", (131, 259), (4096, 4096), (8192, 16384)),
         Workload("bilateral_grid", "float32", (67, 131), (1080, 1920), (4096, 4096)),
         Workload("local_laplacian", "float32", (96, 160), (1024, 2048), (4096, 4096)),
+        Workload("demosaic", "uint8", (66, 262), (3072, 4096), (8192, 8192)),
+        Workload("canny", "uint8", (67, 259), (2160, 3840), (8192, 8192)),
+        Workload("rms_norm", "float32", (37, 1031), (1024, 4096), (16384, 4096), lambda s: [s, s[1:]], True),
+        # With sides that are powers of two, PyTorch's normalized coordinates are exact.
+        Workload("affine_warp", "float32", (3, 67, 131), (3, 1024, 2048), (3, 4096, 4096)),
+        Workload("recursive_blur", "float32", (3, 67, 131), (3, 1080, 1920), (3, 2160, 3840)),
+        Workload("nonlocal_means", "float32", (3, 19, 45), (3, 480, 640), (3, 1080, 1920)),
+        Workload("conv_layer", "float32", (2, 5, 13, 37), (4, 16, 130, 130), (32, 16, 258, 258), _with_filters, True),
+        Workload("morphology", "float32", (67, 131), (2160, 3840), (8192, 8192)),
+        Workload("transpose", "float32", (67, 131), (2160, 3840), (8192, 8192)),
+        Workload("rgb_to_yuv", "uint8", (67, 131, 3), (2160, 3840, 3), (8192, 8192, 3)),
+        Workload("column_stats", "float32", (1031, 37), (4096, 2048), (16384, 4096)),
+        Workload("small_matmuls", "float32", (37, 7, 7), (16384, 16, 16), (131072, 16, 16), lambda s: [s, s]),
     )
+}
+SETS = {
+    "main": [name for name, workload in WORKLOADS.items() if workload.has_hand_schedules],
+    "more": [name for name, workload in WORKLOADS.items() if not workload.has_hand_schedules],
 }
 
 
