@@ -3,6 +3,7 @@ package pybind
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"halgo/internal/lang"
 	"halgo/pkg/halgo"
@@ -10,32 +11,33 @@ import (
 
 // functions are what Invoke can call besides methods.
 var functions = map[string]any{
-	"ExprOf":           halgo.ExprOf,
-	"CanRepresent":     lang.CanRepresent,
-	"NewVar":           halgo.NewVar,
-	"NewRVar":          halgo.NewRVar,
-	"NewRDom":          halgo.NewRDom,
-	"NewParam":         halgo.NewParam,
-	"NewImageParam":    halgo.NewImageParam,
-	"NewEmbeddedImage": halgo.NewEmbeddedImage,
-	"NewFunc":          halgo.NewFunc,
-	"NewTypedFunc":     halgo.NewTypedFunc,
-	"NewLoopLevel":     halgo.NewLoopLevel,
-	"NewPipeline":      halgo.NewPipeline,
-	"Lambda":           halgo.Lambda,
-	"Reduce":           reduce,
-	"ConstantExterior": halgo.ConstantExterior,
-	"RepeatEdge":       halgo.RepeatEdge,
-	"RepeatImage":      halgo.RepeatImage,
-	"MirrorImage":      halgo.MirrorImage,
-	"MirrorInterior":   halgo.MirrorInterior,
-	"InputsOf":         halgo.InputsOf,
-	"Marshal":          halgo.Marshal,
-	"Unmarshal":        halgo.Unmarshal,
-	"ParseTarget":      halgo.ParseTarget,
-	"HostTarget":       halgo.HostTarget,
-	"TargetFeatures":   halgo.TargetFeatures,
-	"SetAutoSchedule":  halgo.SetAutoSchedule,
+	"ExprOf":            halgo.ExprOf,
+	"CanRepresent":      lang.CanRepresent,
+	"NewVar":            halgo.NewVar,
+	"NewRVar":           halgo.NewRVar,
+	"NewRDom":           halgo.NewRDom,
+	"NewParam":          halgo.NewParam,
+	"NewImageParam":     halgo.NewImageParam,
+	"NewEmbeddedImage":  halgo.NewEmbeddedImage,
+	"NewFunc":           halgo.NewFunc,
+	"NewTypedFunc":      halgo.NewTypedFunc,
+	"NewLoopLevel":      halgo.NewLoopLevel,
+	"NewPipeline":       halgo.NewPipeline,
+	"Lambda":            halgo.Lambda,
+	"Reduce":            reduce,
+	"ConstantExterior":  halgo.ConstantExterior,
+	"RepeatEdge":        halgo.RepeatEdge,
+	"RepeatImage":       halgo.RepeatImage,
+	"MirrorImage":       halgo.MirrorImage,
+	"MirrorInterior":    halgo.MirrorInterior,
+	"PropagateAdjoints": propagateAdjoints,
+	"InputsOf":          halgo.InputsOf,
+	"Marshal":           halgo.Marshal,
+	"Unmarshal":         halgo.Unmarshal,
+	"ParseTarget":       halgo.ParseTarget,
+	"HostTarget":        halgo.HostTarget,
+	"TargetFeatures":    halgo.TargetFeatures,
+	"SetAutoSchedule":   halgo.SetAutoSchedule,
 
 	"Inlined": func() halgo.LoopLevel { return halgo.Inlined },
 	"Root":    func() halgo.LoopLevel { return halgo.Root },
@@ -121,6 +123,34 @@ func withOrigin(f halgo.Func, origin string) halgo.Func {
 // reduce applies an inline reduction, over the given domain if there is one.
 func reduce(kind, name string, value any, domain ...halgo.RDom) ([]halgo.Expr, error) {
 	return halgo.Reduce(kind, value, cmp.Or(domain...), halgo.NewFunc(name))
+}
+
+// gradient is a halgo.Gradient in the terms that Python gets.
+type gradient struct {
+	Of     any
+	Update int
+	Func   any // nil if there is an error
+	Error  string
+	IsFlat bool
+}
+
+// propagateAdjoints takes one adjoint and region for each output. An adjoint may be nil.
+func propagateAdjoints(outputs []halgo.Func, adjoints []any, regions [][]halgo.Range) ([]gradient, error) {
+	seeds := make([]halgo.Seed, len(outputs))
+	for i, output := range outputs {
+		adjoint, _ := adjoints[i].(halgo.Func)
+		seeds[i] = halgo.Seed{Output: output, Adjoint: adjoint, Region: regions[i]}
+	}
+	derivative, err := halgo.PropagateAdjoints(seeds...)
+	var gradients []gradient
+	for _, g := range derivative {
+		if g.Err != nil {
+			gradients = append(gradients, gradient{g.Of, g.Update, nil, g.Err.Error(), errors.Is(g.Err, halgo.ErrFlat)})
+		} else {
+			gradients = append(gradients, gradient{Of: g.Of, Update: g.Update, Func: g.Func})
+		}
+	}
+	return gradients, err
 }
 
 func rvars(stage halgo.Stage) []halgo.RVar {

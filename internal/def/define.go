@@ -87,6 +87,12 @@ func (f *Func) Define(args []*ir.Expr, operands []lang.Operand) error {
 	return f.define(args, values, nil)
 }
 
+// DefineOver is Define for values that are settled. An update runs over domain, if it is not nil,
+// whether or not it mentions it.
+func (f *Func) DefineOver(domain *RDom, args, values []*ir.Expr) error {
+	return f.define(args, values, domain)
+}
+
 // DefineElement adds an update that changes one tuple element.
 func (f *Func) DefineElement(args []*ir.Expr, element int, value lang.Operand) error {
 	if !f.Defined() || element < 0 || element >= len(f.Types) {

@@ -25,6 +25,7 @@ from halgo._context import (
     TraceEvent as TraceEvent,
     TraceEventCode as TraceEventCode,
 )
+from halgo._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
 from halgo._enums import *
 from halgo._errors import HalideError as HalideError
 from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple

@@ -9,7 +9,6 @@ from halgo._errors import unsupported
 from halgo._pipeline import ahead_of_time
 
 __all__ = [
-    "Derivative",
     "ExternFuncArgument",
     "Module",
     "compile_standalone_runtime",
@@ -17,7 +16,6 @@ __all__ = [
     "install_dir",
     "link_modules",
     "main",
-    "propagate_adjoints",
     "scatter",
     "target_has_feature",
     "user_context_value",
@@ -39,8 +37,6 @@ install_dir = ahead_of_time("install_dir")
 link_modules = ahead_of_time("link_modules")
 main = ahead_of_time("main")
 
-Derivative = _lacking("Derivative", "define the gradient as a pipeline of its own")
-propagate_adjoints = _lacking("propagate_adjoints", "define the gradient as a pipeline of its own")
 ExternFuncArgument = _lacking("ExternFuncArgument", "call the function between two pipelines")
 gather = _lacking("gather", "write one update for each element")
 scatter = _lacking("scatter", "write one update for each element")
