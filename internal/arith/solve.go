@@ -100,6 +100,24 @@ func solve(l Linear, variable *ir.Expr, budget *int) (Solution, bool) {
 	return solve(Linear{}.Plus(numerator, -1).Plus(Linearize(limit), -k), variable, budget)
 }
 
+// Limits is an interval outside which a variable makes cond false.
+func Limits(cond, variable *ir.Expr) Interval {
+	var limits Interval
+	excesses, _ := Excesses(cond)
+	for _, excess := range excesses {
+		if solution, ok := Solve(excess, variable); ok && IsLinearIn(excess, variable) {
+			limits = limits.Intersect(solution.Interval)
+		}
+	}
+	return limits
+}
+
+// IsLinearIn reports whether e is a multiple of a variable plus something that does not mention it.
+func IsLinearIn(e, variable *ir.Expr) bool {
+	varying, _ := Linearize(e).Split(func(t Term) bool { return t.Atom.Uses(variable) })
+	return len(varying.Terms) == 1 && varying.Terms[0].Atom == variable
+}
+
 // Trend is how an expression moves as a variable grows.
 type Trend uint8
 

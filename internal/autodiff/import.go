@@ -57,10 +57,11 @@ func (d *differentiator) importStage(f *function, definition *def.Stage) (isPlai
 	for index, value := range definition.Values {
 		kept := zeroLike(value)
 		if f.previous != nil {
-			kept = ir.Load(f.elements[index], f.args...)
+			kept = ir.Call(value.Type, f.source, index, definition.Args...)
 		}
 		f.values = append(f.values, convert(withoutUndef(value, kept)))
 	}
+	f.values = ir.Map(f.values, d.narrowing(f))
 
 	isPlain = true
 	walk := ir.Visitor(func(e *ir.Expr) bool {
@@ -78,6 +79,26 @@ func (d *differentiator) importStage(f *function, definition *def.Stage) (isPlai
 		walk(r.Extent)
 	}
 	return isPlain
+}
+
+// narrowing keeps reads within the limits that the guard sets on the counters. Gradients apply the
+// guard after reading, and must need no more of an input than the definition does.
+func (d *differentiator) narrowing(f *function) func(*ir.Expr) *ir.Expr {
+	counters := map[*ir.Expr]*ir.Expr{}
+	for i := range f.domain {
+		var limits arith.Interval
+		for _, condition := range arith.Operands(ir.OpAnd, f.guard) {
+			limits = limits.Intersect(arith.Limits(condition, d.counter(i)))
+		}
+		counters[d.counter(i)] = clamp(d.counter(i), limits)
+	}
+	narrow := arith.Substituter(counters)
+	return arith.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if e.Op == ir.OpLoad && !f.isReadIn(e) {
+			return narrow(e)
+		}
+		return nil
+	})
 }
 
 // withoutUndef makes a value that would not be stored give the one that is kept.

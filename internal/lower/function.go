@@ -180,7 +180,7 @@ func (s *stage) narrowing() func(*ir.Expr) *ir.Expr {
 		var limits arith.Interval
 		for _, predicate := range s.predicates {
 			// A limit that divides another variable would hide that the two cancel.
-			if found := exactLimits(predicate, v.symbol); !s.dividesVariable(found) {
+			if found := arith.Limits(predicate, v.symbol); !s.dividesVariable(found) {
 				limits = limits.Intersect(found)
 			}
 		}
@@ -197,29 +197,12 @@ func (s *stage) narrowing() func(*ir.Expr) *ir.Expr {
 func (s *stage) dividesVariable(limits arith.Interval) bool {
 	for _, v := range s.vars {
 		for _, end := range []*ir.Expr{limits.Min, limits.Max} {
-			if end != nil && end.Uses(v.symbol) && !isLinearIn(end, v.symbol) {
+			if end != nil && end.Uses(v.symbol) && !arith.IsLinearIn(end, v.symbol) {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// exactLimits is an interval outside which a variable makes cond false.
-func exactLimits(cond, variable *ir.Expr) arith.Interval {
-	var limits arith.Interval
-	excesses, _ := arith.Excesses(cond)
-	for _, excess := range excesses {
-		if solution, ok := arith.Solve(excess, variable); ok && isLinearIn(excess, variable) {
-			limits = limits.Intersect(solution.Interval)
-		}
-	}
-	return limits
-}
-
-func isLinearIn(e, variable *ir.Expr) bool {
-	varying, _ := arith.Linearize(e).Split(func(t arith.Term) bool { return t.Atom.Uses(variable) })
-	return len(varying.Terms) == 1 && varying.Terms[0].Atom == variable
 }
 
 // promise is e, with the ends of limits that are known promised of it.

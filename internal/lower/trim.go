@@ -25,8 +25,8 @@ func (l *lowering) trim(loop *ir.For) (ir.Stmt, bool) {
 	conds := conjuncts(guard.Cond)
 	for _, cond := range conds {
 		excesses, ok := arith.Excesses(cond)
-		if ok && len(excesses) == 1 && isLinearIn(excesses[0], loop.Var) {
-			if limits := exactLimits(cond, loop.Var); limits != (arith.Interval{}) {
+		if ok && len(excesses) == 1 && arith.IsLinearIn(excesses[0], loop.Var) {
+			if limits := arith.Limits(cond, loop.Var); limits != (arith.Interval{}) {
 				over = over.Intersect(limits)
 				continue
 			}
