@@ -31,7 +31,9 @@ class Derivative:
 
     __module__ = "halgo"
 
-    def __init__(self, outputs: Sequence[Func], adjoints: Sequence[Func | None], regions: Sequence[list[Range]]) -> None:
+    def __init__(
+        self, outputs: Sequence[Func], adjoints: Sequence[Func | None], regions: Sequence[list[Range]]
+    ) -> None:
         self._gradients = [_Gradient(*each) for each in call_slow("PropagateAdjoints", outputs, adjoints, regions)]
 
     def __getitem__(self, key: Any) -> Func:

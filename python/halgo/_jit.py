@@ -149,17 +149,22 @@ class JitFunction:
         return _Trace(compiled, tuple(passed), outputs, len(outputs) > 1 or isinstance(result, tuple | list))
 
     def _shapes(
-        self, trace: _Trace, first_dims: _geometry.Dims | None, names: Sequence[str], args: Sequence[Any], keywords: int
+        self,
+        trace: _Trace,
+        default: Sequence[int] | None,
+        names: Sequence[str],
+        args: Sequence[Any],
+        keywords: int,
+        extents_of: Callable[[Any], Sequence[int]] = _geometry.extents_of,
     ) -> Sequence[Sequence[int]]:
         """The shape of each output, in NumPy's order."""
         if self._shape is None:
-            default = None if first_dims is None else [dim[1] for dim in reversed(first_dims)]
             shapes: Any = [default if rank else () for _, _, rank in trace.outputs]
         else:
             given = _apply(self._shape, names, args, keywords) if callable(self._shape) else self._shape
             given = given if isinstance(given, Sequence) else [given]
             is_one_each = len(given) > 0 and isinstance(given[0], Sequence)
-            shapes = [_geometry.extents_of(shape) for shape in (given if is_one_each else [given] * len(trace.outputs))]
+            shapes = [extents_of(shape) for shape in (given if is_one_each else [given] * len(trace.outputs))]
             if len(shapes) != len(trace.outputs):
                 raise HalideError(
                     f"{self._name} has {len(trace.outputs)} output(s), but shape= gave {len(shapes)} shapes"
@@ -176,16 +181,19 @@ class JitFunction:
         return shapes  # type: ignore[no-any-return]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        # A decorated function's name leads here, not to the function, so pickle could not save that by name.
-        name = getattr(self._function, "__qualname__", "")
-        try:
-            is_decorated = operator.attrgetter(name)(sys.modules[self._function.__module__]) is self
-        except (AttributeError, KeyError):
-            is_decorated = False
-        return name if is_decorated else (JitFunction, (self._function, self._shape, self._static))
+        return _decorated_name(self, self._function) or (JitFunction, (self._function, self._shape, self._static))
 
     def __repr__(self) -> str:
         return f"<halgo.jit function {self._name}>"
+
+
+def _decorated_name(wrapper: object, function: Callable[..., Any]) -> str:
+    """The name of a function, if that leads to its wrapper. Pickle could not then save the function by name."""
+    name = getattr(function, "__qualname__", "")
+    try:
+        return name if operator.attrgetter(name)(sys.modules[function.__module__]) is wrapper else ""
+    except (AttributeError, KeyError):
+        return ""
 
 
 def _apply(function: Callable[..., Any], names: Sequence[str], values: Sequence[Any], keywords: int) -> Any:
