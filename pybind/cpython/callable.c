@@ -89,21 +89,25 @@ static int match_keyword(const signature *signature, PyObject *keyword, PyObject
             taken = true;
         }
     }
-    PyObject **option = same_text(keyword, stream_keyword) ? stream : same_text(keyword, context_keyword) ? context : NULL;
-    if (option != NULL) {
-        *option = value;
-        return 0;
+    if (same_text(keyword, stream_keyword)) {
+        *stream = value;
+    } else if (same_text(keyword, context_keyword)) {
+        *context = value;
+    } else {
+        PyErr_Format(halgo_error,
+                     taken ? "Argument %U specified multiple times." : "Unknown argument '%U' specified via keyword.",
+                     keyword);
+        return -1;
     }
-    PyErr_Format(halgo_error, taken ? "Argument %U specified multiple times." : "Unknown argument '%U' specified via keyword.",
-                 keyword);
-    return -1;
+    return 0;
 }
 
 static int match_arguments(const CallableObject *self, PyObject *const *args, Py_ssize_t positional, PyObject *keywords,
                            PyObject **values, PyObject **context, PyObject **stream) {
     const signature *signature = &self->signature;
     if (positional > self->passed || (keywords == NULL && positional < self->passed)) {
-        PyErr_Format(halgo_error, "Expected %s %d positional arguments, but saw %zd. Pass the inputs, then the outputs.",
+        PyErr_Format(halgo_error,
+                     "Expected %s %d positional arguments, but saw %zd. Pass the inputs, then the outputs.",
                      positional > self->passed ? "at most" : "exactly", self->passed, positional);
         return -1;
     }
@@ -112,7 +116,8 @@ static int match_arguments(const CallableObject *self, PyObject *const *args, Py
         values[i] = fixed != NULL ? fixed : next < positional ? args[next++] : NULL;
     }
     for (Py_ssize_t k = 0; keywords != NULL && k < PyTuple_GET_SIZE(keywords); k++) {
-        if (match_keyword(signature, PyTuple_GET_ITEM(keywords, k), args[positional + k], values, context, stream) < 0) {
+        PyObject *keyword = PyTuple_GET_ITEM(keywords, k);
+        if (match_keyword(signature, keyword, args[positional + k], values, context, stream) < 0) {
             return -1;
         }
     }
@@ -124,6 +129,20 @@ static int match_arguments(const CallableObject *self, PyObject *const *args, Py
         }
     }
     return 0;
+}
+
+// As in Halide, a run with a Buffer that has no memory asks what shape that Buffer should have.
+static PyObject *invoke_or_query(CallableObject *self, int operation, PyObject *const *values, PyObject *binding,
+                                 bool mirror_outputs) {
+    PyObject *result = invoke(&self->signature, operation, values, binding, mirror_outputs);
+    if (result != Py_NotImplemented) {
+        return result;
+    }
+    Py_SETREF(result, PyTuple_New(self->signature.count));
+    for (int i = 0; result != NULL && i < self->signature.count; i++) {
+        PyTuple_SET_ITEM(result, i, Py_NewRef(values[i]));
+    }
+    return PyObject_CallMethod((PyObject *)self, "_query_bounds", "NO", result, binding ? binding : Py_None);
 }
 
 static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
@@ -138,12 +157,14 @@ static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_co
     }
     if (context != Py_None || stream != Py_None || PyDict_GET_SIZE(self->pipeline_hooks) > 0 ||
         PyDict_GET_SIZE(self->process_hooks) > 0) {
-        if (python_helper(&binding_type, "halgo._hooks", "Binding") == NULL ||
-            (binding = PyObject_CallFunctionObjArgs(binding_type, context, stream, self->pipeline_hooks, NULL)) == NULL) {
+        if (python_helper(&binding_type, "halgo._hooks", "Binding") != NULL) {
+            binding = PyObject_CallFunctionObjArgs(binding_type, context, stream, self->pipeline_hooks, NULL);
+        }
+        if (binding == NULL) {
             return NULL;
         }
     }
-    PyObject *result = invoke(&self->signature, halgo_operation_run, values, binding, false);
+    PyObject *result = invoke_or_query(self, halgo_operation_run, values, binding, false);
     Py_XDECREF(binding);
     return result;
 }
@@ -157,7 +178,8 @@ static PyObject *perform(CallableObject *self, PyObject *args) {
     if (PyTuple_GET_SIZE(values) != self->signature.count) {
         return PyErr_Format(PyExc_TypeError, "expected %d values", self->signature.count);
     }
-    return invoke(&self->signature, operation, PySequence_Fast_ITEMS(values), binding == Py_None ? NULL : binding, true);
+    binding = binding == Py_None ? NULL : binding;
+    return invoke_or_query(self, operation, PySequence_Fast_ITEMS(values), binding, true);
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {

@@ -158,7 +158,8 @@ static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *binding = binding_of(listener), *value = NULL;
     // A pending Ctrl-C fails the call, but must not keep a hook from freeing or releasing what it holds.
-    bool cleans_up = hook == halgo_hook_free || hook == halgo_hook_device_free || hook == halgo_hook_cuda_release_context;
+    bool cleans_up =
+        hook == halgo_hook_free || hook == halgo_hook_device_free || hook == halgo_hook_cuda_release_context;
     bool failed = binding == NULL || (cleans_up && PyErr_CheckSignals() < 0);
     if (failed) {
         keep_first_error(binding);
@@ -215,7 +216,7 @@ int halgo_init_entry(PyObject *module) {
     static PyMethodDef functions[] = {
         {"connect_library", connect_library, METH_O, "connect_library(entries) -> the address of the trampoline"},
         {"operate", operate, METH_VARARGS, "operate(operation, target, binding, word=0) -> word"},
-        {"stop_hooks", stop_hooks, METH_NOARGS, "Waits for running hooks and refuses new ones, since Python is ending."},
+        {"stop_hooks", stop_hooks, METH_NOARGS, "Waits for running hooks and refuses new ones: Python is ending."},
         {NULL},
     };
     if (pthread_atfork(NULL, NULL, after_fork) != 0) {

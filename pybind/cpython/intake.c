@@ -142,7 +142,8 @@ static int read_tensor(const DLTensor *tensor, bool read_only, PyObject *subject
     bool is_wide = bits == 16 || bits == 32 || bits == 64;
     bool is_known = code == DL_INT || code == DL_UINT ? is_wide || bits == 8
                     : code == DL_FLOAT                ? is_wide
-                                                      : (code == DL_BFLOAT && bits == 16) || (code == DL_BOOL && bits == 8);
+                    : code == DL_BFLOAT               ? bits == 16
+                                                      : code == DL_BOOL && bits == 8;
     if (!is_known || tensor->lanes != 1) {
         return refuse_type(subject);
     }

@@ -14,7 +14,7 @@ typedef struct {
     int64_t *buffers;
     held_array *held;
     PyObject *binding;
-    bool on_device;
+    bool on_device, is_query;
     const halgo_arg *leader;  // the first array whose framework has a current stream
     bool leader_is_first;
 } invocation;
@@ -39,7 +39,8 @@ static bool leaves_device_open(const signature *signature, PyObject *const *valu
     return true;
 }
 
-// Asks a Buffer for what stands behind it: (owner, framework or None, framework's array, ID of a runtime.Buffer or 0).
+// Asks a Buffer for what stands behind it: its memory, the framework and its array (each may be None),
+// and the ID of a runtime.Buffer or 0.
 static int borrow_buffer(invocation *call, int index, PyObject *buffer, const parameter *parameter, bool mirror) {
     held_array *held = &call->held[index];
     PyObject *arguments[] = {buffer, parameter->subject, parameter->is_output ? Py_True : Py_False,
@@ -134,9 +135,12 @@ static int read_argument(invocation *call, int index, PyObject *value, const par
         .rank = layout->rank,
         .code = layout->type.code,
         .bits = layout->type.bits,
-        .flags = HALGO_ARRAY | (layout->read_only ? HALGO_READ_ONLY : 0) |
-                 (is_buffer && layout->address == 0 ? HALGO_UNALLOCATED : 0),
+        .flags = HALGO_ARRAY | (layout->read_only ? HALGO_READ_ONLY : 0),
     };
+    if (is_buffer && PyTuple_GET_ITEM(held->origin.owner, 0) == Py_None) {
+        arg->flags |= HALGO_UNALLOCATED;
+        call->is_query = true;
+    }
     if (layout->device == ON_HOST) {
         return 0;
     }
@@ -200,6 +204,9 @@ static PyObject *all_dimensions(const invocation *call) {
 
 static PyObject *perform(invocation *call, const signature *signature) {
     int operation = call->request.operation;
+    if (call->is_query && operation == halgo_operation_run) {
+        return Py_NewRef(Py_NotImplemented);
+    }
     prefer_current_stream(call);
     if (((call->on_device || signature->uses_gpu) && prepare_cuda() < 0) || enter_library(&call->request) < 0) {
         return NULL;

@@ -24,7 +24,7 @@ typedef struct {
 
 // Performs an operation with a value for each parameter. binding may be NULL. Buffers on the host get a copy on the
 // device if the pipeline runs there: inputs always, and outputs if mirror_outputs. A bounds query returns each
-// argument's dimensions, and anything else None.
+// argument's dimensions, a run that was given a Buffer with no memory NotImplemented, and anything else None.
 PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
                  bool mirror_outputs);
 

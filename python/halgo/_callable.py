@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from halgo._argument import Argument
+from halgo._buffer import Buffer
 from halgo._callpath import Caller, Operation, operate, prepare_cuda, send_settings
 from halgo._context import JITUserContext
 from halgo._errors import HalideError
@@ -55,6 +56,17 @@ class Program(Caller):  # type: ignore[misc]
             self._hooks = hooks
             self._describe(tuple(_description(slot, passed) for slot in self._slots), hooks, PROCESS_HOOKS)
         self._attach(handle_id, self._uses_gpu)
+
+    def _query_bounds(self, values: tuple[Any, ...], binding: Binding | None) -> None:
+        """Gives each Buffer with no memory the shape that a run would need of it."""
+        queries = {i: value for i, value in enumerate(values) if isinstance(value, Buffer) and value._memory is None}
+        operations = [Operation.input_bounds]
+        if any(self._slots[index].input is None for index in queries):
+            operations += [Operation.output_bounds, Operation.input_bounds]
+        for operation in operations:
+            bounds = self._perform(operation, values, binding)
+            for index, buffer in queries.items():
+                buffer._reshape(bounds[index])
 
     def _precompile(self, context: JITUserContext | None = None, stream: Any = None) -> None:
         if self._uses_gpu:

@@ -26,7 +26,7 @@ from halgo._frameworks import Framework, numpy_dtype
 from halgo._func import Func
 from halgo._hooks import Binding
 from halgo._memory import ON_HOST, Element
-from halgo._param import ImageParam, Param
+from halgo._param import EmbeddedImage, ImageParam, Input, Param
 from halgo._pipeline import Pipeline
 from halgo._realize import new_output, target_text
 from halgo._view import type_of
@@ -39,6 +39,7 @@ class _Trace(NamedTuple):
 
     compiled: Compiled
     passed: tuple[int, ...]  # the positions of the arguments that are not constants
+    captured: tuple[Input, ...]  # Params and ImageParams that the function took from elsewhere
     outputs: tuple[tuple[Element, str, int], ...]  # each one's type, the name of that, and its rank
     returns_tuple: bool
 
@@ -95,6 +96,8 @@ class JitFunction:
         trace = self._trace_for(tuple(kinds), names, args, keywords)
 
         inputs = [args[position] for position in trace.passed]
+        for parameter in trace.captured:
+            inputs.append(parameter._bound)
         if out is not None:
             outputs = out if isinstance(out, tuple | list) else (out,)
             if len(outputs) != len(trace.outputs):
@@ -144,9 +147,12 @@ class JitFunction:
         if not isinstance(result, Pipeline) and not (funcs and all(isinstance(func, Func) for func in funcs)):
             raise HalideError(f"{self._name} must return a Func, a tuple of Funcs or a Pipeline, not {result!r}")
         source = result if isinstance(result, Pipeline | Func) else Pipeline(funcs)
-        compiled = Compiled._compile(source, [stand_ins[position] for position in passed], target_text(None))
+        own = {stand_ins[position]._id: stand_ins[position] for position in passed}
+        others = [each for each in source._parameters().values() if each._id not in own]
+        captured = tuple(each for each in others if not isinstance(each, EmbeddedImage))
+        compiled = Compiled._compile(source, [*own.values(), *captured], target_text(None))
         outputs = tuple((slot.element, str(type_of(slot.element)), slot.rank or 0) for slot in compiled._outputs)
-        return _Trace(compiled, tuple(passed), outputs, len(outputs) > 1 or isinstance(result, tuple | list))
+        return _Trace(compiled, tuple(passed), captured, outputs, len(outputs) > 1 or isinstance(result, tuple | list))
 
     def _shapes(
         self,

@@ -91,8 +91,12 @@ def _by_input(program: Program, params: Bindings) -> dict[int, Any]:
     return given
 
 
-def _sizes_in(destination: Any) -> list[int] | None:
+def _sizes_in(program: Program, destination: Any) -> list[int] | None:
     """The sizes, if that is what the first argument of realize holds."""
+    if isinstance(destination, np.ndarray) and destination.dtype.kind in "iu":
+        output = program._outputs[0]
+        is_the_output = output.rank == 1 and str(type_of(output.element)) == destination.dtype.name
+        return destination.tolist() if destination.shape == (output.rank,) and not is_the_output else None
     if isinstance(destination, list | tuple | range) and all(
         isinstance(item, int | np.integer) for item in destination
     ):
@@ -104,6 +108,8 @@ def output_arrays(program: Program, destination: Any) -> Sequence[Any]:
     if isinstance(destination, int):
         raise TypeError(f"incompatible function arguments: realize takes a list of sizes, as in [{destination}]")
     arrays = destination if isinstance(destination, list | tuple) else (destination,)
+    if any(isinstance(array, float) for array in arrays):
+        raise TypeError(f"incompatible function arguments: sizes are integers, not {destination!r}")
     if len(arrays) != len(program._outputs):
         raise HalideError(
             f"Realization requires {len(arrays)} output(s) but pipeline produces {len(program._outputs)} result(s)."
@@ -167,7 +173,7 @@ def realize(
     stream: Any,
 ) -> Buffer | tuple[Buffer, ...] | None:
     program = program_of(source, target)
-    sizes, binding = _sizes_in(destination), _binding(program, context, stream)
+    sizes, binding = _sizes_in(program, destination), _binding(program, context, stream)
     if sizes is None:
         program._perform(Operation.run, (*input_values(program, params), *output_arrays(program, destination)), binding)
         return None
@@ -199,7 +205,7 @@ def infer_input_bounds(
     stream: Any,
 ) -> None:
     program = program_of(source, target)
-    sizes = _sizes_in(destination)
+    sizes = _sizes_in(program, destination)
     if isinstance(destination, int):
         raise ValueError("Invalid arguments to infer_input_bounds: pass a list of sizes, or the outputs")
     outputs = (

@@ -54,7 +54,6 @@ def read_only(values):
         (lambda call, a, o: call(a[:2], 1, o), "src is accessed at 2"),
         (lambda call, a, o: call(a, 1, read_only(o[:])), "out is read-only"),
         (lambda call, a, o: call(hl.Buffer(), 1, o), "Undefined buffer"),
-        (lambda call, a, o: call(hl.Buffer.make_bounds_query(hl.Float(32), [5, 3]), 1, o), "src has no memory"),
         (lambda call, a, o: call(a, 1, o, context=3), "context= takes a halgo.JITUserContext"),
         (lambda call, a, o: call(a, 1, o, stream=1.5), "is not a CUDA stream"),
         (lambda call, a, o: hl.Callable()(a), "Callable is undefined"),
@@ -149,6 +148,7 @@ def test_realize_takes_sizes_buffers_or_arrays():
     first, second = pair.realize([3, np.int64(2)])
     assert_array_equal(first, want)
     assert_array_equal(second, -want)
+    assert_array_equal(pair.realize(np.array([3, 2]))[0], want)
     got = np.zeros((2, 2, 3), np.int32)
     assert pair.realize(dst=[hl.Buffer(got[0]), got[1]]) is None
     assert_array_equal(got, [want, -want])
@@ -210,6 +210,21 @@ def test_infer_input_bounds_binds_what_is_unbound():
     assert (src.get().left(), src.get().right()) == (-1, 8)
     src.get().fill(2)
     assert np.asarray(out.realize([5])).tolist() == [4] * 5
+
+
+def test_a_buffer_with_no_memory_makes_the_call_a_bounds_query():
+    src, out = hl.ImageParam(hl.Int(32), 1, "src"), hl.Func()
+    out[x] = src[x - 1]
+    call = out.vectorize(x, 8, hl.TailStrategy.RoundUp).compile_to_callable([src])
+    needed, computed = (hl.Buffer.make_bounds_query(hl.Int(32), [size]) for size in (1, 11))
+    call(needed, computed)
+    assert (needed.left(), needed.right(), computed.left(), computed.right()) == (-1, 14, 0, 15)
+    untouched = np.full(8, 7, np.int32)
+    call(needed, untouched)
+    assert (needed.left(), needed.right(), set(untouched)) == (-1, 6, {7})
+    needed.allocate()
+    call(needed, untouched)
+    assert not untouched.any()
 
 
 def test_infer_arguments_lists_buffers_first():

@@ -91,6 +91,14 @@ def test_constants_and_static_arguments_reach_the_function():
     assert_array_equal(combine(VALUES, how="sum", copies=2), VALUES * 2)
 
 
+def test_a_param_from_outside_has_its_value_at_each_call():
+    offset = hl.Param(hl.Float(32), "offset")
+    shifted = hl.jit(lambda src: define(src[x, y] + offset))
+    for value in 1, 2:
+        offset.set(value)
+        assert_array_equal(shifted(VALUES), VALUES + value)
+
+
 def test_a_function_of_no_arrays_gives_numpy():
     assert hl.jit(lambda n: define(x * n, (x,)), shape=lambda n: n)(3).tolist() == [0, 3, 6]
 
