@@ -104,7 +104,8 @@ class JitFunction:
                 raise HalideError(f"{self._name} has {len(trace.outputs)} output(s), but out= holds {len(outputs)}")
             trace.compiled(*inputs, *outputs, stream=stream, context=context)
         else:
-            shapes = self._shapes(trace, None if first is None else first.dims, names, args, keywords)
+            default = None if first is None else [dim[1] for dim in reversed(first.dims)]
+            shapes = self._shapes(trace, default, names, args, keywords)
             outputs = _run_into_new_arrays(trace, inputs, shapes, model, context, stream)
         return tuple(outputs) if trace.returns_tuple else outputs[0]
 
