@@ -25,7 +25,7 @@ const (
 	// Limits.
 	secondGPUCache = 16 << 20
 	mostShared     = 48 << 10
-	mostRegisters  = 640 // bytes of values that one step produces
+	mostRegisters  = 800 // bytes of values that one step produces
 	mostCode       = 6000
 	busyThreads    = 1024 // for each multiprocessor
 )
@@ -48,7 +48,7 @@ func (gpu) opCost(e *ir.Expr) float64 {
 	return cost
 }
 
-func (gpu) inlineCost(ops, loads float64) float64 { return 0.5 * (ops + (1+gpuCacheCost)*loads) }
+func (gpu) inlineCost(ops, loads float64) float64 { return ops + gpuCacheCost/2*loads }
 
 // isAligned reports whether wide accesses to a node's rows can be proved aligned.
 func (n *node) isAligned() bool { return n.layout == nil || n.layout.Alignment >= wideAccess }
@@ -89,7 +89,7 @@ func gpuBlocks(columns, rows, py float64, hasRows bool) (blocks [][3]float64) {
 	if rows < 1 {
 		return nil
 	}
-	for _, shape := range [][2]float64{{32, 4}, {32, 8}, {64, 4}, {16, 8}, {128, 1}} {
+	for _, shape := range [][2]float64{{128, 1}, {64, 2}, {32, 4}, {32, 8}, {16, 8}} {
 		if shape[0] <= columns && shape[1] <= rows {
 			blocks = append(blocks, [3]float64{shape[0], shape[1], shape[0]})
 		}
@@ -109,8 +109,9 @@ func (g gpu) busy() float64 { return float64(max(g.GPU.Multiprocessors, 1) * bus
 func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
 	o := newOption(main, t)
 	o.threads, o.registers = rowThreads*t.ty, volume(o.step)*main.owner.bytes
+	o.loaded = inputBytes(main, o.step)
 	o.code = unrolledCode(main, o.step)
-	if volume(o.step) > 1 && (o.code > mostCode || o.registers > mostRegisters/2) {
+	if volume(o.step) > 1 && (o.code > mostCode || o.registers > mostRegisters/3) {
 		return nil
 	}
 	o.steps = max(o.steps, o.threads)
@@ -119,6 +120,18 @@ func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
 		o.work += gpuThreadCost * float64(len(o.tile)-1)
 	}
 	return o
+}
+
+// inputBytes is what one step reads of the pipeline's inputs. The compiler issues such loads early, so
+// they take registers.
+func inputBytes(s *stage, step []span) float64 {
+	total := 0.0
+	for _, u := range s.uses {
+		if _, elements, _ := u.distinct(step); u.to.f == nil {
+			total += elements * max(u.to.bytes, 2)
+		}
+	}
+	return total
 }
 
 func unrolledCode(s *stage, step []span) float64 {
@@ -250,7 +263,7 @@ func (g gpu) joinRegisters(o *option, p placement) *option {
 	}
 	for _, s := range n.stages {
 		larger.work += p.host.steps * g.stepCost(s, &p)
-		p.code += unrolledCode(s, p.step)
+		p.code, p.loaded = p.code+unrolledCode(s, p.step), p.loaded+inputBytes(s, p.step)
 	}
 	for _, u := range n.uses {
 		if !p.isScattered() {
@@ -282,7 +295,7 @@ func (o *option) burden(host *placement) (registers, code float64) {
 	largest := 0.0
 	for p := o.placement; p != nil; p = p.previous {
 		if p.host == host {
-			registers, largest, code = registers+p.registers/2, max(largest, p.registers), code+p.code
+			registers, largest, code = registers+p.registers/2+p.loaded/2, max(largest, p.registers), code+p.code
 		}
 	}
 	return registers + largest/2, code
@@ -291,7 +304,7 @@ func (o *option) burden(host *placement) (registers, code float64) {
 // joinShared has the block compute what it needs of a member, in the steps that cost least.
 func (g gpu) joinShared(o *option, base placement) *option {
 	n := base.node
-	if o.tx == 1 || slices.Contains(base.fixed, false) || base.isScattered() || o.memory+volume(base.tile)*n.bytes > mostShared {
+	if o.tx == 1 || base.bends > 1 || slices.Contains(base.fixed, false) || base.isScattered() || o.memory+volume(base.tile)*n.bytes > mostShared {
 		return nil
 	}
 	var best *option
@@ -335,7 +348,7 @@ func (g gpu) sharedIn(o *option, p placement, px, py float64) *option {
 	larger := o.with(&p)
 	for _, s := range n.stages {
 		larger.work += p.steps*(g.stepCost(s, &p)+g.storeCost(&p, true)+gpuThreadCost) + o.threads*gpuBarrierCost
-		p.code += unrolledCode(s, p.step)
+		p.code, p.loaded = p.code+unrolledCode(s, p.step), p.loaded+inputBytes(s, p.step)
 	}
 	if larger.memory += volume(p.tile) * n.bytes; larger.memory > mostShared || px*py > 1 && (p.code > mostCode/2 || p.registers > mostRegisters/4) {
 		return nil
@@ -374,12 +387,15 @@ func (g gpu) total(o *option, traffic float64) float64 {
 			resident = min(resident, 65536/(28+registers/4))
 		}
 	}
-	if o.memory > 0 {
-		resident = min(resident, math.Floor(220<<10/o.memory)*max(o.threads, 128))
+	block := max(o.threads, 128)
+	blocks := max(math.Floor(min(resident/block, 220<<10/max(o.memory, 1))), 1)
+	resident = blocks * block
+	if o.memory > 0 { // the phases of a block overlap only with those of other blocks
+		memory *= 1 + 0.8/blocks
 	}
 	threads := o.tiles * max(o.threads, 1)
 	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo && traffic > 0 {
-		memory *= 1 + 4096/inFlight + 8/o.rowBytes()
+		memory *= 1 + 4096/inFlight + 40/o.rowBytes()
 	}
 	compute *= max(g.busy()/2/threads, 1) * (1 + 128/resident)
 	return gpuCodeCost*code + gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)

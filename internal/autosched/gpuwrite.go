@@ -113,6 +113,9 @@ func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (b
 		return level{at, steps}, level{at, threads[0]}
 	case o.tx == 0:
 		threads = one(at.split(x, "t", o.threads/o.ty, def.GuardWithIf))
+		if turns := math.Floor(o.head.tile[o.x].extent() / (o.px * o.threads / o.ty)); turns >= 4 && 4*o.head.code <= 600 {
+			inner = append(inner, at.unrolled(x, 4))
+		}
 		inner = append(inner, x)
 	default:
 		threads, blocks = one(threadsAlong(o.x, o.tx)), one(x)
@@ -194,6 +197,9 @@ func spread(at cursor, s *stage, r int, team float64, outer ...[]def.Var) {
 		unrolled = one(at.unrolled(v, width))
 	}
 	thread := at.split(v, "t", team, def.GuardWithIf)
+	if turns := min(math.Floor(s.vars[r].extent()/(width*team)), 16/width); turns > 1 && turns*width*s.ops <= 400 {
+		unrolled = append(unrolled, at.unrolled(v, min(turns, 4))) // so that several loads are in flight
+	}
 	at.reorder(unrolled, one(v), at.reductionVars(slices.Concat(unrolled, []def.Var{v, thread})...), one(thread), slices.Concat(outer...))
 	at.mark(ir.GPUThread, thread)
 }
@@ -207,6 +213,8 @@ func (g gpu) writeSolo(at cursor, s *stage) {
 	n := s.owner
 	independent := s.points(n.region) / s.reductions()
 	switch r := s.streamed(n.along); {
+	case !s.isPointwise() && !s.isScan() && s.mayReorder() && independent >= g.busy()/16 && s.hasFewBins():
+		writePrivateBins(at, s)
 	case !s.maySpread() || s.reductions() < 64 || s.isScan() && independent >= warpThreads:
 		g.writePerPoint(at, s)
 	case !s.isPointwise() && independent >= g.busy()/8:
@@ -248,11 +256,49 @@ func (g gpu) writePerPoint(at cursor, s *stage) {
 	launch(at, free, threads)
 }
 
-// launch deals some loops, innermost first, to threads and blocks.
-func launch(at cursor, loops []def.Var, threads float64) {
+// bins lists the dimensions that a scatter writes to, with any channels, and counts their points.
+func (s *stage) bins() (dims []int, count float64) {
+	count = 1
+	for d := range s.rank() {
+		if !s.IsPureIn(d) || s.owner.fixed[d] && s.owner.extent(d) <= channelCount {
+			dims, count = append(dims, d), count*s.owner.extent(d)
+		}
+	}
+	return dims, count
+}
+
+func (s *stage) hasFewBins() bool {
+	dims, count := s.bins()
+	return count*s.owner.bytes*128 <= mostShared && 2*s.reductions() >= count &&
+		!slices.ContainsFunc(dims, func(d int) bool { return !s.owner.fixed[d] })
+}
+
+// writePrivateBins has each thread scatter into bins of its own in shared memory, and add them once.
+func writePrivateBins(at cursor, s *stage) {
+	dims, _ := s.bins()
+	free, step := s.pureVars(dims...), make([]span, s.rank())
+	partial, _ := at.rfactor()
+	if at.err != nil {
+		return
+	}
+	for _, d := range dims {
+		step[d] = s.owner.region[d]
+	}
+	at.reorder(ir.Map(dims, s.loopVar), free)
+	partial.computeAt(launch(at, free, 128))
+	partial.storeInShared()
+	update := *s
+	update.Stage = partial.f().Stages[1]
+	writeUnrolled(partial, &update, step)
+}
+
+// launch deals some loops, innermost first, to threads and blocks, and returns the thread loop.
+func launch(at cursor, loops []def.Var, threads float64) level {
 	fused := at.fuse(loops...)
-	at.mark(ir.GPUThread, at.split(fused, "t", threads, def.GuardWithIf))
+	thread := at.split(fused, "t", threads, def.GuardWithIf)
+	at.mark(ir.GPUThread, thread)
 	at.mark(ir.GPUBlock, fused)
+	return level{at, thread}
 }
 
 // longestReduction is the variable to deal to threads: the one that runs through memory, if any does.

@@ -18,6 +18,9 @@ func (o *option) place(n *node) *placement {
 		} else if p.host != consumer.host {
 			p.host = nil
 		}
+		if p.bends = max(p.bends, consumer.bends); u.regularity() > affine {
+			p.bends = max(p.bends, consumer.bends+1)
+		}
 		constant := slices.Concat(consumer.fixed, u.from.constant[u.from.rank():])
 		for d := range u.dims {
 			dim := &u.dims[d]

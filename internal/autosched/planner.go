@@ -252,7 +252,7 @@ func (p *planner) decide(n *node) {
 	main, mayInline := n.stages[0], n.layout == nil && len(n.stages) == 1
 	var evaluations, calls float64
 	for _, u := range n.uses {
-		evaluations += u.from.points(u.from.owner.region) * float64(len(u.calls))
+		evaluations += u.evaluations()
 		calls += float64(len(u.calls))
 		mayInline = mayInline && (main.loads <= 1 || u.from.loads+len(u.calls)*(main.loads-1) <= mostLoads)
 	}
@@ -275,26 +275,48 @@ func (p *planner) decide(n *node) {
 		}
 	}
 	if mayInline {
-		host := n.uses[0].from.owner.group
-		traffic := host.costWith(host.refreshed(), host.trafficWith(n)) - host.cost()
-		if traffic+p.target.inlineCost(evaluations*main.ops, evaluations*float64(main.loads-1)) < best {
+		if p.inliningCost(n) < best {
 			choose = func() { p.inline(n, n.uses) }
 		}
 	}
 	choose()
 }
 
+// inliningCost is what a Func adds to the groups that call it, if they each compute it for every call.
+func (p *planner) inliningCost(n *node) float64 {
+	var hosts []*group
+	work, main := map[*group]float64{}, n.stages[0]
+	for _, u := range n.uses {
+		host := u.from.owner.group
+		if !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+		work[host] += u.evaluations() * p.target.inlineCost(main.ops, float64(main.loads-1))
+	}
+	extra := 0.0
+	for _, host := range hosts {
+		heavier := ir.Map(host.refreshed(), func(o *option) *option {
+			o = o.with(o.placement)
+			o.work += work[host] / o.tiles
+			return o
+		})
+		extra += host.costWith(heavier, host.trafficWith(n)) - host.cost()
+	}
+	return extra
+}
+
+func (u *use) evaluations() float64 { return u.from.points(u.from.owner.region) * float64(len(u.calls)) }
+
 // inlineIntoSparseUsers leaves a Func to the one stage that rereads it, by inlining it into the other
 // groups, if those read only a small part of it.
 func (p *planner) inlineIntoSparseUsers(n *node) bool {
-	evaluations := func(u *use) float64 { return u.from.points(u.from.owner.region) * float64(len(u.calls)) }
-	dense := slices.MaxFunc(n.uses, func(a, b *use) int { return cmp.Compare(evaluations(a), evaluations(b)) }).from.owner
+	dense := slices.MaxFunc(n.uses, func(a, b *use) int { return cmp.Compare(a.evaluations(), b.evaluations()) }).from.owner
 	var kept, sparse []*use
 	total := 0.0
 	for _, u := range n.uses {
 		if u.from.owner == dense {
 			kept = append(kept, u)
-		} else if sparse, total = append(sparse, u), total+evaluations(u); u.from.owner.group == dense.group {
+		} else if sparse, total = append(sparse, u), total+u.evaluations(); u.from.owner.group == dense.group {
 			return false
 		}
 	}
