@@ -397,6 +397,9 @@ func (g gpu) total(o *option, traffic float64) float64 {
 	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo && traffic > 0 {
 		memory *= 1 + 4096/inFlight + 40/o.rowBytes()
 	}
+	if !o.solo && o.tx == 0 && o.placement == o.head {
+		memory, compute = 1.1*memory, 1.1*compute // long blocks end unevenly, and reuse nothing between rows
+	}
 	compute *= max(g.busy()/2/threads, 1) * (1 + 128/resident)
 	return gpuCodeCost*code + gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)
 }

@@ -56,14 +56,14 @@ type placement struct {
 	host  *placement
 	drift []float64 // how far step moves, in each dimension, from one thread or vector to the next
 	pace  []pace    // how each dimension follows the head's
-	bends int // how many uses that are not affine lie between it and the head
+	bends int       // how many uses that are not affine lie between it and the head
 	rows  bool      // what a row of the tile needs moves steadily, so it can slide
 
 	along, across int     // its own dimensions that follow the tile's x and y, or -1
 	width         float64 // of a host: its step along x
 	steps         float64 // of a host: how many a tile runs
 	registers     float64 // of a host: bytes that a step holds
-	loaded float64 // bytes that a step reads of the inputs
+	loaded        float64 // bytes that a step reads of the inputs
 	code          float64 // of a host: operations in a step, unrolled
 	teamwork      bool    // the threads of a row share each of its reductions
 }

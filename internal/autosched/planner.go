@@ -305,7 +305,9 @@ func (p *planner) inliningCost(n *node) float64 {
 	return extra
 }
 
-func (u *use) evaluations() float64 { return u.from.points(u.from.owner.region) * float64(len(u.calls)) }
+func (u *use) evaluations() float64 {
+	return u.from.points(u.from.owner.region) * float64(len(u.calls))
+}
 
 // inlineIntoSparseUsers leaves a Func to the one stage that rereads it, by inlining it into the other
 // groups, if those read only a small part of it.
