@@ -119,11 +119,20 @@ func (s *site) layOut(st *storage, region box) {
 			s.checkPositive(s.parameterExpr(alignment), fmt.Sprintf("The storage alignment of %s in %v", f.Args[d].Name, f))
 			padded = roundUp(padded, s.parameterExpr(alignment))
 		} else if position == 0 && len(f.Order) > 1 && arith.UpperBound(padded) > 256 {
-			padded = roundUp(padded, ir.Int(16)) // so that every row starts on a vector
+			padded = s.rowPitch(padded)
 		}
 		dim.stride = st.size
 		st.size = s.name(label+".size", s.checkedProduct(f, st.size, arith.Cast(ir.Int64, s.name(label+".padded", padded))))
 	}
+}
+
+// rowPitch pads a long row so that the next starts on a vector. On a CPU it is an odd number of those,
+// since rows a multiple of 4 KB apart contend for the same cache sets.
+func (s *site) rowPitch(extent *ir.Expr) *ir.Expr {
+	if s.GPU != nil {
+		return roundUp(extent, ir.Int(32))
+	}
+	return arith.Plus(roundUp(arith.Plus(extent, 16), ir.Int(32)), -16)
 }
 
 func (s *site) checkedProduct(f *function, size, extent *ir.Expr) *ir.Expr {
