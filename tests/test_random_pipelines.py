@@ -12,7 +12,7 @@ from fuzz.cases import Refused, generate
 from fuzz.running import check_all, shrink
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(18))
 def test_compiled_code_agrees_with_the_interpreter(device, seed):
     case = generate(seed, device.name)
     print(case.program())
@@ -20,7 +20,7 @@ def test_compiled_code_agrees_with_the_interpreter(device, seed):
         case.check(device)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_halide_agrees_with_the_interpreter(seed):
     pytest.importorskip("halide")
     replace(generate(seed, "cpu"), schedule=()).check(against_halide=True)

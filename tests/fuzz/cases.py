@@ -39,13 +39,15 @@ class _Names(dict):
 
 
 def _dtype(type):
+    if type.bits() == 64 and not type.is_float():
+        return np.dtype(np.longlong if type.is_int() else np.ulonglong)  # Halide refuses unsigned long
     return np.dtype(f"{'f' if type.is_float() else 'i' if type.is_int() else 'u'}{type.bytes()}")
 
 
 def _noise(rng, dtype, shape):
     if dtype.kind == "f" or dtype in (np.int32, np.int64):
         return rng.integers(-INPUT_BOUND, INPUT_BOUND, shape).astype(dtype)
-    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True).view(dtype)
 
 
 def _buffer(hl, array, region):

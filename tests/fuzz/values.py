@@ -53,6 +53,8 @@ def convert(source, type, bound=None):
     text = f"hl.i32({source})" if source.type.is_float and (too_large or type.wraps) else source.text
     if too_large:
         text = f"({text} % {max(1, min(bound, 101))})"
+    elif source.type.is_float and type.wraps:  # Halide 21 wrongly merges the two casts, unless something is between
+        text = f"({text} % 1009 - 500)"
     return value(type.cast(text), type, min(bound, 101) if too_large else source.bound)
 
 
