@@ -117,6 +117,20 @@ func TestAlignedCUDANeighborsMerge(t *testing.T) {
 	}
 }
 
+func TestCUDALoadsOverreachOnlyInThePipelinesOwnBuffers(t *testing.T) {
+	for memory, wideLoads := range map[ir.Memory]int{ir.External: 1, ir.Heap: 3} {
+		s := newSuite(machines()[0], 0)
+		c, sum := s.newCase(), f32(0)
+		input := c.buffer(ir.Float32, 0)
+		input.Alignment, input.Memory = 16, memory
+		for x := int64(1); x <= 10; x++ {
+			sum = add(sum, c.load(input, ir.Int(x)))
+		}
+		c.kernel.Body = c.store(c.buffer(ir.Float32, 0), ir.Int(0), sum)
+		assert.Equal(t, wideLoads, strings.Count(s.sources(t)[0].Text, "*(const uint4 *)"))
+	}
+}
+
 func TestMalformedKernelsAreRefused(t *testing.T) {
 	s := cpuSuite(t)
 	c := s.newCase("brighten")

@@ -137,7 +137,9 @@ func (f *function) runLoad(e *ir.Expr) value {
 		return f.scalarLoad(e)
 	}
 	start, count := r.widest(position, func(start, count int64) bool {
-		return start >= positions[0] && start+count-1 <= positions[len(positions)-1] && countIn(positions, start, count) > 1
+		// The pipeline's own buffers are allocated in whole 16-byte chunks.
+		inside := buffer.Memory != ir.External || start >= positions[0] && start+count-1 <= positions[len(positions)-1]
+		return inside && countIn(positions, start, count) > 1
 	})
 	if count == 1 {
 		return f.scalarLoad(e)

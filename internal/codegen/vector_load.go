@@ -103,10 +103,15 @@ func (f *function) maskedLoad(t ir.Type, count int, pointer, mask value) value {
 	return inline("(%s)%s((void *)%s, %s)", f.sizedVector(t, count), f.maskedBuiltin("load", t, count), pointer, mask)
 }
 
-// largestWindow is the most elements that one instruction can permute after a masked load.
+const wordsIn512 = 16
+
+// largestWindow is the most elements that one instruction can permute after masked loads.
 func (f *function) largestWindow(t ir.Type) int {
 	if f.Sanitize || t.Bytes() > 4 || !f.canMask(t, 8) {
 		return 0
+	}
+	if f.isa.level == avx512 && t.Bytes() == 4 {
+		return 2 * wordsIn512
 	}
 	return f.isa.vectorBytes() / f.permutable(t).Bytes()
 }
@@ -122,7 +127,7 @@ func (f *function) permutable(t ir.Type) ir.Type {
 // window reads elements 0 to last, which is less than size, and gives each 32-bit lane the one at its position.
 func (f *function) window(t ir.Type, size int, pointer, last, positions value) value {
 	unit, lanes := f.permutable(t), f.chunk.lanes
-	bytes := max(32, 4*lanes, 2*floorPowerOfTwo(size-1)*unit.Bytes())
+	bytes := min(f.isa.vectorBytes(), max(32, 4*lanes, 2*floorPowerOfTwo(size-1)*unit.Bytes()))
 	count, words := bytes/unit.Bytes(), f.sizedVector(ir.UInt32, bytes/4)
 	mask := f.define("u64", "(2ull << (%s & 63)) - 1", last)
 	if f.isa.level < avx512 {
@@ -132,7 +137,14 @@ func (f *function) window(t ir.Type, size int, pointer, last, positions value) v
 	if unit.Bytes() > t.Bytes() {
 		elements = f.assembly(words, "pmovzxbw", elements)
 	}
-	permuted := f.assembly(words, "perm"+sizeLetter(unit), f.resize(ir.UInt32, positions, lanes, bytes/4), elements)
+	positions = f.resize(ir.UInt32, positions, lanes, bytes/4)
+	var permuted value
+	if size > count {
+		upper := f.maskedLoad(t, count, inline("(%s + %d)", pointer, count), inline("%s >> %d", mask, count))
+		permuted = f.ternary(words, "vpermi2d", elements, upper, positions)
+	} else {
+		permuted = f.assembly(words, "perm"+sizeLetter(unit), positions, elements)
+	}
 	return f.resize(ir.UInt32, permuted, bytes/4, lanes)
 }
 

@@ -157,8 +157,7 @@ func (f *function) vectorMath(e *ir.Expr) value {
 	case e.Text == scale:
 		return f.instruction(t, "scalefps", a, f.vector(e.Args[1]))
 	case e.Text == "fma" && f.isa.fma:
-		f.need(`#define FMA(T, op, a, b, c) ({ T r = c; __asm__(op " %%2, %%1, %%0" : "+v"(r) : "v"(a), "v"(b)); r; })`)
-		return f.defineVector(t, `FMA(%s, "vfmadd231%s", %s)`, f.vectorType(t), floatSuffix(t), list(ir.Map(e.Args, f.vector)))
+		return f.defineVector(t, "%s", f.ternary(f.vectorType(t), "vfmadd231"+floatSuffix(t), ir.Map(e.Args, f.vector)...))
 	}
 	return f.laneByLane(e)
 }

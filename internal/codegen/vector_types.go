@@ -110,6 +110,12 @@ func (u *unit) assembly(ctype, instruction string, operands ...value) value {
 	return inline("%s(%s, %q, %s)", macro, ctype, instruction, list(operands))
 }
 
+// ternary is assembly for the instructions that overwrite the last of three operands.
+func (u *unit) ternary(ctype, instruction string, operands ...value) value {
+	u.need(`#define TERNARY(T, op, a, b, c) ({ T result = c; __asm__(op " %%2, %%1, %%0" : "+v"(result) : "v"(a), "v"(b)); result; })`)
+	return inline("TERNARY(%s, %q, %s)", ctype, instruction, list(operands))
+}
+
 // fromRegister is assembly for the instructions that cannot read memory.
 func (u *unit) fromRegister(ctype, instruction, resultConstraint string, a value) value {
 	u.need(`#define FROM_REGISTER(T, op, to, a) ({ T r; __asm__(op " %%1, %%0" : to(r) : "v"(a)); r; })`)
