@@ -15,6 +15,9 @@ type Param struct {
 	IsBuffer bool
 	IsOutput bool
 	Rank     int
+	// Repeats lets an output have strides of 0, since one is declared. Any one of the points that
+	// share an element may be the last to store it.
+	Repeats bool
 }
 
 // Dim is one dimension of a buffer. Stride counts elements.

@@ -147,7 +147,7 @@ func (e *Executable) describeCall(c *Call) ([]footprint, plan.Request, error) {
 		case f.span > 0 && alignmentOf(arg) < arg.Type.Bytes():
 			return nil, request, argError(param, "is at the address %#x, which is not aligned to its %d-byte elements; "+
 				"pass an aligned copy", arg.Data, arg.Type.Bytes())
-		case param.IsOutput && (f.broadcast || f.tangled):
+		case param.IsOutput && (f.broadcast && !param.Repeats || f.tangled):
 			return nil, request, argError(param, "has strides that make its elements overlap in memory; "+
 				"pass an array whose elements are distinct")
 		}
