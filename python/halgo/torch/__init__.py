@@ -1,0 +1,24 @@
+"""halgo for PyTorch. `import halgo` alone never imports PyTorch."""
+
+from __future__ import annotations
+
+import typing as _typing
+from collections.abc import Callable as _Callable, Mapping as _Mapping, Sequence as _Sequence
+
+from halgo.torch._report import Report as Report, report as report
+
+if _typing.TYPE_CHECKING:
+    from torch import fx
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: _Sequence[_typing.Any],
+    *,
+    mode: str | None = None,
+    options: _Mapping[str, _typing.Any] | None = None,
+) -> _Callable[..., _typing.Any]:
+    """What `torch.compile(model, backend="halgo")` calls. Pass it as `backend=` where halgo is not installed."""
+    from halgo.torch._backend import compile_graph  # imports most of PyTorch's compiler
+
+    return compile_graph(module, example_inputs, mode, options or {})

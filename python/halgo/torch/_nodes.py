@@ -1,0 +1,210 @@
+"""Reads the nodes of an ATen graph: what each computes, or why it must stay with PyTorch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch import fx
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
+
+from halgo.torch._axes import Dims, Mismatch, Unifier
+from halgo.torch._elementwise import DIVISIONS, RULES, Promotion
+from halgo.torch._folds import FOLDS
+from halgo.torch._numbers import HALVES, TYPES, Number, fits
+from halgo.torch._sizes import Symbols, are_equal, shape_of, strides_of, value_of
+
+aten, prims = torch.ops.aten, torch.ops.prims
+
+MOST_AXES = 8  # with its reduction's, a definition then has the 16 variables that the scheduler allows
+
+RESHAPES = (
+    aten.view, aten._unsafe_view, aten.squeeze, aten.unsqueeze, aten.alias, aten.detach, prims.view_of, prims.squeeze,
+)  # fmt: skip
+_VIEWS = (*RESHAPES, aten.permute, aten.transpose, aten.t, aten.expand, prims.broadcast_in_dim)
+_COPIES = (aten.clone, aten._to_copy, prims.convert_element_type)
+_FILLS = {aten.full: 1, aten.full_like: 1, aten.new_full: 2, aten.scalar_tensor: 0}  # where the value is
+_ZEROS, _ONES = (aten.zeros, aten.zeros_like, aten.new_zeros), (aten.ones, aten.ones_like, aten.new_ones)
+_WHOLE_REDUCTIONS = {aten.max.default: "amax", aten.min.default: "amin"}
+
+Operand: TypeAlias = fx.Node | Number | None
+
+
+class Unsupported(Exception):
+    """Says why a node stays with PyTorch."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str  # in RULES or FOLDS
+    dtype: torch.dtype
+    operand_dtypes: tuple[torch.dtype, ...]  # to which the operands are converted
+    options: tuple[tuple[str, Number], ...] = ()
+
+
+@dataclass
+class Reading:
+    operation: Operation
+    operands: list[Operand]
+    reduced: tuple[int, ...] = ()  # dimensions of the operand
+
+
+def packet_of(node: fx.Node) -> Any:
+    return getattr(node.target, "overloadpacket", None)
+
+
+def is_tensor(operand: Operand) -> bool:
+    return isinstance(operand, fx.Node) and isinstance(value_of(operand), torch.Tensor)
+
+
+def is_view(node: fx.Node) -> bool:
+    """Whether the node shows all the elements of its first argument, and no others."""
+    return packet_of(node) in _VIEWS and node.target is not aten.view.dtype
+
+
+def viewed(node: fx.Node) -> fx.Node:
+    source = node.args[0]
+    assert isinstance(source, fx.Node)
+    return source
+
+
+def base_of(node: fx.Node) -> fx.Node:
+    while is_view(node):
+        node = viewed(node)
+    return node
+
+
+def dims_behind(view: fx.Node, dims: Dims, unifier: Unifier) -> Dims:
+    """The axes of the tensor that a view shows, given the view's own."""
+    packet, shape = packet_of(view), shape_of(viewed(view))
+    arguments: Any = view.args
+    if packet in RESHAPES or len(dims) == 0:
+        return unifier.reshaped(dims, shape)
+    rank = len(dims)
+    if packet is aten.permute:
+        order = [dim % rank for dim in arguments[1]]
+        return [dims[order.index(dim)] for dim in range(rank)]
+    if packet in (aten.t, aten.transpose):
+        a, b = arguments[1:] or (0, -1)
+        swapped = list(dims)
+        swapped[a], swapped[b] = dims[b], dims[a]
+        return swapped
+    kept = arguments[2] if packet is prims.broadcast_in_dim else range(rank - len(shape), rank)
+    pairs = list(zip(kept, shape, strict=True))
+    if not all(size == 1 or are_equal(size, shape_of(view)[dim]) for dim, size in pairs):
+        raise Mismatch("their sizes are not known to be equal")
+    return [[] if size == 1 else dims[dim] for dim, size in pairs]
+
+
+def fill_of(node: fx.Node) -> Number | None:
+    """The value of every element of a tensor, if that is a constant."""
+    base = base_of(node)
+    packet = packet_of(base)
+    if packet in _ZEROS or packet in _ONES:
+        return int(packet in _ONES)
+    value = base.args[_FILLS[packet]] if packet in _FILLS else None
+    return value if isinstance(value, Number) and fits(value, value_of(base).dtype) else None
+
+
+def can_hold(tensor: torch.Tensor) -> bool:
+    return bool(tensor.dtype in TYPES and tensor.device.type in ("cpu", "cuda") and tensor.layout == torch.strided)
+
+
+def check_tensor(node: fx.Node, symbols: Symbols) -> None:
+    tensor = value_of(node)
+    if not can_hold(tensor):
+        raise Unsupported(f"halgo has no {tensor.layout} tensors of {tensor.dtype} on {tensor.device.type}")
+    if tensor.is_neg() or tensor._is_zerotensor():
+        raise Unsupported("a tensor's memory does not hold its values")
+    shape = shape_of(node)
+    if not all(map(symbols.determine, shape + strides_of(node))):
+        raise Unsupported("a size depends on the data")
+    examples = [symbols.example(size) for size in shape]
+    if 0 in examples:
+        raise Unsupported("a tensor is empty")
+    if sum(size != 1 for size in shape) > MOST_AXES or max(examples, default=0) >= 2**31:
+        raise Unsupported(f"a tensor has more than {MOST_AXES} dimensions, or one of 2^31 elements")
+
+
+def read(node: fx.Node, symbols: Symbols) -> Reading:
+    """Raises Unsupported for a node that cannot be part of a pipeline."""
+    packet = packet_of(node)
+    target: Any = node.target
+    name = "copy" if packet in _COPIES else _WHOLE_REDUCTIONS.get(target, getattr(packet, "__name__", ""))
+    is_known = name != "copy" and target.namespace == "aten" if name in RULES or name in FOLDS else False
+    if not (is_known or packet in _COPIES) or target._schema.is_mutable or not is_tensor(node):
+        raise Unsupported("it is not an elementwise operator or a reduction that halgo has")
+    arguments = {
+        formal.name: node.args[i] if i < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
+        for i, formal in enumerate(target._schema.arguments)
+    }
+    tensors = [each for each in node.all_input_nodes if is_tensor(each)]
+    for each in (node, *tensors):
+        check_tensor(each, symbols)
+    device = value_of(node).device
+    for tensor in map(value_of, tensors):
+        if tensor.device != device and (name == "copy" or tensor.dim() > 0 or tensor.device.type != "cpu"):
+            raise Unsupported("it copies between devices")
+    return _read_reduction(node, name, arguments) if name in FOLDS else _read_elementwise(node, name, arguments)
+
+
+def _read_reduction(node: fx.Node, name: str, arguments: dict[str, Any]) -> Reading:
+    source, dims, dtype = arguments["self"], arguments.get("dim"), value_of(node).dtype
+    rank = value_of(source).dim()
+    dims = [dims] if isinstance(dims, int) else dims
+    if dims is None or (len(dims) == 0 and name != "any"):
+        dims = range(rank)
+    operation = Operation(name, dtype, (torch.bool if name == "any" else dtype,))
+    return Reading(operation, [source], tuple(dim % rank for dim in dims if rank > 0))
+
+
+def _read_elementwise(node: fx.Node, name: str, arguments: dict[str, Any]) -> Reading:
+    dtype = value_of(node).dtype
+    options: tuple[tuple[str, Number], ...] = ()
+    if arguments.get("pin_memory") or "decimals" in arguments:
+        raise Unsupported("halgo lacks one of its options")
+    if mode := arguments.pop("rounding_mode", None):
+        name = f"{mode}_divide"
+    if isinstance(arguments.get("alpha"), Number) and arguments["alpha"] == 1:
+        del arguments["alpha"]
+    if name == "pow" and isinstance(arguments["exponent"], Number) and dtype != torch.bool:
+        name, options = "power_of_constant", (("exponent", arguments.pop("exponent")),)
+    operands = list(arguments.values())[: 1 if name == "copy" else None]
+    values = [value_of(each) if isinstance(each, fx.Node) else each for each in operands]
+    if not all(isinstance(each, torch.Tensor | torch.SymInt | torch.SymFloat | Number | None) for each in values):
+        raise Unsupported("an operand is not a real number")
+
+    dtypes = _operand_dtypes(RULES[name].promotion, values, dtype)
+    for value, wanted in zip(values, dtypes, strict=True):
+        if isinstance(value, Number) and not fits(value, wanted):
+            raise Unsupported(f"a number is out of the range of {wanted}")
+    _check_domain(name, values, dtype, dict(options).get("exponent", 0))
+    result = shape_of(node)[::-1]
+    for operand in operands:
+        if isinstance(operand, fx.Node) and is_tensor(operand):
+            sizes = zip(shape_of(operand)[::-1], result, strict=False)
+            if not all(size == 1 or are_equal(size, full) for size, full in sizes):
+                raise Unsupported("its operands' sizes are not known to be equal")
+    return Reading(Operation(name, dtype, dtypes, options), operands)
+
+
+def _operand_dtypes(promotion: Promotion, values: list[Any], dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+    if promotion is Promotion.CONDITION:
+        return torch.bool, dtype, dtype
+    if promotion is Promotion.COMMON:
+        _, dtype = elementwise_dtypes(*values, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT)
+    return (torch.bool if promotion is Promotion.BOOL else dtype,) * len(values)
+
+
+def _check_domain(name: str, values: list[Any], dtype: torch.dtype, exponent: Number) -> None:
+    """Leaves to PyTorch what it may answer with an error, which a kernel cannot raise."""
+    if dtype.is_floating_point:
+        if name in DIVISIONS and name != "trunc_divide" and dtype == torch.float64:
+            raise Unsupported("halgo has no exact float64 remainder")
+        if name == "trunc_divide" and dtype in HALVES:
+            raise Unsupported("PyTorch's 16-bit quotient is rounded differently on each device")
+    elif name in DIVISIONS and (not isinstance(values[1], Number) or values[1] in (0, -1)):
+        raise Unsupported("an integer division may be by zero, or overflow")
+    elif name == "pow" or exponent < 0:
+        raise Unsupported("an integer's exponent may be negative")
