@@ -1,8 +1,11 @@
 """Loading the library, the lifetimes of its objects, and forking."""
 
+import faulthandler
 import gc
 import multiprocessing
+import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -121,10 +124,18 @@ def test_a_refused_call_leaves_the_func_usable():
 
 
 def run_forked(work):
+    """Runs work in a child, which prints where it is if it hangs."""
+    faulthandler.register(signal.SIGUSR1, sys.__stderr__)
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()
+    faulthandler.unregister(signal.SIGUSR1)
     child.join(120)
-    child.kill()
+    if child.is_alive():
+        threads = len(os.listdir(f"/proc/{child.pid}/task"))
+        os.kill(child.pid, signal.SIGUSR1)
+        child.join(1)
+        child.kill()
+        pytest.fail(f"the child hung with {threads} threads; its stack is on stderr")
     assert child.exitcode == 0
 
 
