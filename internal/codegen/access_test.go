@@ -77,11 +77,10 @@ func TestVectorAccessesTouchOnlyTheirElements(t *testing.T) {
 
 func TestNeighboringGathersShareLoads(t *testing.T) {
 	onEveryMachine(t, 1, func(s *suite) {
-		for _, count := range []int{2, 3, 4, 5, 71} { // the last has so many that its odd one takes the gather instruction
+		for count := 2; count <= 5; count++ {
 			c := s.newCase(count, "neighbors")
-			lanes := max(s.lanes(), min(count/8, 8))
 			table, indices := c.buffer(ir.Int32, 4+count), c.wholeNumbers(ir.Int32, 64, 5)
-			c.kernel.Body = c.tiled(64, lanes, func(x *ir.Expr) ir.Stmt {
+			c.kernel.Body = c.tiled(64, s.lanes(), func(x *ir.Expr) ir.Stmt {
 				mixed := ir.Int(0)
 				for _, i := range s.random.Perm(count) {
 					mixed = add(with(ir.OpMul, mixed, 3), c.load(table, arith.Plus(arith.Clamp(c.load(indices, x), ir.Int(0), ir.Int(4)), int64(i))))

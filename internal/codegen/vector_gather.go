@@ -20,8 +20,7 @@ func (f *function) gather(t ir.Type, a address) value {
 	if first, ok := f.pairOf(a); ok && t.Bytes() == 4 && c.lanes >= 4 {
 		return f.gatherPair(t, first, int(a.uniform.Constant-first.uniform.Constant))
 	}
-	const mostSingleLoads = 512 // in a statement; beyond that they take seconds to compile
-	if (f.isa.fastGather || len(c.loads)*c.lanes > mostSingleLoads) && f.canGather(t) {
+	if f.isa.fastGather && f.canGather(t) {
 		return f.maskedGather(t, a)
 	}
 	pointer, positions := f.fromFirstLane(a)
@@ -122,7 +121,6 @@ func (f *function) maskedGather(t ir.Type, a address) value {
 	}
 	builtin, mask := fmt.Sprintf("__builtin_ia32_gather3siv%dsi", c.lanes), value{text: "-1"}
 	if f.isa.level == avx2 {
-		mask = inline("~(%s){0}", f.vectorType(ir.UInt32))
 		f.need(`#ifdef __clang__
 #define __builtin_ia32_gather3siv4si __builtin_ia32_gatherd_d
 #define __builtin_ia32_gather3siv8si __builtin_ia32_gatherd_d256
