@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import itertools
 import os
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from .cases import generate
 from .running import check_all, shrink
+
+PROGRESS_INTERVAL = 25
 
 
 def parse():
@@ -40,10 +43,13 @@ def main():
     if options.asan:
         preload_address_sanitizer()
     failures, refusals = collections.defaultdict(list), []
+    counter = itertools.count(1)
 
     def check_share(worker):
         seeds = range(options.first, options.first + options.count)[worker :: options.workers]
         for case, verdict in check_all([generate(seed, options.device) for seed in seeds], **checking):
+            if (done := next(counter)) % PROGRESS_INTERVAL == 0:
+                print(f"{done} of {options.count} checked", flush=True)
             if verdict.failure:
                 print(f"seed {case.seed}: {verdict.failure.splitlines()[0][:300]}", flush=True)
                 failures[verdict.kind].append((case, verdict))
