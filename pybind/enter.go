@@ -59,7 +59,7 @@ func (v *visit) begin(request *C.halgo_request) {
 	*v.owner = request.listener
 	v.Args, v.Buffers = unsafe.Slice((*runtime.Arg)(unsafe.Pointer(request.args)), request.count), nil
 	v.Options = runtime.Options{Fallback: v.fallback(), Interruptible: bool(request.interruptible)}
-	v.Used = runtime.Queue{}
+	v.Used, v.Repeat = runtime.Queue{}, (*runtime.Repeat)(unsafe.Pointer(request.repeat))
 	if request.hooks != 0 || request.cuda_context != 0 || request.has_stream || request.device >= 0 {
 		v.context = runtime.UserContext{
 			Handlers:    v.chosen(uint32(request.hooks)),

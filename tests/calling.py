@@ -72,6 +72,21 @@ def mirror(src, gain):
 scale = functools.cache(Scale)
 mirrored = functools.cache(Mirrored)
 
+
+class ForeignArray:
+    """A device array with DLPack alone, as JAX's are."""
+
+    def __init__(self, array):
+        self.buffer, self.streams = hl.Buffer(array), []
+
+    def __dlpack_device__(self):
+        return self.buffer.__dlpack_device__()
+
+    def __dlpack__(self, stream=None, max_version=None):
+        self.streams.append(stream)
+        return self.buffer.__dlpack__(stream=-1, max_version=max_version)
+
+
 CPU_HOOKS = ("malloc", "free", "do_par_for", "do_task")
 CUDA_HOOKS = ("cuda_acquire_context", "cuda_release_context", "cuda_get_stream", "device_malloc", "device_free")
 

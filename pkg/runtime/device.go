@@ -79,6 +79,8 @@ type Session interface {
 	// Load readies code for launches no larger than those given.
 	Load(code Code, largest []Launch) error
 	Launch(launch *Launch, args []uint64) error
+	// Direct describes a launch of the code last loaded, if that takes one call of the driver.
+	Direct(launch *Launch) (DirectLaunch, bool)
 
 	Allocate(bytes int64) (uintptr, error)
 	Free(address uintptr) error

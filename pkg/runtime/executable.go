@@ -69,7 +69,10 @@ func (e *Executable) Run(request *Request) (err error) {
 	if c.debug {
 		c.logf("run %s", e.config.Name)
 	}
-	return e.execute(c, r)
+	if err = e.execute(c, r); err == nil && request.Repeat != nil {
+		e.describeRepeat(c, r, request.Repeat)
+	}
+	return err
 }
 
 // Precompile makes machine code for a typical call on dense arrays, which reports a faulty

@@ -40,11 +40,17 @@ typedef struct {
 
 extern PyTypeObject array_type;
 
+// Where PyTorch keeps what a call must know of a tensor: a halgo._torch_fields.TensorFields.
+typedef struct {
+    unsigned long long implementation, keys, negation, autograd, version_counter, version;
+} tensor_fields;
+
 // What reading an array yields besides its layout.
 typedef struct {
     PyObject *owner;      // a new reference that keeps the memory alive, or NULL if the array itself does
     PyObject *framework;  // a halgo._frameworks.Framework, which lives for ever, or NULL for NumPy
     const DLPackExchangeAPI *exchange;  // of the array's type, or NULL
+    const tensor_fields *fields;        // for a PyTorch tensor, if they are known
 } array_origin;
 
 static inline int element_bytes(element_type type) { return (type.bits + 7) / 8; }
@@ -53,6 +59,9 @@ static inline int element_bytes(element_type type) { return (type.bits + 7) / 8;
 const char *type_name(element_type type, char name[static 16]);
 int read_scalar(PyObject *value, element_type type, PyObject *subject, uint64_t *bits);
 int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin);
+
+// Tells autograd that a tensor has been written.
+void bump_version(const tensor_fields *fields, PyObject *tensor);
 
 // Returns a tuple of (min, extent, stride).
 PyObject *dims_object(const halgo_dim *dims, int rank);

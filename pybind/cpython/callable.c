@@ -205,6 +205,7 @@ static int traverse(CallableObject *self, visitproc visit, void *arg) {
 static void destroy(CallableObject *self) {
     PyObject_GC_UnTrack(self);
     PyMem_Free(self->signature.parameters);
+    PyMem_Free(self->signature.last_call);
     Py_XDECREF(self->description);
     Py_XDECREF(self->pipeline_hooks);
     Py_XDECREF(self->process_hooks);

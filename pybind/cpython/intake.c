@@ -25,10 +25,12 @@ enum { NUMPY_WRITEABLE = 0x400, NUMPY_FIRST_USER_TYPE = 256 };
 typedef struct {
     PyObject *framework;
     const DLPackExchangeAPI *exchange;
+    const tensor_fields *fields;
     bool has_lazy_flags;
 } array_kind;
 
 static PyTypeObject *ndarray_type;
+static PyObject *no_subject;
 
 PyObject *python_helper(PyObject **cache, const char *module, const char *name) {
     if (*cache == NULL) {
@@ -190,45 +192,77 @@ static const DLPackExchangeAPI *exchange_api_of(PyTypeObject *type) {
     return api != NULL && api->version.major == DLPACK_MAJOR && api->borrow != NULL ? api : NULL;
 }
 
-// Remembers the last type that it saw, since a program seldom mixes frameworks.
+// There is one PyTorch in a process, so its fields need only one place.
+static const tensor_fields *fields_of(PyObject *framework) {
+    static tensor_fields found;
+    PyObject *fields = PyObject_GetAttrString(framework, "fields");
+    bool known = fields != NULL && PyTuple_Check(fields) &&
+                 PyArg_ParseTuple(fields, "KKKKKK", &found.implementation, &found.keys, &found.negation,
+                                  &found.autograd, &found.version_counter, &found.version);
+    Py_XDECREF(fields);
+    PyErr_Clear();
+    return known ? &found : NULL;
+}
+
+// Remembers the last few types that it saw.
 static int kind_of(PyTypeObject *type, array_kind *kind) {
-    static PyObject *framework_of, *last_type;
-    static array_kind last_kind;
-    if ((PyObject *)type != last_type) {
-        if (python_helper(&framework_of, "halgo._frameworks", "framework_of") == NULL) {
-            return -1;
+    enum { REMEMBERED = 4 };
+    static PyObject *framework_of, *types[REMEMBERED];
+    static array_kind kinds[REMEMBERED];
+    static unsigned next;
+    for (int i = 0; i < REMEMBERED; i++) {
+        if (types[i] == (PyObject *)type) {
+            *kind = kinds[i];
+            return 0;
         }
-        PyObject *framework = PyObject_CallOneArg(framework_of, (PyObject *)type);
-        if (framework == NULL) {
-            return -1;
-        }
-        Py_DECREF(framework);
-        bool has_lazy_flags = PyObject_HasAttrString(framework, "check_lazy_flags");
-        // Only a known framework can be trusted to keep its memory alive for the work queued on its stream.
-        last_kind = (array_kind){framework, has_lazy_flags ? exchange_api_of(type) : NULL, has_lazy_flags};
-        PyObject *previous = last_type;
-        last_type = Py_NewRef(type);
-        *kind = last_kind;
-        Py_XDECREF(previous);
-        return 0;
     }
-    *kind = last_kind;
+    if (python_helper(&framework_of, "halgo._frameworks", "framework_of") == NULL) {
+        return -1;
+    }
+    *kind = (array_kind){.framework = PyObject_CallOneArg(framework_of, (PyObject *)type)};
+    if (kind->framework == NULL) {
+        return -1;
+    }
+    Py_DECREF(kind->framework);
+    // Only a known framework can be trusted to keep its memory alive for the work queued on its stream.
+    if (PyObject_HasAttrString(kind->framework, "check_lazy_flags")) {
+        kind->has_lazy_flags = true;
+        kind->exchange = exchange_api_of(type);
+        kind->fields = fields_of(kind->framework);
+    }
+    int place = next++ % REMEMBERED;
+    kinds[place] = *kind;
+    Py_XSETREF(types[place], Py_NewRef(type));
     return 0;
 }
 
+static uint64_t word_of(const tensor_fields *fields, PyObject *tensor, size_t offset) {
+    const char *implementation = *(const char **)((char *)tensor + fields->implementation);
+    return *(const uint64_t *)(implementation + offset);
+}
+
+void bump_version(const tensor_fields *fields, PyObject *tensor) {
+    char *counter = (char *)word_of(fields, tensor, fields->version_counter);
+    if (counter != NULL) {
+        __atomic_fetch_add((uint32_t *)(counter + fields->version), 1, __ATOMIC_SEQ_CST);
+    }
+}
+
 // DLPack drops what PyTorch records in a tensor's flags. Python judges the rare tensor that has one set.
-static int check_lazy_flags(PyObject *framework, PyObject *tensor, PyObject *subject) {
+static int check_lazy_flags(const array_kind *kind, PyObject *tensor, PyObject *subject) {
     static PyObject *is_neg, *requires_grad;
     if (is_neg == NULL) {
         is_neg = PyUnicode_InternFromString("is_neg");
         requires_grad = PyUnicode_InternFromString("requires_grad");
     }
-    PyObject *flag = PyObject_CallMethodNoArgs(tensor, is_neg);
-    if (flag == Py_False) {
+    const tensor_fields *fields = kind->fields;
+    PyObject *flag = fields == NULL ? PyObject_CallMethodNoArgs(tensor, is_neg)
+                                    : PyBool_FromLong((word_of(fields, tensor, fields->keys) & fields->negation) != 0);
+    if (flag == Py_False && (fields == NULL || word_of(fields, tensor, fields->autograd) != 0)) {
         Py_SETREF(flag, PyObject_GetAttr(tensor, requires_grad));
     }
     if (flag != NULL && flag != Py_False) {
-        Py_SETREF(flag, PyObject_CallMethod(framework, "check_lazy_flags", "OO", tensor, subject));
+        Py_SETREF(flag, PyObject_CallMethod(kind->framework, "check_lazy_flags", "OO", tensor, subject));
     }
     Py_XDECREF(flag);
     return flag == NULL ? -1 : 0;
@@ -268,10 +302,11 @@ int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_o
     }
     array_kind kind;
     if (kind_of(Py_TYPE(array), &kind) < 0 ||
-        (kind.has_lazy_flags && check_lazy_flags(kind.framework, array, subject) < 0)) {
+        (kind.has_lazy_flags && check_lazy_flags(&kind, array, subject) < 0)) {
         return -1;
     }
     origin->framework = kind.framework;
+    origin->fields = kind.fields;
     if (kind.exchange != NULL) {
         DLTensor tensor;
         if (kind.exchange->borrow(array, &tensor) == 0) {
@@ -307,11 +342,52 @@ static PyObject *describe_array(PyObject *module, PyObject *args) {
                          origin.owner ? origin.owner : Py_NewRef(array), origin.framework ? origin.framework : Py_None);
 }
 
+// Gives equal bytes for arguments that halgo.jit treats alike, or None unless all are plain numbers and arrays that
+// C can read alone.
+static PyObject *quick_signature(PyObject *module, PyObject *args) {
+    enum { MOST = 16 };
+    struct {
+        void *type;
+        int16_t code, bits, rank, device;
+    } entries[MOST];
+    Py_ssize_t count = PyTuple_Check(args) ? PyTuple_GET_SIZE(args) : MOST + 1;
+    if (count > MOST || ndarray_type == NULL) {
+        Py_RETURN_NONE;
+    }
+    memset(entries, 0, count * sizeof *entries);
+    for (int i = 0; i < count; i++) {
+        PyObject *value = PyTuple_GET_ITEM(args, i);
+        array_kind kind = {0};
+        array_layout layout;
+        array_origin origin;
+        entries[i].type = Py_TYPE(value);
+        if (PyLong_CheckExact(value)) {
+            int overflow;
+            long number = PyLong_AsLongAndOverflow(value, &overflow);
+            entries[i].bits = overflow || number != (int32_t)number ? 64 : 32;
+        } else if (!PyFloat_CheckExact(value) && !PyBool_Check(value)) {
+            bool is_quick = Py_IS_TYPE(value, ndarray_type) || (kind_of(Py_TYPE(value), &kind) == 0 && kind.exchange);
+            if (!is_quick || read_array(value, no_subject, &layout, &origin) < 0) {
+                PyErr_Clear();  // the slower way names the argument
+                Py_RETURN_NONE;
+            }
+            Py_XDECREF(origin.owner);
+            entries[i].code = layout.type.code;
+            entries[i].bits = layout.type.bits;
+            entries[i].rank = layout.rank;
+            entries[i].device = layout.device;
+        }
+    }
+    return PyBytes_FromStringAndSize((const char *)entries, count * sizeof *entries);
+}
+
 int halgo_init_intake(PyObject *module) {
     static PyMethodDef functions[] = {
         {"describe_array", describe_array, METH_VARARGS,
          "describe_array(array, subject) -> (type, dims, address, device, read_only, managed, owner, framework)"},
+        {"quick_signature", quick_signature, METH_O, "quick_signature(args) -> bytes | None"},
         {NULL},
     };
-    return PyModule_AddFunctions(module, functions);
+    no_subject = PyUnicode_FromString("");
+    return no_subject == NULL ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -1,5 +1,7 @@
 #include "invocation.h"
 
+#include "repeat.h"
+
 enum { ARGUMENTS_ON_STACK = 12 };
 
 // What a call holds of one argument.
@@ -83,7 +85,10 @@ static int is_tracked(const invocation *call, PyObject *framework) {
 static int read_stream(invocation *call, held_array *held, halgo_arg *arg, bool is_written_buffer) {
     const array_origin *origin = &held->origin;
     int is_current = 1;
-    if (origin->exchange != NULL) {
+    if (origin->exchange != NULL && call->request.listener.framework == (uintptr_t)origin->framework &&
+        call->leader->device == arg->device) {
+        arg->stream = call->leader->stream;
+    } else if (origin->exchange != NULL) {
         if (origin->exchange->current_stream(DL_CUDA, arg->device, (void **)&arg->stream) != 0) {
             return -1;
         }
@@ -170,7 +175,9 @@ static int notify_frameworks(const invocation *call, const signature *signature)
         if (framework == NULL) {
             continue;
         }
-        if (signature->parameters[i].is_output) {
+        if (signature->parameters[i].is_output && held->origin.fields != NULL) {
+            bump_version(held->origin.fields, held->array);
+        } else if (signature->parameters[i].is_output) {
             PyObject *arrays = PyTuple_Pack(1, held->array);
             int status = arrays == NULL ? -1 : ask(PyObject_CallMethodOneArg(framework, names.mark_written, arrays));
             Py_XDECREF(arrays);
@@ -202,13 +209,34 @@ static PyObject *all_dimensions(const invocation *call) {
     return result;
 }
 
-static PyObject *perform(invocation *call, const signature *signature) {
+// Only a framework's current stream is known to stay in one context, and so to be safe in a repeat.
+static int enter_or_repeat(invocation *call, signature *signature) {
+    halgo_request *request = &call->request;
+    halgo_repeat repeat;
+    if (call->leader != NULL && call->binding == NULL && request->operation == halgo_operation_run) {
+        int repeated = request->buffers == NULL ? repeat_call(signature, request) : 0;
+        if (repeated != 0) {
+            return repeated;
+        }
+        repeat.word_count = 0;
+        request->repeat = &repeat;
+    }
+    long epoch = repeat_epoch();
+    int status = (call->on_device || signature->uses_gpu) && prepare_cuda() < 0 ? -1 : enter_library(request);
+    if (status == 0 && request->repeat != NULL) {
+        remember_call(signature, request, epoch);
+    }
+    request->repeat = NULL;
+    return status;
+}
+
+static PyObject *perform(invocation *call, signature *signature) {
     int operation = call->request.operation;
     if (call->is_query && operation == halgo_operation_run) {
         return Py_NewRef(Py_NotImplemented);
     }
     prefer_current_stream(call);
-    if (((call->on_device || signature->uses_gpu) && prepare_cuda() < 0) || enter_library(&call->request) < 0) {
+    if (enter_or_repeat(call, signature) < 0) {
         return NULL;
     }
     if (operation == halgo_operation_output_bounds || operation == halgo_operation_input_bounds) {
@@ -217,7 +245,7 @@ static PyObject *perform(invocation *call, const signature *signature) {
     return notify_frameworks(call, signature) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
+PyObject *invoke(signature *signature, int operation, PyObject *const *values, PyObject *binding,
                  bool mirror_outputs) {
     halgo_arg args[ARGUMENTS_ON_STACK];
     int64_t buffers[ARGUMENTS_ON_STACK];

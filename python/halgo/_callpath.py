@@ -6,10 +6,12 @@ Importing this loads the library. A forked child keeps these types and functions
 from __future__ import annotations
 
 import atexit
+import contextlib
 import json
 import os
 import threading
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from halgo import _library
@@ -24,8 +26,10 @@ decode_scalar = go.decode_scalar
 describe_array = go.describe_array
 encode_scalar = go.encode_scalar
 operate = go.operate
+quick_signature = go.quick_signature
 _connect_library = go.connect_library
 _set_main_thread = go.set_main_thread
+_suspend_repeats = go.suspend_repeats
 
 HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
 Operation = types.SimpleNamespace(**{name: number for number, name in enumerate(go.operation_names.split())})
@@ -45,13 +49,24 @@ def connect() -> None:
     default_jit_handlers()._send_library_hooks()
 
 
+@contextlib.contextmanager
+def no_repeats() -> Iterator[None]:
+    """Surrounds a change after which C must not repeat an earlier call without asking Go."""
+    _suspend_repeats(True)
+    try:
+        yield
+    finally:
+        _suspend_repeats(False)
+
+
 def send_settings() -> None:
     """Gives Go the environment, whose changes it does not see by itself."""
     global _sent_settings
     settings = {name: os.environ.get(name, "") for name in _SETTINGS}
     settings["HALGO_NVRTC"] = settings["HALGO_NVRTC"] or os.pathsep.join(_nvrtc_paths)
     if settings != _sent_settings:
-        go.Configure(json.dumps(settings))
+        with no_repeats():
+            go.Configure(json.dumps(settings))
         _sent_settings = settings
 
 

@@ -188,7 +188,10 @@ class _Torch(Framework):
     has_current_stream = True
 
     def __init__(self) -> None:
+        from halgo._torch_fields import find_fields
+
         self.torch = sys.modules["torch"]
+        self.fields = find_fields(self.torch)
         # The C function saves a Python call. Before PyTorch 2.5 it took one tensor.
         if tuple(map(int, self.torch.__version__.split(".")[:2])) >= (2, 5):
             self.mark_written = self.torch._C._increment_version  # type: ignore[method-assign]
@@ -285,7 +288,7 @@ _instances: dict[type[Framework], Framework] = {}  # C holds no references to th
 
 
 def _instance(kind: type[Framework]) -> Framework:
-    return _instances.setdefault(kind, kind())
+    return _instances.get(kind) or _instances.setdefault(kind, kind())
 
 
 @cache

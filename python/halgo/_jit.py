@@ -17,7 +17,7 @@ import numpy as np
 from halgo import _geometry, _library
 from halgo._buffer import Buffer, as_buffer
 from halgo._callable import Callable as Compiled
-from halgo._callpath import describe_array
+from halgo._callpath import describe_array, quick_signature
 from halgo._config import config
 from halgo._context import JITUserContext
 from halgo._enums import TypeCode
@@ -32,6 +32,7 @@ from halgo._realize import new_output, target_text
 from halgo._view import type_of
 
 _INT, _UINT, _FLOAT = TypeCode.Int.value, TypeCode.UInt.value, TypeCode.Float.value
+_SEQUENCES = tuple, list
 
 
 class _Trace(NamedTuple):
@@ -54,6 +55,29 @@ class _Array:
     framework: Framework | None
 
 
+class _Shortcut(NamedTuple):
+    """Serves the commonest call: plain numbers and arrays by position, and one output of the first array's shape."""
+
+    compiled: Compiled
+    first: int
+    allocate: Callable[[Any, Any], Any]  # from that array and its shape
+
+
+def _shortcut_for(trace: _Trace, args: Sequence[Any], first: _Array) -> _Shortcut | None:
+    if (
+        trace.captured
+        or trace.returns_tuple
+        or len(trace.passed) != len(args)
+        or trace.outputs[0][2] != len(first.dims)
+    ):
+        return None
+    position, dtype = [value is first.array for value in args].index(True), trace.outputs[0][1]
+    if first.framework is None:
+        return _Shortcut(trace.compiled, position, lambda _, shape: np.empty(shape, numpy_dtype(dtype)))
+    empty = first.framework.empty
+    return _Shortcut(trace.compiled, position, lambda like, shape: empty(like, shape, dtype))
+
+
 class JitFunction:
     """A function made by `jit`."""
 
@@ -73,12 +97,22 @@ class JitFunction:
         is_plain = all(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD for parameter in parameters.values())
         self._plain_names = tuple(parameters) if is_plain else None
         self._traces: dict[Hashable, _Trace] = {}
+        self._shortcuts: dict[tuple[bool, bytes | None], _Shortcut] = {}
         self._locks: dict[int, threading.RLock] = {}  # by generation, since a fork may find one held
 
     def __call__(
         self, *args: Any, out: Any = None, stream: Any = None, context: JITUserContext | None = None, **kwargs: Any
     ) -> Any:
         """Returns the outputs, several as a tuple: those of out=, or else new arrays."""
+        quick_key = config.auto_schedule, None if kwargs else quick_signature(args)
+        shortcut = self._shortcuts.get(quick_key)
+        if shortcut is not None and not isinstance(out, _SEQUENCES):
+            if out is None:
+                like = args[shortcut.first]
+                out = shortcut.allocate(like, like.shape)
+            shortcut.compiled(*args, out, stream=stream, context=context)
+            return out
+        given = len(args)
         names, keywords = self._plain_names, 0
         if names is None or kwargs or len(args) != len(names):
             names, args, keywords = self._flatten(args, kwargs)
@@ -95,11 +129,15 @@ class JitFunction:
                     model = described  # whose framework and device the outputs take
         trace = self._trace_for(tuple(kinds), names, args, keywords)
 
+        is_usual = quick_key[1] is not None and given == len(args) and self._shape is None and model is first
+        if is_usual and first is not None and (shortcut := _shortcut_for(trace, args, first)) is not None:
+            self._shortcuts[quick_key] = shortcut
+
         inputs = [args[position] for position in trace.passed]
         for parameter in trace.captured:
             inputs.append(parameter._bound)
         if out is not None:
-            outputs = out if isinstance(out, tuple | list) else (out,)
+            outputs = out if isinstance(out, _SEQUENCES) else (out,)
             if len(outputs) != len(trace.outputs):
                 raise HalideError(f"{self._name} has {len(trace.outputs)} output(s), but out= holds {len(outputs)}")
             trace.compiled(*inputs, *outputs, stream=stream, context=context)

@@ -7,7 +7,7 @@ import json
 import operator
 from typing import Any
 
-from halgo._callpath import Operation, cuda_is_inherited, operate, prepare_cuda
+from halgo._callpath import Operation, cuda_is_inherited, no_repeats, operate, prepare_cuda
 from halgo._context import JITUserContext, as_address, context_handle
 from halgo._errors import HalideError
 from halgo._frameworks import in_flight
@@ -89,7 +89,8 @@ def release_context(context: Any) -> None:
     """Waits for a CUcontext's work and unloads halgo's kernels from it. Call this before destroying the context."""
     handle = context_handle(getattr(context, "context", context))
     _release_leftovers()
-    with_library_hooks(go.ReleaseCUDAContext, handle)
+    with no_repeats():
+        with_library_hooks(go.ReleaseCUDAContext, handle)
 
 
 def release_unused_allocations() -> None:

@@ -12,8 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import CUDA_HOOKS, Counting, Mirrored, mirrored, ramp, run_script, scale
-from halgo import _frameworks
+from calling import CUDA_HOOKS, Counting, ForeignArray, Mirrored, mirrored, ramp, run_script, scale
 
 VALUES = ramp(5, 21)
 WANT = Mirrored.reference(VALUES, 2)
@@ -27,20 +26,6 @@ def check(cuda, device=0, stream_of_arrays=None, **options):
     src, got = (cuda.array(values, device, stream_of_arrays) for values in (VALUES, np.zeros_like(VALUES)))
     mirrored(on_gpu=True).call(src, 2, got, **options)
     assert_array_equal(got.numpy(), WANT)
-
-
-class ForeignArray:
-    """A device array with DLPack alone, as JAX's are."""
-
-    def __init__(self, array):
-        self.buffer, self.streams = hl.Buffer(array), []
-
-    def __dlpack_device__(self):
-        return self.buffer.__dlpack_device__()
-
-    def __dlpack__(self, stream=None, max_version=None):
-        self.streams.append(stream)
-        return self.buffer.__dlpack__(stream=-1, max_version=max_version)
 
 
 def test_devices_are_described(cuda):
@@ -106,37 +91,6 @@ def test_an_array_with_dlpack_alone_is_held_until_its_work_is_done(cuda):
     assert_array_equal(got.numpy(), WANT)
     gc.collect()
     assert alive() is None
-
-
-def test_a_frameworks_current_stream_and_allocator_are_used(cuda, standin, monkeypatch):
-    current, blocks, freed = cuda.stream(), [], []
-
-    class Owned(ForeignArray):
-        pass
-
-    class Framework(_frameworks.Framework):
-        has_current_stream = True
-
-        def export(self, array, subject):
-            return array.buffer
-
-        def stream_of(self, array, device):
-            return current
-
-        def allocate(self, size, device, stream, binding):
-            blocks.append(cuda.array(np.zeros(size, np.uint8), device))
-            return blocks[-1].address, lambda: freed.append(stream)
-
-    monkeypatch.setitem(_frameworks._BY_CLASS, f"{__name__}.Owned", Framework)
-    second, counting = standin.new_context(), Counting()
-    for context, count in (None, 1), (hl.JITUserContext(), 2), (counting, 2), (hl.CudaContext(context=second), 2):
-        got = cuda.array(np.zeros_like(VALUES))
-        mirrored(on_gpu=True).call(ForeignArray(cuda.array(VALUES)), 2, Owned(got), context=context)
-        assert_array_equal(got.numpy(), WANT)
-        assert freed == [current] * count
-    assert counting.counts["device_malloc"] == 1
-    hl.cuda.release_context(second)
-    standin.destroy_context(second)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,18 @@ def test_arrays_come_out_like_those_that_went_in():
     assert brighten(hl.Buffer(VALUES))[4, 2] == 28
 
 
+def test_repeated_calls_still_tell_their_arguments_apart():
+    for _ in range(3):
+        for values, gain in (
+            (VALUES, 2),
+            (VALUES[:2].T, 0.5),
+            (VALUES.astype(np.int64), 3),
+            (VALUES.astype(int), 1 << 40),
+        ):
+            assert_array_equal(brighten(values, gain), values * gain, strict=True)
+            assert_array_equal(brighten(values, gain, out=[np.empty_like(values)]), values * gain)
+
+
 def test_a_float_keeps_its_precision_beside_a_float64():
     assert_array_equal(brighten(VALUES.astype(np.float64), 0.1), VALUES.astype(np.float64) * 0.1)
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import halgo as hl
-from calling import ramp, scale, x, y
+from calling import ramp, run_script, scale, x, y
+from halgo._torch_fields import find_fields
 
 torch = pytest.importorskip("torch")
 
@@ -44,6 +45,7 @@ def test_a_write_bumps_the_version_so_autograd_notices(wrap):
         (lambda: torch.complex(tensor(), tensor()).conj().imag, "resolve_neg"),
         (lambda: torch.complex(tensor(), tensor()).conj(), "Unsupported Buffer<> type"),
         (lambda: tensor().requires_grad_(), "detach"),
+        (lambda: tensor().requires_grad_()[:], "detach"),
         (lambda: torch.nn.Parameter(tensor()), "detach"),
         (lambda: tensor().to_sparse(), "could not be exported"),
         (lambda: tensor().to("meta"), "src"),
@@ -70,6 +72,22 @@ def test_a_buffer_notices_that_its_tensor_has_moved():
     for use in lambda: scale().call(buffer, 2, tensor()), lambda: buffer[0, 0], lambda: np.asarray(buffer):
         with pytest.raises(hl.HalideError, match="wrap it again"):
             use()
+
+
+def test_flags_and_versions_are_right_whether_or_not_their_fields_are_found():
+    assert find_fields(torch) is not None
+    run_script("""
+        import pytest, torch
+        import halgo._torch_fields
+
+        halgo._torch_fields.find_fields = lambda torch: None
+        values, got = torch.ones(3, 5), torch.ones(3, 5)
+        scale().call(values, 2, got)
+        assert (values._version, got._version) == (0, 1)
+        for refused in torch._neg_view(values), values.clone().requires_grad_():
+            with pytest.raises(hl.HalideError):
+                scale().call(refused, 2, got)
+    """)
 
 
 def test_jit_gives_tensors():

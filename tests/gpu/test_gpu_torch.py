@@ -127,6 +127,21 @@ def test_a_graph_replays_with_new_inputs(torch, values, way):
         assert all(bool((tensor == 7).all()) for tensor in bystanders)
 
 
+def test_a_repeated_launch_follows_arrays_scalars_streams_and_graphs(torch, values):
+    call, graph = scale(on_gpu=True).call, torch.cuda.CUDAGraph()
+    for stream in None, torch.cuda.Stream():
+        with torch.cuda.stream(stream):
+            results = [into(call, values + gain, gain) for gain in range(4)]
+            call(results[3], 2, results[3])
+            assert [result._version for result in results] == [1, 1, 1, 2]
+            for gain, result in enumerate(results):
+                assert_array_equal(on_host(result), (VALUES + gain) * (6 if gain == 3 else gain))
+    with torch.cuda.graph(graph):
+        result = into(call, into(call, into(call, values, 2), 3), 5)
+    graph.replay()
+    assert_array_equal(on_host(result), VALUES * 30)
+
+
 def test_a_new_thread_needs_no_context(torch, values):
     got = torch.zeros_like(values)
     thread = threading.Thread(target=mirrored(on_gpu=True).call, args=(values, 2, got))
