@@ -179,8 +179,11 @@ def work(cases: list[Case], options: argparse.Namespace, compiled: Barrier, turn
                 row.error = trial.error(run)
                 trial.time(run, 3)
                 row.forward, row.backward, row.host = trial.time(run, options.steps)
-                kernels = f" [{trial.kernels(run)}]" if options.kernels and row.contender in BACKENDS else ""
-                print(f"{row.formula} {row.dtype} {row.contender}: {row.both * 1e6:.0f} us{kernels}", file=sys.stderr)
+                print(f"{row.formula} {row.dtype} {row.contender}: {row.both * 1e6:.0f} us", file=sys.stderr)
+            for row, run in runs:  # last, since the profiler slows every later launch
+                if options.kernels and row.contender in BACKENDS:
+                    trial = Trial((row.formula, row.dtype), options)
+                    print(f"{row.formula} {row.dtype} {row.contender}: {trial.kernels(run)}", file=sys.stderr)
             del trial
             torch.cuda.empty_cache()
     return [row for row, _ in runs]

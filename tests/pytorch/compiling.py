@@ -10,7 +10,8 @@ import halgo.torch
 torch = pytest.importorskip("torch")
 tree_leaves = torch.utils._pytree.tree_leaves
 
-DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+HAS_GPU = torch.cuda.is_available() and not os.environ.get("HALGO_TEST_STANDIN")
+DEVICES = ["cpu", *([pytest.param("cuda", marks=pytest.mark.real_gpu)] if HAS_GPU else [])]
 EXHAUSTIVE = bool(os.environ.get("HALGO_TEST_EXHAUSTIVE"))
 
 

@@ -153,3 +153,9 @@ def test_the_gradient_of_a_half_maximum_finds_its_element(place):
 
 def test_numbers_that_a_dtype_cannot_hold_stay_with_pytorch(place):
     assert left(check(lambda x: (x == 300, x + 300), special(torch.uint8, place), min_operators=1)) == {"eq", "add"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_division_by_a_broadcast_value(dtype, place):
+    values = torch.cat([special(dtype, place), torch.tensor([1e-39, 1e-7, 3e38], device=place).to(dtype)])
+    check_named("div", values[:, None], values)

@@ -26,11 +26,10 @@ if EXHAUSTIVE:
     DTYPES, SAMPLES = [torch.float32, torch.bfloat16, torch.int64, torch.bool], 8
 
 CASES = [
-    pytest.param(op, dtype, place, id=f"{op.formatted_name}-{dtype}-{place}")
+    pytest.param(op, dtype, id=f"{op.formatted_name}-{dtype}")
     for op in op_db
-    for place in DEVICES
     for dtype in DTYPES
-    if op.name in NAMES and op.supports_dtype(dtype, place) and op.variant_test_name != "without_cudnn"
+    if op.name in NAMES and op.supports_dtype(dtype, "cpu") and op.variant_test_name != "without_cudnn"
 ]
 # Eager 16-bit operators round between their steps, and pipelines do not.
 TOLERANCES = {torch.float32: {"atol": 1e-4, "rtol": 1e-4}, torch.bfloat16: {"atol": 0.05, "rtol": 0.03}}
@@ -46,8 +45,11 @@ def with_gradients(function, samples, differentiate):
     return outputs, torch.autograd.grad(sum(total), inputs, allow_unused=True, materialize_grads=True)
 
 
-@pytest.mark.parametrize(("op", "dtype", "place"), CASES)
+@pytest.mark.parametrize("place", DEVICES)
+@pytest.mark.parametrize(("op", "dtype"), CASES)
 def test_samples(op, dtype, place):
+    if not op.supports_dtype(dtype, place):
+        pytest.skip("PyTorch has no such kernel")
     differentiate = dtype == torch.float32 and op.supports_autograd and op.name != "floor_divide"
     every = list(op.sample_inputs(place, dtype, requires_grad=differentiate))
     chosen = every[:: -(-len(every) // SAMPLES)]

@@ -22,8 +22,8 @@ _BORROWED = """
     _batch_norm_no_update _batch_norm_with_update_functional _fused_rms_norm _fused_rms_norm_backward _log_softmax
     _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax _softmax_backward_data
-    addcdiv addcmul all aminmax batch_norm_backward binary_cross_entropy_with_logits celu deg2rad elu elu_backward frac
-    gelu gelu_backward glu hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh
+    addcdiv addcmul all aminmax batch_norm_backward binary_cross_entropy_with_logits celu deg2rad detach elu elu_backward
+    frac gelu gelu_backward glu hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh
     hardtanh_backward huber_loss huber_loss_backward leaky_relu leaky_relu_backward lerp linalg_vector_norm
     log_sigmoid_backward log_sigmoid_forward logsumexp masked_fill mish mish_backward mse_loss mse_loss_backward
     nan_to_num nansum native_batch_norm native_batch_norm_backward native_dropout_backward native_group_norm

@@ -126,6 +126,12 @@ def _floor_divide(a: Expr, b: Expr) -> Expr:
     return hl.select(b == 0, a / b, near == 0, _copysign(near, a / b), whole)
 
 
+def _divide_by_reciprocal(a: Expr, b: Expr) -> Expr:
+    """Within two units of float32's last place. The scale keeps a tiny divisor's reciprocal finite."""
+    scale = hl.select(hl.abs(b) < 2.0**-100, like(b, 2.0**64), like(b, 1))
+    return (a * scale) * (1 / (b * scale))
+
+
 def _trunc_divide(a: Expr, b: Expr) -> Expr:
     return hl.trunc(a / b) if a.type().is_float() else hl.div_round_to_zero(a, b)
 
@@ -166,6 +172,7 @@ RULES: dict[str, Rule] = {name: Rule(getattr(hl, name)) for name in _SAME_NAMES.
     "sub": Rule(lambda a, b, alpha=None: subtract(a, b if alpha is None else multiply(b, alpha))),
     "mul": Rule(multiply),
     "div": Rule(operator.truediv),
+    "divide_by_reciprocal": Rule(_divide_by_reciprocal),
     "floor_divide": Rule(_floor_divide, jumps=True),
     "trunc_divide": Rule(_trunc_divide, jumps=True),
     "fmod": Rule(_fmod, jumps=True),

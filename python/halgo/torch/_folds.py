@@ -10,6 +10,8 @@ import halgo as hl
 from halgo import Expr
 from halgo.torch._numbers import bits_of, like, unsigned
 
+_Limit = Callable[[hl.Type], Expr]
+
 
 class Fold(NamedTuple):
     term: Callable[[Expr], Expr]  # an element, in the accumulator's type
@@ -28,33 +30,32 @@ def _cast_back(total: Expr, kind: hl.Type) -> Expr:
 
 def _flip_negatives(bits: Expr) -> Expr:
     """Turns a float's bits into an integer of the same order, and back."""
-    flipped: Expr = bits ^ ((bits >> (bits.type().bits() - 1)) & bits.type().max())
-    return flipped
+    return bits ^ ((bits >> (bits.type().bits() - 1)) & bits.type().max())
 
 
-def _extremum(combine: Callable[[Expr, Expr], Expr], best: str, worst: str) -> Fold:
+def _extremum(combine: Callable[[Expr, Expr], Expr], best: _Limit, worst: _Limit) -> Fold:
     """Floats are compared as integers, among which NaN can be made to win in any order."""
 
     def term(x: Expr) -> Expr:
         if not x.type().is_float():
             return _widened(x)
         key = _flip_negatives(bits_of(x))
-        return hl.select(hl.is_nan(x), getattr(key.type(), best)(), key)
+        return hl.select(hl.is_nan(x), best(key.type()), key)
 
     def result(key: Expr, kind: hl.Type) -> Expr:
         return hl.reinterpret(kind, _flip_negatives(key)) if kind.is_float() else _cast_back(key, kind)
 
-    return Fold(term, lambda key: getattr(key.type(), worst)(), combine, result)
+    return Fold(term, lambda key: worst(key.type()), combine, result)
 
 
 _SUM = Fold(lambda x: unsigned(_widened(x)), lambda x: like(x, 0), operator.add, _cast_back)
-_MAXIMUM = _extremum(hl.max, "max", "min")
+_MAXIMUM = _extremum(hl.max, hl.Type.max, hl.Type.min)
 
 FOLDS = {
     "sum": _SUM,
     "mean": _SUM,
     "prod": _SUM._replace(identity=lambda x: like(x, 1), combine=operator.mul),
     "amax": _MAXIMUM,
-    "amin": _extremum(hl.min, "min", "max"),
+    "amin": _extremum(hl.min, hl.Type.min, hl.Type.max),
     "any": _MAXIMUM,
 }

@@ -8,16 +8,22 @@ from typing import NamedTuple
 
 import halgo as hl
 from halgo import Expr
+from halgo._realize import target_text
 from halgo.torch._elementwise import RULES
 from halgo.torch._folds import FOLDS
 from halgo.torch._numbers import HALVES, TYPES, convert, held_type, literal, rounded
 from halgo.torch._recipe import Constant, Head, Load, Loops, Recipe, Scalar, Step, loops_of
 
 
-@functools.lru_cache(maxsize=1024)
 def compile_recipe(recipe: Recipe) -> hl.Callable:
+    return _compile(recipe, target_text(None))
+
+
+@functools.lru_cache(maxsize=1024)
+def _compile(recipe: Recipe, target: str) -> hl.Callable:
     writer = Writer(recipe)
-    return writer.pipeline.compile_to_callable(list(writer.inputs.values()))
+    # compile_to_callable would also lower it for typical host arrays, to check a schedule that it does not have.
+    return hl.Callable._compile(writer.pipeline, list(writer.inputs.values()), target)
 
 
 class _Point:
@@ -144,6 +150,8 @@ class Writer:
         name, options = step.operation.name, dict(step.operation.options)
         if name in FOLDS:  # over no loops
             return self._operand(step, 0, point)
+        if name == "div" and step.dtype in HALVES and self._loops[step.operands[1] or 0] < self._loops[number]:
+            name = "divide_by_reciprocal"  # which is then taken once, outside the loop
         rule = RULES[name]
         operands = [
             None if each is None else self._operand(step, i, point, exact=rule.jumps)
