@@ -3,6 +3,7 @@ package pybind
 import (
 	"encoding/json"
 
+	"halgo/internal/native"
 	"halgo/pkg/halgo"
 )
 
@@ -14,6 +15,23 @@ type savedObjects struct {
 	IDs   []int64
 	Holds []int
 	Data  []byte
+}
+
+// BeginFork keeps Go's threads out of the dynamic loader, which the child needs, until EndFork. The
+// collector may unload a kernel at any time.
+//
+//halgo:keepgil
+func BeginFork() error {
+	native.PauseLoading()
+	return nil
+}
+
+// EndFork undoes BeginFork, in the parent.
+//
+//halgo:keepgil
+func EndFork() error {
+	native.ResumeLoading()
+	return nil
 }
 
 // SaveObjects serializes every object of the language that Python holds, for a forked child.

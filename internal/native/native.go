@@ -30,6 +30,8 @@ import "C"
 
 import (
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -38,12 +40,34 @@ type LoadError string
 
 func (e LoadError) Error() string { return string(e) }
 
+var (
+	loader sync.RWMutex // held for reading while a library is being opened or closed
+	paused atomic.Bool
+)
+
+// PauseLoading waits for every Open and Close to end, and holds up new ones until ResumeLoading. A process
+// needs this around fork: the dynamic loader has a lock that would stay taken in the child for ever.
+func PauseLoading() {
+	if !paused.Swap(true) {
+		loader.Lock()
+	}
+}
+
+// ResumeLoading undoes PauseLoading, if that was called.
+func ResumeLoading() {
+	if paused.Swap(false) {
+		loader.Unlock()
+	}
+}
+
 // Open loads a library by path or name, and returns its handle.
 func Open(name string) (uintptr, error) {
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
 	runtime.LockOSThread() // for dlerror
 	defer runtime.UnlockOSThread()
+	loader.RLock()
+	defer loader.RUnlock()
 	handle := C.dlopen(text, C.RTLD_NOW|C.RTLD_LOCAL)
 	if handle == nil {
 		return 0, LoadError(C.GoString(C.dlerror()))
@@ -52,7 +76,11 @@ func Open(name string) (uintptr, error) {
 }
 
 // Close undoes an Open.
-func Close(library uintptr) { C.dlclose(Pointer(library)) }
+func Close(library uintptr) {
+	loader.RLock()
+	defer loader.RUnlock()
+	C.dlclose(Pointer(library))
+}
 
 // Symbol is the address of a library's symbol, or 0.
 func Symbol(library uintptr, name string) uintptr {

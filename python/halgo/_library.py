@@ -114,6 +114,7 @@ def _before_fork() -> None:
     global _saved_objects
     _lock.acquire()
     if _module is not None:
+        _module.pybind_BeginFork()
         _saved_objects = _module.pybind_SaveObjects()
 
 
@@ -121,6 +122,7 @@ def _after_fork_in_parent() -> None:
     global _saved_objects
     if _module is not None:
         _saved_objects = ""
+        _module.pybind_EndFork()
     _lock.release()
 
 
