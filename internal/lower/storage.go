@@ -119,19 +119,16 @@ func (s *site) layOut(st *storage, region box) {
 			s.checkPositive(s.parameterExpr(alignment), fmt.Sprintf("The storage alignment of %s in %v", f.Args[d].Name, f))
 			padded = roundUp(padded, s.parameterExpr(alignment))
 		} else if position == 0 && len(f.Order) > 1 && arith.UpperBound(padded) > 256 {
-			padded = s.rowPitch(padded)
+			padded = rowPitch(padded)
 		}
 		dim.stride = st.size
 		st.size = s.name(label+".size", s.checkedProduct(f, st.size, arith.Cast(ir.Int64, s.name(label+".padded", padded))))
 	}
 }
 
-// rowPitch pads a long row so that the next starts on a vector. On a CPU it is an odd number of those,
-// since rows a multiple of 4 KB apart contend for the same cache sets.
-func (s *site) rowPitch(extent *ir.Expr) *ir.Expr {
-	if s.GPU != nil {
-		return roundUp(extent, ir.Int(32))
-	}
+// rowPitch pads a long row so that the next starts on a vector, an odd number of vectors on: rows a
+// large power of two apart contend for the same cache sets.
+func rowPitch(extent *ir.Expr) *ir.Expr {
 	return arith.Plus(roundUp(arith.Plus(extent, 16), ir.Int(32)), -16)
 }
 
