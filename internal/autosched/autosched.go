@@ -84,7 +84,7 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	w := newWriter(scheduled.Funcs)
 	schedule := &Schedule{InlinedLoads: p.inlinedLoads()}
 	for _, n := range slices.Backward(p.nodes) {
-		if n.wrappedFor != nil && n.group != nil {
+		if (n.wrappedFor != nil || n.folded) && n.group != nil {
 			w.wrap(n)
 		}
 	}

@@ -56,9 +56,12 @@ func (c cpu) tilings(main *stage) []*option {
 	width := head.extent(head.along)
 	lanes := c.lanes(main, width)
 	var options []*option
+	if main.reductions() > 256 {
+		options = append(options, c.soloOption(main))
+	}
 	for _, y := range head.rowChoices(main) {
 		for _, whole := range head.wholeChoices(y) {
-			for _, unroll := range [][2]float64{{1, 1}, {4, 1}, {2, 4}} {
+			for _, unroll := range [][2]float64{{1, 1}, {4, 1}, {2, 4}, {1, 4}} {
 				px, py := lanes*unroll[0], unroll[1]
 				if px > width || py > head.extent(y) || px*py > lanes && !mayAccumulate(main) {
 					continue
@@ -135,6 +138,12 @@ func (c cpu) stepCost(s *stage, step []span, along int) float64 {
 	if len(s.Domain) > 0 && !s.hasShortReduction() {
 		// Too few accumulators leave the adders waiting for each other.
 		work = max(work, s.reductions()*float64(c.VectorBytes)/4*8)
+		for _, u := range s.uses {
+			// A walk down the columns of a large input waits for memory at every row.
+			if u.to.layout != nil && u.to != s.owner && u.stride(along) > 0 && u.stride(s.rank()) >= 1024 && u.to.size()*u.to.bytes > 8*secondCache {
+				work += s.reductions() * cpuStreamCost / 4
+			}
+		}
 	}
 	return work + volume(step)*cpuStoreCost
 }

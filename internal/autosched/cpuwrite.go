@@ -102,7 +102,11 @@ func (c cpu) writeTiles(at cursor, s *stage, o *option, parallel bool) (tile, ro
 		tasks = at.fuse(tiles...)
 	}
 	if parallel && len(tiles) > 0 {
-		at.mark(ir.Parallel, tasks)
+		shared := tasks
+		if batch := math.Floor(min(8*cpuTileCost/o.work, o.tiles/float64(8*c.Cores))); batch > 1 {
+			tasks = at.split(shared, "b", batch, def.GuardWithIf)
+		}
+		at.mark(ir.Parallel, shared)
 	}
 	return level{at, tasks}, level{at, rows}, level{at, columns}
 }
@@ -164,7 +168,7 @@ func (c cpu) writeRows(at cursor, s *stage, along int, box []span) level {
 	reduction, rest := at.reductionLoops(s, 1), s.pureVars(along)
 	if len(reduction) > 0 && !s.hasShortReduction() && len(inner) > 0 && s.isPointwise() && along >= 0 {
 		// A long reduction sweeps a stretch of the row, whose sums do not wait for each other.
-		inner = append(inner, at.split(columns[0], "i", 16, def.GuardWithIf))
+		inner = append(inner, at.split(columns[0], "i", 64, def.GuardWithIf))
 	}
 	at.reorder(inner, reduction, columns, rest)
 	if len(columns) == 0 {

@@ -89,7 +89,7 @@ func gpuBlocks(columns, rows, py float64, hasRows bool) (blocks [][3]float64) {
 	if rows < 1 {
 		return nil
 	}
-	for _, shape := range [][2]float64{{128, 1}, {64, 2}, {32, 4}, {32, 8}, {16, 8}} {
+	for _, shape := range [][2]float64{{128, 1}, {64, 2}, {32, 4}, {32, 8}, {16, 8}, {16, 16}} {
 		if shape[0] <= columns && shape[1] <= rows {
 			blocks = append(blocks, [3]float64{shape[0], shape[1], shape[0]})
 		}
@@ -109,7 +109,7 @@ func (g gpu) busy() float64 { return float64(max(g.GPU.Multiprocessors, 1) * bus
 func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
 	o := newOption(main, t)
 	o.threads, o.registers = rowThreads*t.ty, volume(o.step)*main.owner.bytes
-	o.loaded = inputBytes(main, o.step)
+	o.loaded, o.run = inputBytes(main, o.step), shortestRun(main, o)
 	o.code = unrolledCode(main, o.step)
 	if volume(o.step) > 1 && (o.code > mostCode || o.registers > mostRegisters/3) {
 		return nil
@@ -395,7 +395,7 @@ func (g gpu) total(o *option, traffic float64) float64 {
 	}
 	threads := o.tiles * max(o.threads, 1)
 	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo && traffic > 0 {
-		memory *= 1 + 4096/inFlight + 40/o.rowBytes()
+		memory *= 1 + 4096/inFlight + 40/o.run
 	}
 	if !o.solo && o.tx == 0 && o.placement == o.head {
 		memory, compute = 1.1*memory, 1.1*compute // long blocks end unevenly, and reuse nothing between rows
@@ -404,10 +404,16 @@ func (g gpu) total(o *option, traffic float64) float64 {
 	return gpuCodeCost*code + gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)
 }
 
-// rowBytes is the length of the runs in which a block writes main memory.
-func (o *option) rowBytes() float64 {
+// shortestRun is the least contiguous bytes that a block touches of the head or of a large producer.
+func shortestRun(main *stage, o *option) float64 {
+	run := o.tile[o.x].extent() * main.owner.widest
 	if o.tx == 1 {
-		return 128 * o.px * o.head.node.widest
+		return 128 * run
 	}
-	return o.head.tile[o.x].extent() * o.head.node.widest
+	for _, u := range main.uses {
+		if o.y >= 0 && u.stride(o.x) > 64 && u.stride(o.y) > 0 && u.stride(o.y) <= 16 {
+			run = min(run, o.tile[o.y].extent()*u.stride(o.y))
+		}
+	}
+	return run
 }

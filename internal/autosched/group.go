@@ -40,6 +40,7 @@ type option struct {
 	solo       bool    // the head's stages each get loops of their own, with no tiles
 	work       float64 // in one tile
 	tiles      float64
+	run float64 // the shortest run, in bytes, in which a GPU block reads or writes main memory
 	threads    float64 // in a GPU block
 	memory     float64 // bytes that a tile keeps for its members
 	spilled    float64 // bytes that a tile writes to that memory
@@ -194,7 +195,12 @@ func (g *group) cheapest(options []*option, traffic float64, count int) []*optio
 		costs[o] = g.target.total(o, traffic)
 	}
 	slices.SortStableFunc(options, func(a, b *option) int { return cmp.Compare(costs[a], costs[b]) })
-	return options[:min(len(options), count)]
+	// Whole rows stay in the running, since only they can take a row's reduction later.
+	kept := 0
+	return slices.DeleteFunc(options, func(o *option) bool {
+		kept++
+		return kept > count && (count == mostChoices || o.tx != 0)
+	})
 }
 
 // newOption places the head of a group under a tiling.

@@ -34,6 +34,7 @@ type node struct {
 	fixed  []bool // the dimensions of region whose extents are compile-time constants
 	stages []*stage
 	group  *group
+	folded bool // it stays inline, where its short updates become one expression; a wrapper stores it
 	// wrappedFor, if set, is the only caller that reads stored values; the others inline it.
 	wrappedFor *node
 }
@@ -42,6 +43,7 @@ type node struct {
 type body struct {
 	calls  []*ir.Expr
 	ops    float64
+	indexOps float64 // the part of ops that is on coordinates
 	widest float64 // of the values that it works on, in bytes
 }
 
@@ -215,7 +217,7 @@ func describe(definition *def.Stage, cost func(*ir.Expr) float64) body {
 		case e.Op.IsHint() || len(e.Args) == 0:
 			return true
 		case !e.Has(ir.ReadsMemory | ir.HasFloat):
-			b.ops += 0.1 // mostly hoisted or folded
+			b.ops, b.indexOps = b.ops+0.1, b.indexOps+0.1 // mostly hoisted or folded
 			return true
 		default:
 			b.ops += cost(e)

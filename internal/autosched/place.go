@@ -125,6 +125,9 @@ func (n *node) rowChoices(main *stage) []int {
 	}
 	slices.SortStableFunc(long, func(a, b int) int { return int(n.pitch(a) - n.pitch(b)) })
 	choices := long[:1:1]
+	if n.extent(n.along)*n.widest < 256 && n.extent(long[0]) > channelCount*2 {
+		return choices // short rows are worth visiting only in order
+	}
 	for _, d := range long[1:] {
 		helps := func(u *use) bool { return u.to != n && (u.stride(d) <= 16 || u.to.f != nil && len(u.to.f.Stages) > 1) }
 		if len(choices) < 3 && (slices.ContainsFunc(main.uses, helps) || n.extent(long[0]) <= shortExtent) {

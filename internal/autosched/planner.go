@@ -62,11 +62,26 @@ func newPlanner(graph *def.Graph, request Request) *planner {
 			p.external(n, f.Outputs[0])
 		} else {
 			n.along = p.inheritedDirection(n)
-			n.contiguous = n.along
+			n.contiguous, n.folded = n.along, p.isShort(f)
 		}
 		p.nodes, p.byRef[f] = append(p.nodes, n), n
 	}
 	return p
+}
+
+func (p *planner) isShort(f *def.Func) bool {
+	steps := 0.0
+	for _, update := range f.Stages[1:] {
+		count := 1.0
+		for _, r := range update.Domain {
+			over, constant := p.rangeOf(r.Min, r.Extent)
+			if count *= over.extent(); !constant {
+				return false
+			}
+		}
+		steps += count
+	}
+	return f.HasPlainUpdates() && steps <= def.ShortReduction
 }
 
 // external gives a node the region and the layout of an argument.
@@ -105,6 +120,13 @@ func (p *planner) inheritedDirection(n *node) int {
 	}
 	if len(votes) == 0 {
 		return -1
+	}
+	for _, update := range n.f.Stages[1:] {
+		for d := range votes {
+			if !update.IsPureIn(d) {
+				votes[d] = -1 // vectors and threads must run across a scan, not along it
+			}
+		}
 	}
 	return slices.Index(votes, slices.Max(votes))
 }
@@ -172,8 +194,12 @@ func (p *planner) rangeOf(first, extent *ir.Expr) (over span, constant bool) {
 // makeStages describes the stages of a Func as if it had loops of its own. Its producers do not
 // learn of them until it is decided that it does.
 func (p *planner) makeStages(n *node) {
-	n.stages = make([]*stage, len(n.f.Stages))
-	for i, definition := range slices.Backward(n.f.Stages) {
+	definitions := n.f.Stages
+	if n.folded {
+		definitions = definitions[:1]
+	}
+	n.stages = make([]*stage, len(definitions))
+	for i, definition := range slices.Backward(definitions) {
 		s := &stage{owner: n, index: i, Stage: definition, vars: slices.Clone(n.region), constant: slices.Clone(n.fixed)}
 		values := map[def.Var]form{}
 		for _, r := range definition.Domain {
@@ -185,7 +211,11 @@ func (p *planner) makeStages(n *node) {
 		}
 		ev := p.evaluator(values, s.vars)
 		s.sites = ir.Map(definition.Args, ev.of)
-		p.absorb(s, n.bodies[i], ev, 1)
+		if n.folded {
+			p.absorbAll(s, n, s.sites)
+		} else {
+			p.absorb(s, n.bodies[i], ev, 1)
+		}
 		n.stages[i] = s
 		for d := range s.sites {
 			if written := s.sites[d].within(s.vars); n.layout == nil && !s.IsPureIn(d) && written.isBounded() {
@@ -231,19 +261,36 @@ func (p *planner) inline(n *node, uses []*use) {
 		s := u.from
 		s.uses, s.loads = slices.DeleteFunc(s.uses, func(other *use) bool { return other == u }), s.loads-len(u.calls)
 		for _, call := range u.calls[:min(len(u.calls), 2*mostLoads)] {
-			for i, definition := range n.f.Stages {
-				values, repeats := bind(n.f.Args, call), 1.0
-				for _, r := range definition.Domain {
-					over, _ := p.rangeOf(r.Min, r.Extent)
-					values[r.Var], repeats = anyIn(over, unknown), repeats*over.extent()
-				}
-				ev := p.evaluator(values, s.vars)
-				b := n.bodies[i]
-				b.calls = slices.DeleteFunc(slices.Clone(b.calls), func(call *ir.Expr) bool { return call.Ref == n.f })
-				p.absorb(s, b, ev, repeats)
-			}
+			p.absorbAll(s, n, call)
 		}
 		s.owner.group.stale = true
+	}
+}
+
+// absorbAll adds to a stage the work and the calls of one point of a Func.
+func (p *planner) absorbAll(s *stage, n *node, point []form) {
+	values := bind(n.f.Args, point)
+	var run func(b body, domain []def.Range, repeats float64)
+	run = func(b body, domain []def.Range, repeats float64) {
+		if len(domain) == 0 {
+			p.absorb(s, b, p.evaluator(values, s.vars), repeats)
+			return
+		}
+		r := domain[0]
+		over, _ := p.rangeOf(r.Min, r.Extent)
+		if !n.folded {
+			values[r.Var] = anyIn(over, unknown)
+			run(b, domain[1:], repeats*over.extent())
+			return
+		}
+		for at := over.lo; at <= over.hi; at++ {
+			values[r.Var] = constantForm(at, p.evaluator(nil, nil).of(r.Min).regularity)
+			run(b, domain[1:], repeats)
+		}
+	}
+	for i, b := range n.bodies {
+		b.calls = slices.DeleteFunc(slices.Clone(b.calls), func(call *ir.Expr) bool { return call.Ref == n.f })
+		run(b, n.f.Stages[i].Domain, 1)
 	}
 }
 
@@ -256,8 +303,8 @@ func (p *planner) decide(n *node) {
 		calls += float64(len(u.calls))
 		mayInline = mayInline && (main.loads <= 1 || u.from.loads+len(u.calls)*(main.loads-1) <= mostLoads)
 	}
-	mayInline = mayInline && (main.loads <= 1 && main.ops < 4 || (calls-1)*(main.ops+loadCode*float64(main.loads)) <= mostCopiedCode)
-	if mayInline && (main.loads <= 1 && main.ops < 1.5 || evaluations <= 1.1*n.size()) {
+	mayInline = mayInline && (main.loads <= 1 && main.ops-n.bodies[0].indexOps < 4 || (calls-1)*(main.ops+loadCode*float64(main.loads)) <= mostCopiedCode)
+	if mayInline && (main.loads <= 1 && main.ops-n.bodies[0].indexOps < 1.5 || evaluations <= 1.1*n.size()) {
 		p.inline(n, n.uses)
 		return
 	}
@@ -270,6 +317,8 @@ func (p *planner) decide(n *node) {
 	alone := p.newGroup(n)
 	best, choose := alone.cost(), func() { p.groups = append(p.groups, alone); alone.admit(n) }
 	if host := n.soleGroup(); host != nil && n.layout == nil {
+		// Leaving the group would also take away a producer's chance to share the group's reads.
+		best += host.costWith(host.refreshed(), host.trafficWith(nil)+p.sharedReads(n, host)) - host.cost()
 		if options, extra := host.tryJoining(n); extra < best {
 			best, choose = extra, func() { host.options = options; host.admit(n) }
 		}
@@ -280,6 +329,32 @@ func (p *planner) decide(n *node) {
 		}
 	}
 	choose()
+}
+
+// sharedReads is the bytes that a group reads and that the reductions just behind a Func read too.
+func (p *planner) sharedReads(n *node, host *group) float64 {
+	bytes, seen := 0.0, map[*node]bool{n: true}
+	var visit func(from *node, depth int, reduced bool)
+	visit = func(from *node, depth int, reduced bool) {
+		for _, b := range from.bodies {
+			for _, call := range b.calls {
+				to := p.byRef[call.Ref]
+				isRead := slices.ContainsFunc(to.uses, func(u *use) bool { return u.from.owner.group == host })
+				switch {
+				case seen[to]:
+				case isRead && reduced:
+					seen[to], bytes = true, bytes+host.head.size()*to.bytes
+				case !isRead && depth < 4:
+					seen[to] = true
+					visit(to, depth+1, reduced || len(to.bodies) > 1)
+				}
+			}
+		}
+	}
+	if n.size()*shortExtent < host.head.size() {
+		visit(n, 0, false)
+	}
+	return bytes
 }
 
 // inliningCost is what a Func adds to the groups that call it, if they each compute it for every call.

@@ -230,9 +230,13 @@ func (c cursor) rfactor(loops ...def.Var) (cursor, []def.Var) {
 
 // wrap makes a node stand for a wrapper of its Func, which itself stays inline.
 func (w *writer) wrap(n *node) {
-	wrapped, caller, name := n.index, n.wrappedFor.source, w.identifier(n.f.Name+"_wrapper")
-	w.record(name+" = "+w.funcName(wrapped), "in_("+w.funcName(caller)+")", func(funcs *[]*def.Func) error {
-		wrapper, err := (*funcs)[wrapped].In((*funcs)[caller])
+	wrapped, name := n.index, w.identifier(n.f.Name+"_wrapper")
+	var callers []int // none means all
+	if n.wrappedFor != nil {
+		callers = []int{n.wrappedFor.source}
+	}
+	w.record(name+" = "+w.funcName(wrapped), "in_("+strings.Join(ir.Map(callers, w.funcName), "")+")", func(funcs *[]*def.Func) error {
+		wrapper, err := (*funcs)[wrapped].In(ir.Map(callers, func(index int) *def.Func { return (*funcs)[index] })...)
 		*funcs = append(*funcs, wrapper)
 		return err
 	})

@@ -3,6 +3,7 @@ package codegen
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"halgo/internal/arith"
@@ -61,6 +62,33 @@ func (f *function) placeShared(buffers []ir.SharedBuffer) {
 		f.line("%[1]s *const %[2]s = (%[1]s *)(shared + %[3]s);", storedType(shared.Buffer.Type), pointer, offset)
 		f.bind(shared.Buffer, pointer)
 	}
+}
+
+// shieldNegations works around ptxas 13.0, which for sm_90 merges max(max(a, -b), c) into one
+// three-way instruction and loses the minus. Adding a zero that it cannot see keeps the sum apart.
+func (f *function) shieldNegations(e *ir.Expr, args []value) {
+	for i, arg := range e.Args {
+		if e.Type.IsInteger() && e.Type.Bits <= 32 && mayBecomeNegation(arg, 4) {
+			f.need("__constant__ int unseen_zero;")
+			args[i] = f.define(scalarType(e.Type), "(u32)%s + unseen_zero", args[i])
+		}
+	}
+}
+
+// mayBecomeNegation reports whether e could turn into -b once loops are unrolled and constants folded.
+func mayBecomeNegation(e *ir.Expr, depth int) bool {
+	switch e.Op {
+	case ir.OpSub, ir.OpNot:
+		return true
+	case ir.OpMul:
+		return slices.ContainsFunc(e.Args, func(factor *ir.Expr) bool { return !within(factor, 0, math.MaxInt32) }) &&
+			!slices.ContainsFunc(e.Args, func(factor *ir.Expr) bool { return within(factor, 2, math.MaxInt32) })
+	case ir.OpAdd, ir.OpCast, ir.OpSelect:
+		return depth == 0 || slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool {
+			return arg.Type.IsInteger() && mayBecomeNegation(arg, depth-1)
+		})
+	}
+	return false
 }
 
 // cudaTruncation uses the instructions that saturate, and turn NaN into 0.

@@ -41,6 +41,9 @@ func (f *function) computeScalar(e *ir.Expr) value {
 		return f.pin(scalarType(e.Type), "__shfl_xor_sync(0xffffffffu, %s, %s)", f.scalar(e.Args[0]), f.scalar(e.Args[1]))
 	}
 	args := ir.Map(e.Args, f.scalar)
+	if f.kernel.CUDA != nil && (e.Op == ir.OpMin || e.Op == ir.OpMax) {
+		f.shieldNegations(e, args)
+	}
 	result := f.primitive(e, args)
 	if result == args[0] {
 		return result

@@ -15,6 +15,7 @@ type function struct {
 	*def.Func
 	order        int
 	isOutput     bool
+	folded bool // its updates are written out as one expression
 	placeholders []*ir.Buffer
 	stages       []*stage // empty if it is substituted into its callers
 	consumers    []*stage // of other functions
@@ -66,7 +67,7 @@ func (f *function) String() string {
 func (f *function) isInline() bool { return f.ComputeAt.Kind == def.Inlined && !f.isOutput }
 
 // isSubstituted reports whether calls to f are replaced by its value.
-func (f *function) isSubstituted() bool { return f.isInline() && len(f.Stages) == 1 }
+func (f *function) isSubstituted() bool { return f.isInline() && (len(f.Stages) == 1 || f.folded) }
 
 func (f *function) isRoot() bool { return f.isOutput || f.ComputeAt.Kind == def.Root }
 
@@ -89,6 +90,9 @@ func (s *stage) variants() []*stage {
 }
 
 func (l *lowering) importFunctions(graph *def.Graph) {
+	for _, source := range graph.Funcs {
+		l.hosts[source.ComputeAt.Func] = true
+	}
 	for i, source := range graph.Funcs {
 		f := &function{Func: source, order: i, isOutput: slices.Contains(graph.Outputs, source)}
 		for element, t := range source.Types {
@@ -97,6 +101,7 @@ func (l *lowering) importFunctions(graph *def.Graph) {
 			l.callees[placeholder] = callee{f, element}
 		}
 		l.functions, l.bySource[source] = append(l.functions, f), f
+		f.folded = l.canFold(f)
 		f.validateSchedule()
 		if f.isSubstituted() {
 			continue

@@ -77,9 +77,55 @@ func (l *lowering) call(e *ir.Expr, coordinates []*ir.Expr) *ir.Expr {
 		for d, v := range f.Args {
 			vars[v] = coordinates[d]
 		}
-		l.inlined[key] = l.importer(vars, false)(f.Stages[0].Values[e.Value])
+		if f.folded {
+			l.fold(f, coordinates, vars)
+		} else {
+			l.inlined[key] = l.importer(vars, false)(f.Stages[0].Values[e.Value])
+		}
 	}
 	return l.inlined[key]
+}
+
+// canFold reports whether an inline Func's updates are short, and each touches only its own point.
+func (l *lowering) canFold(f *function) bool {
+	traced := f.Trace.Loads || f.Trace.Stores || f.Trace.Realizations || l.Trace.Loads || l.Trace.Stores || l.Trace.Realizations
+	if !f.isInline() || f.Directed || traced || l.asWritten || !f.HasPlainUpdates() || l.hosts[f.Func] {
+		return false
+	}
+	steps := int64(0)
+	for _, update := range f.Stages[1:] {
+		count := int64(1)
+		for _, r := range update.Domain {
+			extent, constant := l.parameterExpr(r.Extent).AsInt()
+			if count *= max(extent, 0); !constant || count > def.ShortReduction {
+				return false
+			}
+		}
+		steps += count
+	}
+	return steps <= def.ShortReduction
+}
+
+// fold runs a Func's stages at one point. Each step reads the last through the table of inlined calls.
+func (l *lowering) fold(f *function, coordinates []*ir.Expr, vars map[def.Var]*ir.Expr) {
+	var run func(definition *def.Stage, domain []def.Range)
+	run = func(definition *def.Stage, domain []def.Range) {
+		if len(domain) == 0 {
+			for element, value := range ir.Map(definition.Values, l.importer(vars, false)) {
+				l.inlined[ir.Load(f.placeholders[element], coordinates...)] = value
+			}
+			return
+		}
+		r := domain[len(domain)-1]
+		extent, _ := l.parameterExpr(r.Extent).AsInt()
+		for i := range extent {
+			vars[r.Var] = arith.Plus(l.parameterExpr(r.Min), i)
+			run(definition, domain[:len(domain)-1])
+		}
+	}
+	for _, definition := range f.Stages {
+		run(definition, definition.Domain)
+	}
 }
 
 // promiseValueRanges tells bounds inference what the Funcs read by an index can hold. A tail may

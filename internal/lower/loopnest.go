@@ -13,6 +13,7 @@ import (
 // LoopNest describes where each Func is stored and computed, in the form of Halide's print_loop_nest.
 func LoopNest(ctx context.Context, graph *def.Graph, config Config) (text string, err error) {
 	defer recoverFailure(&err)
+	config.asWritten = true
 	l := newLowering(ctx, graph, config)
 	l.build(graph)
 	var p nestPrinter

@@ -28,6 +28,8 @@ type Config struct {
 
 	Verify bool      // check the statement after each pass
 	Dump   io.Writer // receives the statement after each pass
+
+	asWritten bool // keep every loop that the schedule implies
 }
 
 // Limits on what one pipeline may lower to.
@@ -68,6 +70,7 @@ type lowering struct {
 	storages   map[*ir.Buffer]*storage
 	inlined    map[*ir.Expr]*ir.Expr
 	computedAt map[*def.Func][]*function // by the Func whose loop they name
+	hosts map[*def.Func]bool // the Funcs whose loops others are computed in
 	unchecked  map[*ir.Expr]bool         // variables that hold an index read from memory
 
 	lets, checks []ir.Stmt // the start of the host plan
@@ -97,7 +100,7 @@ func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering
 		parameters: map[ir.Referent]*ir.Expr{}, externals: map[*def.Param]*storage{},
 		bySource: map[*def.Func]*function{}, callees: map[*ir.Buffer]callee{},
 		storages: map[*ir.Buffer]*storage{}, inlined: map[*ir.Expr]*ir.Expr{},
-		computedAt: map[*def.Func][]*function{}, unchecked: map[*ir.Expr]bool{},
+		hosts: map[*def.Func]bool{}, computedAt: map[*def.Func][]*function{}, unchecked: map[*ir.Expr]bool{},
 	}
 	l.pool.Grew = func(nodes int) {
 		l.poll()
