@@ -40,7 +40,7 @@ type option struct {
 	solo       bool    // the head's stages each get loops of their own, with no tiles
 	work       float64 // in one tile
 	tiles      float64
-	run float64 // the shortest run, in bytes, in which a GPU block reads or writes main memory
+	run        float64 // the shortest run, in bytes, in which a GPU block reads or writes main memory
 	threads    float64 // in a GPU block
 	memory     float64 // bytes that a tile keeps for its members
 	spilled    float64 // bytes that a tile writes to that memory

@@ -41,10 +41,10 @@ type node struct {
 
 // body is what one definition computes, before anything is inlined into it.
 type body struct {
-	calls  []*ir.Expr
-	ops    float64
+	calls    []*ir.Expr
+	ops      float64
 	indexOps float64 // the part of ops that is on coordinates
-	widest float64 // of the values that it works on, in bytes
+	widest   float64 // of the values that it works on, in bytes
 }
 
 // stage is a definition that gets loops of its own.

@@ -10,6 +10,9 @@ import (
 // channels of an image.
 const smallConstant = 4
 
+// longExtent is known to exceed the usual splits, which spares their tails a case.
+const longExtent = 256
+
 // precision is how much of a layout a variant assumes.
 type precision int
 
@@ -40,6 +43,9 @@ func factsOf(layout plan.Layout, p precision) lower.BufferFacts {
 			Min:    fact(dim.Min, dim.Min == 0),
 			Extent: fact(dim.Extent, dim.Extent <= smallConstant),
 			Stride: fact(dim.Stride, dim.Stride >= -1 && dim.Stride <= smallConstant),
+		}
+		if dim.Extent >= longExtent && p >= denseLayout {
+			known.LeastExtent = longExtent
 		}
 		if dim.Extent == 0 {
 			known.Extent = lower.Fact{Constant: true}

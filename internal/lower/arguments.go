@@ -17,7 +17,10 @@ type BufferFacts struct {
 }
 
 // DimFacts is what a variant may assume of one dimension. An empty one has a constant Extent of 0.
-type DimFacts struct{ Min, Extent, Stride Fact }
+type DimFacts struct {
+Min, Extent, Stride Fact
+LeastExtent int64
+}
 
 // Fact says that a number equals Value if it is Constant, and is otherwise a multiple of Value.
 type Fact struct {
@@ -87,7 +90,7 @@ func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isO
 		var layout dimLayout
 		bound := &binding.Dims[d]
 		bound.Min, layout.min = bind(def.MinField, ir.Int32, known.Min, nil)
-		bound.Extent, layout.extent = bind(def.ExtentField, ir.Int32, known.Extent, ir.Int(max(known.Extent.Value, 1)))
+		bound.Extent, layout.extent = bind(def.ExtentField, ir.Int32, known.Extent, ir.Int(max(known.Extent.Value, known.LeastExtent, 1)))
 		bound.Stride, layout.stride = bind(def.StrideField, ir.Int64, known.Stride, nil)
 		external.dims = append(external.dims, layout)
 	}

@@ -16,17 +16,23 @@ type choice struct {
 
 // chooser finds the choices that one iteration of a loop can settle.
 type chooser struct {
-	loop    *ir.For
-	thread  bool // all inner loops count as short
-	inner   []*ir.For
-	held    []*ir.Expr // variables bound to values from memory
-	plain   func(*ir.Expr) *ir.Expr
-	seen    map[*ir.Expr]bool
-	choices []choice
+	loop        *ir.For
+	thread      bool // all inner loops count as short
+	hasLongLoop bool
+	inner       []*ir.For
+	held        []*ir.Expr // variables bound to values from memory
+	plain       func(*ir.Expr) *ir.Expr
+	seen        map[*ir.Expr]bool
+	choices     []choice
 }
 
 func findChoices(loop *ir.For, thread bool) []choice {
 	c := &chooser{loop: loop, thread: thread, plain: dropping(isLikely), seen: map[*ir.Expr]bool{}}
+	ir.WalkStmts(loop.Body, func(s ir.Stmt) bool {
+		inner, ok := s.(*ir.For)
+		c.hasLongLoop = c.hasLongLoop || ok && !isShort(inner)
+		return !ok || inner.Kind != ir.Vectorized
+	})
 	c.stmt(loop.Body)
 	return c.choices
 }
@@ -57,16 +63,19 @@ func (c *chooser) expr(e *ir.Expr) {
 		c.consider(e, ir.Truth(true), e.Args[0], e.Op)
 	case e.Op == ir.OpMin || e.Op == ir.OpMax || e.Op == ir.OpSelect:
 		a, b := e.Args[last-1], e.Args[last]
-		hintA, hintB := hintIn(a), hintIn(b)
-		if (hintA == 0) == (hintB == 0) {
+		if strength(a) == strength(b) {
 			return
 		}
-		likely, other, hint := a, b, hintA
-		if hintB != 0 {
-			likely, other, hint = b, a, hintB
+		likely, other := a, b
+		if strength(b) > strength(a) {
+			likely, other = b, a
+		}
+		hint := ir.OpLikely
+		if likely.Op == ir.OpLikelyIfInnermost {
+			hint = likely.Op
 		}
 		switch {
-		case e.Op == ir.OpSelect && hintB != 0:
+		case e.Op == ir.OpSelect && likely == b:
 			c.consider(e, likely, arith.Not(e.Args[0]), hint)
 		case e.Op == ir.OpSelect:
 			c.consider(e, likely, e.Args[0], hint)
@@ -78,19 +87,18 @@ func (c *chooser) expr(e *ir.Expr) {
 	}
 }
 
-// hintIn is the hint that marks e as the likely side, or 0. A hint inside the likely side of a
-// further minimum or maximum counts, as in a clamp; one inside an index does not.
-func hintIn(e *ir.Expr) ir.Op {
+// strength is how firmly e is marked as the likely side: by a hint of its own, or by one that it
+// follows, as the inner half of a clamp does.
+func strength(e *ir.Expr) int {
+	follows := []ir.Op{ir.OpMin, ir.OpMax, ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpCast}
 	switch {
-	case isLikely(e.Op):
-		return e.Op
-	case !e.Has(ir.HasLikely) || e.Op == ir.OpLoad || e.Op == ir.OpSelect || e.Has(ir.ReadsMemory) || e.Depth() > 32:
-		return 0
-	}
-	for _, arg := range e.Args {
-		if hint := hintIn(arg); hint != 0 {
-			return hint
-		}
+	case e.Op == ir.OpLikely:
+		return 3
+	case e.Op == ir.OpLikelyIfInnermost:
+		return 2
+	case e.Has(ir.HasLikely) && !e.Has(ir.ReadsMemory) && e.Depth() <= 32 && slices.Contains(follows, e.Op) &&
+		slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return strength(arg)%2 == 1 }):
+		return 1
 	}
 	return 0
 }
@@ -132,7 +140,11 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 	if !moves && !c.thread && (!repeated || !inVector || !c.usesLane(cond)) {
 		return // the same in every iteration, and cheap: the edge rows would lose their interior
 	}
-	costly := hint == ir.OpLikely && (!c.thread || repeated || len(c.choices) >= 8)
+	costly := c.usesLane(cond) || !c.hasLongLoop
+	if c.thread {
+		costly = repeated || len(c.choices) >= 8
+	}
+	costly = costly && hint == ir.OpLikely
 	c.choices = append(c.choices, choice{node, likely, excesses, costly})
 }
 

@@ -15,7 +15,7 @@ type function struct {
 	*def.Func
 	order        int
 	isOutput     bool
-	folded bool // its updates are written out as one expression
+	folded       bool // its updates are written out as one expression
 	placeholders []*ir.Buffer
 	stages       []*stage // empty if it is substituted into its callers
 	consumers    []*stage // of other functions

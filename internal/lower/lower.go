@@ -70,7 +70,7 @@ type lowering struct {
 	storages   map[*ir.Buffer]*storage
 	inlined    map[*ir.Expr]*ir.Expr
 	computedAt map[*def.Func][]*function // by the Func whose loop they name
-	hosts map[*def.Func]bool // the Funcs whose loops others are computed in
+	hosts      map[*def.Func]bool        // the Funcs whose loops others are computed in
 	unchecked  map[*ir.Expr]bool         // variables that hold an index read from memory
 
 	lets, checks []ir.Stmt // the start of the host plan

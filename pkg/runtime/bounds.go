@@ -65,6 +65,9 @@ func (e *Executable) InputBounds(request *Request) (bounds [][]Dim, err error) {
 		if err != nil {
 			return nil, err
 		}
+		// A call whose inputs are too small for its tails falls back on this variant, so this one's
+		// region serves whatever the outputs' size.
+		described.Retry |= ir.RetryGuarded
 		p, err := e.specialize(c, described)
 		if err != nil {
 			return nil, err
