@@ -87,9 +87,13 @@ func (v *visit) perform(request *C.halgo_request) error {
 }
 
 func (v *visit) useCallable(request *C.halgo_request) error {
+	var diverted *probe
 	callable, err := lookup[*halgo.Callable](int64(request.target))
 	if err != nil {
-		return err
+		if diverted, _ = lookup[*probe](int64(request.target)); diverted == nil {
+			return err
+		}
+		callable = diverted.callable
 	}
 	if request.buffers != nil {
 		if err := v.findBuffers(unsafe.Slice(request.buffers, request.count)); err != nil {
@@ -106,7 +110,11 @@ func (v *visit) useCallable(request *C.halgo_request) error {
 	case C.halgo_operation_input_bounds:
 		return v.answer(executable.InputBounds(&v.Request))
 	default:
-		err = executable.Run(&v.Request)
+		if diverted == nil {
+			err = executable.Run(&v.Request)
+		} else {
+			err = diverted.run(&v.Request)
+		}
 	}
 	request.used_device, request.used_context = C.int32_t(v.Used.Device), C.uintptr_t(v.Used.Context)
 	request.used_stream = C.uintptr_t(v.Used.Stream)

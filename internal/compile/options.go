@@ -2,6 +2,8 @@
 // call needs, schedules it if the user has not, lowers it and prints its source.
 package compile
 
+import "halgo/internal/toolchain"
+
 // Options are the settings of a compilation that do not depend on a call.
 type Options struct {
 	AutoSchedule bool     // schedule a pipeline that has no directives
@@ -11,4 +13,7 @@ type Options struct {
 	CPUFeatures  []string // Halide's names for the instruction sets to use; nil for the host's
 
 	TraceLoads, TraceStores, TraceRealizations, TracePipeline bool // for every Func
+
+	// Tunings, if set, gives the cache in which tuning keeps picks. Those then outrank Picks.
+	Tunings func() toolchain.Cache
 }

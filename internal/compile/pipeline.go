@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"halgo/internal/autosched"
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lower"
@@ -28,14 +29,16 @@ type Pipeline struct {
 
 	busy      chan struct{} // a lock whose waiters can be cancelled
 	variants  map[string]*plan.Program
-	schedules map[string]schedule // automatic ones, by the class of call
+	schedules map[string]schedule                   // automatic ones, by the class of call
+	tunings   map[string]*tuning                    // likewise
+	written   map[*plan.Program]*autosched.Schedule // of the variants
 }
 
 // New prepares to compile a graph whose calls pass the given inputs, and then the outputs.
 func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, error) {
 	p := &Pipeline{
 		graph: graph, inputs: inputs, options: options, busy: make(chan struct{}, 1), variants: map[string]*plan.Program{},
-		schedules: map[string]schedule{},
+		schedules: map[string]schedule{}, tunings: map[string]*tuning{}, written: map[*plan.Program]*autosched.Schedule{},
 	}
 	for _, used := range graph.Inputs {
 		if !slices.Contains(inputs, used) {
@@ -124,7 +127,7 @@ func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (*plan.
 			return nil, err
 		}
 		p.attachSources(program, request)
-		p.variants[key()] = program
+		p.variants[key()], p.written[program] = program, chosen.written
 	}
 	return p.variants[key()], nil
 }

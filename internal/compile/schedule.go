@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"runtime"
@@ -23,14 +24,24 @@ const (
 // schedule is a graph that is ready to lower.
 type schedule struct {
 	graph    *def.Graph
-	source   string   // of an automatic schedule
-	fallback ir.Retry // what to try if it needs more of an argument than there is
+	source   string              // of an automatic schedule
+	written  *autosched.Schedule // likewise
+	fallback ir.Retry            // what to try if it needs more of an argument than there is
 }
 
-func (p *Pipeline) isAutomatic() bool {
-	o := p.options
-	traces := o.TraceLoads || o.TraceStores || o.TraceRealizations || o.TracePipeline
-	return o.AutoSchedule && !traces && !p.graph.Scheduled() && autosched.Supports(p.graph)
+func (p *Pipeline) isAutomatic() bool { return p.whyManual() == nil }
+
+// whyManual says why the pipeline gets no automatic schedule, if it gets none.
+func (p *Pipeline) whyManual() error {
+	switch o := p.options; {
+	case !o.AutoSchedule:
+		return errors.New("automatic scheduling is turned off; set halgo.config.auto_schedule before compiling the pipeline")
+	case p.graph.Scheduled():
+		return errors.New("the pipeline has scheduling directives already; remove them to have it scheduled automatically")
+	case o.TraceLoads || o.TraceStores || o.TraceRealizations || o.TracePipeline || !autosched.Supports(p.graph):
+		return errors.New("a pipeline that prints, traces, requires or uses undef cannot be scheduled automatically; schedule it by hand")
+	}
+	return nil
 }
 
 func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
@@ -42,14 +53,14 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 	if known, ok := p.schedules[key]; ok {
 		return known, nil
 	}
-	graph, written, err := autosched.Write(p.graph, p.scheduleRequest(request))
+	graph, written, err := p.writeTuned(request)
 	if err != nil {
 		return schedule{}, err
 	}
 	if dump := debugging().dump; dump != nil {
 		fmt.Fprintln(dump, written.Source)
 	}
-	chosen := schedule{graph: graph, source: written.Source, fallback: ir.RetryGuarded}
+	chosen := schedule{graph: graph, source: written.Source, written: written, fallback: ir.RetryGuarded}
 	if request.Retry&ir.RetryGuarded != 0 && written.InlinedLoads <= mostInlinedLoads {
 		chosen.fallback = ir.RetryInlined
 	}
@@ -60,14 +71,29 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 	return chosen, nil
 }
 
+// writeTuned runs the scheduler, and runs it again if tuning has found better picks.
+func (p *Pipeline) writeTuned(request plan.Request) (*def.Graph, *autosched.Schedule, error) {
+	wanted := p.scheduleRequest(request)
+	graph, written, err := autosched.Write(p.graph, wanted)
+	if err != nil || p.options.Tunings == nil {
+		return graph, written, err
+	}
+	var firstTry *autosched.Schedule
+	if !wanted.Exact && !wanted.Inline {
+		firstTry = written
+	}
+	if t, err := p.tuningFor(request, firstTry); err == nil && len(t.Picks) > 0 {
+		wanted.Picks = t.Picks
+		return autosched.Write(p.graph, wanted)
+	}
+	return graph, written, nil
+}
+
 // AutoSchedule is what the automatic scheduler writes for a request. Without layouts, sizes come
 // from the estimates that were declared.
 func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, error) {
-	if !autosched.Supports(p.graph) {
-		return nil, fmt.Errorf("a pipeline that prints, traces, requires or uses undef cannot be scheduled automatically; schedule it by hand")
-	}
-	if p.graph.Scheduled() {
-		return nil, fmt.Errorf("the pipeline has scheduling directives already; remove them to have it scheduled automatically")
+	if err := p.whyManual(); err != nil {
+		return nil, err
 	}
 	if len(request.Layouts) == 0 {
 		request.Layouts = p.estimatedLayouts()

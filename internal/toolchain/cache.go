@@ -66,29 +66,48 @@ func (c Cache) open() *os.Root {
 
 // Get returns the entry for key. If there is none, or it is damaged, build makes it.
 func (c Cache) Get(key Key, build func() ([]byte, error)) ([]byte, error) {
+	if content, found := c.Lookup(key); found {
+		return content, nil
+	}
+	content, err := build()
+	if err != nil {
+		return nil, err
+	}
+	c.Put(key, content)
+	return content, nil
+}
+
+// Lookup returns the entry for key, unless there is none or it is damaged.
+func (c Cache) Lookup(key Key) (content []byte, found bool) {
 	root := c.open()
 	if root == nil {
-		return build()
+		return nil, false
 	}
 	defer root.Close()
 	name := hex.EncodeToString(key[:])
 	if entry, err := root.ReadFile(name); err == nil && len(entry) >= sha256.Size {
 		if content := entry[:len(entry)-sha256.Size]; bytes.Equal(entry[len(content):], key.seal(content)) {
 			_ = root.Chtimes(name, time.Time{}, time.Now()) // at worst it is evicted early
-			return content, nil
+			return content, true
 		}
 	}
-	content, err := build()
-	if err != nil {
-		return nil, err
+	return nil, false
+}
+
+// Put sets the entry for key, if it can. A reader finds the old entry or the new one, never a part.
+func (c Cache) Put(key Key, content []byte) {
+	root := c.open()
+	if root == nil {
+		return
 	}
+	defer root.Close()
+	name := hex.EncodeToString(key[:])
 	entry, partial := slices.Concat(content, key.seal(content)), "partial-"+rand.Text()
 	if root.WriteFile(partial, entry, 0o600) != nil || root.Rename(partial, name) != nil {
 		_ = root.Remove(partial)
 	} else if c.dueForTrim(int64(len(entry))) {
 		c.trim(root)
 	}
-	return content, nil
 }
 
 var untrimmed = struct {

@@ -3,6 +3,8 @@ package halgo
 import (
 	"halgo/internal/compile"
 	"halgo/internal/plan"
+	"halgo/pkg/cuda"
+	"halgo/pkg/runtime"
 )
 
 // AutoSchedule is a schedule that the automatic scheduler wrote.
@@ -13,12 +15,23 @@ type AutoSchedule struct {
 	Choices []int
 }
 
+// AutoScheduleFor is the automatic schedule that a call would run with. It runs nothing, and makes
+// no machine code.
+func (c *Callable) AutoScheduleFor(request *runtime.Request) (schedule AutoSchedule, err error) {
+	err = c.executable.Rehearse(request, func(r *runtime.Rehearsal) (err error) {
+		schedule, err = contender{c.compiler, c.executable}.schedule(r)
+		return err
+	})
+	return schedule, err
+}
+
 // Layout is the dimensions of an array, and the alignment of its first element in bytes.
 type Layout = plan.Layout
 
 // ApplyAutoSchedule gives the pipeline's Funcs the directives that suit a target and some arrays: a
 // layout for each of Inputs, then for each output's elements. With no layouts it goes by the
 // estimates that were declared. Picks choose among each group's tilings; 0 is the best guess.
+// A CUDA target means the first GPU, or a typical one on a machine that has none.
 func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []int) (AutoSchedule, error) {
 	options, err := target.options()
 	if err != nil {
@@ -28,7 +41,7 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []in
 	if err != nil {
 		return AutoSchedule{}, err
 	}
-	options.Picks = picks
+	options.AutoSchedule, options.Picks = true, picks
 	compiler, err := compile.New(graph, graph.Inputs, options)
 	if err != nil {
 		return AutoSchedule{}, err
@@ -36,6 +49,9 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []in
 	request := plan.Request{Layouts: layouts}
 	if target.Has("cuda") {
 		request.GPU = &typicalGPU
+		if devices, _ := cuda.Devices(); len(devices) > 0 {
+			request.GPU = &devices[0].GPU
+		}
 	}
 	written, err := compiler.AutoSchedule(request)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"halgo/internal/compile"
 	"halgo/internal/def"
 	"halgo/internal/plan"
+	"halgo/internal/toolchain"
 	_ "halgo/pkg/cuda" // registers the GPU back end
 	"halgo/pkg/runtime"
 )
@@ -37,6 +38,7 @@ func (p *Pipeline) compile(graph *def.Graph, target Target, autoSchedule bool, i
 		return nil, err
 	}
 	options.AutoSchedule = autoSchedule
+	options.Tunings = func() toolchain.Cache { return runtime.CurrentSettings().Cache() }
 	params := make([]*def.Param, len(inputs))
 	for i, input := range inputs {
 		if input == nil || input.parameter() == nil {

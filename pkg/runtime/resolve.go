@@ -14,6 +14,7 @@ const maxStoredSteps = 1 << 14
 
 // resolution is a host plan worked out for one signature, with every check passed.
 type resolution struct {
+	request      plan.Request // that the compiler answered with the program
 	key          []uint64
 	program      *program
 	code         atomic.Pointer[machineCode] // made by the first run, and not by a bounds query

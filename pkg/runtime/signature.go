@@ -107,6 +107,7 @@ func (e *Executable) resolved(c *Call) (*resolution, error) {
 		e.signatures.include(p.steers)
 		r, err := resolve(c, p, footprints)
 		if err == nil {
+			r.request = request
 			e.signatures.add(c, r)
 			return r, nil
 		}

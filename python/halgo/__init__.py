@@ -57,11 +57,13 @@ _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(index) for index in range
 
 # Names whose modules load Go or another library, by the module that has them. Type checkers see the imports below.
 _LAZY = {
+    "autotune": "halgo._tuning",
     "Buffer": "halgo._buffer",
     "BufferDimension": "halgo._view",
     "Callable": "halgo._callable",
     "jit": "halgo._jit",
     "TargetFeature": "halgo._target_features",
+    "Tuning": "halgo._tuning",
 }
 
 if _typing.TYPE_CHECKING:
@@ -70,6 +72,7 @@ if _typing.TYPE_CHECKING:
     from halgo._callable import Callable as Callable
     from halgo._jit import jit as jit
     from halgo._target_features import TargetFeature as TargetFeature
+    from halgo._tuning import Tuning as Tuning, autotune as autotune
     from halgo._view import BufferDimension as BufferDimension
 else:
 

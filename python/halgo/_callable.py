@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections import abc
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from halgo import _library
 from halgo._argument import Argument
 from halgo._buffer import Buffer
 from halgo._callpath import Caller, Operation, operate, prepare_cuda, send_settings
@@ -54,8 +56,10 @@ class Program(Caller):  # type: ignore[misc]
             ]  # fmt: skip
             self._outputs = [slot for slot in self._slots if slot.input is None]
             self._hooks = hooks
-            self._describe(tuple(_description(slot, passed) for slot in self._slots), hooks, PROCESS_HOOKS)
+            self._described = tuple(_description(slot, passed) for slot in self._slots), hooks, PROCESS_HOOKS
+            self._describe(*self._described)
         self._attach(handle_id, self._uses_gpu)
+        self._generation = _library.generation
 
     def _query_bounds(self, values: tuple[Any, ...], binding: Binding | None) -> None:
         """Gives each Buffer with no memory the shape that a run would need of it."""
@@ -72,6 +76,10 @@ class Program(Caller):  # type: ignore[misc]
         if self._uses_gpu:
             prepare_cuda()
         operate(Operation.precompile, self._handle._id, Binding(context, stream, self._hooks))
+
+
+Diversion = abc.Callable[[Program], Program]
+"""Gives what is to take a call's arguments in place of the program that they are for."""
 
 
 def _description(slot: Slot, passed: Sequence[Input]) -> tuple[Any, ...]:
@@ -104,6 +112,15 @@ class Callable(Program):
         inputs = [*passed, *(image for image in embedded if not any(image is other for other in passed))]
         handle_id = go.CompileCallable(source._pipeline_id(), self._target, json.dumps([each._id for each in inputs]))
         self._adopt(handle_id, inputs, source.jit_handlers()._hooks, passed)
+
+    def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The automatic schedule that a call with these arguments uses, as Python. Nothing is run."""
+        from halgo._tuning import schedule_source
+
+        return schedule_source(self, args, kwargs)
+
+    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        divert(self)(*args, **kwargs)
 
     def _check(self) -> None:
         operate(Operation.check, self._handle._id, Binding(None, None, self._hooks))

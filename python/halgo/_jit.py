@@ -9,14 +9,14 @@ import inspect
 import operator
 import sys
 import threading
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
 from halgo import _geometry, _library
 from halgo._buffer import Buffer, as_buffer
-from halgo._callable import Callable as Compiled
+from halgo._callable import Callable as Compiled, Diversion
 from halgo._callpath import describe_array, quick_signature
 from halgo._config import config
 from halgo._context import JITUserContext
@@ -29,6 +29,7 @@ from halgo._memory import ON_HOST, Element
 from halgo._param import EmbeddedImage, ImageParam, Input, Param
 from halgo._pipeline import Pipeline
 from halgo._realize import new_output, target_text
+from halgo._tuning import schedule_source
 from halgo._view import type_of
 
 _INT, _UINT, _FLOAT = TypeCode.Int.value, TypeCode.UInt.value, TypeCode.Float.value
@@ -146,6 +147,21 @@ class JitFunction:
             shapes = self._shapes(trace, default, names, args, keywords)
             outputs = _run_into_new_arrays(trace, inputs, shapes, model, context, stream)
         return tuple(outputs) if trace.returns_tuple else outputs[0]
+
+    def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The automatic schedule that a call with these arguments uses, as Python. Nothing is run."""
+        return schedule_source(self, args, kwargs)
+
+    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Calls a twin that shares the traces, so that ordinary calls pay nothing for this."""
+
+        def trace_for(*signature: Any) -> _Trace:
+            trace = self._trace_for(*signature)
+            return trace._replace(compiled=cast(Compiled, divert(trace.compiled)))
+
+        twin = object.__new__(JitFunction)
+        twin.__dict__.update(self.__dict__, _shortcuts={}, _trace_for=trace_for)
+        twin(*args, **kwargs)
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[str, ...], tuple[Any, ...], int]:
         """Names and values for all the parameters, and how many at the end must be passed by keyword."""

@@ -160,6 +160,10 @@ class Pipeline(Compilable, Entity, letter="Q"):
         self, target: Target, layouts: Sequence[Any] = (), picks: Sequence[int] = ()
     ) -> tuple[str, list[int]]:
         """A layout is ([(min, extent, stride), ...], alignment). Returns the source, and each group's choices."""
+        if target.has_gpu_feature():
+            from halgo import cuda
+
+            cuda.is_available()  # tells Go where the driver is, for the GPU's limits
         source, choices = call_slow("ApplyAutoSchedule", self, target, layouts, picks)
         return source, choices
 

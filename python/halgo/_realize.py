@@ -10,7 +10,7 @@ import numpy as np
 
 from halgo import _geometry, _library
 from halgo._buffer import Buffer, as_buffer
-from halgo._callable import Program, Slot
+from halgo._callable import Diversion, Program, Slot
 from halgo._callpath import Operation, send_settings
 from halgo._context import JITUserContext
 from halgo._enums import TypeCode
@@ -171,8 +171,9 @@ def realize(
     params: Bindings | None,
     context: JITUserContext | None,
     stream: Any,
+    divert: Diversion | None = None,
 ) -> Buffer | tuple[Buffer, ...] | None:
-    program = program_of(source, target)
+    program = program_of(source, target) if divert is None else divert(program_of(source, target))
     sizes, binding = _sizes_in(program, destination), _binding(program, context, stream)
     if sizes is None:
         program._perform(Operation.run, (*input_values(program, params), *output_arrays(program, destination)), binding)

@@ -14,7 +14,7 @@ from halgo._param import EmbeddedImage, ImageParam, Input
 from halgo._target import Target
 
 if TYPE_CHECKING:
-    from halgo._callable import Callable, Program
+    from halgo._callable import Callable, Diversion, Program
 
 Bindings = Mapping[Any, Any]
 """Values for one call, by Param or ImageParam."""
@@ -48,6 +48,20 @@ class Runnable:
         params binds Params and ImageParams for this call alone, and so is safe across threads.
         """
         return _realizer().realize(self, sizes if dst is None else dst, target, params, context, stream)
+
+    def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The automatic schedule that `realize` uses with these arguments, as Python. Nothing is run."""
+        from halgo._tuning import schedule_source
+
+        return schedule_source(self, args, kwargs)
+
+    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        import inspect
+
+        call = inspect.signature(self.realize).bind(*args, **kwargs)
+        call.apply_defaults()
+        sizes, target, dst, *options = call.arguments.values()
+        _realizer().realize(self, sizes if dst is None else dst, target, *options, divert)
 
     def infer_input_bounds(
         self,

@@ -1,0 +1,168 @@
+package compile
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"halgo/internal/autosched"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+	"halgo/internal/toolchain"
+)
+
+// Tuned is what tuning has found for one class of calls.
+type Tuned struct {
+	Picks         []int         // empty if the scheduler's own choices were best
+	Untuned, Best time.Duration // for one call
+	Budget        time.Duration // of the search, once that has ended
+}
+
+// tuning is a class of calls, with its name on disk.
+type tuning struct {
+	Tuned
+	key toolchain.Key
+}
+
+// WithPicks is a new compiler of the same pipeline, which takes no notice of tuning.
+func (p *Pipeline) WithPicks(picks []int) (*Pipeline, error) {
+	options := p.options
+	options.Picks, options.Tunings = picks, nil
+	return New(p.graph, p.inputs, options)
+}
+
+// ScheduleOf is the automatic schedule that one of p's programs was made with.
+func (p *Pipeline) ScheduleOf(program *plan.Program) (*autosched.Schedule, error) {
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
+	return p.written[program], p.whyManual()
+}
+
+// Tuned is what is known for calls like a request's: nothing, if they have not been tuned.
+func (p *Pipeline) Tuned(request plan.Request) (found Tuned, err error) {
+	err = p.withTuning(request, func(t *tuning) { found = t.Tuned })
+	return found, err
+}
+
+// Remember has calls like a request's use other picks, in this process and in later ones.
+func (p *Pipeline) Remember(request plan.Request, tuned Tuned) error {
+	record, err := json.Marshal(tuned)
+	if err != nil {
+		return err
+	}
+	return p.withTuning(request, func(t *tuning) {
+		if !slices.Equal(t.Picks, tuned.Picks) {
+			clear(p.schedules)
+		}
+		t.Tuned = tuned
+		p.options.Tunings().Put(t.key, record)
+	})
+}
+
+func (p *Pipeline) withTuning(request plan.Request, use func(*tuning)) error {
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
+	if err := p.whyManual(); err != nil {
+		return err
+	}
+	request.Layouts = ir.Map(request.Layouts, sizeClass)
+	t, err := p.tuningFor(request, nil)
+	if err == nil {
+		use(t)
+	}
+	return err
+}
+
+// tuningFor finds the entry of a request whose layouts are classes. Its retries share it. Untuned is
+// the scheduler's own schedule for the first try, or nil if that is not at hand.
+func (p *Pipeline) tuningFor(request plan.Request, untuned *autosched.Schedule) (_ *tuning, err error) {
+	request.Retry = 0
+	class := fmt.Sprint(request.Layouts, request.GPU)
+	if known := p.tunings[class]; known != nil {
+		return known, nil
+	}
+	if untuned == nil {
+		if _, untuned, err = autosched.Write(p.graph, p.scheduleRequest(request)); err != nil {
+			return nil, err
+		}
+	}
+	var processor string
+	if request.GPU == nil {
+		processor = fmt.Sprint(runtime.NumCPU(), toolchain.HostCPUFlags(), p.options.CPUFeatures)
+	}
+	t := &tuning{key: toolchain.NewKey("tuning", p.fingerprint(), class, processor, withoutNames(untuned.Source), fmt.Sprint(untuned.Choices))}
+	if record, found := p.options.Tunings().Lookup(t.key); found && json.Unmarshal(record, &t.Tuned) != nil {
+		t.Tuned = Tuned{}
+	}
+	if len(p.tunings) >= mostSchedules {
+		maps.DeleteFunc(p.tunings, func(_ string, other *tuning) bool { return other.Untuned == 0 })
+	}
+	p.tunings[class] = t
+	return t, nil
+}
+
+// numbering numbers things in the order they are met. It stands in for names, since those that
+// halgo makes up depend on what else a process has defined.
+type numbering map[any]int
+
+func (n numbering) of(thing any) int {
+	if n[thing] == 0 {
+		n[thing] = len(n) + 1
+	}
+	return n[thing]
+}
+
+var stringOrName = regexp.MustCompile(`"(\\.|[^"\\])*"|\.?[A-Za-z_]\w*`)
+
+// withoutNames numbers the strings and variables of Python source, and keeps its attributes.
+func withoutNames(source string) string {
+	numbers := numbering{}
+	return stringOrName.ReplaceAllStringFunc(source, func(token string) string {
+		if token[0] == '.' {
+			return token
+		}
+		return "$" + strconv.Itoa(numbers.of(token))
+	})
+}
+
+// fingerprint digests what the pipeline computes, but none of its names.
+func (p *Pipeline) fingerprint() string {
+	digest, numbers := sha256.New(), numbering{}
+	for _, param := range p.arguments() {
+		fmt.Fprintln(digest, numbers.of(param), param.Type)
+	}
+	var node func(*ir.Expr) int
+	node = func(e *ir.Expr) int {
+		if numbers[e] == 0 {
+			var referent any
+			switch ref := e.Ref.(type) {
+			case def.Field:
+				referent = [...]int{numbers.of(ref.Buffer), ref.Dim, int(ref.Kind)}
+			case def.Var, def.RVar:
+				v, _ := def.VarOf(e)
+				referent = numbers.of(v)
+			case *def.Func, *def.Param:
+				referent = numbers.of(ref)
+			}
+			fmt.Fprintln(digest, e.Op, e.Type, e.Value, referent, ir.Map(e.Args, node))
+		}
+		return numbers.of(e)
+	}
+	for _, f := range p.graph.Funcs {
+		fmt.Fprintln(digest, numbers.of(f), slices.Index(p.graph.Outputs, f))
+		for _, stage := range f.Stages {
+			fmt.Fprintln(digest, ir.Map(stage.Args, node), ir.Map(stage.Values, node), ir.Map(stage.Predicates, node))
+			for _, r := range stage.Domain {
+				fmt.Fprintln(digest, numbers.of(r.Var), node(r.Min), node(r.Extent))
+			}
+		}
+	}
+	return string(digest.Sum(nil))
+}
