@@ -22,14 +22,36 @@ type writer struct {
 
 	funcNames    map[int]string
 	varNames     map[def.Var]string
+	places       map[def.Var]place // of the variables that the definitions have
 	taken        map[string]bool
 	declarations []string
 	lines        []string
 	receiver     string // of the last line, if more directives can be chained to it
 }
 
+// place is where Python finds a variable without its name, which may be one that halgo made up and
+// so be another when the pipeline is built again.
+type place struct {
+	function int
+	accessor string
+}
+
 func newWriter(funcs []*def.Func) *writer {
-	return &writer{funcs: slices.Clone(funcs), funcNames: map[int]string{}, varNames: map[def.Var]string{}, taken: map[string]bool{}}
+	w := &writer{
+		funcs: slices.Clone(funcs), funcNames: map[int]string{}, varNames: map[def.Var]string{},
+		places: map[def.Var]place{}, taken: map[string]bool{},
+	}
+	for i, f := range funcs {
+		for k, v := range f.Args {
+			w.places[v] = place{i, fmt.Sprintf("args()[%d]", k)}
+		}
+		for update, stage := range f.Stages[1:] {
+			for k, r := range stage.Domain {
+				w.places[r.Var] = place{i, fmt.Sprintf("rvars(%d)[%d]", update, k)}
+			}
+		}
+	}
+	return w
 }
 
 func (w *writer) source() string {
@@ -75,8 +97,12 @@ func (w *writer) names(vars ...def.Var) string {
 		}
 		if w.varNames[v] == "" {
 			class := map[bool]string{false: "Var", true: "RVar"}[v.Reduction]
+			value := fmt.Sprintf("hl.%s(%s)", class, strconv.QuoteToASCII(v.Name))
+			if at, isDefined := w.places[v]; isDefined {
+				value = w.funcName(at.function) + "." + at.accessor
+			}
 			w.varNames[v] = w.identifier(v.Name)
-			w.declarations = append(w.declarations, fmt.Sprintf("%s = hl.%s(%s)", w.varNames[v], class, strconv.QuoteToASCII(v.Name)))
+			w.declarations = append(w.declarations, w.varNames[v]+" = "+value)
 		}
 		return w.varNames[v]
 	}), ", ")

@@ -29,7 +29,7 @@ class _Probe(Program):
         if self._program is None:
             if program._generation != _library.generation:
                 program._compile_again()
-            vars(self).update(vars(program), _program=program, _handle=Handle._adopt(create(program._handle._id)))
+            self.__dict__.update(program.__dict__, _program=program, _handle=Handle._adopt(create(program._handle._id)))
             self._describe(*program._described)
             self._attach(self._handle._id, self._uses_gpu)
         return self
