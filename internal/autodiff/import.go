@@ -132,7 +132,7 @@ func (d *differentiator) importer(vars map[def.Var]*ir.Expr, self *function) fun
 		case ir.OpNamed, ir.OpPrint, ir.OpRequire:
 			return recur(e.Args[0])
 		case ir.OpPromise: // gradients evaluate reads at points that they then mask, where a promise need not hold
-			return arith.Clamp(recur(e.Args[0]), recur(e.Args[1]), recur(e.Args[2]))
+			return arith.Min(arith.Max(recur(e.Args[0]), recur(e.Args[1])), recur(e.Args[2]))
 		case ir.OpUndef:
 			refuse("Can't differentiate Func %q, which has undef in a coordinate.", self.name)
 		case ir.OpCall:

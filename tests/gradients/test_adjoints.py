@@ -24,7 +24,8 @@ def over(*extents):
 def test_every_operator():
     a, b = image(6, low=0.1, high=0.9), image(6, low=1.1, high=1.9, seed=1)
     p, q = a[x], b[x]
-    unary = "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh atanh erf fract likely strict_float".split()
+    unary = ["sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh"]
+    unary += ["atanh", "erf", "fract", "likely", "strict_float"]
     values = [getattr(hl, name)(p) for name in unary]
     values += [hl.acosh(q), hl.abs(p - 0.5), -p, p - q, p * q, p / q, q % p, p**3, p**-2, hl.pow(p, q), hl.atan2(p, q)]
     values += [hl.hypot(p, q), hl.min(p, q - 1), hl.max(p, q - 1), hl.clamp(p, 0.3, 0.6), hl.lerp(p, q, p * p)]
@@ -120,6 +121,14 @@ def test_a_product_with_zeros():
     src = image(4, 3)
     src.set(np.array([[1.0, 2, 3, 4], [1, 0, 3, 4], [0, 2, 0, 4]]))
     check(func(y, hl.product(src[over(src.width()).x, y])), [3], src)
+
+
+def test_a_factored_reduction():
+    src, outer, inner = image(11), hl.RVar("outer"), hl.RVar("inner")
+    r, total = over(src.width()), func((), hl.f64(0))
+    total[()] += hl.sin(src[r.x])
+    total.update().split(r.x, outer, inner, 4).rfactor(outer, x).compute_root()
+    check(total, [], src)
 
 
 def test_the_first_of_equal_maxima_takes_the_gradient():
@@ -303,3 +312,16 @@ def test_bad_seeds_raise():
     for cause, args in causes.items():
         with pytest.raises(hl.HalideError, match=cause):
             hl.propagate_adjoints(*args)
+
+
+def test_gathers_scatters_and_scans_on_cuda(cuda):
+    src, weights, gain = image(6, 3), image(6, 3, seed=1), hl.Param(hl.Float(64), "gain", 0.7)
+    edged = Edges.repeat_edge(src)
+    f = func((x, y), edged[x - 1, y] * edged[hl.i32(src[x, y] * 9), y + 1] * gain)
+    prefix_sum(f, src)
+    derivative = hl.propagate_adjoints(f, weights)
+    funcs, results = [derivative[src], derivative[gain]], [cuda.array(np.zeros(shape)) for shape in ((3, 6), ())]
+    call = hl.Pipeline(funcs).compile_to_callable([src, weights, gain])
+    call(cuda.array(values_of(src)), cuda.array(values_of(weights)), 0.7, *results)
+    assert_allclose(results[0].numpy(), interpreted(funcs[0], [6, 3]))
+    assert_allclose(results[1].numpy(), interpreted(funcs[1], []))

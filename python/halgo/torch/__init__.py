@@ -10,6 +10,8 @@ from halgo.torch._report import Report as Report, report as report
 if _typing.TYPE_CHECKING:
     from torch import fx
 
+    from halgo.torch._op import Operator
+
 
 def backend(
     module: fx.GraphModule,
@@ -22,3 +24,15 @@ def backend(
     from halgo.torch._backend import compile_graph  # imports most of PyTorch's compiler
 
     return compile_graph(module, example_inputs, mode, options or {})
+
+
+def op(function: _Callable[..., _typing.Any]) -> Operator:
+    """Makes a `halgo.jit` function, or a function that `jit` would take, a differentiable PyTorch operator.
+
+    It works in eager mode, inside `torch.compile` and in CUDA graphs. Its backward pass is a generated pipeline.
+    A tensor with no dimensions may stand for a number, and then has a gradient too.
+    """
+    from halgo._jit import JitFunction
+    from halgo.torch._op import Operator
+
+    return Operator(function if isinstance(function, JitFunction) else JitFunction(function))
