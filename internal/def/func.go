@@ -17,7 +17,8 @@ type Func struct {
 	Stages  []*Stage  // the pure definition, then the updates
 	Outputs []*Param  // the buffers it fills as an output, one for each tuple element
 	Storage
-	Trace Trace
+	Trace  Trace
+	Extern string // the C function that computes it from ExternArguments, or empty
 
 	State
 	Directed bool // has had a directive other than bound or an estimate

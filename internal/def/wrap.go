@@ -112,7 +112,7 @@ func (f *Func) wrap(consumers []*Func, isClone bool, define func(*Func) error) (
 // copyFrom gives f the definitions and schedule of source, with redirect applied to the definitions.
 func (f *Func) copyFrom(source *Func, redirect func(*ir.Expr) *ir.Expr) {
 	f.Origin, f.Args, f.Types, f.Directed = source.Origin, source.Args, source.Types, source.Directed
-	f.Storage, f.Trace = source.Storage, source.Trace
+	f.Storage, f.Trace, f.Extern = source.Storage, source.Trace, source.Extern
 	f.Dims, f.Order, f.Trace.Tags = slices.Clone(f.Dims), slices.Clone(f.Order), slices.Clone(f.Trace.Tags)
 	for _, stage := range source.Stages {
 		f.Stages = append(f.Stages, stage.copyFor(f, redirect))

@@ -2,6 +2,7 @@ package interp
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"halgo/internal/def"
@@ -48,6 +49,9 @@ type stage struct {
 }
 
 func (m *machine) prepare(definition *def.Func) {
+	if definition.Extern != "" {
+		panic(failure{fmt.Errorf("the interpreter cannot run the extern Func %q", definition.Name)})
+	}
 	f := &function{machine: m, definition: definition}
 	m.funcs[definition] = f
 	for _, source := range definition.Stages {

@@ -117,8 +117,8 @@ func (d *decoder) declare(replacements []*def.Param) {
 	d.funcs = mapAll(d.Funcs, func(saved function) *def.Func {
 		return &def.Func{
 			Name: saved.Name, Origin: saved.Origin, Types: mapAll(saved.Types, typeNamed), Outputs: findAll(d.params, saved.Outputs),
-			Args:     mapAll(saved.Args, func(name string) def.Var { return def.Var{Name: name} }),
-			Directed: saved.Directed, Frozen: saved.Frozen, Trace: def.Trace(saved.Trace),
+			Args:   mapAll(saved.Args, func(name string) def.Var { return def.Var{Name: name} }),
+			Extern: saved.Extern, Directed: saved.Directed, Frozen: saved.Frozen, Trace: def.Trace(saved.Trace),
 		}
 	})
 	d.levels = mapAll(d.Levels, func(*level) *def.LateLevel { return &def.LateLevel{} })

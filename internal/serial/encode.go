@@ -143,7 +143,7 @@ func (e *encoder) function(f *def.Func) id {
 		return function{
 			Name: f.Name, Origin: f.Origin, Rank: f.Rank(), Args: mapAll(f.Args, def.Var.Label),
 			Types: mapAll(f.Types, ir.Type.String), Stages: mapAll(f.Stages, e.stage), Outputs: mapAll(f.Outputs, e.param),
-			Directed: f.Directed, Frozen: f.Frozen,
+			Extern: f.Extern, Directed: f.Directed, Frozen: f.Frozen,
 			ComputeAt: e.level(f.ComputeAt), StoreAt: e.level(f.StoreAt), HoistAt: e.level(f.HoistAt),
 			Memory: f.Memory, Memoize: f.Memoize, Order: f.Order, Trace: trace(f.Trace),
 			Dims:     mapAll(f.Dims, func(d def.Dim) [9]id { return [9]id(e.slots(dimSlots(&d))) }),

@@ -136,6 +136,7 @@ type domainDim struct {
 type function struct {
 	Name     string   `json:"name"`
 	Origin   string   `json:"origin,omitzero"`
+	Extern   string   `json:"extern,omitzero"`
 	Rank     int      `json:"rank"`
 	Args     []string `json:"args,omitempty"`
 	Types    []string `json:"types,omitempty"`
