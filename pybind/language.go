@@ -7,6 +7,7 @@ import (
 
 	"halgo/internal/lang"
 	"halgo/pkg/halgo"
+	"halgo/pkg/runtime"
 )
 
 // functions are what Invoke can call besides methods.
@@ -37,6 +38,7 @@ var functions = map[string]any{
 	"ParseTarget":       halgo.ParseTarget,
 	"HostTarget":        halgo.HostTarget,
 	"TargetFeatures":    halgo.TargetFeatures,
+	"RegisterExtern":    func(name string, address int) { runtime.RegisterExtern(name, uintptr(address)) },
 	"SetAutoSchedule":   halgo.SetAutoSchedule,
 
 	"Inlined": func() halgo.LoopLevel { return halgo.Inlined },
@@ -76,6 +78,11 @@ var constants = map[string]any{
 	"TailStrategy.ShiftInwards":         halgo.ShiftInwards,
 	"TailStrategy.ShiftInwardsAndBlend": halgo.ShiftInwardsAndBlend,
 	"TailStrategy.RoundUpAndBlend":      halgo.RoundUpAndBlend,
+
+	"LoopAlignStrategy.Auto":       halgo.NoAlign,
+	"LoopAlignStrategy.NoAlign":    halgo.NoAlign,
+	"LoopAlignStrategy.AlignStart": halgo.AlignStart,
+	"LoopAlignStrategy.AlignEnd":   halgo.AlignEnd,
 
 	"Partition.Auto":   halgo.PartitionAuto,
 	"Partition.Never":  halgo.PartitionNever,

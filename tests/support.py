@@ -1,5 +1,8 @@
 """What the end-to-end tests share."""
 
+import contextlib
+import io
+
 import numpy as np
 
 import halgo as hl
@@ -33,3 +36,25 @@ def euclid(n, d):
     safe = np.where(d == 0, 1, d)
     rem = n % np.abs(safe)
     return np.where(d == 0, 0, (n - rem) // safe), rem
+
+
+def loop_nest(source):
+    """What print_loop_nest prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.redirect_stderr(text):
+        source.print_loop_nest()
+    return text.getvalue()
+
+
+def stores_of(out, sizes, *traced):
+    """Realizes out, and lists the Func and coordinates of each traced store."""
+    stored = []
+
+    def record(context, event):
+        if event.event is hl.TraceEventCode.Store:
+            stored.append((event.func, *event.coordinates))
+
+    for func in traced:
+        func.trace_stores()
+    out.jit_handlers().custom_trace = record
+    out.realize(sizes)
+    return stored

@@ -1,6 +1,5 @@
 """Every directive leaves results alone on the CPU, and illegal schedules are refused by name."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -51,7 +50,6 @@ STENCIL = {
     "specialize": lambda s: (s.out.specialize(s.src.width() > 8).vectorize(x, 8), s.rows.compute_at(s.out, y)),
     "never_partition": lambda s: s.out.never_partition_all().vectorize(x, 8),
     "always_partition": lambda s: s.out.always_partition([x]),
-    "memoize": lambda s: s.rows.compute_root().memoize(),
     "hints": lambda s: (s.rows.compute_at(s.out, y).async_(), s.out.prefetch(s.src, y, y, 2)),
 }
 ROW_SUMS = {

@@ -6,6 +6,7 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 func checkDefined(f *def.Func) {
@@ -23,6 +24,9 @@ func (d *differentiator) importFunc(f *def.Func) *function {
 		return known
 	}
 	checkDefined(f)
+	if f.Extern != "" || slices.ContainsFunc(f.Stages, (*def.Stage).Scatters) {
+		refuse("Can't differentiate Func %q, which is extern or has a scatter or gather. Write it with plain definitions.", f)
+	}
 	f.Frozen = true
 	isPlain := !f.Directed && len(f.Wrappers) == 0 && !f.Trace.Loads && !f.Trace.Stores && !f.Trace.Realizations
 	var last *function
@@ -130,6 +134,9 @@ func (d *differentiator) importer(vars map[def.Var]*ir.Expr, self *function) fun
 			}
 			return d.uniform(e)
 		case ir.OpNamed, ir.OpPrint, ir.OpRequire:
+			if _, asksTarget := lang.FeatureTested(e); asksTarget {
+				refuse("Can't differentiate through %v. Ask Target.has_feature while building the pipeline.", e)
+			}
 			return recur(e.Args[0])
 		case ir.OpPromise: // gradients evaluate reads at points that they then mask, where a promise need not hold
 			return arith.Min(arith.Max(recur(e.Args[0]), recur(e.Args[1])), recur(e.Args[2]))

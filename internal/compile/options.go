@@ -10,6 +10,7 @@ type Options struct {
 	Picks        []int    // among the automatic scheduler's tilings, group by group; nil for its own choices
 	StrictFloat  bool     // never fuse a multiplication with an addition
 	Sanitize     bool     // build CPU kernels for AddressSanitizer
+	Features     []string // all of the target's
 	CPUFeatures  []string // Halide's names for the instruction sets to use; nil for the host's
 
 	TraceLoads, TraceStores, TraceRealizations, TracePipeline bool // for every Func

@@ -48,7 +48,8 @@ func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, err
 	add := func(param *def.Param, isOutput bool) {
 		p.params = append(p.params, plan.Param{
 			Name: param.Name, Type: param.Type, IsBuffer: param.IsBuffer, IsOutput: isOutput, Rank: len(param.Dims),
-			Repeats: slices.ContainsFunc(graph.Declared(param).Dims, func(d def.ParamDim) bool { return d.Stride != nil && d.Stride.Is(0) }),
+			Alignment: graph.Declared(param).HostAlignment,
+			Repeats:   slices.ContainsFunc(graph.Declared(param).Dims, func(d def.ParamDim) bool { return d.Stride != nil && d.Stride.Is(0) }),
 		})
 	}
 	for _, input := range inputs {
@@ -134,7 +135,7 @@ func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (*plan.
 
 func (p *Pipeline) configFor(request plan.Request, precise precision) lower.Config {
 	return lower.Config{
-		Inputs: p.inputs, GPU: request.GPU, Retry: request.Retry,
+		Inputs: p.inputs, GPU: request.GPU, Retry: request.Retry, Features: p.options.Features,
 		Facts:         ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, precise) }),
 		Trace:         def.Trace{Loads: p.options.TraceLoads, Stores: p.options.TraceStores, Realizations: p.options.TraceRealizations},
 		TracePipeline: p.options.TracePipeline,

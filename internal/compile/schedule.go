@@ -39,7 +39,7 @@ func (p *Pipeline) whyManual() error {
 	case p.graph.Scheduled():
 		return errors.New("the pipeline has scheduling directives already; remove them to have it scheduled automatically")
 	case o.TraceLoads || o.TraceStores || o.TraceRealizations || o.TracePipeline || !autosched.Supports(p.graph):
-		return errors.New("a pipeline that prints, traces, requires or uses undef cannot be scheduled automatically; schedule it by hand")
+		return errors.New("a pipeline that prints, traces, requires, scatters, has an extern Func or uses undef cannot be scheduled automatically; schedule it by hand")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package def
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -177,7 +178,7 @@ func (f *Func) define(args, values []*ir.Expr, domain *RDom) error {
 	stage := &Stage{Func: f, Index: len(f.Stages), Values: values, RDom: domain}
 	var err error
 	if f.Defined() {
-		err = stage.asUpdate(args)
+		err = cmp.Or(stage.asUpdate(args), stage.checkScatters())
 	} else {
 		err = stage.asPure(args)
 	}
@@ -224,7 +225,7 @@ func (s *Stage) asPure(args []*ir.Expr) error {
 		return lang.Errorf("Func %q is constrained to have exactly %d dimensions, but is defined with %d dimensions.",
 			f, f.Rank(), len(vars))
 	}
-	if err := s.checkPure(vars); err != nil {
+	if err := cmp.Or(s.checkPure(vars), s.checkScatters()); err != nil {
 		return err
 	}
 	f.Args, f.Types = vars, types

@@ -72,3 +72,31 @@ func (f *Func) validateExtern() error {
 		return checkUniform("An argument of an extern function", argument)
 	})
 }
+
+// placeExtern puts an extern Func and the Funcs that it reads at root, unfolded, whatever their
+// schedules say. It is for the copies in a Graph.
+func (f *Func) placeExtern() {
+	if f.Extern == "" {
+		return
+	}
+	atRoot := func(g *Func) {
+		g.ComputeAt, g.StoreAt, g.HoistAt, g.Memory = LoopLevel{Kind: Root}, LoopLevel{}, LoopLevel{}, MemoryAuto
+		for d := range g.Dims {
+			g.Dims[d].Fold = nil
+		}
+	}
+	atRoot(f)
+	for _, argument := range f.ExternArguments() {
+		if producer, ok := argument.Ref.(*Func); ok && !producer.isInlineReader() {
+			atRoot(producer)
+		}
+	}
+}
+
+// isInlineReader reports whether calls to f are as good as calls to a buffer.
+func (f *Func) isInlineReader() bool {
+	first := f.Stages[0]
+	p, isParam := first.Values[0].Ref.(*Param)
+	return isParam && p.IsBuffer && f.ComputeAt == LoopLevel{} && len(f.Stages) == 1 && len(f.Types) == 1 &&
+		slices.EqualFunc(first.Values[0].Args, first.Args, ir.Equal)
+}

@@ -63,7 +63,7 @@ func (l linear) small() bool {
 type atom struct {
 	expr      *ir.Expr
 	variables []Var // that it depends on
-	volatile  bool  // it reads the Func being updated
+	volatile  bool  // it reads the Func being updated, or is a scatter
 }
 
 // raceProver reasons about two iterations of one stage.
@@ -120,7 +120,7 @@ func (p *raceProver) atomOf(e *ir.Expr) int {
 		}
 	}
 	mentions := surveyOf(e)
-	a := atom{e, mentions.vars, len(mentions.callsOf(p.stage.Func)) > 0}
+	a := atom{e, mentions.vars, e.Has(ir.HasUndef) || len(mentions.callsOf(p.stage.Func)) > 0}
 	for _, r := range mentions.rvars {
 		a.variables = append(a.variables, r.Domain.Dims[r.Index].Var)
 	}

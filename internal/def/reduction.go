@@ -30,7 +30,7 @@ func (r *Reduction) Combine(a, b []*ir.Expr) []*ir.Expr {
 
 // Reduction recognises the operator of s, or gives nil.
 func (s *Stage) Reduction() *Reduction {
-	if s.Index == 0 || len(surveyOf(slices.Concat(s.Args, s.Predicates)...).callsOf(s.Func)) > 0 {
+	if s.Index == 0 || s.Scatters() || len(surveyOf(slices.Concat(s.Args, s.Predicates)...).callsOf(s.Func)) > 0 {
 		return nil
 	}
 	for _, call := range surveyOf(s.Values...).callsOf(s.Func) {

@@ -41,8 +41,19 @@ type Loop struct {
 	Var       Var
 	Kind      ir.LoopKind
 	Partition ir.Partition
-	Racy      bool // of a reduction variable: two iterations may touch one element
+	Align     Alignment // against the loop that it shares through compute_with
+	Racy      bool      // of a reduction variable: two iterations may touch one element
 }
+
+// Alignment says which iterations of two loops run together when they are shared.
+type Alignment uint8
+
+// The alignments.
+const (
+	NoAlign Alignment = iota // those with equal coordinates
+	AlignStart
+	AlignEnd
+)
 
 // LevelKind says whether a LoopLevel names a loop.
 type LevelKind uint8

@@ -154,6 +154,9 @@ func (s *snapshotter) checkWrappers() error {
 
 func (s *snapshotter) resolveLevels() error {
 	for _, f := range s.graph.Funcs {
+		f.placeExtern()
+	}
+	for _, f := range s.graph.Funcs {
 		levels := []*LoopLevel{&f.ComputeAt, &f.StoreAt, &f.HoistAt}
 		if slices.Contains(s.graph.Outputs, f) {
 			// An output is computed at root, wherever it sits in other pipelines.

@@ -16,6 +16,9 @@ func (s *Stage) MakeAtomic(trusted bool) error {
 }
 
 func (s *Stage) checkAtomic() error {
+	if s.Atomic && s.Scatters() {
+		return s.illegal("Can't use atomic() on an update that has a scatter or gather. Write one update for each element.")
+	}
 	if s.Atomic && len(surveyOf(s.Args...).callsOf(s.Func)) > 0 {
 		return s.illegal("Can't use atomic() on an update where the index written depends on the current value of the Func.")
 	}
@@ -45,6 +48,22 @@ func (s *Stage) FuseWith(level LoopLevel) error {
 			return nil
 		}
 		return s.checkComputeWith()
+	})
+}
+
+// AlignLoops sets how the given loops, or else all, line up with those that they share.
+func (s *Stage) AlignLoops(alignment Alignment, vars ...Var) error {
+	return s.direct(func() error {
+		if alignment > AlignEnd {
+			return s.illegal("%d is not a LoopAlignStrategy.", alignment)
+		}
+		s.Loops = slices.Clone(s.Loops)
+		for i, loop := range s.Loops {
+			if len(vars) == 0 || slices.Contains(vars, loop.Var) {
+				s.Loops[i].Align = alignment
+			}
+		}
+		return nil
 	})
 }
 

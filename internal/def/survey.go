@@ -162,3 +162,6 @@ func Bare(e *ir.Expr) *ir.Expr {
 	}
 	return e
 }
+
+// IsUniform reports whether e mentions only parameters.
+func IsUniform(e *ir.Expr) bool { return checkUniform("An expression", e) == nil }

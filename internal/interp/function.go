@@ -69,7 +69,7 @@ func (m *machine) prepare(definition *def.Func) {
 		for _, predicate := range source.Predicates {
 			s.predicates = append(s.predicates, m.compile(source, source.Variables(), predicate))
 		}
-		s.body = m.compile(source, source.Variables(), slices.Concat(source.Args, source.Values)...)
+		s.body = m.compile(source, source.Variables(), slices.Concat(source.Stores())...)
 		f.stages = append(f.stages, s)
 	}
 }
@@ -116,16 +116,21 @@ func (f *function) runSlice(index int, coordinates []ir.Value) {
 		s.started[slice] = true
 	}
 	store := func(results []ir.Value, undefined []bool) {
-		if slices.Contains(undefined[:rank], true) {
+		size := len(f.definition.Types)
+		places := len(results) / (rank + size)
+		if slices.Contains(undefined[:places*rank], true) {
 			return
 		}
-		tuple := slices.Clone(results[rank:])
-		for i := range tuple {
-			if undefined[rank+i] {
-				tuple[i] = f.previous(index, results[:rank])[i]
+		for place := range places {
+			at, first := results[place*rank:][:rank], places*rank+place*size
+			tuple := slices.Clone(results[first:][:size])
+			for i := range tuple {
+				if undefined[first+i] {
+					tuple[i] = f.previous(index, at)[i]
+				}
 			}
+			s.stored[pointOf(at)] = tuple
 		}
-		s.stored[pointOf(results[:rank])] = tuple
 	}
 	sweep(variables, s.domain, func() {
 		admitted := true

@@ -37,6 +37,13 @@ func (f *formatter) nested(body Stmt, format string, args ...any) {
 
 func joined(exprs []*Expr) string { return strings.Join(Map(exprs, (*Expr).String), ", ") }
 
+func (a ExternArg) String() string {
+	if a.Scalar != nil {
+		return a.Scalar.String()
+	}
+	return a.Buffer.Name + strings.Join(Map(a.Dims, func(dim [3]*Expr) string { return "[" + joined(dim[:2]) + "]" }), "")
+}
+
 func (f *formatter) stmt(s Stmt) {
 	switch s := s.(type) {
 	case Block:
@@ -66,6 +73,14 @@ func (f *formatter) stmt(s Stmt) {
 		f.line("gpu_thread_barrier()")
 	case *Produce:
 		f.nested(s.Body, "produce %s", s.Name)
+	case *Memoized:
+		f.nested(s.Body, "unless_memoized %s(%s)", s.Memo.Buffers[0].Name, joined(s.Memo.Key))
+	case *Extern:
+		if args := strings.Join(Map(s.Args, ExternArg.String), ", "); s.IsQuery {
+			f.line("let %s = bounds_query %s(%s)", joined(s.Results), s.Name, args)
+		} else {
+			f.line("extern %s(%s)", s.Name, args)
+		}
 	case *Assert:
 		f.line("assert(%v, %s)", s.Cond, joined(s.Message))
 	case *Launch:

@@ -103,6 +103,40 @@ type Launch struct {
 	SharedBytes   *Expr
 }
 
+// Extern calls a C function that computes a Func. It appears only in the host plan, and no pass
+// rewrites its expressions.
+type Extern struct {
+	Name string
+	Args []ExternArg
+	// A bounds query passes no memory. For the rest of the enclosing Block, it binds Results to the
+	// minimum and extent that the function leaves in each dimension of each buffer.
+	IsQuery bool
+	Results []*Expr
+}
+
+// ExternArg is a scalar, or a region of a buffer.
+type ExternArg struct {
+	Scalar *Expr
+
+	Access
+	Offset *Expr      // of the region's first element, an int64
+	Dims   [][3]*Expr // minimum, extent and stride
+}
+
+// Memo is a result that is kept between calls.
+type Memo struct {
+	Key     []*Expr // all that the contents of Buffers depend on
+	Buffers []*Buffer
+}
+
+// Memoized skips Body if its Memo is kept. It appears only in the host plan. The last for a Memo
+// Fills the buffers, by running Body or from what was kept; those before it hold Body's producers.
+type Memoized struct {
+	Memo  *Memo
+	Fills bool
+	Body  Stmt
+}
+
 func (Block) stmt()     {}
 func (*Let) stmt()      {}
 func (*For) stmt()      {}
@@ -114,6 +148,8 @@ func (*Barrier) stmt()  {}
 func (*Produce) stmt()  {}
 func (*Assert) stmt()   {}
 func (*Launch) stmt()   {}
+func (*Extern) stmt()   {}
+func (*Memoized) stmt() {}
 
 // Kernel is a function of machine code. Its parameters are Buffers, then Scalars. Buffers that it
 // writes overlap no other.

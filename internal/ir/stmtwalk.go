@@ -51,6 +51,8 @@ func MapChildren(s Stmt, expr func(*Expr) *Expr, stmt func(Stmt) Stmt) Stmt {
 		return &Evaluate{e(s.Value)}
 	case *Produce:
 		return &Produce{s.Name, inner(s.Body)}
+	case *Memoized:
+		return &Memoized{s.Memo, s.Fills, inner(s.Body)}
 	case *Assert:
 		return &Assert{e(s.Cond), Map(s.Message, e), s.Retry}
 	case *Launch:
@@ -97,6 +99,16 @@ func Children(s Stmt, expr func(*Expr), stmt func(Stmt)) {
 		exprs(s.Value)
 	case *Produce:
 		stmts(s.Body)
+	case *Memoized:
+		exprs(s.Memo.Key...)
+		stmts(s.Body)
+	case *Extern:
+		for _, arg := range s.Args {
+			exprs(arg.Scalar, arg.Offset)
+			for _, dim := range arg.Dims {
+				exprs(dim[:]...)
+			}
+		}
 	case *Assert:
 		exprs(s.Cond)
 		exprs(s.Message...)

@@ -40,6 +40,10 @@ func (v *verifier) stmt(s Stmt) {
 			v.stmt(inner)
 			if let, ok := inner.(*Let); ok {
 				defer v.bind(let.Var.Ref)()
+			} else if query, ok := inner.(*Extern); ok {
+				for _, result := range query.Results {
+					defer v.bind(result.Ref)()
+				}
 			}
 		}
 		return

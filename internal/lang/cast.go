@@ -104,7 +104,7 @@ func Lossless(t ir.Type, e *ir.Expr) *ir.Expr {
 // foldConstants evaluates a small expression that mentions only constants, or gives nil.
 func foldConstants(e *ir.Expr) *ir.Expr {
 	const deepest = 8
-	if e.Depth() > deepest {
+	if _, unknown := FeatureTested(e); unknown || e.Depth() > deepest {
 		return nil
 	}
 	if e.Op.IsHint() {

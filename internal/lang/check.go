@@ -29,6 +29,9 @@ func wellTyped(e *ir.Expr) bool {
 	if e.Op == ir.OpPrint || e.Op == ir.OpRequire {
 		return len(args) >= 2 && args[0].Type == t && args[1].Type.IsBool()
 	}
+	if e.Op == ir.OpNamed {
+		return len(args) > 0 && args[0].Type == t
+	}
 	if slices.ContainsFunc(args, func(arg *ir.Expr) bool { return arg.Type == ir.Handle }) {
 		return false
 	}
@@ -68,8 +71,6 @@ func wellTyped(e *ir.Expr) bool {
 		return has(t)
 	case ir.OpPromise:
 		return has(t, t, t)
-	case ir.OpNamed:
-		return len(args) > 0 && operand == t
 	}
 	return e.Op.IsComparison() && has(operand, operand) && t.IsBool()
 }

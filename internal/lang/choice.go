@@ -19,7 +19,6 @@ func choiceOperators() map[string]operator {
 		"likely_if_innermost": taking(1, func(c call) *ir.Expr { return ir.Apply(ir.OpLikelyIfInnermost, c.args[0]) }),
 		"strict_float":        taking(1, func(c call) *ir.Expr { return ir.Apply(ir.OpStrict, c.args[0]) }),
 		"target_bits":         taking(0, func(c call) *ir.Expr { return c.named(ir.Int(64)) }),
-		"memoize_tag":         {least: 1, most: unlimited, build: func(c call) *ir.Expr { return ir.Named("memoize_expr", c.args[0], c.args...) }},
 	}
 }
 

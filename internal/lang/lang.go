@@ -128,7 +128,7 @@ var operators = func() map[string]operator {
 	all := map[string]operator{}
 	for _, group := range []map[string]operator{
 		arithmeticOperators(), bitOperators(), castOperators(), mathOperators(), choiceOperators(),
-		fixedPointOperators(), effectOperators(), randomOperators(),
+		fixedPointOperators(), effectOperators(), randomOperators(), deferredOperators(),
 	} {
 		maps.Copy(all, group)
 	}

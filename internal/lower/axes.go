@@ -10,6 +10,7 @@ import (
 
 // axis is a variable of a stage, or one that splits and fuses derive. It counts from zero.
 type axis struct {
+	first  *ir.Expr // the coordinate that zero stands for; nil for a derived axis
 	extent *ir.Expr
 	value  *ir.Expr // in terms of the loops
 
@@ -56,7 +57,7 @@ func (n *nest) deriveAxes(current map[def.Var]*axis) []derivation {
 			step.Tail = n.resolveTail(step)
 			outer, inner := *step.whole, *step.whole
 			outer.extent, inner.extent = arith.CeilDiv(step.whole.extent, step.Factor), step.Factor
-			inner.inner = true
+			outer.first, inner.first, inner.inner = nil, nil, true
 			step.outer, step.inner = &outer, &inner
 			current[split.Outer], current[split.Inner] = step.outer, step.inner
 		}
@@ -137,7 +138,7 @@ func (n *nest) define(step derivation) {
 func (n *nest) confine(a *axis) {
 	last := arith.Plus(a.extent, -1)
 	if inside := arith.LE(dropping(isPromise)(a.value), last); !inside.Is(1) {
-		n.guard(arith.Reduce(ir.Apply(ir.OpLikely, inside)))
+		n.guard(likely(inside))
 		a.value = promise(a.value, arith.Interval{Max: last})
 	}
 }

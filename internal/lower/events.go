@@ -76,12 +76,25 @@ func (l *lowering) traceRealization(f *function, region box, body ir.Stmt) ir.St
 	return l.bracket(plan.TraceBeginRealization, plan.TraceEndRealization, f, region, body)
 }
 
-func (l *lowering) traceProduction(f *function, region box, producer, consumers ir.Stmt) ir.Stmt {
-	producer = l.bracket(plan.TraceProduce, plan.TraceEndProduce, f, region, producer)
-	if f.isOutput {
-		return l.traceRealization(f, region, ir.Sequence(producer, consumers))
+func (l *lowering) traceProduction(f *function, region box, producer ir.Stmt) ir.Stmt {
+	return l.bracket(plan.TraceProduce, plan.TraceEndProduce, f, region, producer)
+}
+
+func (l *lowering) traceConsumption(f *function, region box, consumers ir.Stmt) ir.Stmt {
+	if f.isOutput && len(f.consumers) == 0 {
+		return consumers
 	}
-	return ir.Sequence(producer, l.bracket(plan.TraceConsume, plan.TraceEndConsume, f, region, consumers))
+	return l.bracket(plan.TraceConsume, plan.TraceEndConsume, f, region, consumers)
+}
+
+// traceOutputs makes the outputs' realizations last as long as the pipeline.
+func (l *lowering) traceOutputs(body ir.Stmt) ir.Stmt {
+	for _, f := range l.functions {
+		if f.isOutput {
+			body = l.traceRealization(f, l.outputRegion(f), body)
+		}
+	}
+	return body
 }
 
 // tracePipeline brackets a pipeline that traces anything, and reports its tags.

@@ -20,6 +20,9 @@ type function struct {
 	stages       []*stage // empty if it is substituted into its callers
 	consumers    []*stage // of other functions
 	valueRanges  map[int]arith.Interval
+	externArgs   []externArg
+	group        []*function // itself and those that it shares loops with
+	memo         *ir.Memo    // the kept result, its own or a consumer's, that makes computing it needless
 }
 
 // callee is one tuple element of a function.
@@ -35,9 +38,10 @@ type stage struct {
 	index int
 	vars  []stageVar
 
-	args, values, predicates []*ir.Expr
+	args, values, predicates []*ir.Expr // the first two as def.Stage.Stores gives them
 	calls                    map[*function][]*ir.Expr
 	alternatives             []alternative
+	with                     link
 	assumed                  []*ir.Expr // the conditions of the specializations that lead to it
 }
 
@@ -100,7 +104,7 @@ func (l *lowering) importFunctions(graph *def.Graph) {
 			f.placeholders = append(f.placeholders, placeholder)
 			l.callees[placeholder] = callee{f, element}
 		}
-		l.functions, l.bySource[source] = append(l.functions, f), f
+		l.functions, l.bySource[source], f.group = append(l.functions, f), f, []*function{f}
 		f.folded = l.canFold(f)
 		f.validateSchedule()
 		if f.isSubstituted() {
@@ -108,6 +112,10 @@ func (l *lowering) importFunctions(graph *def.Graph) {
 		}
 		if f.ComputeAt.Kind == def.AtLoop && !f.isOutput {
 			l.computedAt[f.ComputeAt.Func] = append(l.computedAt[f.ComputeAt.Func], f)
+		}
+		if f.Extern != "" {
+			l.importExtern(f)
+			continue
 		}
 		for index, definition := range source.Stages {
 			f.stages = append(f.stages, l.importStage(f, index, definition, nil))
@@ -139,8 +147,9 @@ func (l *lowering) importStage(f *function, index int, source *def.Stage, assume
 		s.predicates = append(s.predicates, conjuncts(lowered(predicate))...)
 	}
 	narrow := s.narrowing()
-	s.args = ir.Map(source.Args, func(e *ir.Expr) *ir.Expr { return narrow(l.promiseValueRanges(lowered(e))) })
-	s.values = ir.Map(source.Values, func(e *ir.Expr) *ir.Expr { return narrow(lowered(e)) })
+	args, stored := source.Stores()
+	s.args = ir.Map(args, func(e *ir.Expr) *ir.Expr { return narrow(l.promiseValueRanges(lowered(e))) })
+	s.values = ir.Map(stored, func(e *ir.Expr) *ir.Expr { return narrow(lowered(e)) })
 	for _, load := range loadsIn(slices.Concat(s.args, s.values, s.predicates)...) {
 		if target, ok := l.callees[load.Buffer()]; ok {
 			if s.calls[target.function] == nil && target.function != f {

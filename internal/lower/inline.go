@@ -1,9 +1,12 @@
 package lower
 
 import (
+	"slices"
+
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // parameterExpr converts an expression that mentions only parameters.
@@ -25,6 +28,9 @@ func (l *lowering) importer(vars map[def.Var]*ir.Expr, strict bool) func(*ir.Exp
 		case ir.OpVar:
 			return l.variable(e, vars)
 		case ir.OpNamed:
+			if feature, ok := lang.FeatureTested(e); ok {
+				return ir.Truth(slices.Contains(l.Features, feature) || feature == "cuda" && l.GPU != nil)
+			}
 			return recur(e.Args[0])
 		case ir.OpStrict:
 			if strict {
@@ -142,7 +148,7 @@ func (l *lowering) promiseValueRanges(index *ir.Expr) *ir.Expr {
 			return nil
 		}
 		target, ok := l.callees[e.Buffer()]
-		if !ok || len(target.Stages) > 1 || len(target.stages) == 0 {
+		if !ok || len(target.Stages) > 1 || len(target.stages) == 0 || target.Extern != "" {
 			return e
 		}
 		coordinates := map[*ir.Expr]*ir.Expr{}

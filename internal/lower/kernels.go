@@ -17,14 +17,16 @@ const stackBudget = 96 << 10
 // makes a kernel of each other statement.
 func (l *lowering) extractCPUKernels(s ir.Stmt) ir.Stmt {
 	switch s := s.(type) {
-	case nil, *ir.Launch:
+	case nil, *ir.Launch, *ir.Extern:
 		return s
+	case *ir.Memoized:
+		return ir.MapChildren(s, nil, l.extractCPUKernels)
 	case *ir.Evaluate:
 		if !s.Value.Has(ir.ReadsMemory) {
 			return s
 		}
 	case *ir.Allocate:
-		if s.Buffer.Memory == ir.Heap || contains(s, isLaunch) {
+		if s.Buffer.Memory == ir.Heap || contains(s, needsHost) {
 			s.Buffer.Memory = ir.Heap
 			return ir.MapChildren(s, nil, l.extractCPUKernels)
 		}
@@ -33,7 +35,7 @@ func (l *lowering) extractCPUKernels(s ir.Stmt) ir.Stmt {
 			return ir.MapChildren(s, nil, l.extractCPUKernels)
 		}
 	}
-	if contains(s, isLaunch) {
+	if contains(s, needsHost) {
 		if block, ok := s.(ir.Block); ok && slices.ContainsFunc(block, isLet) {
 			fail("An inline Func with GPU loops is called at an index that depends on data. Give it a compute_root.")
 		}
@@ -41,6 +43,14 @@ func (l *lowering) extractCPUKernels(s ir.Stmt) ir.Stmt {
 	}
 	spillStack(s)
 	return &ir.Launch{Kernel: &ir.Kernel{Label: producedIn(s), Body: s}}
+}
+
+func needsHost(s ir.Stmt) bool {
+	switch s.(type) {
+	case *ir.Launch, *ir.Extern, *ir.Memoized:
+		return true
+	}
+	return false
 }
 
 func isLet(s ir.Stmt) bool {

@@ -76,8 +76,8 @@ func (n *nest) nameIndex(index *ir.Expr) *ir.Expr {
 	return variable
 }
 
-// stores writes every element of a tuple, after reading all that they need.
-func (n *nest) stores(target *storage, index, values []*ir.Expr) ir.Stmt {
+// stores writes every element of a tuple, at each place that a scatter names, after reading all that they need.
+func (n *nest) stores(target *storage, indices, values []*ir.Expr) ir.Stmt {
 	var reads, writes ir.Block
 	atomic := n.Atomic && n.racing
 	hold := func(e *ir.Expr) *ir.Expr {
@@ -88,15 +88,17 @@ func (n *nest) stores(target *storage, index, values []*ir.Expr) ir.Stmt {
 		reads = append(reads, &ir.Let{Var: variable, Value: e})
 		return variable
 	}
-	indexDefined := arith.All(ir.Map(index, isDefined)...)
-	index = ir.Map(index, func(e *ir.Expr) *ir.Expr {
+	indexDefined := arith.All(ir.Map(indices, isDefined)...)
+	indices = ir.Map(indices, func(e *ir.Expr) *ir.Expr {
 		held := hold(withoutUndef(e)) // the first store could move the second
 		if held != e && held.Symbol() != nil {
 			n.unchecked[held] = true
 		}
 		return held
 	})
-	for element, value := range values {
+	for i, value := range values {
+		place, element, rank := i/len(target.buffers), i%len(target.buffers), len(n.Args)
+		index := indices[place*rank : (place+1)*rank]
 		defined := hold(arith.All(indexDefined, isDefined(value)))
 		if defined.Is(0) {
 			continue

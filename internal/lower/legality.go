@@ -23,6 +23,12 @@ func (f *function) validateSchedule() {
 			"compute_root or compute_at.", f)
 	case f.isInline() && f.HoistAt.Kind != def.Inlined:
 		fail("%v is scheduled hoist_storage(), but is inlined. Also call compute_root or compute_at.", f)
+	case f.Memoize && f.isOutput:
+		fail("Can't compile Pipeline with memoized output %v. Memoization is valid only on intermediate Funcs.", f)
+	case f.Memoize && f.isInline():
+		fail("Cannot memoize %v because the function is scheduled inline. Give it a compute_root.", f)
+	case f.Memoize && f.StoreAt.Kind != def.Inlined && f.StoreAt != f.ComputeAt:
+		fail("%v cannot be memoized because it has compute and storage scheduled at different loop levels.", f)
 	case f.isSubstituted() && len(f.Stages[0].Specializations) > 0:
 		fail("%v is scheduled inline, so it must not have any specializations. Specialize its consumer, or "+
 			"give it a compute_root or compute_at.", f)
@@ -55,7 +61,7 @@ func (s *site) validateLoop() {
 		switch {
 		case kind == ir.Parallel:
 			fail("Loop %s of %v is parallel, but is inside the GPU loop %s. Use gpu_threads, or leave it serial.", s.variable.Name, f, outer.level())
-		case kind == ir.GPUBlock && (outer.nest != s.nest || isThread(outer.loop.Kind)):
+		case kind == ir.GPUBlock && (outer.nestOf(s.nest.stage) == nil || isThread(outer.loop.Kind)):
 			fail("Loop %s of %v is a GPU block loop, but is inside the GPU loop %s. Blocks must be outside threads, and a "+
 				"Func computed within another's blocks may use only gpu_threads.", s.variable.Name, f, outer.level())
 		case isThread(outer.loop.Kind):
@@ -67,6 +73,11 @@ func (s *site) validateLoop() {
 	if blocks > 3 || threads > 3 {
 		fail("%v is inside more than three GPU block or thread loops, which is all that CUDA has. Fuse some, or leave them serial.", f)
 	}
+}
+
+// isNamedLoop reports whether s is a loop that a user would know of.
+func (s *site) isNamedLoop() bool {
+	return s.loop != nil && s.variable != def.Outermost && s != s.nest.entry
 }
 
 func (s *site) level() string {
@@ -84,7 +95,7 @@ func describeLevel(level def.LoopLevel) string {
 func (s *site) enclosingLevels() string {
 	var levels []string
 	for ; s.parent != nil; s = s.parent {
-		if s.loop != nil && s.variable != def.Outermost {
+		if s.isNamedLoop() {
 			levels = append(levels, s.level())
 		}
 	}

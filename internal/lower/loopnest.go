@@ -3,6 +3,7 @@ package lower
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"halgo/internal/arith"
@@ -37,18 +38,24 @@ func (p *nestPrinter) site(s *site, depth int) int {
 			}
 		}
 	}
-	for _, r := range s.realized {
-		stored(func(at *site) bool { return at.under(s).nest.owner == r.function })
-		p.line(depth, "produce %s:", r.Name)
-		for _, n := range r.nests {
-			p.nest(n, depth+1)
+	for _, group := range s.realized {
+		stored(func(at *site) bool {
+			return slices.ContainsFunc(group, func(r *realization) bool { return at.under(s).nest.owner == r.function })
+		})
+		for i, r := range group {
+			p.line(depth+i, "produce %s:", r.Name)
 		}
-		if !r.isOutput {
-			p.line(depth, "consume %s:", r.Name)
-			depth++
+		for _, outermost := range group[0].loops {
+			p.loop(outermost, depth+len(group))
+		}
+		for _, r := range group {
+			if !r.isOutput || len(r.consumers) > 0 {
+				p.line(depth, "consume %s:", r.Name)
+				depth++
+			}
 		}
 	}
-	stored(func(at *site) bool { return at.under(s).nest == s.nest })
+	stored(func(at *site) bool { return slices.Contains(s.inner, at.under(s)) })
 	return depth
 }
 
@@ -60,16 +67,35 @@ func (s *site) under(outer *site) *site {
 	return s
 }
 
-func (p *nestPrinter) nest(n *nest, depth int) {
-	for i := len(n.sites) - 1; i >= 0; i-- {
-		at := n.sites[i]
-		if at.variable != def.Outermost {
-			p.line(depth, "%s %s%s:", at.loop.Kind, n.loopName(at.variable), n.describeRange(at))
-			depth++
-		}
-		depth = p.site(at, depth)
+// loop prints a site of a nest, and those inside it. A loop of one iteration is left out.
+func (p *nestPrinter) loop(at *site, depth int) {
+	n := at.nest
+	if at.isLeaf() {
+		p.line(p.site(at, depth), "%s(...) = ...", n.owner.Name)
+		return
 	}
-	p.line(p.site(n.leaf, depth), "%s(...) = ...", n.owner.Name)
+	if at.isNamedLoop() && (!at.loop.Max.Is(0) || isGPU(at.loop.Kind)) {
+		name := n.loopName(at.variable)
+		if last := strings.LastIndexByte(name, '.') + 1; len(at.guests) > 0 {
+			name = name[:last] + "fused." + name[last:]
+		}
+		p.line(depth, "%s %s%s:", at.loop.Kind, name, n.describeRange(at))
+		depth++
+	}
+	depth = p.site(at, depth)
+	for _, inner := range at.inner {
+		p.loop(inner, depth)
+	}
+}
+
+// shortName is a variable's own name, without the dimension of its RDom or the variable that a
+// directive made it from.
+func shortName(v def.Var) string {
+	name := v.Name[strings.LastIndexByte(v.Name, '.')+1:]
+	if domain, _, found := strings.Cut(name, "$"); found && v.Reduction {
+		return domain
+	}
+	return name
 }
 
 // loopName is a loop's variable after those that it derives from, as in x.xo.
@@ -79,16 +105,16 @@ func (n *nest) loopName(v def.Var) string {
 		if name, ok := names[v]; ok {
 			return name
 		}
-		return v.Name
+		return shortName(v)
 	}
 	for _, split := range n.Splits {
 		switch old := of(split.Old); split.Kind {
 		case def.SplitVar:
-			names[split.Outer], names[split.Inner] = old+"."+split.Outer.Name, old+"."+split.Inner.Name
+			names[split.Outer], names[split.Inner] = old+"."+shortName(split.Outer), old+"."+shortName(split.Inner)
 		case def.FuseVars:
-			names[split.Old] = of(split.Inner) + "." + split.Old.Name
+			names[split.Old] = of(split.Inner) + "." + shortName(split.Old)
 		case def.RenameVar:
-			names[split.Outer] = old + "." + split.Outer.Name
+			names[split.Outer] = old + "." + shortName(split.Outer)
 		}
 	}
 	return of(v)
@@ -100,7 +126,7 @@ func (n *nest) describeRange(at *site) string {
 		suffix = "<Default_GPU>"
 	}
 	for _, v := range n.vars {
-		if v.Var == at.variable && n.loopName(v.Var) == v.Name {
+		if v.Var == at.variable && n.loopName(v.Var) == shortName(v.Var) && len(at.guests) == 0 {
 			first = arith.Sub(withoutHints(n.values[v.symbol]), arith.Simplify(at.loop.Var))
 		}
 	}

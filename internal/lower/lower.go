@@ -22,6 +22,7 @@ type Config struct {
 	// Fallback is a variant with another schedule, to try if this one reads outside an argument or
 	// does not fit the device.
 	Fallback ir.Retry
+	Features []string // of the target
 
 	Trace         def.Trace // for every Func
 	TracePipeline bool
@@ -76,6 +77,7 @@ type lowering struct {
 	lets, checks []ir.Stmt // the start of the host plan
 	overshoots   bool      // a tail that the schedule left open goes outside its region
 	nests        int
+	afterLayout  []func() // complete the statements that describe root storage to the host
 	root         *site
 }
 
@@ -111,6 +113,7 @@ func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering
 	}
 	l.bindArguments(graph)
 	l.importFunctions(graph)
+	l.linkStages()
 	return l
 }
 
@@ -120,8 +123,11 @@ func (l *lowering) build(graph *def.Graph) ir.Stmt {
 	}
 	l.root = &site{lowering: l}
 	body, touched := l.root.fill(nil, footprint{})
+	for _, finish := range l.afterLayout {
+		finish()
+	}
 	l.checkExternals(touched)
-	return l.tracePipeline(graph, body)
+	return l.tracePipeline(graph, l.traceOutputs(body))
 }
 
 // host puts the named values and the checks before body. Checks come as they were made, since what

@@ -16,81 +16,106 @@ type nest struct {
 	*lowering
 	*stage
 	home   *site
+	target *storage
 	sites  []*site // one for each loop, innermost first
+	axes   []*axis // likewise
 	leaf   *site
 	values map[*ir.Expr]*ir.Expr // of the stage's variables, in terms of the loops
 	scopes map[*site]*arith.Bounder
 	racing bool // iterations that write one element may run at once
+
+	// With compute_with, the outer sites belong to several nests.
+	follows     *nest
+	entry       *site // the first that is this nest's alone
+	entryGuards []*ir.Expr
 }
 
 func (n *nest) isIn(level def.LoopLevel) bool {
 	return level.Func == n.owner.Func && (level.Stage < 0 || level.Stage == n.index)
 }
 
-// buildNest makes the loops that run a stage over a region, with all that is computed inside them.
-// No tail leaves the region in the dimensions that are exact.
-func (s *site) buildNest(r *realization, definition *stage, region box, exact []bool) (ir.Stmt, footprint) {
-	if definition.neverRuns() {
+// buildNest makes the loops that run a team of stages, with all that is computed inside them.
+func (s *site) buildNest(team []task) (ir.Stmt, footprint) {
+	if team[0].definition.neverRuns() {
 		return nil, footprint{}
 	}
-	if s.nests++; s.nests > MaxStages {
+	if s.nests += len(team); s.nests > MaxStages {
 		fail("The pipeline lowers to more than %d loop nests. A Func with updates is computed anew in every stage "+
-			"that inlines it: give %v or its consumers a compute_root or compute_at.", MaxStages, r.function)
+			"that inlines it: give %v or its consumers a compute_root or compute_at.", MaxStages, team[0].function)
 	}
-	n := &nest{lowering: s.lowering, stage: definition, home: s, values: map[*ir.Expr]*ir.Expr{}, scopes: map[*site]*arith.Bounder{}}
-	r.nests = append(r.nests, n)
-	n.makeLoops(region, exact)
-	body, touched := n.buildLeaf(r.storage)
-	for _, at := range n.sites {
-		body, touched = at.fill(body, touched)
-		touched.widen(at.widener())
-		if body = branch(arith.All(at.guards...), body, nil); body != nil {
-			loop := *at.loop
-			loop.Body = body
-			body = &loop
+	nests, definers := make([]*nest, len(team)), make([]func(), len(team))
+	for i, t := range team {
+		nests[i] = &nest{
+			lowering: s.lowering, stage: t.definition, home: s, target: t.storage, follows: nests[t.parent],
+			values: map[*ir.Expr]*ir.Expr{}, scopes: map[*site]*arith.Bounder{},
 		}
+		definers[i] = nests[i].makeAxes(t.region(), t.exact)
 	}
-	return body, touched
+	outermost := s.openLoops(nests, 0)
+	for _, define := range definers {
+		define()
+	}
+	first := s.realized[len(s.realized)-1][0]
+	first.loops = append(first.loops, outermost)
+	return outermost.buildLoop()
 }
 
-func (n *nest) makeLoops(region box, exact []bool) {
+// buildLoop makes the statement of a site that is part of a nest.
+func (s *site) buildLoop() (ir.Stmt, footprint) {
+	if s.isLeaf() {
+		return s.nest.buildLeaf(s.nest.target)
+	}
+	body, touched := s.inner[0].buildLoop()
+	for _, inner := range s.inner[1:] {
+		stmt, more := inner.buildLoop()
+		body = ir.Sequence(body, stmt)
+		touched.include(more)
+	}
+	body, touched = s.fill(body, touched)
+	touched.widen(s.widener())
+	return withBody(s.loop, branch(arith.All(s.guards...), body, nil)), touched
+}
+
+// makeAxes finds the extents of the loops that cover a region. No tail leaves it in the dimensions
+// that are exact. Once there are loops, the result gives the stage's variables their values.
+func (n *nest) makeAxes(region box, exact []bool) (define func()) {
 	current := map[def.Var]*axis{def.Outermost: {extent: ir.Int(1)}}
 	roots := make([]*axis, len(n.vars))
 	for i, v := range n.vars {
-		roots[i] = &axis{extent: v.rangeIn(region).Extent(), reduction: v.dim < 0, exact: v.dim >= 0 && exact[v.dim]}
+		over := v.rangeIn(region)
+		roots[i] = &axis{first: over.Min, extent: over.Extent(), reduction: v.dim < 0, exact: v.dim >= 0 && exact[v.dim]}
 		current[v.Var] = roots[i]
 	}
 	steps := n.deriveAxes(current)
-	n.sites = make([]*site, len(n.Loops))
-	outer := n.home
-	for position, loop := range slices.Backward(n.Loops) {
-		at := &site{lowering: n.lowering, parent: outer, nest: n, variable: loop.Var, position: position}
-		n.sites[position], outer = at, at
-		n.makeLoop(at, loop, current[loop.Var])
-	}
-	n.leaf = &site{lowering: n.lowering, parent: outer, nest: n, position: -1}
-	for _, step := range slices.Backward(steps) {
-		n.define(step)
-	}
-	for i, v := range n.vars {
-		over := v.rangeIn(region)
-		n.values[v.symbol] = arith.Add(over.Min, roots[i].value)
-		if roots[i].value.Is(0) && !over.IsPoint() {
-			// With its variable folded away, nothing else says that the loop may be empty.
-			n.values[v.symbol] = promise(over.Min, arith.Interval{Max: over.Max})
+	n.sites, n.axes = make([]*site, len(n.Loops)), ir.Map(n.Loops, func(loop def.Loop) *axis { return current[loop.Var] })
+	return func() {
+		for _, step := range slices.Backward(steps) {
+			n.define(step)
+		}
+		for i, v := range n.vars {
+			over := v.rangeIn(region)
+			n.values[v.symbol] = arith.Add(over.Min, roots[i].value)
+			if roots[i].value.Is(0) && !over.IsPoint() {
+				// With its variable folded away, nothing else says that the loop may be empty.
+				n.values[v.symbol] = promise(over.Min, arith.Interval{Max: over.Max})
+			}
 		}
 	}
 }
 
-func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
-	last, kind := arith.Plus(a.extent, -1), loop.Kind
-	if a.reduction && !isSequential(kind) {
+// kindOf is how a loop can run. It notes whether iterations then race.
+func (n *nest) kindOf(loop def.Loop, a *axis) ir.LoopKind {
+	if a.reduction && !isSequential(loop.Kind) {
 		if n.Atomic && n.isEntangled() {
-			kind = n.withoutAtomics(loop)
-		} else {
-			n.racing = true
+			return n.withoutAtomics(loop)
 		}
+		n.racing = true
 	}
+	return loop.Kind
+}
+
+func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
+	last, kind := arith.Plus(a.extent, -1), n.kindOf(loop, a)
 	padded := (kind == ir.Unrolled || kind == ir.Vectorized) && last.Op != ir.OpConst
 	if padded {
 		last = ir.Int(min(arith.UpperBound(last), longestUnrolledLoop))
@@ -106,7 +131,7 @@ func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 	a.value = arith.Simplify(variable)
 	if padded {
 		inside := arith.LE(a.value, arith.Plus(a.extent, -1))
-		at.guards = append(at.guards, arith.Reduce(ir.Apply(ir.OpLikely, inside)))
+		at.guards = append(at.guards, likely(inside))
 		a.value = promise(a.value, arith.Interval{Max: arith.Plus(a.extent, -1)})
 	}
 }
@@ -116,6 +141,9 @@ func (n *nest) guard(cond *ir.Expr) {
 	at := n.sites[len(n.sites)-1]
 	if i := slices.IndexFunc(n.sites, func(at *site) bool { return cond.Uses(at.loop.Var) }); i >= 0 {
 		at = n.sites[i]
+	}
+	if len(at.guests) > 0 {
+		at = n.entry
 	}
 	at.guards = append(at.guards, cond)
 }

@@ -80,8 +80,8 @@ func (s *site) regionsOf(f *function, v view) *regions {
 		switch {
 		case s.isLeaf() && consumer == s.nest.stage:
 			required = required.union(reach(s.calls[f], arith.NewBounder(nil)))
-		case s.nest != nil && consumer == s.nest.stage:
-			required = required.union(reach(consumer.calls[f], s.nest.scopeAt(s)))
+		case s.nestOf(consumer) != nil:
+			required = required.union(reach(consumer.calls[f], s.nestOf(consumer).scopeAt(s)))
 		case s.contains(consumer.owner):
 			if theirs := s.regionsOf(consumer.owner, v); theirs != nil && !consumer.neverRuns() {
 				required = required.union(reach(consumer.calls[f], theirs.scope(consumer)))
@@ -132,6 +132,8 @@ func (s *site) contains(f *function) bool {
 		known = true
 	case level.Func == s.nest.owner.Func:
 		known = s.nest.isIn(level) && slices.ContainsFunc(s.nest.Loops[:s.position+1], func(loop def.Loop) bool { return loop.Var == level.Var })
+	case slices.ContainsFunc(s.guests, func(n *nest) bool { return n.isIn(level) }):
+		known = true
 	case s.bySource[level.Func] != nil:
 		known = s.contains(s.bySource[level.Func])
 	}

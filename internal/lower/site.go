@@ -17,6 +17,8 @@ type site struct {
 	parent *site
 	nest   *nest   // nil at the root
 	loop   *ir.For // without its body; nil at the root and at a leaf
+	guests []*nest // that share the loop
+	inner  []*site // the next loops or leaves, in order
 
 	variable def.Var
 	position int        // of the loop in the nest, from the inside; -1 at a leaf
@@ -30,15 +32,17 @@ type site struct {
 	pending  []*storage // stored here, and not yet sized
 	hoisted  []*storage // allocated here for a site further in
 
-	realized   []*realization // producers first
-	storedOnly []*storage     // stored here, computed further in
+	realized   [][]*realization // groups, producers first
+	storedOnly []*storage       // stored here, computed further in
 }
 
 // realization is one computation of a function.
 type realization struct {
 	*function
 	storage *storage
-	nests   []*nest
+	needed  *regions
+	exact   []bool  // the dimensions in which no tail may leave the region
+	loops   []*site // in the first of a group: the outermost of each of its nests
 }
 
 func (s *site) isLeaf() bool { return s.nest != nil && s.loop == nil }
@@ -109,10 +113,9 @@ func (s *site) candidates() []*function {
 func (s *site) fill(body ir.Stmt, touched footprint) (ir.Stmt, footprint) {
 	body = s.allocatePending(body, touched)
 	for _, f := range s.candidates() {
-		if s.computed[f] == nil && !f.isOutput {
-			continue // nothing that runs here calls it
+		if f == f.group[0] {
+			body = s.allocatePending(s.realize(f.group, body, touched), touched)
 		}
-		body = s.allocatePending(s.realize(f, body, touched), touched)
 	}
 	for _, st := range s.hoisted {
 		body = st.allocate(body)
@@ -121,14 +124,38 @@ func (s *site) fill(body ir.Stmt, touched footprint) (ir.Stmt, footprint) {
 	return body, touched
 }
 
-// realize computes f before its consumers.
-func (s *site) realize(f *function, consumers ir.Stmt, touched footprint) ir.Stmt {
+// realize computes a group of functions before their consumers.
+func (s *site) realize(members []*function, consumers ir.Stmt, touched footprint) ir.Stmt {
+	group := slices.DeleteFunc(ir.Map(members, s.prepare), func(r *realization) bool { return r == nil })
+	if len(group) == 0 {
+		return consumers
+	}
+	s.realized = append(s.realized, group)
+	var stages []ir.Stmt
+	for _, team := range teams(group) {
+		stmt, more := s.buildAlternatives(team)
+		stages = append(stages, stmt)
+		touched.include(more)
+	}
+	producer := s.produce(group, ir.Sequence(stages...))
+	for _, r := range slices.Backward(group) {
+		r.storage.register()
+		consumers = s.traceConsumption(r.function, r.needed.stages[0], consumers)
+	}
+	return ir.Sequence(producer, consumers)
+}
+
+// prepare settles what is computed of f here. It is nil if nothing is.
+func (s *site) prepare(f *function) *realization {
+	if s.computed[f] == nil && !f.isOutput {
+		return nil // nothing that runs here calls it
+	}
 	needed := s.regionsOf(f, asScheduled)
 	if needed == nil {
-		if s.computed[f] != nil && !f.isOutput {
+		if !f.isOutput {
 			s.computed[f].register()
 		}
-		return consumers
+		return nil
 	}
 	st := s.storageOf(f)
 	needed.stages[0].requireBounded(f.String())
@@ -137,28 +164,22 @@ func (s *site) realize(f *function, consumers ir.Stmt, touched footprint) ir.Stm
 	if s.nest == nil {
 		s.nameRegion(f)
 	}
-	needed = s.regionsOf(f, asScheduled)
-	r := &realization{function: f, storage: st}
-	var stages []ir.Stmt
-	for i, definition := range f.stages {
-		stmt, more := s.buildAlternatives(r, definition, needed.stages[i], exact)
-		stages = append(stages, stmt)
-		touched.include(more)
-	}
-	s.realized = append(s.realized, r)
-	st.register()
-	return s.traceProduction(f, needed.stages[0], &ir.Produce{Name: f.Name, Body: ir.Sequence(stages...)}, consumers)
+	return &realization{function: f, storage: st, needed: s.regionsOf(f, asScheduled), exact: exact}
 }
 
-// buildAlternatives makes the loops of a stage and of its specializations.
-func (s *site) buildAlternatives(r *realization, definition *stage, region box, exact []bool) (ir.Stmt, footprint) {
+// buildAlternatives makes the loops of a team, for each specialization of its first stage.
+func (s *site) buildAlternatives(team []task) (ir.Stmt, footprint) {
+	definition := team[0].definition
+	if definition.owner.Extern != "" {
+		return s.buildExtern(team[0].realization)
+	}
 	var stmt ir.Stmt
 	touched := footprint{}
 	alternatives := definition.alternatives
 	if last := slices.IndexFunc(alternatives, func(a alternative) bool { return a.cond.Is(1) }); last >= 0 {
 		alternatives = alternatives[:last+1]
 	} else {
-		stmt, touched = s.buildNest(r, definition, region, exact)
+		stmt, touched = s.buildNest(team)
 	}
 	for i, other := range slices.Backward(alternatives) {
 		switch {
@@ -168,7 +189,9 @@ func (s *site) buildAlternatives(r *realization, definition *stage, region box, 
 			reached := arith.All(slices.Concat(definition.assumed, taken, []*ir.Expr{other.cond})...)
 			s.check(arith.Not(reached), 0, "A schedule specialized with specialize_fail() was chosen: "+other.failure)
 		default:
-			special, more := s.buildAlternatives(r, other.stage, region, exact)
+			specialized := slices.Clone(team)
+			specialized[0].definition = other.stage
+			special, more := s.buildAlternatives(specialized)
 			stmt, touched = branch(other.cond, special, stmt), more.orElse(other.cond, touched)
 		}
 	}

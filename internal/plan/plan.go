@@ -18,6 +18,8 @@ type Param struct {
 	// Repeats lets an output have strides of 0, since one is declared. Any one of the points that
 	// share an element may be the last to store it.
 	Repeats bool
+	// Alignment is what a buffer's address must be a multiple of: a power of two, or 0 if none is declared.
+	Alignment int
 }
 
 // Dim is one dimension of a buffer. Stride counts elements.
@@ -55,9 +57,9 @@ type Compiler interface {
 
 // Program is one variant of a pipeline. It is immutable.
 //
-// Host holds Block, Let, If, For (to be run serially), Allocate, Produce, Assert, Launch, and
-// Evaluate of an ir.OpEvent. Its expressions read no memory, so the arguments' layouts and scalars
-// decide everything that it does: all its asserts can be checked before anything runs. An int32 or
+// Host holds Block, Let, If, For (to be run serially), Allocate, Produce, Assert, Launch, Extern,
+// Memoized, and Evaluate of an ir.OpEvent. Its expressions read no memory, so the arguments' layouts
+// and scalars decide everything that it does: all its asserts can be checked before anything runs. An int32 or
 // int64 sum, difference or product in it that overflows refuses the call.
 type Program struct {
 	Args    []Binding // one for each Param
@@ -88,7 +90,7 @@ type Binding struct {
 
 // DimBinding holds the variables of one dimension: two int32s and an int64 stride. The program
 // touches at most the coordinates TouchedMin to TouchedMax. Those mention the arguments and
-// variables of the Lets at the start of Host, and are nil for a buffer that is never touched.
+// variables that Lets and bounds queries bind at the start of Host, and are nil for a buffer that is never touched.
 type DimBinding struct {
 	Min, Extent, Stride    *ir.Expr
 	TouchedMin, TouchedMax *ir.Expr

@@ -274,7 +274,9 @@ func (d *decoder) stage(f *def.Func, index int, saved stage) *def.Stage {
 				Factor: findOptional(d.exprs, s.Factor), Tail: s.Tail,
 			}
 		}),
-		Loops:  mapAll(saved.Loops, func(l loop) def.Loop { return def.Loop{Var: def.Var(l.variable), Kind: l.Kind, Partition: l.Partition} }),
+		Loops: mapAll(saved.Loops, func(l loop) def.Loop {
+			return def.Loop{Var: def.Var(l.variable), Kind: l.Kind, Partition: l.Partition, Align: l.Align}
+		}),
 		Atomic: saved.Atomic, Trusted: saved.Trusted, AllowRaces: saved.AllowRaces, ComputeWith: d.level(saved.ComputeWith),
 		Specializations: mapAll(saved.Specializations, func(saved specialization) def.Specialization {
 			special := def.Specialization{Cond: find(d.exprs, saved.Cond), Failure: saved.Failure}

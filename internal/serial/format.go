@@ -191,8 +191,9 @@ type split struct {
 
 type loop struct {
 	variable
-	Kind      ir.LoopKind  `json:"kind,omitzero"`
-	Partition ir.Partition `json:"partition,omitzero"`
+	Kind      ir.LoopKind   `json:"kind,omitzero"`
+	Partition ir.Partition  `json:"partition,omitzero"`
+	Align     def.Alignment `json:"align,omitzero"`
 }
 
 type specialization struct {

@@ -232,6 +232,23 @@ func (s Stage) ComputeWith(level LoopLevel) Stage {
 	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error { return stage.FuseWith(level.level) })
 }
 
+// LoopAlignment says which iterations of two loops run together when ComputeWith joins them.
+type LoopAlignment = def.Alignment
+
+// The alignments. NoAlign, the default, pairs equal coordinates.
+const (
+	NoAlign    = def.NoAlign
+	AlignStart = def.AlignStart
+	AlignEnd   = def.AlignEnd
+)
+
+// AlignLoops sets how the given loops, or else all, line up with those that ComputeWith joins them to.
+func (s Stage) AlignLoops(alignment LoopAlignment, vars ...LoopVar) Stage {
+	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error {
+		return stage.AlignLoops(alignment, wrapAll(vars, LoopVar.loopVar)...)
+	})
+}
+
 // Specialize gives a copy of the schedule so far, which runs when condition holds.
 func (s Stage) Specialize(condition any) Stage {
 	special := s

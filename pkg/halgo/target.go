@@ -202,7 +202,7 @@ func (t Target) Supported() bool {
 func (t Target) options() (compile.Options, error) {
 	host := HostTarget()
 	options := compile.Options{
-		StrictFloat: t.Has("strict_float"), Sanitize: t.Has("asan"),
+		StrictFloat: t.Has("strict_float"), Sanitize: t.Has("asan"), Features: t.Features(),
 		TraceLoads: t.Has("trace_loads"), TraceStores: t.Has("trace_stores"),
 		TraceRealizations: t.Has("trace_realizations"), TracePipeline: t.Has("trace_pipeline"),
 	}
@@ -211,6 +211,8 @@ func (t Target) options() (compile.Options, error) {
 			return options, fmt.Errorf("halgo compiles only for the machine that it runs on, %v, and not for the target %v", host, t)
 		}
 		options.CPUFeatures = []string{}
+	} else {
+		options.Features = append(options.Features, host.Features()...)
 	}
 	for _, name := range t.Features() {
 		switch {

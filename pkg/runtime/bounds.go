@@ -124,6 +124,10 @@ func (v *evaluator) bindLeadingLets(host ir.Stmt) {
 	switch s := host.(type) {
 	case *ir.Let:
 		v.bind(s.Var, v.value(s.Value))
+	case *ir.Extern:
+		if s.IsQuery {
+			v.queryBounds(s)
+		}
 	case ir.Block:
 		for _, inner := range s {
 			v.bindLeadingLets(inner)

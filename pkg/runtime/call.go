@@ -29,6 +29,7 @@ type Call struct {
 	device deviceState
 	sites  []plan.Site
 	tracer tracer
+	memos  memoState
 
 	// These keep their capacity from call to call.
 	args    []Arg
@@ -99,6 +100,9 @@ func (c *Call) end(err *error) {
 	}
 	if c.sites != nil {
 		c.sites, c.tracer = nil, tracer{}
+	}
+	if c.memos.found != nil {
+		c.memos = memoState{}
 	}
 	c.options = Options{}
 	clear(c.buffers)

@@ -147,6 +147,10 @@ func (e *Executable) admit(c *Call, request *Request, query bool) (empty bool, e
 		if arg.Data == 0 && !(query && arg.Flags&Unallocated != 0) && !isEmpty(arg.dims()) {
 			return false, argError(param, "has no memory; bind it to an array")
 		}
+		if param.Alignment != 0 && arg.Data&uint64(param.Alignment-1) != 0 && !isEmpty(arg.dims()) {
+			return false, fmt.Errorf("the host pointer of %s is not aligned to a %d bytes boundary; pass an aligned array, or "+
+				"drop set_host_alignment", param.Name, param.Alignment)
+		}
 		empty = empty && (!param.IsOutput || isEmpty(arg.dims()))
 	}
 	if empty || flags&OnDevice == 0 && !e.config.UseGPU && len(c.buffers) == 0 {

@@ -42,7 +42,15 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 	if c.stopped() {
 		return c.stopReason()
 	}
+	if c.memos.skipping > 0 && (s.kind == runOnCPU || s.kind == runOnDevice || s.kind == callExtern || s.kind == event) {
+		return nil
+	}
 	switch s.kind {
+	case beginMemoized:
+		c.memos.begin(s)
+		return nil
+	case endMemoized:
+		return c.endMemoized(s)
 	case allocate:
 		c.slots[s.index] = slot{bytes: s.bytes, arenaOffset: s.arenaOffset}
 		return nil
@@ -70,6 +78,9 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 			memory.current[side.other()], memory.blank = false, false
 		}
 		c.words[i] = uint64(memory.address[side])
+	}
+	if s.kind == callExtern {
+		return s.extern.run(c.words)
 	}
 	for _, p := range s.patches {
 		c.words[p.word] = c.args[p.arg].Data

@@ -97,8 +97,11 @@ func allocateBlock(bytes int64) uintptr { return uintptr(C.halgo_allocate(C.long
 
 func releaseBlock(address uintptr) { C.halgo_release(native.Pointer(address)) }
 
-// ReleaseUnusedMemory frees the host memory that is kept for later calls.
-func ReleaseUnusedMemory() { C.halgo_release_spare_memory() }
+// ReleaseUnusedMemory frees the host memory that is kept for later calls, memoized results included.
+func ReleaseUnusedMemory() {
+	keptResults.shrink(0)
+	C.halgo_release_spare_memory()
+}
 
 // runOnPool runs iterations until all are done or one returns false.
 func runOnPool(iteration func(index int) bool, min, extent int) {

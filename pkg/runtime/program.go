@@ -19,6 +19,8 @@ type program struct {
 	steers  []int              // the scalar arguments that decide what the host plan does
 	kernels map[*ir.Kernel]int // indices into machineCode.cpu
 
+	memos map[*ir.Memo]int // numbers that no other program has
+
 	slotCount       int
 	hasCPU, hasCUDA bool
 
@@ -36,7 +38,7 @@ type machineCode struct {
 func newProgram(source *plan.Program) *program {
 	p := &program{
 		Program: source, slots: map[*ir.Buffer]int{}, scalars: map[*ir.Expr]int{}, kernels: map[*ir.Kernel]int{},
-		slotCount: len(source.Args), building: make(chan struct{}, 1), code: map[int]*machineCode{},
+		memos: map[*ir.Memo]int{}, slotCount: len(source.Args), building: make(chan struct{}, 1), code: map[int]*machineCode{},
 	}
 	for i, binding := range source.Args {
 		if binding.Scalar != nil {
@@ -60,6 +62,8 @@ func newProgram(source *plan.Program) *program {
 		case *ir.Allocate:
 			p.slots[s.Buffer] = p.slotCount
 			p.slotCount++
+		case *ir.Memoized:
+			p.memos[s.Memo] = int(lastMemo.Add(1))
 		case *ir.Assert:
 			if !p.isRecheck(s.Cond) {
 				noteScalars(s.Cond)

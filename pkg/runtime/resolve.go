@@ -36,13 +36,16 @@ const (
 	allocate // names a slot's size; the memory is taken by the first kernel to need it
 	release
 	event
+	callExtern
+	beginMemoized
+	endMemoized
 	recheck // is kept apart from the steps, to be tested before any of them
 )
 
 // step is one thing that a call does.
 type step struct {
 	kind stepKind
-	// index is that of a kernel, a slot or a site.
+	// index is that of a kernel, a slot, a site or a memo.
 	index int
 
 	// words are a kernel's arguments, with gaps for operands and patches, or an event's operands.
@@ -50,6 +53,7 @@ type step struct {
 	operands []operand
 	patches  []patch
 	launch   *Launch
+	extern   *externCall
 
 	bytes, arenaOffset int64
 	condition          *ir.Expr
@@ -173,6 +177,10 @@ func (w *walker) walk(s ir.Stmt) {
 		w.allocate(s)
 	case *ir.Launch:
 		w.launch(s)
+	case *ir.Extern:
+		w.extern(s)
+	case *ir.Memoized:
+		w.memoized(s)
 	default:
 		panic(fmt.Sprintf("the host plan holds a %T", s))
 	}

@@ -24,6 +24,7 @@ type Settings struct {
 
 	Threads         int   // that run a parallel loop, the caller's included
 	AllocationLimit int64 // the most bytes in one allocation
+	MemoizeBytes    int64 // the most that is kept of memoized Funcs
 
 	Debug bool      // log each runtime call
 	Log   io.Writer // where to
@@ -40,6 +41,7 @@ func SettingsFrom(getenv func(name string) string) Settings {
 		NVRTC:           filepath.SplitList(getenv("HALGO_NVRTC")),
 		Threads:         int(positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), usableCores()))),
 		AllocationLimit: 1 << 40,
+		MemoizeBytes:    positive(getenv("HALGO_MEMOIZE_MEGABYTES"), 64) << 20,
 		Debug:           positive(getenv("HALGO_DEBUG"), 0) > 0,
 		Log:             os.Stderr,
 	}

@@ -29,6 +29,7 @@ from halgo._derivative import Derivative as Derivative, propagate_adjoints as pr
 from halgo._enums import *
 from halgo._errors import HalideError as HalideError
 from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple
+from halgo._extern import ExternFuncArgument as ExternFuncArgument
 from halgo._func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
 from halgo._funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
 from halgo._generator import *

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
 from halgo._bridge import Entity, as_number, call, change
 from halgo._caller import user_line
-from halgo._enums import DeviceAPI, MemoryType
+from halgo._enums import DeviceAPI, MemoryType, NameMangling
 from halgo._errors import HalideError, unsupported
 from halgo._expr import Expr, ExprLike, Operand, Region, Tuple, as_operand, as_operands, as_ranges, warn_of_rounding
+from halgo._extern import ExternFuncArgument, symbol_of
 from halgo._funcref import FuncRef, PendingUpdate, as_coordinates
 from halgo._param import ImageParam, OutputImageParam, as_image
 from halgo._pipeline import Compilable, Pipeline
@@ -24,7 +25,7 @@ _PLACEHOLDER = Var("_")
 
 
 class EvictionKey:
-    """Names a memoized result in Halide's cache. halgo keeps no results between calls."""
+    """Names memoized results for Halide's C++ to evict. halgo evicts only the least recently used."""
 
     def __init__(self, key: ExprLike | None = None, /) -> None:
         self.key = Expr(key)
@@ -281,7 +282,7 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
         return self._derive("CloneIn", spread([f], None) + list(fs or ()))
 
     def memoize(self, eviction_key: EvictionKey | None = None) -> Self:
-        """Allows results to be kept between calls. halgo computes them again."""
+        """Keeps this Func, if it is computed at root, for later calls that need the same region and parameters."""
         return self._direct("Memoize")
 
     def async_(self) -> Self:
@@ -320,16 +321,39 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
         return self._direct("AddTraceTag", trace_tag)
 
     def is_extern(self) -> bool:
-        """Always false, since `define_extern` is not supported."""
-        return False
+        """Whether a C function computes it."""
+        return bool(self.extern_function_name())
 
     def extern_function_name(self) -> str:
-        """Always empty, since `define_extern` is not supported."""
-        return ""
+        """The name of that function, or else empty."""
+        return str(call("ExternName", self))
 
-    def define_extern(self, *args: object, **kwargs: object) -> NoReturn:
-        """Not supported."""
-        raise unsupported("define_extern", "call the function between two pipelines")
+    def define_extern(
+        self,
+        function_name: object,
+        params: Sequence[object],
+        types: Type | Sequence[Type] = (),
+        arguments: int | Sequence[Var] = (),
+        mangling: NameMangling = NameMangling.Default,
+        device_api: DeviceAPI = DeviceAPI.Host,
+        *,
+        type: Type | None = None,
+        dimensionality: int | None = None,
+    ) -> None:
+        """Has a C function compute this Func: a symbol's name, a ctypes or cffi function, or an address.
+
+        It is passed params and then a buffer for each type, and must answer Halide's bounds queries.
+        """
+        if mangling is NameMangling.CPlusPlus:
+            raise unsupported("NameMangling.CPlusPlus", 'declare the function extern "C", or pass its address')
+        if device_api is not DeviceAPI.Host:
+            raise unsupported("define_extern on a device", "take host buffers, to and from which halgo copies")
+        results = type or types
+        rank = arguments if dimensionality is None else dimensionality
+        args = [Var.implicit(index) for index in range(rank)] if isinstance(rank, int) else rank
+        sources = [ExternFuncArgument(param)._source for param in params]
+        results = [results] if isinstance(results, Type) else results
+        change(self, "DefineExtern", self, symbol_of(function_name), sources, results, *args)
 
     def debug_to_file(self, filename: str, /) -> NoReturn:
         """Not supported."""

@@ -14,15 +14,15 @@ __all__ = [
     "abs", "absd", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cast", "ceil", "clamp", "concat_bits",
     "cos", "cosh", "count_leading_zeros", "count_trailing_zeros", "div_round_to_zero", "erf", "exp", "extract_bits",
     "f32", "f64", "fast_cos", "fast_exp", "fast_inverse", "fast_inverse_sqrt", "fast_log", "fast_pow", "fast_sin",
-    "floor", "fma", "fract", "halving_add", "halving_sub", "hypot", "i8", "i8_sat", "i16", "i16_sat", "i32", "i32_sat",
-    "i64", "i64_sat", "is_finite", "is_inf", "is_nan", "lerp", "likely", "likely_if_innermost", "log", "logical_not",
-    "max", "memoize_tag", "min", "mod_round_to_zero", "mul_shift_right", "mux", "popcount", "pow", "print",
-    "print_when", "random_float", "random_int", "random_uint", "reinterpret", "require", "round",
-    "rounding_halving_add", "rounding_mul_shift_right", "rounding_shift_left", "rounding_shift_right",
-    "saturating_add", "saturating_cast", "saturating_sub", "select", "sin", "sinh", "sqrt", "strict_float", "tan",
-    "tanh", "trunc", "u8", "u8_sat", "u16", "u16_sat", "u32", "u32_sat", "u64", "u64_sat", "undef",
-    "unsafe_promise_clamped", "widen_right_add", "widen_right_mul", "widen_right_sub", "widening_add", "widening_mul",
-    "widening_shift_left", "widening_shift_right", "widening_sub",
+    "floor", "fma", "fract", "gather", "halving_add", "halving_sub", "hypot", "i8", "i8_sat", "i16", "i16_sat", "i32",
+    "i32_sat", "i64", "i64_sat", "is_finite", "is_inf", "is_nan", "lerp", "likely", "likely_if_innermost", "log",
+    "logical_not", "max", "memoize_tag", "min", "mod_round_to_zero", "mul_shift_right", "mux", "popcount", "pow",
+    "print", "print_when", "random_float", "random_int", "random_uint", "reinterpret", "require", "round",
+    "rounding_halving_add", "rounding_mul_shift_right", "rounding_shift_left", "rounding_shift_right", "saturating_add",
+    "saturating_cast", "saturating_sub", "scatter", "select", "sin", "sinh", "sqrt", "strict_float", "tan", "tanh",
+    "trunc", "u8", "u8_sat", "u16", "u16_sat", "u32", "u32_sat", "u64", "u64_sat", "undef", "unsafe_promise_clamped",
+    "widen_right_add", "widen_right_mul", "widen_right_sub", "widening_add", "widening_mul", "widening_shift_left",
+    "widening_shift_right", "widening_sub",
 ]  # fmt: skip
 
 _Function = TypeVar("_Function", bound=Callable[..., Expr])
@@ -254,6 +254,16 @@ def require(condition: ExprLike, value: ExprLike, *args: ExprLike | str) -> Expr
 def memoize_tag(result: ExprLike, *args: ExprLike) -> Expr:
     """The result, with args standing for it in the key of a memoized Func."""
     return apply("memoize_tag", *as_operands((result, *args)))
+
+
+def scatter(coordinates: Sequence[ExprLike], /) -> Expr:
+    """Makes an update store at each of several coordinates in turn, after it has read all that it needs."""
+    return apply("scatter_gather", *as_operands(coordinates))
+
+
+def gather(values: Sequence[ExprLike], /) -> Expr:
+    """One value for each of the stores that a `scatter` makes."""
+    return scatter(values)
 
 
 def _random(name: str, seed: ExprLike | None) -> Expr:

@@ -268,11 +268,18 @@ class LoopDirectives:
         *,
         loop_level: LoopLevel | None = None,
     ) -> Self:
-        """Asks to share loops with another stage, from the outermost down to `var`. halgo keeps the loops apart."""
+        """Shares loops with another stage, from the outermost down to `var`."""
         partner = stage or loop_level
         if isinstance(partner, LoopDirectives):
             partner = call("StageLoop", partner if isinstance(partner, Stage) else call("PureStage", partner), var)
-        return self._direct("ComputeWith", partner)
+        elif var is not None:
+            align = var  # the second argument, after a LoopLevel
+        self._direct("ComputeWith", partner)
+        if isinstance(align, LoopAlignStrategy):
+            return self._direct("AlignLoops", align)
+        for loop, strategy in align:
+            self._direct("AlignLoops", strategy, loop)
+        return self
 
     def prefetch(self, *args: Any, **kwargs: Any) -> Self:
         """A hint that halgo ignores: `prefetch(func, at, from, offset, strategy)`."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from halgo._bridge import call, value_decoders
 from halgo._enums import Choice, DeviceAPI
 from halgo._errors import HalideError
-from halgo._expr import Expr
+from halgo._expr import Expr, apply
 from halgo._type import Type
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ __all__ = [
     "target_arch_is",
     "target_bits",
     "target_feature_for_device_api",
+    "target_has_feature",
     "target_natural_vector_size",
     "target_os_is",
 ]
@@ -274,6 +275,11 @@ def target_arch_is(arch: TargetArch, /) -> Expr:
 def target_os_is(os: TargetOS, /) -> Expr:
     """Whether the pipeline runs on an operating system: a constant, since halgo compiles for the host."""
     return Expr(get_host_target().os is os)
+
+
+def target_has_feature(feature: TargetFeature, /) -> Expr:
+    """Whether the Target that the pipeline is compiled for has a feature. A call that uses the GPU has CUDA."""
+    return apply("target_has_feature", feature)
 
 
 def target_bits() -> Expr:

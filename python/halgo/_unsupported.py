@@ -9,15 +9,11 @@ from halgo._errors import unsupported
 from halgo._pipeline import ahead_of_time
 
 __all__ = [
-    "ExternFuncArgument",
     "Module",
     "compile_standalone_runtime",
-    "gather",
     "install_dir",
     "link_modules",
     "main",
-    "scatter",
-    "target_has_feature",
     "user_context_value",
 ]
 
@@ -37,8 +33,4 @@ install_dir = ahead_of_time("install_dir")
 link_modules = ahead_of_time("link_modules")
 main = ahead_of_time("main")
 
-ExternFuncArgument = _lacking("ExternFuncArgument", "call the function between two pipelines")
-gather = _lacking("gather", "write one update for each element")
-scatter = _lacking("scatter", "write one update for each element")
-target_has_feature = _lacking("target_has_feature", "ask Target.has_feature while building the pipeline")
 user_context_value = _lacking("user_context_value", "keep per-call state on a JITUserContext")

@@ -1,0 +1,144 @@
+package runtime
+
+import (
+	"fmt"
+	"math"
+	goruntime "runtime"
+	"slices"
+	"sync"
+
+	"halgo/internal/ir"
+	"halgo/internal/native"
+)
+
+// externBuffer has the layout of Halide's halide_buffer_t.
+type externBuffer struct {
+	device, deviceInterface uint64
+	host                    uint64
+	flags                   uint64
+	code, bits              uint8
+	lanes                   uint16
+	rank                    int32
+	dims                    uintptr
+	_                       uintptr
+}
+
+// externDim has the layout of halide_dimension_t.
+type externDim struct {
+	min, extent, stride int32
+	_                   uint32
+}
+
+var registeredExterns sync.Map
+
+// RegisterExtern gives the address of a function that extern Funcs name. A name that is not
+// registered goes to the GetSymbol handler, and then to the process's global symbols.
+func RegisterExtern(name string, address uintptr) { registeredExterns.Store(name, address) }
+
+func findExtern(name string) (address uintptr, err error) {
+	if known, ok := registeredExterns.Load(name); ok {
+		address = known.(uintptr)
+	} else if hooks := libraryHandlers.Load(); hooks != nil && hooks.GetSymbol != nil {
+		address, err = guardAddress("get_symbol", func() (uintptr, error) { return hooks.GetSymbol(name) })
+	}
+	if address == 0 && err == nil {
+		if address = native.Symbol(0, name); address == 0 {
+			err = fmt.Errorf("the extern function %q was not found; pass the function itself to define_extern, load its "+
+				"library with RTLD_GLOBAL, or set a get_symbol handler", name)
+		}
+	}
+	return address, err
+}
+
+// externCall is an ir.Extern with its expressions evaluated.
+type externCall struct {
+	name     string
+	function uintptr
+	args     []externArg
+}
+
+type externArg struct {
+	Type
+	isBuffer bool
+	value    uint64 // a scalar, or the bytes from a buffer's start to its region
+	dims     []externDim
+}
+
+func (v *evaluator) externCall(s *ir.Extern) *externCall {
+	function, err := findExtern(s.Name)
+	haltOn(err)
+	if len(s.Args) > native.MaxArguments {
+		haltOn(fmt.Errorf("the extern function %s takes more than %d arguments; put the scalars in a buffer", s.Name, native.MaxArguments))
+	}
+	return &externCall{s.Name, function, ir.Map(s.Args, func(arg ir.ExternArg) externArg {
+		if e := arg.Scalar; e != nil && e.Type.IsFloat() {
+			return externArg{Type: e.Type, value: v.value(e).Stored(e.Type)}
+		} else if e != nil {
+			return externArg{Type: e.Type, value: uint64(v.value(e))} // extended to a word, as C expects
+		}
+		t := arg.Buffer.Type
+		return externArg{t, true, uint64(v.integer(arg.Offset) * int64(t.Bytes())), ir.Map(arg.Dims, func(dim [3]*ir.Expr) externDim {
+			stride := v.integer(dim[2])
+			if max(stride, -stride) > math.MaxInt32 {
+				haltOn(fmt.Errorf("%s has a stride of %d, which is too large to pass to the extern function %s", arg.Buffer.Name, stride, s.Name))
+			}
+			return externDim{min: int32(v.integer(dim[0])), extent: int32(max(v.integer(dim[1]), 0)), stride: int32(stride)}
+		})}
+	})}
+}
+
+// invoke passes the buffers that start at the given addresses, or none for a bounds query. It
+// returns their dimensions as the function left them.
+func (e *externCall) invoke(addresses []uint64) (dims []externDim, status int32) {
+	var pinner goruntime.Pinner
+	defer pinner.Unpin()
+	for _, arg := range e.args {
+		dims = append(dims, arg.dims...)
+	}
+	dims, unused := slices.Grow(dims, 1), 0
+	args := ir.Map(e.args, func(arg externArg) native.Argument {
+		if !arg.isBuffer {
+			return native.Argument{Bits: arg.value, IsFloat: arg.Type == ir.Float32 || arg.Type == ir.Float64}
+		}
+		buffer := &externBuffer{
+			code: uint8(arg.Code), bits: arg.Bits, lanes: 1, rank: int32(len(arg.dims)), dims: native.Pin(&pinner, &dims[:unused+1][unused]),
+		}
+		if unused += len(arg.dims); addresses != nil {
+			buffer.host, addresses = addresses[0]+arg.value, addresses[1:]
+		}
+		return native.Argument{Bits: uint64(native.Pin(&pinner, buffer))}
+	})
+	return dims, native.CallForeign(e.function, args)
+}
+
+func (e *externCall) run(addresses []uint64) error {
+	if _, status := e.invoke(addresses); status != 0 {
+		return fmt.Errorf("call to extern stage %s returned non-zero value: %d", e.name, status)
+	}
+	return nil
+}
+
+func (v *evaluator) queryBounds(s *ir.Extern) {
+	dims, status := v.externCall(s).invoke(nil)
+	if status != 0 {
+		haltOn(fmt.Errorf("bounds inference call to external stage %s returned non-zero value: %d", s.Name, status))
+	}
+	for d, dim := range dims {
+		v.bind(s.Results[2*d], ir.Value(int64(dim.min)))
+		v.bind(s.Results[2*d+1], ir.Value(max(dim.extent, 0)))
+	}
+}
+
+func (w *walker) extern(s *ir.Extern) {
+	if s.IsQuery {
+		w.queryBounds(s)
+		return
+	}
+	next := step{kind: callExtern, extern: w.externCall(s)}
+	for _, arg := range s.Args {
+		if arg.Buffer != nil {
+			next.operands, next.words = append(next.operands, operand{w.program.slots[arg.Buffer], arg.Write}), append(next.words, 0)
+		}
+	}
+	haltOn(w.emit(next))
+}

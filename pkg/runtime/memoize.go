@@ -1,0 +1,131 @@
+package runtime
+
+import (
+	"container/list"
+	"encoding/binary"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"halgo/internal/ir"
+	"halgo/internal/native"
+)
+
+// keptOverhead is what a kept result counts for beyond its key and data.
+const keptOverhead = 256
+
+var (
+	lastMemo    atomic.Int64
+	keptResults = resultCache{byKey: map[string]*list.Element{}}
+)
+
+// keptResult holds the tuple elements of a memoized Func. It never changes.
+type keptResult struct {
+	key      string
+	elements [][]byte
+	bytes    int64
+}
+
+// resultCache keeps the most recently used results of all pipelines.
+type resultCache struct {
+	mutex  sync.Mutex
+	byKey  map[string]*list.Element
+	recent list.List
+	bytes  int64
+}
+
+func (r *resultCache) find(key string) *keptResult {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	element := r.byKey[key]
+	if element == nil {
+		return nil
+	}
+	r.recent.MoveToFront(element)
+	return element.Value.(*keptResult)
+}
+
+func (r *resultCache) add(result *keptResult) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.byKey[result.key] == nil {
+		r.byKey[result.key] = r.recent.PushFront(result)
+		r.bytes += result.bytes
+	}
+}
+
+func (r *resultCache) shrink(limit int64) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for r.bytes > max(limit, 0) {
+		oldest := r.recent.Remove(r.recent.Back()).(*keptResult)
+		delete(r.byKey, oldest.key)
+		r.bytes -= oldest.bytes
+	}
+}
+
+// memoState is what one call knows of memoized Funcs.
+type memoState struct {
+	found    map[int]*keptResult // nil for a miss; looked up once, so that all of a memo's steps agree
+	skipping int                 // how many memoized statements deep the call is, from one that it skips
+}
+
+func (w *walker) memoized(s *ir.Memoized) {
+	begin := step{kind: beginMemoized, index: w.program.memos[s.Memo]}
+	begin.words = ir.Map(s.Memo.Key, func(e *ir.Expr) uint64 { return w.value(e).Stored(e.Type) })
+	end := step{kind: endMemoized, index: begin.index, words: begin.words}
+	if s.Fills {
+		end.operands = ir.Map(s.Memo.Buffers, func(b *ir.Buffer) operand { return operand{w.program.slots[b], true} })
+	}
+	haltOn(w.emit(begin))
+	w.walk(s.Body)
+	haltOn(w.emit(end))
+}
+
+func (s *step) memoKey() string {
+	key := binary.LittleEndian.AppendUint64(nil, uint64(s.index))
+	for _, word := range s.words {
+		key = binary.LittleEndian.AppendUint64(key, word)
+	}
+	return string(key)
+}
+
+func (m *memoState) begin(s *step) {
+	if m.found == nil {
+		m.found = map[int]*keptResult{}
+	}
+	if _, known := m.found[s.index]; !known {
+		m.found[s.index] = keptResults.find(s.memoKey())
+	}
+	if m.skipping > 0 || m.found[s.index] != nil {
+		m.skipping++
+	}
+}
+
+// endMemoized fills a Func's buffers from the kept result, or keeps what was just computed.
+func (c *Call) endMemoized(s *step) error {
+	if c.memos.skipping = max(c.memos.skipping-1, 0); c.memos.skipping > 0 || len(s.operands) == 0 {
+		return nil
+	}
+	key := s.memoKey()
+	fresh := &keptResult{key: key, bytes: keptOverhead + int64(len(key))}
+	for _, o := range s.operands {
+		memory := &c.slots[o.slot]
+		if !memory.current[onHost] {
+			if err := c.fetch(memory, onHost); err != nil {
+				return err
+			}
+		}
+		fresh.elements, fresh.bytes = append(fresh.elements, native.Bytes(memory.address[onHost], memory.bytes)), fresh.bytes+memory.bytes
+	}
+	if kept := c.memos.found[s.index]; kept != nil {
+		for i, element := range fresh.elements {
+			copy(element, kept.elements[i])
+		}
+	} else if limit := settings.Load().MemoizeBytes; fresh.bytes <= limit {
+		fresh.elements = ir.Map(fresh.elements, slices.Clone)
+		keptResults.add(fresh)
+		keptResults.shrink(limit)
+	}
+	return nil
+}
