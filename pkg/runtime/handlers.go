@@ -107,7 +107,11 @@ type UserContext struct {
 // mergeHandlers settles the handlers of a call, which has none yet.
 func (c *Call) mergeHandlers(pipeline *Handlers) {
 	process, context := ProcessHandlers.load(), c.options.Context
-	if context == nil && pipeline == nil && process == nil && c.options.Fallback == nil {
+	if fallback := c.options.Fallback; context == nil && pipeline == nil && process == nil {
+		if fallback != nil {
+			c.handlers, c.hasHandlers = *fallback, true
+			c.route()
+		}
 		return
 	}
 	h := &c.handlers
@@ -130,6 +134,12 @@ func (c *Call) mergeHandlers(pipeline *Handlers) {
 	if ownsMemory {
 		h.DeviceMalloc, h.DeviceFree = malloc, free
 	}
+	c.route()
+}
+
+// route has kernels come to Go for what the handlers replace.
+func (c *Call) route() {
+	h := &c.handlers
 	c.frame.route(h.Malloc != nil || h.Free != nil, h.DoParFor != nil || h.DoTask != nil)
 }
 
