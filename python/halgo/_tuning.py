@@ -12,6 +12,7 @@ from typing import Any
 
 from halgo import _library
 from halgo._callable import Program
+from halgo._callpath import no_repeats
 from halgo._errors import HalideError
 from halgo._handle import Handle
 from halgo._library import go
@@ -44,7 +45,8 @@ def _prober(
     probe = _Probe()
 
     def call() -> dict[str, Any]:
-        subject._call_diverted(lambda program: probe.stand_in_for(program, create), args, kwargs)
+        with no_repeats():  # a probe must reach Go, and may change the kernel that later calls launch
+            subject._call_diverted(lambda program: probe.stand_in_for(program, create), args, kwargs)
         report: dict[str, Any] = json.loads(go.ProbeReport(probe._handle._id))
         return report
 

@@ -99,6 +99,14 @@ def test_any_other_difference_takes_the_general_path(cuda, standin, framework, r
         assert not is_repeated_after_the_usual(lambda a: a[:5, :21], change)
 
 
+def test_tuning_forgets_the_launch_that_was_being_repeated(cuda, framework, run):
+    call, src, got = Scale().call, cuda.array(VALUES), cuda.array(VALUES)
+    assert [run(call, src, 2, got) for _ in range(2)] == [False, True]
+    hl.autotune(call, Owned(src), 2, Owned(got), budget=0.01, progress=False)
+    assert [run(call, src, 3, got) for _ in range(2)] == [False, True]
+    assert_array_equal(got.numpy(), VALUES * 3)
+
+
 def test_a_repeat_checks_types_and_overlap(cuda, framework, run):
     call, shared = Scale(on_gpu=True).call, cuda.array(ramp(6, 24))
     run(call, cuda.array(ramp(5, 24)), 2, shared[1:])
