@@ -1,6 +1,10 @@
 package arith
 
-import "halgo/internal/ir"
+import (
+	"slices"
+
+	"halgo/internal/ir"
+)
 
 // Budgets, in case splits. The simplifier asks often; other callers ask rarely and need the answer.
 const (
@@ -72,6 +76,8 @@ func nextTerm(l Linear) int {
 		switch {
 		case isTransparent(e):
 			return i
+		case len(e.Args) > 0 && slices.ContainsFunc(l.Terms, func(other Term) bool { return other.Atom.Depth() > e.Depth() && other.Atom.Uses(e) }):
+			continue // it may yet cancel
 		case needsBothSides(term):
 			rank = 1 << 40
 		case e.Op == ir.OpDiv:

@@ -57,7 +57,7 @@ func Visitor(visit func(*Expr) bool) func(*Expr) {
 // constant time.
 func (e *Expr) MayUse(other *Expr) bool { return e.uses&other.uses != 0 }
 
-// Uses reports whether e mentions variable, a Symbol's expression.
+// Uses reports whether e mentions variable, or any other interned node.
 func (e *Expr) Uses(variable *Expr) bool {
 	if e == variable || !e.MayUse(variable) {
 		return e == variable

@@ -18,8 +18,8 @@ type BufferFacts struct {
 
 // DimFacts is what a variant may assume of one dimension. An empty one has a constant Extent of 0.
 type DimFacts struct {
-Min, Extent, Stride Fact
-LeastExtent int64
+	Min, Extent, Stride Fact
+	LeastExtent         int64
 }
 
 // Fact says that a number equals Value if it is Constant, and is otherwise a multiple of Value.
