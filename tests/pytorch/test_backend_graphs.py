@@ -149,6 +149,24 @@ def test_inputs_are_bounded(place):
     assert [group.inputs for group in report.fused] == [32, 9]
 
 
+def test_long_chains_are_cut(place):
+    def function(x):
+        for _ in range(105):
+            x = x * 0.5 + 1
+        return x
+
+    assert [len(group.operators) for group in check(function, randn(5, device=place)).fused] == [200, 10]
+
+
+def test_constant_tensors_are_neither_inputs_nor_cuts(place):
+    def function(x):
+        y = x.sin()
+        return torch.where(y > 0, torch.zeros_like(y), y.new_full((), 3)) + torch.ones(5, device=x.device) * y
+
+    report = check(function, randn(5, device=place))
+    assert [(group.inputs, group.outputs) for group in report.fused] == [(1, 1)] and not report.left
+
+
 def test_dynamic_shapes_compile_once(place):
     def function(x, weight, scale):
         rows = F.layer_norm(x * scale, x.shape[-1:], weight).flatten(0, 1)

@@ -24,8 +24,8 @@ RESHAPES = (
 )  # fmt: skip
 _VIEWS = (*RESHAPES, aten.permute, aten.transpose, aten.t, aten.expand, prims.broadcast_in_dim)
 _COPIES = (aten.clone, aten._to_copy, prims.convert_element_type)
-_FILLS = {aten.full: 1, aten.full_like: 1, aten.new_full: 2, aten.scalar_tensor: 0}  # where the value is
-_ZEROS, _ONES = (aten.zeros, aten.zeros_like, aten.new_zeros), (aten.ones, aten.ones_like, aten.new_ones)
+_FILLS = {aten.full: 1, aten.full_like: 1, aten.scalar_tensor: 0}  # where the value is
+_ZEROS, _ONES = (aten.zeros, aten.zeros_like), (aten.ones, aten.ones_like)
 _WHOLE_REDUCTIONS = {aten.max.default: "amax", aten.min.default: "amin"}
 
 Operand: TypeAlias = fx.Node | Number | None

@@ -6,6 +6,8 @@ import functools
 import math
 from typing import NamedTuple
 
+import torch
+
 import halgo as hl
 from halgo import Expr
 from halgo._realize import target_text
@@ -68,9 +70,9 @@ class Writer:
 
     def _head(self, head: Head, name: str) -> hl.Func:
         func, point, self._row = hl.Func(name), self._point(head.loops), head.loops[:1]
-        self._share_loops([number for number in self._needed(head.values) if self._is_column_sum(number)])
-        elements = [hl.cast(TYPES[self._step(number).dtype], self._at(number, point)) for number in head.values]
-        func[point[head.loops]] = tuple(elements)
+        self._share_loops([number for number in self._needed(head.values) if self._step(number).reduced])
+        self._prepare(head.values, point)
+        func[point[head.loops]] = tuple(self._stored_value(number, point) for number in head.values)
         # A row's reductions fuse only with a sole consumer, so the next head gets copies of its own.
         self._funcs = {number: self._funcs[number] for number in self._lasting}
         for element, (number, buffer) in enumerate(zip(head.values, func.output_buffers(), strict=True)):
@@ -80,6 +82,13 @@ class Writer:
             self._funcs[number] = _Stored(func, element, index, is_accumulator=False)
             self._lasting.add(number)
         return func
+
+    def _stored_value(self, number: int, point: _Point) -> Expr:
+        step = self._step(number)
+        source = step.operands[0] or 0
+        if step.operation.name == "copy" and step.dtype in HALVES and self._values[source].dtype == torch.float32:
+            number = source  # the store rounds it anyway
+        return hl.cast(TYPES[step.dtype], self._at(number, point))
 
     def _step(self, number: int) -> Step:
         step = self._values[number]
@@ -99,15 +108,17 @@ class Writer:
                 pending += value.operands
         return found
 
-    def _is_column_sum(self, number: int) -> bool:
-        return bool(self._step(number).reduced) and 0 not in self._step(number).reduced
-
     def _share_loops(self, numbers: list[int]) -> None:
         """Makes independent reductions over the same loops the elements of one Func, so that they share loads."""
         while numbers := sorted(set(numbers) - self._funcs.keys()):
             ready = [each for each in numbers if self._needed(self._step(each).operands).isdisjoint(numbers)]
             shapes = {each: (self._loops[each], self._step(each).reduced) for each in ready}
             self._reduce([each for each in ready if shapes[each] == shapes[ready[0]]])
+
+    def _prepare(self, numbers: tuple[int | None, ...], point: _Point) -> None:
+        """Evaluates operands first, so that a long chain needs no deep recursion."""
+        for number in sorted(self._needed(numbers)):
+            self._at(number, point)
 
     def _at(self, number: int, point: _Point) -> Expr:
         if number not in point.values:
@@ -126,10 +137,7 @@ class Writer:
                 held_type(value.dtype), source[point[index]] if isinstance(source, hl.ImageParam) else source
             )
         if number not in self._funcs:
-            if value.reduced:
-                self._reduce([number])
-            else:
-                return self._apply(number, point)
+            return self._apply(number, point)
         func, element, index, is_accumulator = self._funcs[number]
         stored = _element(func[point[index]], element)
         return self._finish(value, stored) if is_accumulator else hl.cast(held_type(value.dtype), stored)
@@ -181,6 +189,7 @@ class Writer:
         point.coordinates.update(zip(first.reduced, domain, strict=True))
         terms = []
         for step in map(self._step, numbers):
+            self._prepare(step.operands, point)
             operand = self._operand(step, 0, point)
             is_long = step.is_long and step.dtype.is_floating_point and step.operation.name in ("sum", "mean")
             fold = FOLDS[step.operation.name]
