@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"halgo/internal/compile"
 	"halgo/internal/interp"
 	"halgo/internal/native"
 	"halgo/pkg/halgo"
@@ -29,7 +30,9 @@ func Configure(environment string) (err error) {
 	if err := json.Unmarshal([]byte(environment), &variables); err != nil {
 		return err
 	}
-	runtime.Configure(runtime.SettingsFrom(func(name string) string { return variables[name] }))
+	getenv := func(name string) string { return variables[name] }
+	runtime.Configure(runtime.SettingsFrom(getenv))
+	compile.SetDebugging(getenv)
 	return nil
 }
 

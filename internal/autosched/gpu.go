@@ -344,7 +344,7 @@ func (g gpu) sharedIn(o *option, p placement, px, py float64) *option {
 	}
 	// Whole warps sit out the last turn, but the block still waits for it.
 	turns := math.Ceil(steps / o.threads)
-	p.steps, p.registers, p.code = 0.2*steps+0.8*turns*o.threads, volume(p.step)*n.bytes, 0
+	p.steps, p.registers, p.code = 0.6*steps+0.4*turns*o.threads, volume(p.step)*n.bytes, 0
 	larger := o.with(&p)
 	for _, s := range n.stages {
 		larger.work += p.steps*(g.stepCost(s, &p)+g.storeCost(&p, true)+gpuThreadCost) + o.threads*gpuBarrierCost
@@ -395,7 +395,7 @@ func (g gpu) total(o *option, traffic float64) float64 {
 	}
 	threads := o.tiles * max(o.threads, 1)
 	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo && traffic > 0 {
-		memory *= 1 + 4096/inFlight + 64/o.run
+		memory *= 1 + 4096/inFlight + 40/o.run
 	}
 	if !o.solo && o.tx == 0 && o.placement == o.head {
 		memory, compute = 1.1*memory, 1.1*compute // long blocks end unevenly, and reuse nothing between rows

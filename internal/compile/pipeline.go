@@ -3,11 +3,8 @@ package compile
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"runtime/debug"
 	"slices"
-	"sync"
 
 	"halgo/internal/autosched"
 	"halgo/internal/def"
@@ -157,16 +154,3 @@ func (p *Pipeline) LoopNest() (string, error) {
 	request := plan.Request{Layouts: typicalLayouts(p.params), GPU: &plan.GPU{}}
 	return lower.LoopNest(context.Background(), p.graph, p.configFor(request, denseLayout))
 }
-
-type debugSwitches struct {
-	verify bool
-	dump   io.Writer
-}
-
-var debugging = sync.OnceValue(func() debugSwitches {
-	switches := debugSwitches{verify: os.Getenv("HALGO_VERIFY") == "1"}
-	if os.Getenv("HALGO_DUMP") == "1" {
-		switches.dump = os.Stderr
-	}
-	return switches
-})
