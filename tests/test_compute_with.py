@@ -113,6 +113,18 @@ store p:
     assert len(stored) == len(set(stored))
 
 
+def test_a_finished_stage_asks_nothing_more_of_a_shared_producer():
+    p, short, long, out = hl.funcs("p short long out")
+    p[x] = x
+    short[x], long[x] = p[3 * x], p[-x]
+    out[x] = short[x] + long[x] + long[x + 6]
+    long.compute_root().compute_with(short.compute_root(), x)
+    p.compute_at(short, x)
+    stored = [at for _, at in stores_of(out, [4], p)]
+    assert (min(stored), max(stored)) == (-9, 9)
+    assert run(out, 4).tolist() == [-6, -5, -4, -3]
+
+
 def test_shared_blocks_are_one_kernel(tmp_path):
     s = siblings()
     CUDA["blocks"](s)

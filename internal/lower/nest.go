@@ -17,6 +17,7 @@ type nest struct {
 	*stage
 	home   *site
 	target *storage
+	region box
 	sites  []*site // one for each loop, innermost first
 	axes   []*axis // likewise
 	leaf   *site
@@ -46,10 +47,10 @@ func (s *site) buildNest(team []task) (ir.Stmt, footprint) {
 	nests, definers := make([]*nest, len(team)), make([]func(), len(team))
 	for i, t := range team {
 		nests[i] = &nest{
-			lowering: s.lowering, stage: t.definition, home: s, target: t.storage, follows: nests[t.parent],
+			lowering: s.lowering, stage: t.definition, home: s, target: t.storage, region: t.region(), follows: nests[t.parent],
 			values: map[*ir.Expr]*ir.Expr{}, scopes: map[*site]*arith.Bounder{},
 		}
-		definers[i] = nests[i].makeAxes(t.region(), t.exact)
+		definers[i] = nests[i].makeAxes(t.exact)
 	}
 	outermost := s.openLoops(nests, 0)
 	for _, define := range definers {
@@ -73,16 +74,21 @@ func (s *site) buildLoop() (ir.Stmt, footprint) {
 	}
 	body, touched = s.fill(body, touched)
 	touched.widen(s.widener())
+	if s == s.nest.entry {
+		for _, st := range touched.storages() {
+			touched[st] = s.nest.outsideGuards(touched[st])
+		}
+	}
 	return withBody(s.loop, branch(arith.All(s.guards...), body, nil)), touched
 }
 
-// makeAxes finds the extents of the loops that cover a region. No tail leaves it in the dimensions
+// makeAxes finds the extents of the loops that cover the region. No tail leaves it in the dimensions
 // that are exact. Once there are loops, the result gives the stage's variables their values.
-func (n *nest) makeAxes(region box, exact []bool) (define func()) {
+func (n *nest) makeAxes(exact []bool) (define func()) {
 	current := map[def.Var]*axis{def.Outermost: {extent: ir.Int(1)}}
 	roots := make([]*axis, len(n.vars))
 	for i, v := range n.vars {
-		over := v.rangeIn(region)
+		over := v.rangeIn(n.region)
 		roots[i] = &axis{first: over.Min, extent: over.Extent(), reduction: v.dim < 0, exact: v.dim >= 0 && exact[v.dim]}
 		current[v.Var] = roots[i]
 	}
@@ -93,7 +99,7 @@ func (n *nest) makeAxes(region box, exact []bool) (define func()) {
 			n.define(step)
 		}
 		for i, v := range n.vars {
-			over := v.rangeIn(region)
+			over := v.rangeIn(n.region)
 			n.values[v.symbol] = arith.Add(over.Min, roots[i].value)
 			if roots[i].value.Is(0) && !over.IsPoint() {
 				// With its variable folded away, nothing else says that the loop may be empty.

@@ -81,7 +81,7 @@ func (s *site) regionsOf(f *function, v view) *regions {
 		case s.isLeaf() && consumer == s.nest.stage:
 			required = required.union(reach(s.calls[f], arith.NewBounder(nil)))
 		case s.nestOf(consumer) != nil:
-			required = required.union(reach(consumer.calls[f], s.nestOf(consumer).scopeAt(s)))
+			required = required.union(s.nestOf(consumer).reachAt(s, consumer.calls[f]))
 		case s.contains(consumer.owner):
 			if theirs := s.regionsOf(consumer.owner, v); theirs != nil && !consumer.neverRuns() {
 				required = required.union(reach(consumer.calls[f], theirs.scope(consumer)))

@@ -123,3 +123,39 @@ func (s *site) nestOf(definition *stage) *nest {
 	}
 	return nil
 }
+
+// outsideGuards is a region of n as the loops that it shares may use it. They also run when n's
+// guards fail, so what those promise has to be enforced.
+func (n *nest) outsideGuards(region box) box {
+	given := map[*ir.Expr]bool{}
+	note := ir.Visitor(func(e *ir.Expr) bool { given[e] = true; return true })
+	for _, i := range n.region {
+		note(i.Min)
+		note(i.Max)
+	}
+	enforce := arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if given[e] {
+			return e
+		} else if e.Op != ir.OpPromise {
+			return nil
+		}
+		value := recur(e.Args[0])
+		if e.Args[2] != e.Args[0] {
+			value = arith.Min(value, recur(e.Args[2]))
+		}
+		if e.Args[1] != e.Args[0] {
+			value = arith.Max(value, recur(e.Args[1]))
+		}
+		return value
+	})
+	return ir.Map(region, func(i arith.Interval) arith.Interval { return i.Map(enforce) })
+}
+
+// reachAt is the box that some of n's calls read in one iteration of a site.
+func (n *nest) reachAt(at *site, calls []*ir.Expr) box {
+	reached := reach(calls, n.scopeAt(at))
+	if len(at.guests) == 0 || reached == nil {
+		return reached
+	}
+	return n.outsideGuards(reached)
+}
