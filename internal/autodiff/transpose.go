@@ -125,6 +125,9 @@ func (n *inversion) span(term arith.Term) (span int64) {
 			continue
 		}
 		count, isConstant := v.over.Extent().AsInt()
+		if term.Atom.Op == ir.OpMod {
+			count, isConstant = term.Atom.Args[1].AsInt()
+		}
 		if !isConstant {
 			if count = longWindow; v.isPure {
 				count = longWindow * longWindow
@@ -180,7 +183,9 @@ func (n *inversion) solveQuotient(quotient, wanted *ir.Expr) bool {
 		return false
 	}
 	before := len(n.free)
-	if n.solve(quotient.Args[0], arith.Add(arith.Mul(wanted, divisor), n.fresh(divisor))) {
+	phase := n.fresh(divisor)
+	wanted = arith.Substitute(wanted, arith.Mod(quotient.Args[0], divisor), phase)
+	if n.solve(quotient.Args[0], arith.Add(arith.Mul(wanted, divisor), phase)) {
 		return true
 	}
 	n.free = n.free[:before]

@@ -41,6 +41,7 @@ INDICES = {
     "diagonal": lambda f, r: f[x, x] * f[y, 3],
     "strided": lambda f, r: f[2 * x + 1, 3 * y] * f[9 - 2 * x, y],
     "upsampled": lambda f, r: f[x // 2, (y + 1) // 3] * f[(x + 1) // 2, y],
+    "interpolated": lambda f, r: f[x // 2 + 2 * (x % 2), y // 3 + (y + 1) % 3] * f[(x + 1) // 2 - (x + 1) % 2 + 1, y],
     "resampled": lambda f, r: f[3 * x // 2, y // 2 * 2],
     "window": lambda f, r: hl.sum(f[x + r.x, y + r.y] * f[r.x, r.y]),
     "pooled": lambda f, r: hl.sum(hl.sin(f[2 * x + r.y, 2 * y - r.x + 2])),
@@ -78,7 +79,7 @@ def test_boundary_conditions_at_every_size(name):
 def test_stencils_become_gathers(name):
     src, r = image(8, 8), over(3, 3)
     edged = BOUNDARIES[name](src)
-    out = func((x, y), hl.sum(edged[2 * x + r.x - 1, y // 2 + r.y - 1]))
+    out = func((x, y), hl.sum(edged[2 * x + r.x - 1, y // 2 + 2 * (y % 2) + r.y - 1]))
     pipeline = hl.Pipeline(hl.propagate_adjoints(out, image(4, 16))[src])
     funcs = hl._bridge.call("Funcs", pipeline)
     assert any("margins" in f.name() for f in funcs) == (name == "repeat_edge")

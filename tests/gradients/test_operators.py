@@ -129,3 +129,10 @@ def test_the_example_recovers_its_parameters(capsys):
 def test_the_manual_runs(index):
     page = (Path(__file__).parents[2] / "docs" / "gradients.md").read_text()
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[index], {})
+
+
+def test_bfloat16_inside_the_halgo_backend():
+    square = op(lambda src: func(x, src[x] * src[x]))
+    compiled = torch.compile(lambda src: square(src * 2 + 1), fullgraph=True, backend=halgo.torch.backend)
+    src = (torch.arange(6, dtype=torch.bfloat16) / 2).requires_grad_()
+    assert_close(filters.results(compiled, (src,)), filters.results(lambda src: (src * 2 + 1) ** 2, (src,)))
