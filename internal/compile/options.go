@@ -15,6 +15,6 @@ type Options struct {
 
 	TraceLoads, TraceStores, TraceRealizations, TracePipeline bool // for every Func
 
-	// Tunings, if set, gives the cache in which tuning keeps picks. Those then outrank Picks.
+	// Tunings, if set, gives the cache in which tuning keeps picks. Those then replace Picks.
 	Tunings func() toolchain.Cache
 }

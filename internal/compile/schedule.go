@@ -48,12 +48,17 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 	if !p.isAutomatic() {
 		return schedule{graph: p.graph}, nil
 	}
+	call := request
 	request.Layouts = ir.Map(request.Layouts, sizeClass)
 	key := fmt.Sprint(request.Layouts, request.GPU, request.Retry&^ir.RetryWide)
 	if known, ok := p.schedules[key]; ok {
 		return known, nil
 	}
-	graph, written, err := p.writeTuned(request)
+	wanted := p.scheduleRequest(request)
+	if p.options.Tunings != nil {
+		wanted.Picks = p.tuningFor(call).Picks
+	}
+	graph, written, err := autosched.Write(p.graph, wanted)
 	if err != nil {
 		return schedule{}, err
 	}
@@ -69,24 +74,6 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 	}
 	p.schedules[key] = chosen
 	return chosen, nil
-}
-
-// writeTuned runs the scheduler, and runs it again if tuning has found better picks.
-func (p *Pipeline) writeTuned(request plan.Request) (*def.Graph, *autosched.Schedule, error) {
-	wanted := p.scheduleRequest(request)
-	graph, written, err := autosched.Write(p.graph, wanted)
-	if err != nil || p.options.Tunings == nil {
-		return graph, written, err
-	}
-	var firstTry *autosched.Schedule
-	if !wanted.Exact && !wanted.Inline {
-		firstTry = written
-	}
-	if t, err := p.tuningFor(request, firstTry); err == nil && len(t.Picks) > 0 {
-		wanted.Picks = t.Picks
-		return autosched.Write(p.graph, wanted)
-	}
-	return graph, written, nil
 }
 
 // AutoSchedule is what the automatic scheduler writes for a request. Without layouts, sizes come

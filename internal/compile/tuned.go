@@ -28,7 +28,14 @@ type Tuned struct {
 // tuning is a class of calls, with its name on disk.
 type tuning struct {
 	Tuned
-	key toolchain.Key
+	request plan.Request
+	key     toolchain.Key
+}
+
+// record is what is kept on disk.
+type record struct {
+	Tuned
+	UntunedDigest string
 }
 
 // WithPicks is a new compiler of the same pipeline, which takes no notice of tuning.
@@ -46,66 +53,60 @@ func (p *Pipeline) ScheduleOf(program *plan.Program) (*autosched.Schedule, error
 }
 
 // Tuned is what is known for calls like a request's: nothing, if they have not been tuned.
-func (p *Pipeline) Tuned(request plan.Request) (found Tuned, err error) {
-	err = p.withTuning(request, func(t *tuning) { found = t.Tuned })
-	return found, err
+func (p *Pipeline) Tuned(request plan.Request) Tuned {
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
+	return p.tuningFor(request).Tuned
 }
 
 // Remember has calls like a request's use other picks, in this process and in later ones.
 func (p *Pipeline) Remember(request plan.Request, tuned Tuned) error {
-	record, err := json.Marshal(tuned)
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
+	t := p.tuningFor(request)
+	content, err := json.Marshal(record{tuned, p.untunedDigest(t.request)})
 	if err != nil {
 		return err
 	}
-	return p.withTuning(request, func(t *tuning) {
-		if !slices.Equal(t.Picks, tuned.Picks) {
-			clear(p.schedules)
-		}
-		t.Tuned = tuned
-		p.options.Tunings().Put(t.key, record)
-	})
+	if !slices.Equal(t.Picks, tuned.Picks) {
+		clear(p.schedules)
+	}
+	t.Tuned = tuned
+	p.options.Tunings().Put(t.key, content)
+	return nil
 }
 
-func (p *Pipeline) withTuning(request plan.Request, use func(*tuning)) error {
-	p.busy <- struct{}{}
-	defer func() { <-p.busy }()
-	if err := p.whyManual(); err != nil {
-		return err
-	}
-	request.Layouts = ir.Map(request.Layouts, sizeClass)
-	t, err := p.tuningFor(request, nil)
-	if err == nil {
-		use(t)
-	}
-	return err
-}
-
-// tuningFor finds the entry of a request whose layouts are classes. Its retries share it. Untuned is
-// the scheduler's own schedule for the first try, or nil if that is not at hand.
-func (p *Pipeline) tuningFor(request plan.Request, untuned *autosched.Schedule) (_ *tuning, err error) {
-	request.Retry = 0
+// tuningFor finds the entry of a request's class, which its retries share.
+func (p *Pipeline) tuningFor(request plan.Request) *tuning {
+	request.Layouts, request.Retry = ir.Map(request.Layouts, sizeClass), 0
 	class := fmt.Sprint(request.Layouts, request.GPU)
 	if known := p.tunings[class]; known != nil {
-		return known, nil
-	}
-	if untuned == nil {
-		if _, untuned, err = autosched.Write(p.graph, p.scheduleRequest(request)); err != nil {
-			return nil, err
-		}
+		return known
 	}
 	var processor string
 	if request.GPU == nil {
 		processor = fmt.Sprint(runtime.NumCPU(), toolchain.HostCPUFlags(), p.options.CPUFeatures)
 	}
-	t := &tuning{key: toolchain.NewKey("tuning", p.fingerprint(), class, processor, withoutNames(untuned.Source), fmt.Sprint(untuned.Choices))}
-	if record, found := p.options.Tunings().Lookup(t.key); found && json.Unmarshal(record, &t.Tuned) != nil {
-		t.Tuned = Tuned{}
+	t := &tuning{request: request, key: toolchain.NewKey("tuning", p.fingerprint(), class, processor)}
+	var saved record
+	content, found := p.options.Tunings().Lookup(t.key)
+	if found && json.Unmarshal(content, &saved) == nil && saved.UntunedDigest == p.untunedDigest(request) {
+		t.Tuned = saved.Tuned
 	}
 	if len(p.tunings) >= mostSchedules {
 		maps.DeleteFunc(p.tunings, func(_ string, other *tuning) bool { return other.Untuned == 0 })
 	}
 	p.tunings[class] = t
-	return t, nil
+	return t
+}
+
+// untunedDigest changes with the scheduler, and with it what picks mean.
+func (p *Pipeline) untunedDigest(request plan.Request) string {
+	_, untuned, err := autosched.Write(p.graph, p.scheduleRequest(request))
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", toolchain.NewKey(withoutNames(untuned.Source), fmt.Sprint(untuned.Choices)))
 }
 
 // numbering numbers things in the order they are met. It stands in for names, since those that

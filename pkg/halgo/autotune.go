@@ -112,14 +112,11 @@ func (t *Tuner) start(r *runtime.Rehearsal) (err error) {
 	if _, t.request, err = r.Variant(own.executable); err != nil {
 		return err
 	}
-	known, err := own.compiler.Tuned(t.request)
-	if err != nil {
-		return err
-	}
 	schedule, err := own.schedule(r)
 	if err != nil {
 		return err
 	}
+	known := own.compiler.Tuned(t.request)
 	if t.progress.Source = schedule.Source; known.Budget >= t.budget && known.Untuned > 0 {
 		t.progress.Untuned, t.progress.Best, t.progress.Remembered, t.progress.Done = known.Untuned, known.Best, true, true
 		return nil
@@ -139,11 +136,18 @@ func (t *Tuner) start(r *runtime.Rehearsal) (err error) {
 	if err != nil {
 		return err
 	}
-	if t.best == t.untuned {
-		times.Candidate = times.Best
+	t.progress.Untuned, t.progress.Best = times.Best, times.Candidate
+	if t.best != t.untuned && times.Ratio() < 1 {
+		t.search = tune.NewSearch(schedule.Choices, known.Picks)
+		return nil
 	}
-	t.progress.Untuned, t.progress.Best, t.search = times.Best, times.Candidate, tune.NewSearch(schedule.Choices, known.Picks)
-	return nil
+	// There was no earlier winner, or it wins no longer.
+	if schedule, err = t.untuned.schedule(r); err != nil {
+		return err
+	}
+	t.best, t.search = t.untuned, tune.NewSearch(schedule.Choices, nil)
+	t.progress.Best, t.progress.Source = times.Best, schedule.Source
+	return t.remember(0)
 }
 
 type entrant struct {
@@ -214,7 +218,6 @@ func (t *Tuner) crown(r *runtime.Rehearsal, winners []entrant) error {
 	t.search.Accept(wrapAll(winners, func(e entrant) tune.Candidate { return e.Candidate }))
 	// Only times that were measured in turns are comparable.
 	t.best, t.progress.Best, t.progress.Source = first.contender, time.Duration(float64(t.progress.Best)*first.Ratio()), schedule.Source
-	defer t.callable.executable.Forget()
 	return t.remember(0)
 }
 
@@ -223,5 +226,6 @@ func (t *Tuner) remember(budget time.Duration) error {
 	if t.best != t.untuned {
 		tuned.Picks = t.search.Best()
 	}
+	defer t.callable.executable.Forget()
 	return t.callable.compiler.Remember(t.request, tuned)
 }

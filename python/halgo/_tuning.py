@@ -97,7 +97,8 @@ def autotune(subject: Any, /, *args: Any, budget: float = 30, progress: bool = T
     redraws, shown = progress and sys.stderr is not None and sys.stderr.isatty(), None
     try:
         while True:
-            report = step()
+            with no_repeats():
+                report = step()
             found = Tuning(
                 report["Untuned"] / 1e9,
                 report["Best"] / 1e9,

@@ -76,6 +76,15 @@ def test_a_launch_is_repeated_for_new_arrays_and_scalars(cuda, framework, run):
     assert framework.writes == 3
 
 
+def test_the_untuned_kernel_is_not_repeated_after_tuning(cuda, framework, run):
+    src, out = hl.ImageParam(hl.Float(32), 1), hl.Func()
+    out[x] = src[x] + 1
+    call, values, got = out.compile_to_callable([src]), cuda.array(ramp(64)), cuda.array(ramp(64))
+    assert [run(call, values, got) for _ in range(2)] == [False, True]
+    hl.autotune(call, Owned(values), Owned(got), budget=1e-9, progress=False)
+    assert not run(call, values, got)
+
+
 def test_any_other_difference_takes_the_general_path(cuda, standin, framework, run):
     call, wide = Scale(on_gpu=True).call, ramp(6, 48)
     src, got = cuda.array(wide), cuda.array(wide)

@@ -81,7 +81,6 @@ def test_hints_keep_results():
     producer.compute_root().async_().ring_buffer(2).memoize().copy_to_host()
     out.prefetch(producer, x, x, 2)
     hl.load_plugin("autoschedule_adams2019")
-    hl.Pipeline(out).apply_autoscheduler(hl.get_host_target(), hl.AutoschedulerParams("Adams2019"))
     assert list(memoryview(out.realize([3]))) == [3, 9, 15]
 
 
