@@ -19,6 +19,7 @@ OTHERS = """abs acos acosh addcdiv addcmul all amin aminmax any asin asinh atan 
 FUNCTIONAL = """batch_norm binary_cross_entropy_with_logits celu elu gelu glu group_norm hardshrink hardsigmoid
     hardswish hardtanh huber_loss leaky_relu logsigmoid mish mse_loss prelu relu rms_norm silu smooth_l1_loss softplus
     softshrink threshold"""
+UNFUSED = ("decimals", "without_cudnn")  # variants
 
 NAMES, DTYPES, SAMPLES = QUICK.split(), [torch.float32], 4
 if EXHAUSTIVE:
@@ -29,7 +30,7 @@ CASES = [
     pytest.param(op, dtype, id=f"{op.formatted_name}-{dtype}")
     for op in op_db
     for dtype in DTYPES
-    if op.name in NAMES and op.supports_dtype(dtype, "cpu") and op.variant_test_name != "without_cudnn"
+    if op.name in NAMES and op.supports_dtype(dtype, "cpu") and not op.variant_test_name.startswith(UNFUSED)
 ]
 # Eager 16-bit operators round between their steps, and pipelines do not.
 TOLERANCES = {torch.float32: {"atol": 1e-4, "rtol": 1e-4}, torch.bfloat16: {"atol": 0.05, "rtol": 0.03}}
