@@ -201,3 +201,13 @@ def test_illegal_schedule_is_refused_by_name(cuda, schedule, culprit):
         schedule(pipeline)
         pipeline.check(cuda, shapes=[(64, 128)])
     assert "internal" not in str(refusal.value).lower() and "CUDA_ERROR" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("memory", [hl.MemoryType.Auto, hl.MemoryType.Register])
+def test_lanes_read_what_other_lanes_computed(cuda, memory):
+    data, doubled, out = noise((6, 99)), hl.Func(), hl.Func()
+    doubled[x, y] = hl.BoundaryConditions.repeat_edge(hl.Buffer(data))[x, y] * 2
+    out[x, y] = doubled[x, y] + doubled[x + 3, y]
+    out.tile(x, y, xo, yo, xi, yi, 32, 2).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi)
+    doubled.compute_at(out, yi).store_in(memory).split(x, x, u, 32, Tail.RoundUp).gpu_lanes(u).unroll(x)
+    assert_array_equal(out.realize([70, 6]), 2 * (data[:, :70] + data[:, 3:73]))

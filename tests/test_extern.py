@@ -1,6 +1,7 @@
 """Extern Funcs follow Halide's buffer layout and bounds queries."""
 
 import ctypes
+import multiprocessing
 import subprocess
 from pathlib import Path
 
@@ -132,3 +133,11 @@ def test_arguments_know_their_kind():
     kinds = [[a.is_func(), a.is_image_param(), a.is_buffer(), a.is_expr()] for a in arguments]
     assert_array_equal(kinds, np.eye(4)[[0, 1, 2, 3, 3]])
     assert not hl.ExternFuncArgument().defined()
+
+
+def test_a_forked_child_keeps_the_function(library):
+    out = neighbours(library.add_neighbours, bind(IMAGE))[2]
+    child = multiprocessing.get_context("fork").Process(target=lambda: assert_array_equal(run(out, 20, 8), expected()))
+    child.start()
+    child.join()
+    assert child.exitcode == 0

@@ -37,6 +37,9 @@ type Trace struct {
 	Tags                        []string
 }
 
+// Any reports whether t selects any events.
+func (t Trace) Any() bool { return t.Loads || t.Stores || t.Realizations }
+
 // Stage is one definition of a Func, with the loops that run it.
 //
 // It stores Values at Args for every value of its variables that meets all Predicates. The

@@ -1,6 +1,9 @@
 package lower
 
 import (
+	"fmt"
+	"slices"
+
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
@@ -81,7 +84,7 @@ func (l *lowering) traceProduction(f *function, region box, producer ir.Stmt) ir
 }
 
 func (l *lowering) traceConsumption(f *function, region box, consumers ir.Stmt) ir.Stmt {
-	if f.isOutput && len(f.consumers) == 0 {
+	if f.isOutput {
 		return consumers
 	}
 	return l.bracket(plan.TraceConsume, plan.TraceEndConsume, f, region, consumers)
@@ -107,11 +110,41 @@ func (l *lowering) tracePipeline(graph *def.Graph, body ir.Stmt) ir.Stmt {
 		return body
 	}
 	name := graph.Outputs[0].Name
-	start := ir.Block{l.mark(plan.TraceBeginPipeline, name, "", nil)}
+	start := append(ir.Block{l.mark(plan.TraceBeginPipeline, name, "", nil)}, l.shapeTags()...)
 	for _, f := range graph.Funcs {
 		for _, tag := range f.Trace.Tags {
 			start = append(start, l.mark(plan.TraceTag, f.Name, tag, nil))
 		}
 	}
 	return ir.Sequence(start, body, l.mark(plan.TraceEndPipeline, name, "", nil))
+}
+
+// shapeTags gives the types and the whole region of all that is traced, as Halide's trace viewers expect.
+func (l *lowering) shapeTags() (tags ir.Block) {
+	describe := func(name string, types []ir.Type, region box) {
+		if slices.ContainsFunc(region, func(i arith.Interval) bool { return !i.Bounded() }) {
+			return
+		}
+		text := fmt.Sprint("func_type_and_dim: ", len(types))
+		for _, t := range types {
+			text += fmt.Sprintf(" %d %d 1", t.Code, t.Bits)
+		}
+		tags = append(tags, l.mark(plan.TraceTag, name, fmt.Sprint(text, " ", len(region)), region))
+	}
+	for _, param := range l.Inputs {
+		if input := l.externals[param]; input != nil && (input.traced || l.Trace.Loads) {
+			describe(input.name, []ir.Type{param.Type}, ir.Map(input.bindings, func(dim plan.DimBinding) arith.Interval {
+				return arith.Interval{Min: dim.TouchedMin, Max: dim.TouchedMax}
+			}))
+		}
+	}
+	for _, f := range l.functions {
+		if f.isSubstituted() || !f.Trace.Any() && !l.Trace.Any() {
+			continue
+		}
+		if whole := l.root.regionsOf(f, asScheduled); whole != nil {
+			describe(f.Name, f.Types, whole.stages[0])
+		}
+	}
+	return tags
 }

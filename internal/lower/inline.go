@@ -94,7 +94,7 @@ func (l *lowering) call(e *ir.Expr, coordinates []*ir.Expr) *ir.Expr {
 
 // canFold reports whether an inline Func's updates are short, and each touches only its own point.
 func (l *lowering) canFold(f *function) bool {
-	traced := f.Trace.Loads || f.Trace.Stores || f.Trace.Realizations || l.Trace.Loads || l.Trace.Stores || l.Trace.Realizations
+	traced := f.Trace.Any() || l.Trace.Any()
 	if !f.isInline() || f.Directed || traced || l.asWritten || !f.HasPlainUpdates() || l.hosts[f.Func] {
 		return false
 	}

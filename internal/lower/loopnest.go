@@ -49,7 +49,7 @@ func (p *nestPrinter) site(s *site, depth int) int {
 			p.loop(outermost, depth+len(group))
 		}
 		for _, r := range group {
-			if !r.isOutput || len(r.consumers) > 0 {
+			if !r.isOutput {
 				p.line(depth, "consume %s:", r.Name)
 				depth++
 			}

@@ -133,7 +133,7 @@ type Site struct {
 	Text []string
 
 	// The operands of a load or store are its value, then its coordinates. Those of the other
-	// trace events are a minimum and an extent for each dimension.
+	// trace events are a minimum and an extent for each dimension, which a tag adds to its text.
 	Trace   TraceCode
 	Func    string
 	Element int

@@ -118,6 +118,8 @@ func (c *Call) report(site *plan.Site, words []uint64) error {
 	for i, t := range site.Operands {
 		if value := ir.FromStored(t, words[i]); i == 0 && site.Trace <= TraceStore {
 			event.Type, event.Value = t, value
+		} else if site.Trace == TraceTag {
+			event.Tag += " " + formatValue(t, value)
 		} else {
 			event.Coordinates = append(event.Coordinates, int(value.Int()))
 		}

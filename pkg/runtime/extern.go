@@ -13,14 +13,14 @@ import (
 
 // externBuffer has the layout of Halide's halide_buffer_t.
 type externBuffer struct {
-	device, deviceInterface uint64
-	host                    uint64
-	flags                   uint64
-	code, bits              uint8
-	lanes                   uint16
-	rank                    int32
-	dims                    uintptr
-	_                       uintptr
+	_          [2]uint64 // the device's handle and interface
+	host       uint64
+	_          uint64 // flags
+	code, bits uint8
+	lanes      uint16
+	rank       int32
+	dims       uintptr
+	_          uintptr
 }
 
 // externDim has the layout of halide_dimension_t.

@@ -52,7 +52,8 @@ func (c *Call) isOnlyALaunch(r *resolution) bool {
 
 // describeRepeat follows a call that has succeeded.
 func (e *Executable) describeRepeat(c *Call, r *resolution, repeat *Repeat) {
-	if !c.isOnlyALaunch(r) || len(c.args) > len(repeat.Spans) {
+	needsCheck := func(param Param) bool { return param.Alignment > 16 } // more than a repeat compares
+	if !c.isOnlyALaunch(r) || len(c.args) > len(repeat.Spans) || slices.ContainsFunc(e.params, needsCheck) {
 		return
 	}
 	s := &r.steps[0]
