@@ -20,7 +20,7 @@ func SettingNames() (names string, err error) {
 		names += name + " "
 		return ""
 	})
-	return names, nil
+	return names + compile.DebugVariables, nil
 }
 
 // Configure replaces the runtime's settings with those of an environment, given as a JSON object.

@@ -13,7 +13,10 @@ type debugSwitches struct {
 
 var switches atomic.Pointer[debugSwitches]
 
-// SetDebugging reads HALGO_VERIFY and HALGO_DUMP from an environment. Until it is called, the
+// DebugVariables names the variables that SetDebugging reads.
+const DebugVariables = "HALGO_VERIFY HALGO_DUMP"
+
+// SetDebugging reads the debugging switches from an environment. Until it is called, the
 // process's own is used.
 func SetDebugging(getenv func(string) string) {
 	chosen := debugSwitches{verify: getenv("HALGO_VERIFY") == "1"}
