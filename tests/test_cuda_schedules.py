@@ -211,3 +211,18 @@ def test_lanes_read_what_other_lanes_computed(cuda, memory):
     out.tile(x, y, xo, yo, xi, yi, 32, 2).gpu_blocks(xo, yo).gpu_threads(yi).gpu_lanes(xi)
     doubled.compute_at(out, yi).store_in(memory).split(x, x, u, 32, Tail.RoundUp).gpu_lanes(u).unroll(x)
     assert_array_equal(out.realize([70, 6]), 2 * (data[:, :70] + data[:, 3:73]))
+
+
+def test_negations_survive_the_assembler(cuda):
+    """ptxas has folded both of these negations wrongly, which only a real GPU shows."""
+    data = np.arange(64, dtype=np.int32) * 7 % 23
+    src, r, peak, shifted = hl.ImageParam(hl.Int(32), 1), hl.RDom([(0, 5)]), hl.Func(), hl.Func()
+    peak[x] = src[x] - 40
+    peak[x] = hl.max(peak[x], r.x - src[x])
+    shifted[x] = (-x >> 4) + src[x]
+    for stage in (peak, peak.update(), shifted):
+        stage.gpu_tile(x, xo, xi, 32)
+    got = [cuda.array(np.zeros(64, np.int32)) for _ in range(2)]
+    hl.Pipeline([peak, shifted]).compile_to_callable([src])(cuda.array(data), *got)
+    np.testing.assert_array_equal(cuda.numpy(got[0]), np.maximum(data - 40, 4 - data))
+    np.testing.assert_array_equal(cuda.numpy(got[1]), (-np.arange(64) >> 4) + data)

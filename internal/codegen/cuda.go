@@ -64,8 +64,8 @@ func (f *function) placeShared(buffers []ir.SharedBuffer) {
 	}
 }
 
-// shieldNegations works around ptxas 13.0, which for sm_90 merges max(max(a, -b), c) into one
-// three-way instruction and loses the minus. Adding a zero that it cannot see keeps the sum apart.
+// shieldNegations works around ptxas 13.0, which for sm_90 folds a negation wrongly into
+// max(max(a, -b), c) and into (-b >> k) + c. Adding a zero that it cannot see keeps the negation apart.
 func (f *function) shieldNegations(e *ir.Expr, args []value) {
 	for i, arg := range e.Args {
 		if e.Type.IsInteger() && e.Type.Bits <= 32 && mayBecomeNegation(arg, 4) {

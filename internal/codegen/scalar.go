@@ -41,7 +41,7 @@ func (f *function) computeScalar(e *ir.Expr) value {
 		return f.pin(scalarType(e.Type), "__shfl_xor_sync(0xffffffffu, %s, %s)", f.scalar(e.Args[0]), f.scalar(e.Args[1]))
 	}
 	args := ir.Map(e.Args, f.scalar)
-	if f.kernel.CUDA != nil && (e.Op == ir.OpMin || e.Op == ir.OpMax) {
+	if f.kernel.CUDA != nil && (e.Op == ir.OpMin || e.Op == ir.OpMax || e.Text == shiftRight) {
 		f.shieldNegations(e, args)
 	}
 	result := f.primitive(e, args)
