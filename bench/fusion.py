@@ -126,7 +126,12 @@ class Trial:
         return event
 
     def time(self, run: Formula, steps: int) -> tuple[float, float, float]:
-        """The medians of forward and backward times, and the host's mean time, over steps that are queued at once."""
+        """The medians of forward and backward times, and the host's mean time, over steps that are queued at once.
+
+        A GPU is kept waiting meanwhile, so that its times do not include gaps that the host leaves.
+        """
+        if self.on_gpu:
+            torch.cuda._sleep(steps * 4_000_000)  # cycles: about 2 ms a step
         start, marks = time.perf_counter(), [self._mark()]
         for _ in range(steps):
             output = run(*self.inputs)

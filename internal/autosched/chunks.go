@@ -56,3 +56,34 @@ func (c cursor) chunked(s *stage, r int, length float64) (cursor, *stage) {
 	})
 	return partial, &update
 }
+
+// sweep is the update of a partial result, with the stage that it came from.
+type sweep struct {
+	cursor
+	origin *stage
+}
+
+// shareLoops runs a partial result's update in the loops of an earlier one that reads the same
+// producer in the same way, so that memory is swept once for both.
+func (c cursor) shareLoops(origin *stage) {
+	if c.err != nil {
+		return
+	}
+	mine := c.f().Stages[c.index]
+	sameSplit := func(a, b def.Split) bool {
+		return a.Kind == b.Kind && a.Old == b.Old && a.Inner == b.Inner && (a.Factor == nil || ir.Equal(a.Factor, b.Factor))
+	}
+	for _, other := range c.sweeps {
+		theirs := other.f().Stages[other.index]
+		sharesRead := slices.ContainsFunc(origin.uses, func(u *use) bool {
+			return slices.ContainsFunc(other.origin.uses, func(v *use) bool { return u.to == v.to })
+		})
+		// Funcs behind equally many updates cannot depend on each other, nor can two such sets.
+		if sharesRead && origin.owner != other.origin.owner && origin.owner.depth == other.origin.owner.depth && len(origin.owner.stages) == 2 &&
+			len(other.origin.owner.stages) == 2 && slices.Equal(mine.Loops, theirs.Loops) && slices.EqualFunc(mine.Splits, theirs.Splits, sameSplit) {
+			c.computeWith(level{other.cursor, mine.Loops[0].Var})
+			return
+		}
+	}
+	c.sweeps = append(c.sweeps, sweep{c, origin})
+}

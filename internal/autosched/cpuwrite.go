@@ -263,6 +263,7 @@ func (c cpu) writeChunkedReduction(at cursor, s *stage, tasks float64) {
 	partial.computeRoot()
 	c.writeRows(partial, update, s.owner.along, update.owner.region)
 	partial.mark(ir.Parallel, update.loopVar(s.rank()))
+	partial.shareLoops(s)
 	if along := s.owner.along; along >= 0 {
 		x := s.loopVar(along)
 		at.reorder(c.vectors(at, s, x, c.lanes(s, s.owner.extent(along))), one(x), one(chunk))

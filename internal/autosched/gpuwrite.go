@@ -284,7 +284,8 @@ func writePrivateBins(at cursor, s *stage) {
 	for _, d := range dims {
 		step[d] = s.owner.region[d]
 	}
-	at.reorder(ir.Map(dims, s.loopVar), free)
+	unrolled := ir.Map(dims, func(d int) def.Var { return at.unrolled(s.loopVar(d), s.owner.extent(d)) })
+	at.reorder(unrolled, ir.Map(dims, s.loopVar), free)
 	partial.computeAt(launch(at, free, 128))
 	partial.storeInShared()
 	update := *s
@@ -353,6 +354,7 @@ func (g gpu) writeChunkedReduction(at cursor, s *stage) {
 	} else {
 		g.writePerPoint(partial, update)
 	}
+	partial.shareLoops(s)
 	merge := stage{owner: n, index: s.index, Stage: s.Stage, ops: 1,
 		vars: append(slices.Clone(n.region), update.vars[s.rank()]), constant: append(slices.Clone(n.fixed), false)}
 	if merge.reductions() >= 64 {

@@ -26,6 +26,7 @@ type node struct {
 	layout *plan.Layout
 
 	bodies     []body
+	depth      int // the most Funcs with updates on a path from it to an input, itself included
 	contiguous int // the dimension that is innermost in memory, or -1
 	along      int // the dimension to run vectors or threads along, or -1
 

@@ -58,6 +58,14 @@ func newPlanner(graph *def.Graph, request Request) *planner {
 		for _, definition := range f.Stages {
 			n.bodies = append(n.bodies, describe(definition, p.target.opCost))
 		}
+		for _, b := range n.bodies {
+			for _, call := range b.calls {
+				if producer := p.byRef[call.Ref]; producer != nil {
+					n.depth = max(n.depth, producer.depth)
+				}
+			}
+		}
+		n.depth += min(len(f.Stages)-1, 1)
 		if slices.Contains(graph.Outputs, f) {
 			p.external(n, f.Outputs[0])
 		} else {

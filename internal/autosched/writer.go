@@ -16,9 +16,10 @@ type step func(funcs *[]*def.Func) error
 
 // writer gives directives to a graph, and records them both as steps and as Python.
 type writer struct {
-	funcs []*def.Func
-	steps []step
-	err   error
+	funcs  []*def.Func
+	steps  []step
+	err    error
+	sweeps []sweep
 
 	funcNames    map[int]string
 	varNames     map[def.Var]string
@@ -289,6 +290,12 @@ func (c cursor) storeAt(at level)   { c.setLevel("store_at", (*def.Func).SetStor
 func (c cursor) setLevel(directive string, set func(*def.Func, def.LoopLevel) error, at level) {
 	c.onFunc(fmt.Sprintf("%s(%s, %s)", directive, c.funcName(at.function), c.names(at.Var)), func(f *def.Func, funcs []*def.Func) error {
 		return set(f, def.LoopLevel{Kind: def.AtLoop, Func: funcs[at.function], Stage: -1, Var: at.Var})
+	})
+}
+
+func (c cursor) computeWith(at level) {
+	c.record(c.stageName(), fmt.Sprintf("compute_with(%s, %s)", at.stageName(), c.names(at.Var)), func(funcs *[]*def.Func) error {
+		return (*funcs)[c.function].Stages[c.index].FuseWith(def.LoopLevel{Kind: def.AtLoop, Func: (*funcs)[at.function], Stage: at.index, Var: at.Var})
 	})
 }
 
