@@ -34,6 +34,16 @@ func (b Bounds) excludes(x *ir.Expr) *ir.Expr {
 
 func clampToEdge(x *ir.Expr, b Bounds) *ir.Expr { return b.clamp(likely(x)) }
 
+// mirroring is folding for a reflection. Its clamp changes no value either: it shows bounds
+// inference that a read goes no further inside than its coordinate lies outside.
+func mirroring(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bounds) *ir.Expr {
+	return folding(func(offset, extent *ir.Expr) *ir.Expr {
+		highest := greater(offset, sub(ir.Int(0), offset))
+		lowest := lesser(offset, sub(mul(sub(extent, ir.Int(1)), ir.Int(2)), offset))
+		return greater(lesser(fold(offset, extent), highest), lowest)
+	})
+}
+
 // folding maps a coordinate outside the bounds by fold, which takes and gives offsets from Min.
 func folding(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bounds) *ir.Expr {
 	return func(x *ir.Expr, b Bounds) *ir.Expr {
@@ -55,7 +65,7 @@ func RepeatImage(source Source, bounds []Bounds) (*Func, error) {
 
 // MirrorImage reflects the source, repeating the elements at its edges.
 func MirrorImage(source Source, bounds []Bounds) (*Func, error) {
-	return extend("mirror_image", source, bounds, folding(func(offset, extent *ir.Expr) *ir.Expr {
+	return extend("mirror_image", source, bounds, mirroring(func(offset, extent *ir.Expr) *ir.Expr {
 		period := mul(extent, ir.Int(2))
 		phase := mod(offset, period)
 		return lesser(phase, sub(sub(period, ir.Int(1)), phase))
@@ -64,7 +74,7 @@ func MirrorImage(source Source, bounds []Bounds) (*Func, error) {
 
 // MirrorInterior reflects the source about the elements at its edges.
 func MirrorInterior(source Source, bounds []Bounds) (*Func, error) {
-	return extend("mirror_interior", source, bounds, folding(func(offset, extent *ir.Expr) *ir.Expr {
+	return extend("mirror_interior", source, bounds, mirroring(func(offset, extent *ir.Expr) *ir.Expr {
 		period := mul(sub(extent, ir.Int(1)), ir.Int(2))
 		phase := mod(offset, period)
 		return lesser(phase, sub(period, phase))
