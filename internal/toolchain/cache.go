@@ -25,6 +25,10 @@ type Cache struct {
 	MaxBytes int64
 }
 
+var errNoFolder = errors.New("there is no cache folder, since neither HOME nor HALGO_CACHE_DIR is set")
+
+const writeAccess = 2 // W_OK
+
 // Key names an entry by everything that decides its content.
 type Key [sha256.Size]byte
 
@@ -47,21 +51,24 @@ func (k Key) seal(content []byte) []byte {
 
 func (c Cache) folder() string { return filepath.Join(c.Dir, fmt.Sprint("code-", os.Geteuid())) }
 
-// open returns nil unless the folder is this user's alone, since its entries will be executed.
-func (c Cache) open() *os.Root {
-	if c.Dir == "" || os.MkdirAll(c.folder(), 0o700) != nil {
-		return nil
+// open fails unless the folder is this user's alone, since its entries will be executed.
+func (c Cache) open() (*os.Root, error) {
+	if c.Dir == "" {
+		return nil, errNoFolder
+	}
+	if err := os.MkdirAll(c.folder(), 0o700); err != nil {
+		return nil, err
 	}
 	root, err := os.OpenRoot(c.folder())
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	info, err := root.Stat(".")
 	if err != nil || info.Mode().Perm()&0o022 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 		root.Close()
-		return nil
+		return nil, fmt.Errorf("other users can write to %s", c.folder())
 	}
-	return root
+	return root, nil
 }
 
 // Get returns the entry for key. If there is none, or it is damaged, build makes it.
@@ -79,8 +86,8 @@ func (c Cache) Get(key Key, build func() ([]byte, error)) ([]byte, error) {
 
 // Lookup returns the entry for key, unless there is none or it is damaged.
 func (c Cache) Lookup(key Key) (content []byte, found bool) {
-	root := c.open()
-	if root == nil {
+	root, err := c.open()
+	if err != nil {
 		return nil, false
 	}
 	defer root.Close()
@@ -96,8 +103,8 @@ func (c Cache) Lookup(key Key) (content []byte, found bool) {
 
 // Put sets the entry for key, if it can. A reader finds the old entry or the new one, never a part.
 func (c Cache) Put(key Key, content []byte) {
-	root := c.open()
-	if root == nil {
+	root, err := c.open()
+	if err != nil {
 		return
 	}
 	defer root.Close()
@@ -152,21 +159,21 @@ func (c Cache) trim(root *os.Root) {
 	}
 }
 
-// Usage counts the entries and their bytes.
-func (c Cache) Usage() (count int, bytes int64) {
-	root := c.open()
-	if root == nil {
-		return 0, 0
+// Usage counts the entries and their bytes, or says why none can be added.
+func (c Cache) Usage() (count int, bytes int64, err error) {
+	root, err := c.open()
+	if err != nil {
+		return 0, 0, err
 	}
 	defer root.Close()
 	entries, bytes := list(root)
-	return len(entries), bytes
+	return len(entries), bytes, os.NewSyscallError(c.folder(), syscall.Access(c.folder(), writeAccess))
 }
 
 // Clear removes every entry.
 func (c Cache) Clear() error {
 	if c.Dir == "" {
-		return errors.New("there is no cache folder; set HALGO_CACHE_DIR")
+		return errNoFolder
 	}
 	return os.RemoveAll(c.folder())
 }

@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,12 +27,12 @@ type Compiler struct {
 }
 
 // FindCompiler resolves the command line cc or, if that is empty, finds a compiler in the folders
-// of path. It starts no process.
-func FindCompiler(cc, path string) (*Compiler, error) {
+// of path, or else takes the program zig. It starts no process.
+func FindCompiler(cc, path, zig string) (*Compiler, error) {
 	if path == "" {
 		path = "/usr/local/bin:/usr/bin:/bin"
 	}
-	candidates := [][]string{{"cc"}, {"gcc"}, {"clang"}}
+	candidates := [][]string{{"cc"}, {"gcc"}, {"clang"}, {cmp.Or(zig, "zig"), "cc"}}
 	if words := strings.Fields(cc); lookPath(cc, path) != "" {
 		candidates = [][]string{{cc}} // its path may hold spaces
 	} else if len(words) > 0 {
@@ -52,7 +53,7 @@ func FindCompiler(cc, path string) (*Compiler, error) {
 		return nil, fmt.Errorf("the C compiler %q that CC names was not found; correct CC or unset it", cc)
 	}
 	return nil, errors.New("running on the CPU needs a C compiler, and none of cc, gcc and clang is on the PATH; " +
-		"install gcc or clang, or name a compiler in CC")
+		`install gcc or clang, run pip install "halgo[zig]", or name a compiler in CC`)
 }
 
 func lookPath(name, path string) string {

@@ -72,7 +72,8 @@ func TestTheCacheStaysBoundedUnderConcurrentWriters(t *testing.T) {
 	}
 	writers.Wait()
 	builds(t, cache, "large enough to be followed by a trim")
-	count, total := cache.Usage()
+	count, total, err := cache.Usage()
+	require.NoError(t, err)
 	assert.Positive(t, count)
 	assert.LessOrEqual(t, total, cache.MaxBytes)
 }
@@ -80,7 +81,7 @@ func TestTheCacheStaysBoundedUnderConcurrentWriters(t *testing.T) {
 func script(t *testing.T, body string) *Compiler {
 	path := filepath.Join(t.TempDir(), "my cc")
 	require.NoError(t, os.WriteFile(path, []byte("#!/bin/sh\n"+body), 0o700))
-	compiler, err := FindCompiler(path, os.Getenv("PATH"))
+	compiler, err := FindCompiler(path, os.Getenv("PATH"), "")
 	require.NoError(t, err)
 	return compiler
 }
@@ -102,9 +103,9 @@ func TestAWarmHitStartsNoProcessAndFlagsAreInTheKey(t *testing.T) {
 }
 
 func TestCompilerFailuresAreExplained(t *testing.T) {
-	_, err := FindCompiler("", t.TempDir())
+	_, err := FindCompiler("", t.TempDir(), "")
 	assert.ErrorContains(t, err, "install gcc or clang")
-	_, err = FindCompiler("absent -m64", "")
+	_, err = FindCompiler("absent -m64", "", "")
 	assert.ErrorContains(t, err, `"absent -m64" that CC names`)
 	_, err = script(t, "echo broken; exit 1").Build(t.Context(), plan.Source{}, Cache{})
 	assert.ErrorContains(t, err, "broken")

@@ -15,6 +15,7 @@ import (
 type Settings struct {
 	CC   string // the C compiler's command line; empty to look for one
 	Path string // the folders in which to look for it
+	Zig  string // the program whose `cc` serves if there is no other
 
 	CacheDir   string // of compiled code; empty for no cache
 	CacheBytes int64
@@ -35,6 +36,7 @@ func SettingsFrom(getenv func(name string) string) Settings {
 	s := Settings{
 		CC:              getenv("CC"),
 		Path:            getenv("PATH"),
+		Zig:             getenv("HALGO_ZIG"),
 		CacheDir:        cacheDir(getenv),
 		CacheBytes:      positive(getenv("HALGO_CACHE_MEGABYTES"), 512) << 20,
 		CUDADriver:      getenv("HALGO_CUDA_DRIVER"),
@@ -99,5 +101,5 @@ func (s Settings) Cache() toolchain.Cache {
 
 // CCompiler finds the C compiler that the settings name.
 func (s Settings) CCompiler() (*toolchain.Compiler, error) {
-	return toolchain.FindCompiler(s.CC, s.Path)
+	return toolchain.FindCompiler(s.CC, s.Path, s.Zig)
 }

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
+import importlib.util
 import json
 import os
 import threading
@@ -64,10 +66,18 @@ def send_settings() -> None:
     global _sent_settings
     settings = {name: os.environ.get(name, "") for name in _SETTINGS}
     settings["HALGO_NVRTC"] = settings["HALGO_NVRTC"] or os.pathsep.join(_nvrtc_paths)
+    settings["HALGO_ZIG"] = settings["HALGO_ZIG"] or _find_zig()
     if settings != _sent_settings:
         with no_repeats():
             go.Configure(json.dumps(settings))
         _sent_settings = settings
+
+
+@functools.cache
+def _find_zig() -> str:
+    """The program in the ziglang wheel, if that is installed."""
+    spec = importlib.util.find_spec("ziglang")
+    return os.path.join(os.path.dirname(spec.origin), "zig") if spec and spec.origin else ""
 
 
 def cuda_is_inherited() -> bool:
