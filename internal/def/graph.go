@@ -41,6 +41,20 @@ func (g *Graph) Declared(p *Param) *Param {
 	return p
 }
 
+// MeasuredOutputs lists the output buffers whose bounds or strides a definition mentions.
+func (g *Graph) MeasuredOutputs() []*Param {
+	var exprs []*ir.Expr
+	for _, f := range g.Funcs {
+		for _, stage := range f.Stages {
+			exprs = append(exprs, stage.Definition()...)
+			for _, r := range stage.Domain {
+				exprs = append(exprs, r.Min, r.Extent)
+			}
+		}
+	}
+	return slices.DeleteFunc(surveyOf(exprs...).params, func(p *Param) bool { return !p.IsOutput })
+}
+
 // Originals gives the Func that each of Funcs was copied from.
 func (g *Graph) Originals() []*Func { return g.originals }
 

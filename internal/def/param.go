@@ -2,6 +2,8 @@ package def
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"strconv"
 
 	"halgo/internal/ir"
@@ -20,6 +22,7 @@ type Param struct {
 	Dims          []ParamDim // of a buffer
 	HostAlignment int        // in bytes; 0 if undeclared
 	TraceLoads    bool
+	Whole         []int // if set, the extents of an array of which the buffer is a window
 
 	State
 	IsOutput bool  // is among some Func's Outputs
@@ -119,9 +122,24 @@ func (p *Param) checkDim(dim int) error {
 	return nil
 }
 
-// Field is one number of the buffer's layout.
+// Field is one number of the buffer's layout. A window's bounds are those of its whole array.
 func (p *Param) Field(dim int, kind FieldKind) (*ir.Expr, error) {
-	return ir.Var(ir.Int32, Field{p, dim, kind}), p.checkDim(dim)
+	switch err := p.checkDim(dim); {
+	case err != nil || p.Whole == nil || kind == StrideField:
+		return ir.Var(ir.Int32, Field{p, dim, kind}), err
+	case kind == MinField:
+		return ir.Int(0), nil
+	}
+	return ir.Int(int64(p.Whole[dim])), nil
+}
+
+// SetWhole makes the buffer a window on an array with these extents.
+func (p *Param) SetWhole(extents []int) error {
+	if len(extents) != len(p.Dims) || slices.ContainsFunc(extents, func(n int) bool { return n < 0 || n > math.MaxInt32 }) {
+		return lang.Errorf("The whole of %q needs %d extents, each below 2^31, not %v.", p, len(p.Dims), extents)
+	}
+	p.Whole = slices.Clone(extents)
+	return nil
 }
 
 // Constrain requires a value of one number of the layout, or lifts the requirement for nil.

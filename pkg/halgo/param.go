@@ -158,6 +158,13 @@ func (p ImageParam) SetHostAlignment(bytes int) ImageParam {
 	return p
 }
 
+// SetWhole declares that each call passes only a window of an array with these extents, in that
+// array's coordinates. From then on p's bounds, as definitions see them, are the whole array's.
+func (p ImageParam) SetWhole(extents ...int) ImageParam {
+	change(p.param, nil, func() error { return p.param.SetWhole(extents) })
+	return p
+}
+
 // TraceLoads reports every read of p.
 func (p ImageParam) TraceLoads() ImageParam {
 	change(p.param, nil, func() error { p.param.TraceLoads = true; return nil })

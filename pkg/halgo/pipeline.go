@@ -61,6 +61,16 @@ func (p *Pipeline) Inputs() ([]Input, error) {
 	return wrapAll(graph.Inputs, inputOf), nil
 }
 
+// MeasuredOutputs names the output buffers whose bounds a definition mentions. If there are any, the
+// value at a point may depend on how much is computed at once.
+func (p *Pipeline) MeasuredOutputs() ([]string, error) {
+	graph, err := p.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return wrapAll(graph.MeasuredOutputs(), (*def.Param).Label), nil
+}
+
 // Funcs lists every Func that p needs, producers first.
 func (p *Pipeline) Funcs() ([]Func, error) {
 	graph, err := p.Snapshot()

@@ -79,8 +79,10 @@ else:
 
     def __getattr__(name):
         if name == "__all__":
-            return [each for each in __dir__() if each != "imageio" and (each[0] != "_" or len(each) <= 2)]
-        if name in ("cuda", "imageio"):
+            return [
+                each for each in __dir__() if each not in ("dask", "imageio") and (each[0] != "_" or len(each) <= 2)
+            ]
+        if name in ("cuda", "dask", "imageio"):
             return _importlib.import_module(f"halgo.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'halgo' has no attribute '{name}'")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import dataclasses
 import functools
 import inspect
 import operator
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple, cast, overload
 import numpy as np
 
 from halgo import _geometry, _library
+from halgo._bridge import change
 from halgo._buffer import Buffer, as_buffer
 from halgo._callable import Callable as Compiled, Diversion
 from halgo._callpath import describe_array, quick_signature
@@ -120,9 +123,7 @@ class JitFunction:
         kinds: list[Hashable] = [config.auto_schedule]
         model = first = None
         for name, value in zip(names, args, strict=True):
-            value_type: type = type(value)
-            classify = _constant if name in self._static else _classifier_of(value_type)
-            kind, described = classify(value, name)
+            kind, described = self._classify(value, name)
             kinds.append(kind)
             if described is not None:
                 first = first or described
@@ -163,6 +164,10 @@ class JitFunction:
         twin.__dict__.update(self.__dict__, _shortcuts={}, _trace_for=trace_for)
         twin(*args, **kwargs)
 
+    def _classify(self, value: Any, name: str) -> _Classified:
+        value_type: type = type(value)
+        return (_constant if name in self._static else _classifier_of(value_type))(value, name)
+
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[str, ...], tuple[Any, ...], int]:
         """Names and values for all the parameters, and how many at the end must be passed by keyword."""
         bound = self._signature.bind(*args, **kwargs)
@@ -187,7 +192,15 @@ class JitFunction:
             trace = self._traces[key]
         return trace
 
-    def _trace(self, kinds: Sequence[Any], names: Sequence[str], args: Sequence[Any], keywords: int) -> _Trace:
+    def _trace(
+        self,
+        kinds: Sequence[Any],
+        names: Sequence[str],
+        args: Sequence[Any],
+        keywords: int,
+        windowed: Sequence[int] = (),
+    ) -> _Trace:
+        """Calls will pass only windows of the arrays at the positions in windowed."""
         wide = (_FLOAT, 64)
         float_element = wide if any(kind[0] == wide for kind in kinds) else (_FLOAT, 32)
         stand_ins, passed = list(args), []
@@ -197,6 +210,8 @@ class JitFunction:
                 declared = type_of(element)
                 stand_ins[position] = Param(declared, name) if rank is None else ImageParam(declared, rank, name)
                 passed.append(position)
+        for position in windowed:
+            change(stand_ins[position], "SetWhole", stand_ins[position], *args[position].shape[::-1])
         result = _apply(self._function, names, stand_ins, keywords)
         funcs = list(result) if isinstance(result, tuple | list) else [result]
         if not isinstance(result, Pipeline) and not (funcs and all(isinstance(func, Func) for func in funcs)):
@@ -242,10 +257,20 @@ class JitFunction:
         return shapes  # type: ignore[no-any-return]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        return _decorated_name(self, self._function) or (JitFunction, (self._function, self._shape, self._static))
+        parts, cloudpickle = (self._function, self._shape, self._static), sys.modules.get("cloudpickle")
+        name = _decorated_name(self, self._function)
+        if name and cloudpickle is not None and self._function.__module__ == "__main__":
+            # A cluster's workers cannot import a script or a notebook, so there a name would lead nowhere.
+            with contextlib.suppress(Exception):
+                return _from_pickled_parts, (cloudpickle.dumps(parts),)
+        return name or (JitFunction, parts)
 
     def __repr__(self) -> str:
         return f"<halgo.jit function {self._name}>"
+
+
+def _from_pickled_parts(parts: bytes) -> JitFunction:
+    return JitFunction(*pickle.loads(parts))
 
 
 def _decorated_name(wrapper: object, function: Callable[..., Any]) -> str:
