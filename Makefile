@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 VENV_PYTHON = $(VENV)/bin/python
+PACKAGING = $(CURDIR)/build/_packaging
+MACHINE = $(shell uname -m)
 
-.PHONY: test lint test-go test-python ext wheel clean
+.PHONY: test lint test-go test-python test-install ext wheel clean
 
 # Everything, on a fresh machine that has Go, a C compiler and Python.
 test: lint test-go test-python
@@ -27,10 +29,19 @@ test-python: $(VENV)/installed
 ext:
 	$(PYTHON) pybind/build_extension.py
 
-# A wheel for PYTHON, in dist/.
+# An sdist and, built from it, a manylinux wheel for PYTHON, in dist/. Zig links against an old glibc's symbols.
 wheel:
-	rm -rf build/lib.*
-	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
+	rm -rf $(PACKAGING)
+	$(PYTHON) -m venv $(PACKAGING)
+	$(PACKAGING)/bin/pip install --quiet auditwheel build patchelf ziglang==0.17.1
+	CC="$$(echo $(PACKAGING)/lib/python*/site-packages/ziglang/zig) cc -target $(MACHINE)-linux-gnu.2.28" \
+		$(PACKAGING)/bin/python -m build --quiet --outdir $(PACKAGING)/out
+	PATH="$(PACKAGING)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_$(MACHINE) --wheel-dir dist $(PACKAGING)/out/*.whl
+	cp $(PACKAGING)/out/*.tar.gz dist/
+
+# Installs the wheel, the sdist and the last commit, each in a clean environment, and runs the README's example.
+test-install: wheel
+	$(PYTHON) tests/check_installs.py
 
 clean:
 	rm -rf build dist python/*.egg-info python/halgo/*.so
