@@ -203,3 +203,28 @@ def test_an_update_that_does_not_commute_keeps_its_order():
     for directive in (lambda s: s.reorder(r.y, r.x), lambda s: s.rfactor(r.x, u), lambda s: s.atomic().parallel(r.y)):
         with pytest.raises(hl.HalideError, match="horner"):
             directive(f.update())
+
+
+@pytest.mark.parametrize(
+    ("where", "is_safe"),
+    [
+        (lambda r: r < 5, True),
+        (lambda r: r <= 5, False),
+        (lambda r: r > 4, True),
+        (lambda r: r >= 4, False),
+        (lambda r: hl.Expr(4) >= r, True),
+        (lambda r: r != 5, False),
+    ],
+)
+def test_a_where_can_rule_out_a_race(where, is_safe):
+    f, r = hl.Func(), hl.RDom([(0, 10)])
+    r.where(where(r.x))
+    f[x] = x
+    f[r] = f[r + 5]
+    if is_safe:
+        serial = np.array(f.realize([15]))
+        f.update().parallel(r.x)
+        assert_array_equal(f.realize([15]), serial)
+    else:
+        with pytest.raises(hl.HalideError, match="race"):
+            f.update().parallel(r.x)

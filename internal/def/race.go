@@ -80,7 +80,43 @@ func newRaceProver(s *Stage) *raceProver {
 	for _, dim := range s.Domain {
 		p.ranges[dim.Var] = dim
 	}
+	if len(surveyOf(s.Predicates...).callsOf(s.Func)) == 0 {
+		for _, predicate := range s.Predicates {
+			p.narrow(predicate)
+		}
+	}
 	return p
+}
+
+// narrow shrinks a constant range by a predicate that compares its variable with a constant.
+func (p *raceProver) narrow(predicate *ir.Expr) {
+	e := Bare(predicate)
+	if !e.Op.IsComparison() || e.Op == ir.OpEQ || e.Op == ir.OpNE {
+		return
+	}
+	for side, operand := range e.Args {
+		v, _ := VarOf(operand)
+		dim, bounded := p.ranges[v]
+		limit, constant := lang.ConstantInt(e.Args[1-side])
+		if !bounded || !constant {
+			continue
+		}
+		first, knownMin := lang.ConstantInt(dim.Min)
+		extent, knownExtent := lang.ConstantInt(dim.Extent)
+		if !knownMin || !knownExtent {
+			continue
+		}
+		end, strict := first+extent, int64(ir.BoolValue(e.Op == ir.OpLT || e.Op == ir.OpGT))
+		if isUpper := (e.Op == ir.OpLT || e.Op == ir.OpLE) == (side == 0); isUpper {
+			end = min(end, limit+1-strict)
+		} else {
+			first = max(first, limit+strict)
+		}
+		if first < end {
+			dim.Min, dim.Extent = ir.Int(first), ir.Int(end-first)
+			p.ranges[v] = dim
+		}
+	}
 }
 
 func (p *raceProver) form(e *ir.Expr) linear {
