@@ -2,7 +2,10 @@
 package layers
 
 import (
-	"os/exec"
+	"go/build"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+const root = "../.."
 
 // layers lists the packages from the bottom up. Each may import only those of earlier layers.
 var layers = [][]string{
@@ -36,20 +41,21 @@ func layerOf(name string) int {
 }
 
 func TestImportsGoOneWay(t *testing.T) {
-	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`,
-		"halgo/internal/...", "halgo/pkg/...", "halgo/pybind/...").Output()
-	require.NoError(t, err)
-	lines := strings.Split(strings.TrimSpace(string(listing)), "\n")
-	assert.Len(t, lines, len(slices.Concat(layers...)), "every package has a layer")
-	for _, line := range lines {
-		paths := strings.Fields(line)
-		name := strings.TrimPrefix(paths[0], "halgo/")
-		require.NotEqual(t, -1, layerOf(name), "give %s a layer", name)
+	var names []string
+	for _, pattern := range []string{"internal/*", "pkg/*", "pybind"} {
+		matches, err := fs.Glob(os.DirFS(root), pattern)
+		require.NoError(t, err)
+		names = append(names, matches...)
+	}
+	require.ElementsMatch(t, slices.Concat(layers...), names, "every package has a layer")
+	for _, name := range names {
 		allowed, isNarrowed := only[name]
 		if !isNarrowed {
 			allowed = slices.Concat(layers[:layerOf(name)]...)
 		}
-		for _, path := range paths[1:] {
+		sources, err := build.ImportDir(filepath.Join(root, name), 0)
+		require.NoError(t, err)
+		for _, path := range sources.Imports {
 			if imported, isOurs := strings.CutPrefix(path, "halgo/"); isOurs {
 				assert.Contains(t, allowed, imported, "%s may not import %s", name, imported)
 			}
