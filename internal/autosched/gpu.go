@@ -53,6 +53,11 @@ func (gpu) inlineCost(ops, loads float64) float64 { return ops + gpuCacheCost/2*
 // isAligned reports whether wide accesses to a node's rows can be proved aligned.
 func (n *node) isAligned() bool { return n.layout == nil || n.layout.Alignment >= wideAccess }
 
+// narrowest is the size of a Func's smallest tuple element.
+func (n *node) narrowest() float64 {
+	return float64(slices.Min(ir.Map(n.f.Types, ir.Type.Bytes)))
+}
+
 func (g gpu) tilings(main *stage) []*option {
 	head := main.owner
 	few := head.size() < g.busy()/8 && main.reductions() >= 256
@@ -64,7 +69,7 @@ func (g gpu) tilings(main *stage) []*option {
 	for _, y := range head.rowChoices(main) {
 		for _, whole := range head.wholeChoices(y) {
 			for _, px := range []float64{1, 2, 4, 8, 16} {
-				if px > 1 && (px*head.widest > wideAccess && px > 4 || px*4 > width || !head.isAligned()) {
+				if px > 1 && (px*head.narrowest() > wideAccess && px > 4 || px*4 > width || !head.isAligned()) {
 					continue
 				}
 				for _, py := range []float64{1, 2, 4, 8} {

@@ -172,18 +172,15 @@ func (g gpu) writeRowMember(at cursor, s *stage, p *placement, o *option) {
 		rows = one(at.split(s.loopVar(p.across), "t", o.ty, def.GuardWithIf))
 	}
 	if r := s.streamed(-1); r >= 0 && s.maySpread() {
-		spread(at, s, r, o.threads/o.ty, rows, s.pureVars())
+		spread(at, s, r, o.px, o.threads/o.ty, rows, s.pureVars()) // as the head does, so that threads reread their own parts
 	} else {
 		at.reorder(at.reductionVars(), rows, s.pureVars())
 	}
 	at.mark(ir.GPUThread, rows...)
 }
 
-// spread deals reduction variable r to a team of threads, in wide steps.
-func spread(at cursor, s *stage, r int, team float64, outer ...[]def.Var) {
-	at.atomic()
-	v := s.loopVar(r)
-	var unrolled []def.Var
+// wideStep is how many iterations of a reduction variable make one wide access.
+func (s *stage) wideStep(r int, team float64) float64 {
 	width := 1.0
 	for _, u := range s.uses {
 		if u.to != s.owner && u.stride(r) == u.to.widest && u.to.isAligned() {
@@ -193,11 +190,19 @@ func spread(at cursor, s *stage, r int, team float64, outer ...[]def.Var) {
 	for width > 1 && (width*team > s.vars[r].extent() || width*s.ops > 400) {
 		width /= 2
 	}
+	return width
+}
+
+// spread deals reduction variable r to a team of threads, some iterations at a time.
+func spread(at cursor, s *stage, r int, width, team float64, outer ...[]def.Var) {
+	at.atomic()
+	v := s.loopVar(r)
+	var unrolled []def.Var
 	if width > 1 {
 		unrolled = one(at.unrolled(v, width))
 	}
 	thread := at.split(v, "t", team, def.GuardWithIf)
-	if turns := min(math.Floor(s.vars[r].extent()/(width*team)), 16/width); turns > 1 && turns*width*s.ops <= 400 {
+	if turns := min(math.Floor(s.vars[r].extent()/(width*team)), 32/width); turns > 1 && turns*width*s.ops <= 400 {
 		unrolled = append(unrolled, at.unrolled(v, min(turns, 4))) // so that several loads are in flight
 	}
 	at.reorder(unrolled, one(v), at.reductionVars(slices.Concat(unrolled, []def.Var{v, thread})...), one(thread), slices.Concat(outer...))
@@ -315,13 +320,13 @@ func (g gpu) writeTeams(at cursor, s *stage) {
 	r, pure := s.longestReduction(), s.pureVars()
 	team := teamFor(s.vars[r].extent() * min(s.reductions()/s.vars[r].extent(), 4))
 	if len(pure) == 0 {
-		spread(at, s, r, team)
+		spread(at, s, r, s.wideStep(r, team), team)
 		at.mark(ir.GPUBlock, at.split(def.Outermost, "b", 1, def.RoundUp))
 		return
 	}
 	points := at.fuse(pure...)
 	rows := one(at.split(points, "t", max(128/team, 1), def.GuardWithIf))
-	spread(at, s, r, team, rows, one(points))
+	spread(at, s, r, s.wideStep(r, team), team, rows, one(points))
 	at.mark(ir.GPUThread, rows...)
 	at.mark(ir.GPUBlock, points)
 }
@@ -390,7 +395,8 @@ func (g gpu) writeScatter(at cursor, s *stage) {
 	partial.computeAt(level{at, chunk})
 	initial := partial.update(0)
 	initial.mark(ir.GPUThread, initial.split(initial.fuse(bins...), "t", blockThreads, def.GuardWithIf))
-	spread(partial, update, update.longestReduction(), blockThreads, update.pureVars())
+	along := update.longestReduction()
+	spread(partial, update, along, update.wideStep(along, blockThreads), blockThreads, update.pureVars())
 }
 
 // isCovered reports whether a stage may write all of an output, so that the output is no larger than

@@ -1,6 +1,9 @@
 package compile
 
 import (
+	"slices"
+
+	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lower"
 	"halgo/internal/plan"
@@ -57,6 +60,36 @@ func factsOf(layout plan.Layout, p precision) lower.BufferFacts {
 		facts.Dims = append(facts.Dims, known)
 	}
 	return facts
+}
+
+// fixReductionLengths makes constants of the round row lengths that a reduction runs over. Threads then
+// take their parts of a row with no loop or guard, and keep them in registers from one sweep to the next.
+func (p *Pipeline) fixReductionLengths(facts []lower.BufferFacts, layouts []plan.Layout) {
+	const round, longest = 128, 1 << 14
+	arguments, lengths := p.arguments(), map[int64]bool{}
+	walk := ir.Visitor(func(e *ir.Expr) bool {
+		if field, ok := e.Ref.(def.Field); ok && field.Kind == def.ExtentField && slices.Contains(arguments, field.Buffer) {
+			dim := layouts[slices.Index(arguments, field.Buffer)].Dims[field.Dim]
+			lengths[dim.Extent] = true
+		} else if n, ok := e.AsInt(); ok {
+			lengths[n] = true
+		}
+		return true
+	})
+	for _, f := range p.graph.Funcs {
+		for _, stage := range f.Stages {
+			for _, r := range stage.Domain {
+				walk(r.Extent)
+			}
+		}
+	}
+	for i, layout := range layouts {
+		for d, dim := range layout.Dims {
+			if lengths[dim.Extent] && dim.Extent%round == 0 && dim.Extent <= longest && (dim.Stride == 0 || dim.Stride == 1) {
+				facts[i].Dims[d].Extent = lower.Fact{Constant: true, Value: dim.Extent}
+			}
+		}
+	}
 }
 
 func looser(fact lower.Fact) int64 {

@@ -131,9 +131,13 @@ func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (*plan.
 }
 
 func (p *Pipeline) configFor(request plan.Request, precise precision) lower.Config {
+	facts := ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, precise) })
+	if precise == alignedLayout {
+		p.fixReductionLengths(facts, request.Layouts)
+	}
 	return lower.Config{
 		Inputs: p.inputs, GPU: request.GPU, Retry: request.Retry, Features: p.options.Features,
-		Facts:         ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, precise) }),
+		Facts:         facts,
 		Trace:         def.Trace{Loads: p.options.TraceLoads, Stores: p.options.TraceStores, Realizations: p.options.TraceRealizations},
 		TracePipeline: p.options.TracePipeline,
 		Verify:        debugging().verify, Dump: debugging().dump,

@@ -101,9 +101,10 @@ func (n *nest) makeAxes(exact []bool) (define func()) {
 		for i, v := range n.vars {
 			over := v.rangeIn(n.region)
 			n.values[v.symbol] = arith.Add(over.Min, roots[i].value)
-			if roots[i].value.Is(0) && !over.IsPoint() {
-				// With its variable folded away, nothing else says that the loop may be empty.
-				n.values[v.symbol] = promise(over.Min, arith.Interval{Max: over.Max})
+			if roots[i].value.Is(0) && !over.IsPoint() || roots[i].value.Op == ir.OpPromise && !roots[i].strays {
+				// Nothing else says that a loop whose variable folded away may be empty, and a guard's limit
+				// is tighter as a coordinate than as an offset from a minimum that moves.
+				n.values[v.symbol] = promise(n.values[v.symbol], arith.Interval{Max: over.Max})
 			}
 		}
 	}

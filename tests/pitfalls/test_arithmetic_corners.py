@@ -1,6 +1,5 @@
 """Division, NaN and infinity mean the same however they are compiled."""
 
-
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 

@@ -1,6 +1,5 @@
 """Bounds inference covers indices that depend on data."""
 
-
 import numpy as np
 from numpy.testing import assert_array_equal
 

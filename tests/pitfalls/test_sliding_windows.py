@@ -1,6 +1,5 @@
 """Sliding windows under guards, vectors and consumers that run backwards."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
