@@ -40,6 +40,21 @@ func ProbeTuning(callableID, nanoseconds int64) (id int64, err error) {
 	return newHandle(&probe{callable, tuner.Step, func() any { return tuner.Progress() }}), nil
 }
 
+// ProbeProfile makes a probe that profiles each call, and reports on the last.
+func ProbeProfile(callableID int64) (id int64, err error) {
+	defer recoverTo(&err)
+	callable, err := lookup[*halgo.Callable](callableID)
+	if err != nil {
+		return 0, err
+	}
+	var profile halgo.Profile
+	run := func(request *runtime.Request) (err error) {
+		profile, err = callable.ProfileFor(request)
+		return err
+	}
+	return newHandle(&probe{callable, run, func() any { return profile }}), nil
+}
+
 // ProbeReport gives what a probe has found, as JSON.
 func ProbeReport(id int64) (text string, err error) {
 	defer recoverTo(&err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 	"unsafe"
 
 	"halgo/internal/compile"
@@ -126,6 +127,23 @@ func DescribeProgram(id int64, inputIDs string) (text string, err error) {
 		arguments[i].ID = idOf[input]
 	}
 	return jsonText(map[string]any{"Params": arguments, "UsesGPU": callable.Executable().UsesGPU()})
+}
+
+// ExplainPipeline gives a pipeline's halgo.Explanation as JSON. The target may be empty.
+func ExplainPipeline(pipelineID int64, target string) (text string, err error) {
+	defer recoverTo(&err)
+	pipeline, parsed, err := pipelineAndTarget(pipelineID, target)
+	if err != nil {
+		return "", err
+	}
+	// Showing a pipeline must not hold up a notebook.
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	explanation, err := pipeline.Explain(ctx, parsed)
+	if err != nil {
+		return "", err
+	}
+	return jsonText(explanation)
 }
 
 func jsonText(value any) (string, error) {

@@ -209,13 +209,9 @@ func (c cursor) reorder(lists ...[]def.Var) {
 	}
 }
 
-var markNames = map[ir.LoopKind]string{
-	ir.Parallel: "parallel", ir.Vectorized: "vectorize", ir.Unrolled: "unroll", ir.GPUBlock: "gpu_blocks", ir.GPUThread: "gpu_threads",
-}
-
 func (c cursor) mark(kind ir.LoopKind, vars ...def.Var) {
 	for _, v := range vars {
-		c.onStage(markNames[kind]+"("+c.names(v)+")", func(s *def.Stage) error { return s.Mark(kind, v) })
+		c.onStage(def.MarkNames[kind]+"("+c.names(v)+")", func(s *def.Stage) error { return s.Mark(kind, v) })
 	}
 }
 

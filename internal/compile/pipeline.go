@@ -6,7 +6,6 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"halgo/internal/autosched"
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lower"
@@ -26,16 +25,16 @@ type Pipeline struct {
 
 	busy      chan struct{} // a lock whose waiters can be cancelled
 	variants  map[string]*plan.Program
-	schedules map[string]schedule                   // automatic ones, by the class of call
-	tunings   map[string]*tuning                    // likewise
-	written   map[*plan.Program]*autosched.Schedule // of the variants
+	schedules map[string]schedule        // automatic ones, by the class of call
+	tunings   map[string]*tuning         // likewise
+	chosen    map[*plan.Program]schedule // of the variants
 }
 
 // New prepares to compile a graph whose calls pass the given inputs, and then the outputs.
 func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, error) {
 	p := &Pipeline{
 		graph: graph, inputs: inputs, options: options, busy: make(chan struct{}, 1), variants: map[string]*plan.Program{},
-		schedules: map[string]schedule{}, tunings: map[string]*tuning{}, written: map[*plan.Program]*autosched.Schedule{},
+		schedules: map[string]schedule{}, tunings: map[string]*tuning{}, chosen: map[*plan.Program]schedule{},
 	}
 	for _, used := range graph.Inputs {
 		if !slices.Contains(inputs, used) {
@@ -125,7 +124,7 @@ func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (*plan.
 			return nil, err
 		}
 		p.attachSources(program, request)
-		p.variants[key()], p.written[program] = program, chosen.written
+		p.variants[key()], p.chosen[program] = program, chosen
 	}
 	return p.variants[key()], nil
 }

@@ -47,9 +47,13 @@ func (p *Pipeline) WithPicks(picks []int) (*Pipeline, error) {
 
 // ScheduleOf is the automatic schedule that one of p's programs was made with.
 func (p *Pipeline) ScheduleOf(program *plan.Program) (*autosched.Schedule, error) {
+	return p.scheduleOf(program).written, p.whyManual()
+}
+
+func (p *Pipeline) scheduleOf(program *plan.Program) schedule {
 	p.busy <- struct{}{}
 	defer func() { <-p.busy }()
-	return p.written[program], p.whyManual()
+	return p.chosen[program]
 }
 
 // Tuned is what is known for calls like a request's: nothing, if they have not been tuned.

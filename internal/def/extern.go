@@ -87,14 +87,14 @@ func (f *Func) placeExtern() {
 	}
 	atRoot(f)
 	for _, argument := range f.ExternArguments() {
-		if producer, ok := argument.Ref.(*Func); ok && !producer.isInlineReader() {
+		if producer, ok := argument.Ref.(*Func); ok && !producer.IsInlineReader() {
 			atRoot(producer)
 		}
 	}
 }
 
-// isInlineReader reports whether calls to f are as good as calls to a buffer.
-func (f *Func) isInlineReader() bool {
+// IsInlineReader reports whether calls to f are as good as calls to a buffer.
+func (f *Func) IsInlineReader() bool {
 	first := f.Stages[0]
 	p, isParam := first.Values[0].Ref.(*Param)
 	return isParam && p.IsBuffer && f.ComputeAt == LoopLevel{} && len(f.Stages) == 1 && len(f.Types) == 1 &&

@@ -115,9 +115,14 @@ func (r Requirement) check() error {
 	return nil
 }
 
-// Snapshot checks the pipeline, copies it, and freezes its outputs.
+// Preview checks the pipeline and copies it. Its outputs can still be given updates.
+func (p *Pipeline) Preview() (*Graph, error) {
+	return snapshot(p, func(p *Param) *Param { return p })
+}
+
+// Snapshot is Preview, and freezes the outputs.
 func (p *Pipeline) Snapshot() (*Graph, error) {
-	graph, err := snapshot(p, func(p *Param) *Param { return p })
+	graph, err := p.Preview()
 	if err != nil {
 		return nil, err
 	}

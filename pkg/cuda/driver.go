@@ -72,6 +72,8 @@ var (
 	cuStreamWaitEvent                 = declare("cuStreamWaitEvent")
 	cuEventCreate                     = declare("cuEventCreate")
 	cuEventRecord                     = declare("cuEventRecord")
+	cuEventSynchronize                = declare("cuEventSynchronize")
+	cuEventElapsedTime                = declare("cuEventElapsedTime")
 	cuEventDestroy                    = declare("cuEventDestroy_v2")
 	cuPointerGetAttributes            = declare("cuPointerGetAttributes")
 	cuThreadExchangeStreamCaptureMode = declare("cuThreadExchangeStreamCaptureMode")

@@ -10,10 +10,7 @@ import (
 
 // What is here serves those who hand halgo the arrays of other libraries.
 
-var (
-	cuEventQuery       = declare("cuEventQuery")
-	cuEventSynchronize = declare("cuEventSynchronize")
-)
+var cuEventQuery = declare("cuEventQuery")
 
 // Constants of cuda.h.
 const (

@@ -31,6 +31,8 @@ type Call struct {
 	tracer tracer
 	memos  memoState
 
+	profiler *profiler // nil but for a Rehearsal's Profile
+
 	// These keep their capacity from call to call.
 	args    []Arg
 	buffers []*Buffer

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	goruntime "runtime"
+	"time"
 
 	"halgo/internal/plan"
 )
@@ -79,6 +80,8 @@ type Session interface {
 	// Load readies code for launches no larger than those given.
 	Load(code Code, largest []Launch) error
 	Launch(launch *Launch, args []uint64) error
+	// Time measures on the GPU what work queues.
+	Time(work func() error) (Elapsed, error)
 	// Direct describes a launch of the code last loaded, if that takes one call of the driver.
 	Direct(launch *Launch) (DirectLaunch, bool)
 
@@ -96,6 +99,9 @@ type Session interface {
 
 	Close() error
 }
+
+// Elapsed waits for timed work, and gives its duration. It must be called once, within the session.
+type Elapsed func() (time.Duration, error)
 
 var registeredDevice Device
 

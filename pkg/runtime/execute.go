@@ -79,6 +79,14 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 		}
 		c.words[i] = uint64(memory.address[side])
 	}
+	if c.profiler != nil {
+		return c.profiler.measure(c, s, r, code)
+	}
+	return c.launch(s, r, code)
+}
+
+// launch runs a kernel or an extern stage, whose operands are in the call's words.
+func (c *Call) launch(s *step, r *resolution, code *machineCode) error {
 	if s.kind == callExtern {
 		return s.extern.run(c.words)
 	}
@@ -86,9 +94,9 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 		c.words[p.word] = c.args[p.arg].Data
 	}
 	if c.debug {
-		c.logf("launch %s on the %s", r.program.Kernels[s.index].Label, [...]string{"CPU", "GPU"}[side])
+		c.logf("launch %s on the %s", r.program.Kernels[s.index].Label, [...]string{runOnCPU: "CPU", runOnDevice: "GPU"}[s.kind])
 	}
-	if side == onDevice {
+	if s.kind == runOnDevice {
 		// The kernel may use managed memory, which the host must then wait for.
 		for i := range c.args {
 			c.slots[i].current[onHost] = c.slots[i].current[onHost] && !c.slots[i].managed

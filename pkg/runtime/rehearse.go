@@ -183,7 +183,7 @@ func (r *Rehearsal) Time(e *Executable, calls int) (time.Duration, error) {
 		err = e.execute(c, resolved)
 		c.releaseSlots()
 		c.fail(c.releaseDevice(c.device.arena))
-		c.device.arena = 0
+		c.device.arena, c.memos = 0, memoState{}
 	}
 	if _, isHandlers := errors.AsType[handlerError](err); isHandlers {
 		c.fail(err)

@@ -1,11 +1,18 @@
 // Streams, events and graph capture.
 #include "driver.h"
 
+#include <chrono>
+
 constexpr size_t MAX_QUEUED = 1024;
 constexpr int CAPTURE_MODE_GLOBAL = 0, CAPTURE_MODE_RELAXED = 2;
 
+constexpr unsigned EVENT_DISABLE_TIMING = 2;
+using Clock = std::chrono::steady_clock;
+
 struct Event {
     Context *context;
+    bool is_timed;
+    std::shared_ptr<Clock::time_point> reached{};
     std::shared_ptr<Stream> stream{};
     uint64_t position = 0;
     std::shared_ptr<Graph> capture{};
@@ -139,9 +146,9 @@ EXPORT int cuStreamSynchronize(Handle handle) {
     });
 }
 
-EXPORT int cuEventCreate(Handle *handle, unsigned) {
+EXPORT int cuEventCreate(Handle *handle, unsigned flags) {
     CALL(0, {
-        Event event{&current_context()};
+        Event event{&current_context(), !(flags & EVENT_DISABLE_TIMING)};
         events[*handle = new_handle()] = event;
     });
 }
@@ -158,8 +165,9 @@ EXPORT int cuEventRecord(Handle handle, Handle stream_handle) {
         Event &event = find_handle(events, handle, "event");
         auto stream = find_stream(stream_handle);
         if (event.context != stream->context) misuse(INVALID_HANDLE, "the event and the stream have different contexts");
-        submit(stream, [] {});
-        event = Event{event.context, stream, stream->submitted, stream->capture};
+        auto reached = std::make_shared<Clock::time_point>();
+        submit(stream, [reached] { *reached = Clock::now(); });
+        event = Event{event.context, event.is_timed, reached, stream, stream->submitted, stream->capture};
     });
 }
 
@@ -180,6 +188,18 @@ EXPORT int cuEventSynchronize(Handle handle) {
         refuse_in_global_capture();
         Event &event = find_handle(events, handle, "event");
         if (event.stream) run_until(*event.stream, event.position);
+    });
+}
+
+EXPORT int cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
+    CALL(0, {
+        auto time_of = [](Handle handle) {
+            Event &event = find_handle(events, handle, "event");
+            if (!event.is_timed || !event.stream || event.capture) misuse(INVALID_HANDLE, "the event has no time");
+            if (event.stream->started < event.position) throw Failure{NOT_READY};
+            return *event.reached;
+        };
+        *milliseconds = std::chrono::duration<float>(time_of(end) - time_of(start)).count() * 1000;
     });
 }
 
