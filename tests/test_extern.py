@@ -49,6 +49,12 @@ def test_a_function_is_called_between_stages(library, form):
         assert_array_equal(run(out, 20, 8), expected(value))
 
 
+def test_an_extern_function_is_a_stage_of_a_profile(library):
+    stages = neighbours(library.add_neighbours, bind(IMAGE))[2].profile([20, 8]).stages
+    assert [stage.name for stage in stages] == ["before", "add_neighbours", "out"]
+    assert (stages[1].bytes_read, stages[1].bytes_written) == (stages[0].bytes_written, stages[2].bytes_read)
+
+
 def test_the_symbol_hook_is_asked(library):
     address = ctypes.cast(library.add_neighbours, ctypes.c_void_p).value
     handlers = hl.default_jit_handlers()

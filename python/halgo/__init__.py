@@ -63,6 +63,8 @@ _LAZY = {
     "BufferDimension": "halgo._view",
     "Callable": "halgo._callable",
     "jit": "halgo._jit",
+    "Profile": "halgo._profiling",
+    "StageProfile": "halgo._profiling",
     "TargetFeature": "halgo._target_features",
     "Tuning": "halgo._tuning",
 }
@@ -72,6 +74,7 @@ if _typing.TYPE_CHECKING:
     from halgo._buffer import Buffer as Buffer
     from halgo._callable import Callable as Callable
     from halgo._jit import jit as jit
+    from halgo._profiling import Profile as Profile, StageProfile as StageProfile
     from halgo._target_features import TargetFeature as TargetFeature
     from halgo._tuning import Tuning as Tuning, autotune as autotune
     from halgo._view import BufferDimension as BufferDimension

@@ -224,10 +224,12 @@ class Buffer(Exchange):
 
     def all_equal(self, value: Number) -> bool:
         """Whether every element equals value."""
-        wanted, array = decode_scalar(self._encoded(value), self._element), self._stored()
-        if self._element == BFLOAT16:
-            array = (array.astype(np.uint32) << np.uint32(16)).view(np.float32)
-        return bool((array == wanted).all())
+        wanted = decode_scalar(self._encoded(value), self._element)
+        return bool((self._decoded(self._stored()) == wanted).all())
+
+    def _decoded(self, stored: Any) -> Any:
+        """Elements from `_stored`, in a type that NumPy can compute with."""
+        return (stored.astype(np.uint32) << np.uint32(16)).view(np.float32) if self._element == BFLOAT16 else stored
 
     def for_each_element(self, f: Callable[[list[int]], object]) -> None:
         """Calls f with the coordinates of each element, dimension 0 varying fastest."""
@@ -271,6 +273,11 @@ class Buffer(Exchange):
         words[place] = word
 
     __iter__ = None
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        from halgo._display.images import buffer_bundle
+
+        return buffer_bundle(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         elements = None if self._memory is None else self._stored()

@@ -21,6 +21,7 @@ from halgo._memory import Element
 from halgo._param import EmbeddedImage, Input
 
 if TYPE_CHECKING:
+    from halgo._profiling import Profile
     from halgo._runnable import Runnable
 
 
@@ -118,6 +119,12 @@ class Callable(Program):
         from halgo._tuning import schedule_source
 
         return schedule_source(self, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """The time, memory and bandwidth of each stage of a call with these arguments. No array is written."""
+        from halgo._profiling import profile
+
+        return profile(self, args, kwargs)
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         divert(self)(*args, **kwargs)

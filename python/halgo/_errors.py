@@ -6,6 +6,11 @@ class HalideError(Exception):
 
     __module__ = "halgo"
 
+    def _render_traceback_(self) -> list[str]:
+        from halgo._display.tracebacks import traceback_lines
+
+        return traceback_lines(self)
+
 
 def unsupported(feature: str, remedy: str) -> HalideError:
     """The error for a part of Halide that halgo lacks."""

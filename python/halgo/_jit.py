@@ -31,6 +31,7 @@ from halgo._hooks import Binding
 from halgo._memory import ON_HOST, Element
 from halgo._param import EmbeddedImage, ImageParam, Input, Param
 from halgo._pipeline import Pipeline
+from halgo._profiling import Profile, profile
 from halgo._realize import new_output, target_text
 from halgo._tuning import schedule_source
 from halgo._view import type_of
@@ -152,6 +153,10 @@ class JitFunction:
     def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
         """The automatic schedule that a call with these arguments uses, as Python. Nothing is run."""
         return schedule_source(self, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """The time, memory and bandwidth of each stage of a call with these arguments. No array is written."""
+        return profile(self, args, kwargs)
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Calls a twin that shares the traces, so that ordinary calls pay nothing for this."""

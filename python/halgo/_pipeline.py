@@ -105,6 +105,14 @@ class Compilable(Runnable):
     compile_to_object = ahead_of_time("compile_to_object")
     compile_to_static_library = ahead_of_time("compile_to_static_library")
 
+    def _repr_html_(self) -> str | None:
+        from halgo._display.pipelines import pipeline_html
+
+        return pipeline_html(self) if self.defined() else None
+
+    def defined(self) -> bool:
+        raise NotImplementedError
+
     def _pipeline(self) -> Pipeline:
         raise NotImplementedError
 

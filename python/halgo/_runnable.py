@@ -15,6 +15,7 @@ from halgo._target import Target
 
 if TYPE_CHECKING:
     from halgo._callable import Callable, Diversion, Program
+    from halgo._profiling import Profile
 
 Bindings = Mapping[Any, Any]
 """Values for one call, by Param or ImageParam."""
@@ -54,6 +55,12 @@ class Runnable:
         from halgo._tuning import schedule_source
 
         return schedule_source(self, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """The time, memory and bandwidth of each stage of `realize` with these arguments. No array is written."""
+        from halgo._profiling import profile
+
+        return profile(self, args, kwargs)
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         import inspect

@@ -36,7 +36,7 @@ class _Probe(Program):
         return self
 
 
-def _prober(
+def prober(
     subject: Any, create: Callable[[int], int], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Callable[[], dict[str, Any]]:
     """A function that makes a call of subject into a call of one probe, and returns the probe's report."""
@@ -54,7 +54,7 @@ def _prober(
 
 
 def schedule_source(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-    return str(_prober(subject, go.ProbeSchedule, args, kwargs)()["Source"])
+    return str(prober(subject, go.ProbeSchedule, args, kwargs)()["Source"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +93,7 @@ def autotune(subject: Any, /, *args: Any, budget: float = 30, progress: bool = T
     if not isinstance(budget, numbers.Real) or not budget > 0:
         raise HalideError(f"autotune's budget must be a positive number of seconds, not {budget!r}")
     nanoseconds, began = int(min(budget, _LONGEST_BUDGET) * 1e9), time.monotonic()
-    step = _prober(subject, lambda callable_id: go.ProbeTuning(callable_id, nanoseconds), args, kwargs)
+    step = prober(subject, lambda callable_id: go.ProbeTuning(callable_id, nanoseconds), args, kwargs)
     redraws, shown = progress and sys.stderr is not None and sys.stderr.isatty(), None
     try:
         while True:

@@ -1,0 +1,72 @@
+"""Where the time and memory of a call go."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from halgo._library import go
+from halgo._tuning import prober
+
+
+@dataclasses.dataclass(frozen=True)
+class StageProfile:
+    """One kernel or extern stage, over all its launches in one call."""
+
+    name: str
+    """The Funcs that it stores. Inline ones are part of those that call them."""
+    device: str
+    """Either cpu or cuda."""
+    launches: int
+    seconds: float
+    memory_bytes: int
+    """The intermediate buffers that it is first to write, and its peak use of the heap."""
+    local_bytes: int
+    """The stack that its Funcs take in one CPU thread, or one GPU block's shared memory."""
+    bytes_read: int
+    """Of the inputs and of other stages' buffers, each counted once."""
+    bytes_written: int
+
+    @property
+    def bandwidth(self) -> float:
+        """The bytes read and written in a second."""
+        return (self.bytes_read + self.bytes_written) / self.seconds if self.seconds else 0.0
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Profile:
+    """What `profile` measured. It prints as a table, and a notebook adds a chart. Times are medians."""
+
+    stages: tuple[StageProfile, ...]
+    seconds: float
+    """For a whole call, with its copies to the GPU and the wait for its stream, but without Python's part."""
+    peak_bytes: int
+    """The most intermediate memory that is in use at once."""
+    runs: int
+    _program: Mapping[str, Any] = dataclasses.field(compare=False)
+
+    def __repr__(self) -> str:
+        from halgo._display.profiles import profile_text
+
+        return profile_text(self)
+
+    def _repr_html_(self) -> str:
+        from halgo._display.profiles import profile_html
+
+        return profile_html(self)
+
+
+def profile(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
+    report = prober(subject, go.ProbeProfile, args, kwargs)()
+    stages = tuple(
+        StageProfile(
+            stage["Name"],
+            "cuda" if stage["OnGPU"] else "cpu",
+            stage["Launches"],
+            stage["Time"] / 1e9,
+            *(stage[field] for field in ("MemoryBytes", "LocalBytes", "ReadBytes", "WrittenBytes")),
+        )
+        for stage in report["Stages"] or ()
+    )
+    return Profile(stages, report["Time"] / 1e9, report["PeakBytes"], report["Runs"], report["Program"])
