@@ -168,7 +168,13 @@ func (f *function) runStore(s *ir.Store) {
 	r, position, ok := rowOf(s.Buffer, s.Index[0])
 	if !ok || s.Atomic {
 		outer := f.run
-		if s.Atomic { // whose loop must not read ahead
+		if s.Atomic { // whose loop must not read ahead, so its other loads come first
+			ir.WalkExprs(s, func(e *ir.Expr) bool {
+				if e.Op == ir.OpLoad && e.Buffer() != s.Buffer {
+					f.scalar(e)
+				}
+				return e.Has(ir.ReadsMemory)
+			})
 			f.release(func(*waitingStores) bool { return true })
 			f.run = nil
 		} else {
