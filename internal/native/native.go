@@ -60,6 +60,13 @@ func ResumeLoading() {
 	}
 }
 
+// BetweenForks runs brief work that PauseLoading waits for, as it does for an Open.
+func BetweenForks(work func() error) error {
+	loader.RLock()
+	defer loader.RUnlock()
+	return work()
+}
+
 // Open loads a library by path or name, and returns its handle.
 func Open(name string) (uintptr, error) {
 	text := C.CString(name)

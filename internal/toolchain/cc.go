@@ -1,7 +1,6 @@
 package toolchain
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -120,17 +119,33 @@ func inScratchFolder(cache Cache, work func(folder string) (retry bool, err erro
 
 func (c *Compiler) compile(ctx context.Context, text string, flags []string, cache Cache) (image []byte, err error) {
 	err = inScratchFolder(cache, func(folder string) (bool, error) {
-		output := filepath.Join(folder, "kernels.so")
+		// Files stand in for pipes, which would never close if a fork of this process inherited their ends.
+		input, output := filepath.Join(folder, "kernels.c"), filepath.Join(folder, "kernels.so")
+		if err := os.WriteFile(input, []byte(text), 0o600); err != nil {
+			return true, err
+		}
+		source, err := os.Open(input)
+		if err != nil {
+			return true, err
+		}
+		defer source.Close()
+		log, err := os.Create(filepath.Join(folder, "messages"))
+		if err != nil {
+			return true, err
+		}
+		defer log.Close()
 		args := slices.Concat(c.Command[1:], flags, []string{"-o", output, "-x", "c", "-", "-Wl,--as-needed", "-lm"})
 		command := exec.CommandContext(ctx, c.Command[0], args...)
-		var messages bytes.Buffer
-		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(text), &messages, &messages
+		command.Stdin, command.Stdout, command.Stderr = source, log, log
 		// A sanitizer preloaded for this process would slow the compiler and report its leaks.
 		command.Env = append(os.Environ(), "PATH="+c.path, "TMPDIR="+folder, "LD_PRELOAD=")
 		// The compiler has children of its own, which must stop with it.
 		command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
-		runErr := command.Run()
+		runErr := native.BetweenForks(command.Start) // which has a pipe of its own
+		if runErr == nil {
+			runErr = command.Wait()
+		}
 		if ctx.Err() != nil {
 			return false, ctx.Err()
 		}
@@ -139,8 +154,9 @@ func (c *Compiler) compile(ctx context.Context, text string, flags []string, cac
 			image, runErr = os.ReadFile(output)
 		}
 		if runErr != nil {
+			messages, _ := os.ReadFile(log.Name())
 			return false, fmt.Errorf("the C compiler %s failed (%w); if it is not a working gcc or clang, name one in CC\n%.4000s",
-				c.Command[0], runErr, messages.String())
+				c.Command[0], runErr, messages)
 		}
 		return false, nil
 	})

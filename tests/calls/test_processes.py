@@ -54,6 +54,61 @@ def test_a_child_of_a_busy_parent_uses_what_it_inherits():
     """)
 
 
+def held_compiler(folder):
+    """The environment for a compiler that makes the file "started", and then waits while the file "hold" exists."""
+    compiler = folder / "cc"
+    compiler.write_text('#!/bin/sh\ntouch started\nwhile [ -e hold ]; do sleep 0.02; done\nexec cc "$@" -O0\n')
+    compiler.chmod(0o755)
+    (folder / "hold").touch()
+    return {**os.environ, "CC": str(compiler), "HALGO_CACHE_DIR": str(folder / "cache"), "TMPDIR": str(folder)}
+
+
+WHILE_COMPILING = """
+        import os, threading, time
+
+        long = hl.Func()
+        long[x] = sum(hl.sin(hl.f32(x + term)) for term in range(1500))  # more source than a pipe holds
+        long.compute_root()
+        compiling = threading.Thread(target=long.compile_jit, daemon=True)
+        compiling.start()
+        while not os.path.exists("started"):
+            time.sleep(0.01)
+"""
+
+
+def test_a_fork_while_compiling_holds_up_neither_process(tmp_path):
+    script = f"""{WHILE_COMPILING}
+        listen, speak = os.pipe()
+        if (pid := os.fork()) == 0:
+            os.close(speak)
+            os.read(listen, 1)  # it outlives the parent's compilation, as a worker would
+            os._exit(0 if abs(long.realize([1])[0] - np.sin(np.arange(1500)).sum()) < 1e-3 else 1)
+        os.remove("hold")
+        compiling.join(90)
+        assert not compiling.is_alive()
+        os.close(speak)
+        assert os.waitpid(pid, 0)[1] == 0
+    """
+    run_script(script, env=held_compiler(tmp_path), cwd=tmp_path)
+
+
+def test_exit_is_clean_while_a_thread_is_compiling(tmp_path):
+    try:
+        assert run_script(WHILE_COMPILING, env=held_compiler(tmp_path), cwd=tmp_path).stderr == ""
+    finally:
+        (tmp_path / "hold").unlink()
+
+
+def test_a_driver_that_another_library_started_before_the_fork_is_an_error(standin):
+    run_script("""
+        import pytest, standin
+
+        standin.Driver().fail_call(1, 3)  # what cuInit answers in such a child
+        with pytest.raises(hl.HalideError, match="forked.*spawn"):
+            scale(on_gpu=True).call(ramp(2, 3), 2, ramp(2, 3))
+    """)
+
+
 def test_cuda_in_a_child_of_a_parent_that_used_it_is_an_error(cuda):
     run_script(f"""{IN_CHILD}
         import pytest
@@ -146,6 +201,24 @@ def test_exit_is_clean_while_threads_are_in_calls():
         time.sleep(0.1)
     """)
     assert (child.stdout, child.stderr) == ("ran at exit\n", "")
+
+
+def test_exit_is_clean_while_threads_are_in_cuda_calls(cuda):
+    child = run_script("""
+        import threading
+
+        def keep_running():
+            while True:
+                call(ramp(6, 40), 2, ramp(6, 40))
+                running.release()
+
+        call, running = scale(on_gpu=True).call, threading.Semaphore(0)
+        for _ in range(3):
+            threading.Thread(target=keep_running, daemon=True).start()
+        for _ in range(20):
+            running.acquire()
+    """)
+    assert child.stderr == ""
 
 
 def test_settings_are_read_when_a_pipeline_is_compiled(tmp_path):

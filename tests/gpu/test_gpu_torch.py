@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import Counting, Mirrored, mirror, mirrored, oversized, ramp, scale
+from calling import Counting, Mirrored, mirror, mirrored, oversized, ramp, run_script, scale
 
 VALUES = ramp(96, 200)
 WANT = Mirrored.reference(VALUES, 2)
@@ -190,3 +190,19 @@ def test_host_and_device_tensors_mix(torch, values):
     got = torch.zeros(VALUES.shape).pin_memory()
     mirrored(on_gpu=True).call(values, 2, got)
     assert_array_equal(got.numpy(), WANT)
+
+
+def test_a_child_of_a_parent_in_which_only_pytorch_used_cuda(torch):
+    run_script("""
+        import multiprocessing, pytest, torch
+
+        def work():
+            with pytest.raises(hl.HalideError, match="spawn"):
+                scale(on_gpu=True).call(ramp(2, 3), 2, ramp(2, 3))
+
+        torch.ones(1, device="cuda").item()
+        child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+        child.start()
+        child.join(60)
+        assert child.exitcode == 0
+    """)

@@ -15,6 +15,13 @@ IMAGE = np.arange(48, dtype=np.int32).reshape(6, 8)
 ITEMS = 6
 
 
+@hl.jit
+def brighten(source, gain):
+    out = hl.Func()
+    out[x, y] = source[x, y] * gain
+    return out
+
+
 class Brightened:
     def __init__(self):
         self.source, self.gain = hl.ImageParam(hl.Int(32), 2, "source"), hl.Param(hl.Int(32), "gain")
@@ -23,6 +30,7 @@ class Brightened:
         self.func.compute_root().parallel(y)
         self.source.set(IMAGE)
         self.call = self.func.compile_to_callable([self.source, self.gain])
+        self.function = brighten
 
     def __len__(self):
         return ITEMS
@@ -34,14 +42,14 @@ class Brightened:
         called, fresh = np.empty_like(IMAGE), hl.Func()
         self.call(IMAGE, index, called)
         fresh[x, y] = self.func[x, y]
-        return np.stack([called, self.func.realize([8, 6]), fresh.realize([8, 6])])
+        return np.stack([called, self.func.realize([8, 6]), fresh.realize([8, 6]), self.function(IMAGE, index)])
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_workers_run_and_extend_the_parents_pipeline(start_method):
     dataset = Brightened()
-    assert_array_equal(dataset[2], [IMAGE * 2] * 3)
+    assert_array_equal(dataset[2], [IMAGE * 2] * 4)
     loader = torch.utils.data.DataLoader(
         dataset, batch_size=None, num_workers=2, multiprocessing_context=start_method, timeout=120
     )
-    assert_array_equal(list(loader), [[IMAGE * index] * 3 for index in range(ITEMS)])
+    assert_array_equal(list(loader), [[IMAGE * index] * 4 for index in range(ITEMS)])
