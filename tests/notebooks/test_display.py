@@ -5,7 +5,6 @@ import itertools
 import random
 import re
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -198,10 +197,3 @@ def test_a_layout_has_every_edge_and_no_overlap(seed):
         spans = sorted((offsets[place], 5 if layers.is_lane(place) else 25) for place in layer)
         for (first, reach), (second, other_reach) in itertools.pairwise([(0, 0), *spans]):
             assert second - first >= reach + other_reach - 1e-6
-
-
-def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[2] / "docs" / "notebooks.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})

@@ -78,7 +78,7 @@ def stage_graph(nodes: Sequence[Node]) -> Markup:
         text_anchor="middle",
         style="max-width:none;display:block",
     )
-    return tag("div", picture, style="overflow:auto;max-height:720px;margin:4px 0")
+    return tag("div", picture, style="overflow:auto;max-height:1100px;margin:4px 0")
 
 
 def _detail(node: Node) -> str:

@@ -55,5 +55,6 @@ def folded(title: str, text: str, remark: str = "") -> Markup:
         text = f"{text[:_LONGEST_LISTING]}\n… and {len(text) - _LONGEST_LISTING:,} more characters"
     summary = tag("summary", title, " ", tag("span", remark, style=MUTED), style="cursor:pointer;display:list-item")
     box = f"background:{tint(GREY, 0.12)};color:inherit;border-radius:4px;padding:8px 10px;margin:4px 0 8px"
-    listing = tag("pre", text.strip("\n"), style=f"{box};font-size:12px;max-height:26em;overflow:auto;white-space:pre")
+    style = f"{box};font:12px/1.4 monospace;max-height:26em;overflow:auto;white-space:pre"
+    listing = tag("pre", text.strip("\n"), style=style)
     return tag("details", summary, listing, style="margin:3px 0")
