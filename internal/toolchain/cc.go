@@ -139,6 +139,11 @@ func (c *Compiler) compile(ctx context.Context, text string, flags []string, cac
 		command.Stdin, command.Stdout, command.Stderr = source, log, log
 		// A sanitizer preloaded for this process would slow the compiler and report its leaks.
 		command.Env = append(os.Environ(), "PATH="+c.path, "TMPDIR="+folder, "LD_PRELOAD=")
+		// Zig would keep every kernel in its own cache for ever, and fails if there is no home to hold that.
+		command.Env = append(command.Env, "ZIG_LOCAL_CACHE_DIR="+folder)
+		if _, err := os.UserCacheDir(); err != nil && os.Getenv("ZIG_GLOBAL_CACHE_DIR") == "" {
+			command.Env = append(command.Env, "ZIG_GLOBAL_CACHE_DIR="+folder)
+		}
 		// The compiler has children of its own, which must stop with it.
 		command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
