@@ -37,6 +37,8 @@ type Request struct {
 type Schedule struct {
 	// Source is Python that defines apply_schedule(pipeline).
 	Source string
+	// Directives is its calls one by one, whatever the length of their names.
+	Directives []string
 	// Choices is the number of tilings that each group has to pick from.
 	Choices []int
 	// InlinedLoads estimates how many loads one point would take with every Func inlined.
@@ -100,7 +102,7 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	if w.err != nil {
 		return nil, nil, fmt.Errorf("the automatic scheduler wrote an illegal directive: %w", w.err)
 	}
-	schedule.Source, schedule.steps = w.source(), w.steps
+	schedule.Source, schedule.Directives, schedule.steps = w.source(), w.directives, w.steps
 	scheduled, err = scheduled.Clone()
 	return scheduled, schedule, err
 }

@@ -73,7 +73,7 @@ func (g gpu) tilings(main *stage) []*option {
 					continue
 				}
 				for _, py := range []float64{1, 2, 4, 8} {
-					for _, block := range gpuBlocks(width/px, head.extent(y)/py, py, y >= 0 || len(head.region) == 1) {
+					for _, block := range gpuBlocks(width/px, head.extent(y)/py, px, py, y >= 0 || len(head.region) == 1) {
 						t := tiling{x: head.along, y: y, whole: whole, px: px, py: py, tx: block[0], ty: block[1]}
 						if o := g.newOption(main, t, block[2]); o != nil {
 							options = append(options, o)
@@ -90,7 +90,7 @@ func (g gpu) tilings(main *stage) []*option {
 }
 
 // gpuBlocks lists block shapes for a grid of steps: tx, ty, and the threads along a row.
-func gpuBlocks(columns, rows, py float64, hasRows bool) (blocks [][3]float64) {
+func gpuBlocks(columns, rows, px, py float64, hasRows bool) (blocks [][3]float64) {
 	if rows < 1 {
 		return nil
 	}
@@ -103,7 +103,7 @@ func gpuBlocks(columns, rows, py float64, hasRows bool) (blocks [][3]float64) {
 		blocks = append(blocks, [3]float64{1, 1, 1})
 	}
 	if py == 1 && hasRows {
-		team := min(max(math.Exp2(math.Floor(math.Log2(columns/4))), warpThreads), 512)
+		team := min(max(math.Exp2(math.Floor(math.Log2(columns/min(max(16/px, 2), 8)))), warpThreads), 512)
 		blocks = append(blocks, [3]float64{0, min(max(128/team, 1), math.Exp2(math.Floor(math.Log2(rows)))), team})
 	}
 	return blocks

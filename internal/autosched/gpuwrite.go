@@ -243,6 +243,10 @@ func (g gpu) writePerPoint(at cursor, s *stage) {
 	if x := n.along; x >= 0 && x == n.contiguous && s.isPointwise() && n.isAligned() && n.size() > 4*g.busy() && s.ops < 50 && len(s.Domain) == 0 {
 		inner = one(at.unrolled(s.loopVar(x), min(wideAccess/n.widest, math.Exp2(math.Floor(math.Log2(n.extent(x)))))))
 	}
+	threads := 128.0
+	if width := s.columnStep(); width > 1 && s.points(n.region)/s.reductions() >= width*g.busy()/2 {
+		inner, threads = one(at.unrolled(s.loopVar(n.along), width)), blockThreads
+	}
 	isRacy := func(v def.Var) bool { return s.Loops[s.LoopIndex(v)].Racy }
 	if domain := at.reductionVars(); !slices.ContainsFunc(domain, isRacy) {
 		free = domain
@@ -254,11 +258,21 @@ func (g gpu) writePerPoint(at cursor, s *stage) {
 		return
 	}
 	at.reorder(inner, free)
-	threads := 128.0
 	if s.points(n.region)/s.reductions() < g.busy()/8 && len(inner) > 0 {
 		threads = warpThreads // spread over the multiprocessors
 	}
 	launch(at, free, threads)
+}
+
+// columnStep is how many neighbouring points of a long reduction a thread takes, to read whole words.
+func (s *stage) columnStep() float64 {
+	width := 1.0
+	for _, u := range s.uses {
+		if s.isPointwise() && s.reductions() >= 16 && u.to != s.owner && u.stride(s.owner.along) == u.to.widest && u.to.isAligned() {
+			width = max(width, 4/u.to.widest)
+		}
+	}
+	return width
 }
 
 // bins lists the dimensions that a scatter writes to, with any channels, and counts their points.
@@ -343,7 +357,7 @@ func (s *stage) chunksFor(parts, least float64) (r int, length float64) {
 func (g gpu) writeChunkedReduction(at cursor, s *stage) {
 	n := s.owner
 	teams := s.streamed(n.along) >= 0 || n.size() < warpThreads
-	parts, least := 2*g.busy()/n.size(), 16.0
+	parts, least := 2*g.busy()*s.columnStep()/n.size(), 16.0
 	if teams {
 		parts, least = parts/blockThreads, 16*blockThreads
 	}

@@ -26,6 +26,7 @@ type writer struct {
 	places       map[def.Var]place // of the variables that the definitions have
 	taken        map[string]bool
 	declarations []string
+	directives   []string
 	lines        []string
 	receiver     string // of the last line, if more directives can be chained to it
 }
@@ -114,7 +115,7 @@ func (w *writer) record(receiver, call string, apply step) {
 	if w.err != nil {
 		return
 	}
-	w.err, w.steps = apply(&w.funcs), append(w.steps, apply)
+	w.err, w.steps, w.directives = apply(&w.funcs), append(w.steps, apply), append(w.directives, receiver+"."+call)
 	if last := len(w.lines) - 1; receiver == w.receiver && len(w.lines[last])+len(call) < 100 {
 		w.lines[last] += "." + call
 	} else {

@@ -69,7 +69,7 @@ func (f *function) placeShared(buffers []ir.SharedBuffer) {
 func (f *function) shieldNegations(e *ir.Expr, args []value) {
 	for i, arg := range e.Args {
 		if e.Type.IsInteger() && e.Type.Bits <= 32 && mayBecomeNegation(arg, 4) {
-			f.need("__constant__ int unseen_zero;")
+			f.need("#ifdef HALGO_HOST_EMULATION\nstatic\n#endif\n__constant__ int unseen_zero;")
 			args[i] = f.define(scalarType(e.Type), "(u32)%s + unseen_zero", args[i])
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"halgo/internal/autosched"
@@ -110,7 +111,7 @@ func (p *Pipeline) untunedDigest(request plan.Request) string {
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprintf("%x", toolchain.NewKey(withoutNames(untuned.Source), fmt.Sprint(untuned.Choices)))
+	return fmt.Sprintf("%x", toolchain.NewKey(withoutNames(strings.Join(untuned.Directives, "\n")), fmt.Sprint(untuned.Choices)))
 }
 
 // numbering numbers things in the order they are met. It stands in for names, since those that

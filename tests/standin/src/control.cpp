@@ -39,6 +39,7 @@ EXPORT uint64_t standin_reset() {
     TestCall call;
     for (auto &[handle, context] : state().contexts) context.fault = SUCCESS;
     state().calls = state().problems = "";
+    capture_mode = CAPTURE_MODE_GLOBAL; // an injected failure may have kept it from being restored
     return state().calls_until_failure = 0;
 }
 
