@@ -153,6 +153,38 @@ func (b *Bounder) ofSum(sum Linear, t ir.Type) Interval {
 		}
 		return side(0).least(side(1))
 	}
+	if inBlocks, ok := b.inBlocks(sum); ok {
+		return b.ofTerms(sum, t).Intersect(b.ofTerms(inBlocks, t))
+	}
+	return b.ofTerms(sum, t)
+}
+
+// inBlocks rewrites a sum in which some e works against e/k or e%k, as in a butterfly's 2*k*(e/k) - e.
+// With e as k*(e/k) + e%k they cancel, and the block and the place within it vary freely.
+func (b *Bounder) inBlocks(sum Linear) (Linear, bool) {
+	for _, term := range sum.Terms {
+		if op := term.Atom.Op; op != ir.OpDiv && op != ir.OpMod || !isIndexArithmetic(term.Atom) {
+			continue
+		}
+		e, size := term.Atom.Args[0], term.Atom.Args[1]
+		k, parts := positiveConstant(size), Linearize(e)
+		for _, part := range parts.Terms {
+			i := slices.IndexFunc(sum.Terms, func(other Term) bool { return other.Atom == part.Atom })
+			if k == 0 || i < 0 || !b.mayVary(part.Atom) || sum.Terms[i].Coefficient%part.Coefficient != 0 {
+				continue
+			}
+			if n := sum.Terms[i].Coefficient / part.Coefficient; (n < 0) != (term.Coefficient < 0) {
+				blocks := Linear{}.Plus(Linearize(Div(e, size)), k).Plus(Linearize(Mod(e, size)), 1)
+				rewritten := sum.Plus(parts, -n).Plus(blocks, n)
+				return rewritten, rewritten.isSmall()
+			}
+		}
+	}
+	return sum, false
+}
+
+// ofTerms bounds a linear form as if its terms varied freely.
+func (b *Bounder) ofTerms(sum Linear, t ir.Type) Interval {
 	total := Point(ir.Number(t, sum.Constant))
 	for _, term := range sum.Terms {
 		scaled := b.Of(term.Atom).Map(func(end *ir.Expr) *ir.Expr { return Times(end, term.Coefficient) })

@@ -50,3 +50,16 @@ def test_window_moves_at_any_pace_in_a_split_consumer(index, tail):
     for width in (1, 4, 23):
         at = index(np.arange(width))
         assert_array_equal(run(out, width), (at - 1) ** 2 + 2 * (at + 2) ** 2, f"width {width}")
+
+
+def test_split_window_demands_no_more_input_than_it_reads():
+    a = noise((34, 4))
+    src, rows, pairs, out = bind(a), hl.Func(), hl.Func(), hl.Func()
+    rows[x, y] = src[x, y]
+    pairs[x, y] = rows[x, 2 * y] + rows[x, 2 * y + 1]
+    out[x, y] = pairs[x, y // 2] + pairs[x, y // 2 + 1]
+    out.split(y, yo, yi, 16).unroll(yi, 2)
+    rows.store_at(out, yo).compute_at(out, yi).unroll(y, 2)
+    pairs.store_at(out, yo).compute_at(out, yi)
+    sums, i = a[::2] + a[1::2], np.arange(32) // 2
+    assert_array_equal(run(out, 4, 32), sums[i] + sums[i + 1])

@@ -1,0 +1,24 @@
+"""An input that holds just what a pipeline reads is enough."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import halgo as hl
+from support import bind, noise, run, variables
+
+x, y, c, xo, xi, yo, yi, u, v = variables()
+
+PERMUTATIONS = {
+    "mirrored in blocks": lambda i: i // 8 * 16 + 7 - i,
+    "mirrored about a remainder": lambda i: i - 2 * (i % 4) + 3,
+    "blocks reversed": lambda i: i + 28 - i // 4 * 8,
+}
+
+
+@pytest.mark.parametrize("index", PERMUTATIONS.values(), ids=PERMUTATIONS)
+def test_butterfly_reads_only_its_own_range(index):
+    a = noise(32)
+    out = hl.Func()
+    out[x] = bind(a)[index(x)]
+    assert_array_equal(run(out, 32), a[index(np.arange(32))])
