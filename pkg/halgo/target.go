@@ -130,8 +130,18 @@ func (t Target) String() string {
 // Features lists the names of t's features in alphabetical order.
 func (t Target) Features() []string { return strings.Split(t.features, "-")[1:] }
 
+// hvxNames are two names of one feature. A target has both or neither.
+var hvxNames = []string{"hvx", "hvx_128"}
+
+func withSynonyms(names []string) []string {
+	if slices.ContainsFunc(names, func(name string) bool { return slices.Contains(hvxNames, name) }) {
+		return slices.Concat(names, hvxNames)
+	}
+	return names
+}
+
 func (t Target) withFeatures(names []string) Target {
-	t.features = strings.Join(append([]string{""}, slices.Compact(slices.Sorted(slices.Values(names)))...), "-")
+	t.features = strings.Join(append([]string{""}, slices.Compact(slices.Sorted(slices.Values(withSynonyms(names))))...), "-")
 	return t
 }
 
@@ -150,6 +160,7 @@ func (t Target) With(features ...string) (Target, error) {
 
 // Without is t with fewer features.
 func (t Target) Without(features ...string) Target {
+	features = withSynonyms(features)
 	return t.withFeatures(slices.DeleteFunc(t.Features(), func(name string) bool { return slices.Contains(features, name) }))
 }
 
@@ -178,7 +189,7 @@ func (t Target) SupportsType(element Type) bool {
 func (t Target) NaturalVectorSize(element Type) int {
 	bytes := 16
 	switch {
-	case t.Arch == "hexagon" && t.hasAny("hvx", "hvx_128"):
+	case t.Arch == "hexagon" && t.Has("hvx"):
 		bytes = 128
 	case t.VectorBits != 0 && t.hasAny("sve", "sve2", "rvv"):
 		bytes = t.VectorBits / 8

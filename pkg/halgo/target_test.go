@@ -20,6 +20,7 @@ func TestTargetsPrintInCanonicalForm(t *testing.T) {
 		"x86-32-osx-trace_stores-trace_loads-trace_realizations": "x86-32-osx-trace_all",
 		"arm-64-android-vector_bits_256-sve2-tune_generic":       "arm-64-android-sve2-vector_bits_256",
 		"arch_unknown-0-os_unknown":                              Target{}.String(),
+		"hexagon-32-qurt-hvx":                                    "hexagon-32-qurt-hvx-hvx_128",
 		"host":                                                   HostTarget().String(),
 		"":                                                       HostTarget().String(),
 	} {
@@ -27,6 +28,7 @@ func TestTargetsPrintInCanonicalForm(t *testing.T) {
 	}
 	assert.True(t, parsed(t, "host-cuda").HasGPUFeature())
 	assert.Equal(t, HostTarget(), parsed(t, "host-cuda").Without("cuda"))
+	assert.Empty(t, parsed(t, "hexagon-32-qurt-hvx").Without("hvx_128").Features())
 }
 
 func TestMalformedTargetsAreRefused(t *testing.T) {
