@@ -104,6 +104,25 @@ def test_huge_allocation_is_refused(device, step):
     assert_array_equal(device.numpy(got), -7)
 
 
+@pytest.mark.parametrize(("extent", "factor"), [(5, 2**31 - 1), (2**31 - 1, 1024)])
+def test_split_that_would_wrap_int32_is_refused(extent, factor):
+    r, total = hl.RDom([(0, hl.Param(hl.Int(32), "extent", extent))]), hl.Func("total")
+    total[x] += hl.u32(r)
+    total.update().split(r, hl.RVar(), hl.RVar(), factor)
+    with pytest.raises(hl.HalideError, match=f"total.* split by {factor}"):
+        run(total, 1)
+
+
+def test_lowest_extent_does_not_wrap_to_the_highest(device):
+    extent, total = hl.Param(hl.Int(32), "extent"), hl.Func("total")
+    total[x] += hl.u32(hl.RDom([(5, extent)], "steps"))
+    call, got = total.compile_to_callable([extent]), device.array(np.ones(1, np.uint32))
+    call(-1000, got)
+    assert_array_equal(device.numpy(got), 0)
+    with pytest.raises(hl.HalideError, match="extent of steps"):
+        call(-(2**31), got)
+
+
 ENDLESS = """
 import halgo as hl
 x, out, r = hl.Var(), hl.Func(), hl.RDom([(0, 2**30), (0, 2**30)])

@@ -52,6 +52,10 @@ func reduce(e *ir.Expr) *ir.Expr {
 		}
 	case ir.OpCast:
 		return reduceCast(e)
+	case ir.OpReinterpret:
+		if e.Type.IsInteger() && e.Args[0].Type.IsInteger() {
+			return Cast(e.Type, e.Args[0])
+		}
 	case ir.OpGT:
 		return LT(e.Args[1], e.Args[0])
 	case ir.OpGE:

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"math"
 
 	"halgo/internal/arith"
 	"halgo/internal/def"
@@ -54,6 +55,7 @@ func (n *nest) deriveAxes(current map[def.Var]*axis) []derivation {
 		case def.SplitVar:
 			step.whole, step.Factor = take(split.Old), n.parameterExpr(split.Factor)
 			n.checkPositive(step.Factor, fmt.Sprintf("The factor that splits %s in %v", split.Old.Name, n.owner))
+			n.checkSplitExtent(step)
 			step.Tail = n.resolveTail(step)
 			outer, inner := *step.whole, *step.whole
 			outer.extent, inner.extent = arith.CeilDiv(step.whole.extent, step.Factor), step.Factor
@@ -74,6 +76,18 @@ func (n *nest) fusedExtent(a *axis) *ir.Expr {
 		return ir.Int(max(bound, 0))
 	}
 	return arith.Max(a.extent, ir.Int(0))
+}
+
+// checkSplitExtent makes sure that rounding an extent up to the factor cannot wrap in a kernel.
+func (n *nest) checkSplitExtent(step derivation) {
+	room := arith.Sub(ir.Int(math.MaxInt32), step.Factor)
+	if arith.UpperBound(step.whole.extent) <= math.MaxInt32-min(arith.UpperBound(step.Factor), math.MaxInt32) {
+		return
+	}
+	if extent := n.home.largest(step.whole.extent); extent != nil {
+		n.check(arith.LE(extent, room), 0, fmt.Sprintf("The loop %s of %v has extent ", step.Old.Name, n.owner), extent,
+			" and is split by ", step.Factor, ", which together are more than an int32 counts. Use a smaller extent or factor.")
+	}
 }
 
 func (n *nest) checkFusedExtent(step derivation) {

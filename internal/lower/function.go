@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"halgo/internal/arith"
@@ -133,7 +134,10 @@ func (l *lowering) importStage(f *function, index int, source *def.Stage, assume
 	}
 	for _, r := range source.Domain {
 		first := l.parameterExpr(r.Min)
-		domain := arith.Interval{Min: first, Max: arith.Plus(arith.Add(first, l.parameterExpr(r.Extent)), -1)}
+		extent := l.parameterExpr(r.Extent)
+		l.check(arith.LT(ir.Int(math.MinInt32), extent), 0, fmt.Sprintf("The extent of %s is ", r.Var.Name), extent,
+			", which overflows int32 as a loop's limit. Use 0 for an empty RDom.")
+		domain := arith.Interval{Min: first, Max: arith.Plus(arith.Add(first, extent), -1)}
 		declare(stageVar{Var: r.Var, dim: -1, domain: domain}, ir.Known{Min: domain.Min, Max: domain.Max})
 	}
 	for d, arg := range source.Args {

@@ -79,6 +79,10 @@ func (l *lowering) call(e *ir.Expr, coordinates []*ir.Expr) *ir.Expr {
 	}
 	key := ir.Load(placeholder, coordinates...)
 	if l.inlined[key] == nil {
+		if len(l.inlined) > MaxInlinedCalls {
+			fail("Inlining %v and its consumers makes more than %d different calls. Each stencil in a chain "+
+				"multiplies them: compute some Funcs at root.", f, MaxInlinedCalls)
+		}
 		vars := make(map[def.Var]*ir.Expr, len(coordinates))
 		for d, v := range f.Args {
 			vars[v] = coordinates[d]

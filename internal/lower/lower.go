@@ -38,6 +38,8 @@ const (
 	MaxNodes    = 1 << 21 // expression nodes
 	MaxUnrolled = 1 << 15 // statements that unrolling may make
 	MaxStages   = 1 << 13 // loop nests, counting each copy of an inlined Func that has updates
+
+	MaxInlinedCalls = 1 << 16 // refuses exponential inlining long before MaxNodes does
 )
 
 type pass struct {

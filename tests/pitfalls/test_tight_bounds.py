@@ -22,3 +22,10 @@ def test_butterfly_reads_only_its_own_range(index):
     out = hl.Func()
     out[x] = bind(a)[index(x)]
     assert_array_equal(run(out, 32), a[index(np.arange(32))])
+
+
+def test_reinterpreted_integer_keeps_its_bounds():
+    a = noise(8)
+    out = hl.Func()
+    out[x] = bind(a)[hl.i32(hl.reinterpret(hl.UInt(32), x))]
+    assert_array_equal(run(out, 8), a)
