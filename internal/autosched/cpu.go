@@ -69,8 +69,8 @@ func (c cpu) tilings(main *stage) []*option {
 				for _, tile := range cpuTiles(width, head.extent(y), px, py, y >= 0) {
 					o := newOption(main, tiling{x: head.along, y: y, whole: whole, px: px, py: py, tx: tile[0], ty: tile[1]})
 					o.work = o.steps*c.stepCost(main, o.step, o.along) + volume(o.tile)/o.tile[o.x].extent()*c.rowCost(o, main) + cpuTileCost
-					if px*py > lanes {
-						o.work *= 1.02 // more code, for nothing unless a reduction uses it
+					if px*py > lanes || len(whole) > 1 {
+						o.work *= 1.02 // more code, for nothing unless a member gains by it
 					}
 					options = append(options, o)
 				}

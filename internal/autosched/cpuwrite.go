@@ -67,8 +67,10 @@ func (c cpu) writeTiles(at cursor, s *stage, o *option, parallel bool) (tile, ro
 	unrolled := c.vectors(at, s, x, o.px)
 	outer := s.pureVars(append([]int{o.x, o.y}, o.whole...)...)
 	var short, tiles []def.Var
+	copies := 1.0
 	for _, d := range o.whole {
-		if head.extent(d) <= channelCount && s.ops*head.extent(d) < 400 {
+		if copies*head.extent(d) <= channelCount && s.ops*head.extent(d) < 400 {
+			copies *= head.extent(d)
 			unrolled = append(unrolled, at.unrolled(s.loopVar(d), head.extent(d)))
 		}
 		short = append(short, s.loopVar(d))
@@ -213,7 +215,7 @@ func (c cpu) writeSolo(at cursor, s *stage) {
 	parallel := work > cpuForkCost && c.Cores > 1
 	isScatter := !s.isPointwise() && !s.isScan()
 	switch {
-	case parallel && s.mayReorder() && (s.isPointwise() && independent < 4096 && s.reductions() > 4096 && (independent < tasks || s.streamed(n.along) < 0) ||
+	case parallel && s.mayReorder() && (s.isPointwise() && independent <= 1<<14 && s.reductions() >= 1024 && (independent < tasks || s.streamed(n.along) < 0) ||
 		isScatter && independent < tasks && s.reductions() > 4*tasks*n.size()):
 		c.writeChunkedReduction(at, s, tasks)
 		return

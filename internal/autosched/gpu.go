@@ -313,13 +313,16 @@ func (g gpu) joinShared(o *option, base placement) *option {
 		return nil
 	}
 	var best *option
+	least := math.Inf(1)
 	for _, px := range []float64{1, wideAccess / max(n.widest, 2)} {
 		for _, py := range []float64{1, 2, 4, 8, 16} {
 			if px > 1 && (base.along < 0 || g.Exact) || py > 1 && (base.across < 0 || py > base.tile[base.across].extent()) {
 				continue
 			}
-			if candidate := g.sharedIn(o, base, px, py); candidate != nil && (best == nil || g.total(candidate, 0) < g.total(best, 0)) {
-				best = candidate
+			if candidate := g.sharedIn(o, base, px, py); candidate != nil {
+				if cost := g.total(candidate, 0); cost < least {
+					best, least = candidate, cost
+				}
 			}
 		}
 	}

@@ -11,6 +11,14 @@ import (
 const blockThreads = 256
 
 func (g gpu) write(w *writer, group *group, o *option) {
+	if head := group.head; head.layout == nil && len(head.stages) == 2 && g.hasPrivateBins(head.stages[1]) {
+		// A wrapper takes the finished bins, which spares main memory the first stage and a merge.
+		update := w.at(head.stages[1])
+		w.wrap(head)
+		writeStorage(w, head)
+		writePrivateBins(w.at(head.stages[0]), update, head.stages[1])
+		return
+	}
 	writeStorage(w, group.head)
 	for _, s := range group.head.stages {
 		if s != group.main || o.solo {
@@ -218,8 +226,12 @@ func (g gpu) writeSolo(at cursor, s *stage) {
 	n := s.owner
 	independent := s.points(n.region) / s.reductions()
 	switch r := s.streamed(n.along); {
-	case !s.isPointwise() && !s.isScan() && s.mayReorder() && independent >= g.busy()/16 && s.hasFewBins():
-		writePrivateBins(at, s)
+	case g.hasPrivateBins(s) && s.mayReorder():
+		update := *s
+		update.Stage = new(def.Stage)
+		*update.Stage = *s.Stage // as it is before the merge takes its place
+		partial, _ := at.rfactor()
+		writePrivateBins(at, partial, &update)
 	case !s.maySpread() || s.reductions() < 64 || s.isScan() && independent >= warpThreads:
 		g.writePerPoint(at, s)
 	case !s.isPointwise() && independent >= g.busy()/8:
@@ -286,30 +298,31 @@ func (s *stage) bins() (dims []int, count float64) {
 	return dims, count
 }
 
-func (s *stage) hasFewBins() bool {
+// hasPrivateBins reports whether a scatter fills the device with threads that each have a few bins.
+func (g gpu) hasPrivateBins(s *stage) bool {
 	dims, count := s.bins()
-	return count*s.owner.bytes*128 <= mostShared && 2*s.reductions() >= count &&
+	return !s.isPointwise() && !s.isScan() && s.points(s.owner.region)/s.reductions() >= g.busy()/16 &&
+		len(s.pureVars(dims...)) > 0 && count*s.owner.bytes*128 <= mostShared && 2*s.reductions() >= count &&
 		!slices.ContainsFunc(dims, func(d int) bool { return !s.owner.fixed[d] })
 }
 
-// writePrivateBins has each thread scatter into bins of its own in shared memory, and add them once.
-func writePrivateBins(at cursor, s *stage) {
-	dims, _ := s.bins()
-	free, step := s.pureVars(dims...), make([]span, s.rank())
-	partial, _ := at.rfactor()
-	if at.err != nil {
+// writePrivateBins has each thread of a reader scatter into bins of its own, in shared memory.
+func writePrivateBins(reader, scatter cursor, s *stage) {
+	if reader.err != nil {
 		return
 	}
+	dims, _ := s.bins()
+	free, step := s.pureVars(dims...), make([]span, s.rank())
 	for _, d := range dims {
 		step[d] = s.owner.region[d]
 	}
-	unrolled := ir.Map(dims, func(d int) def.Var { return at.unrolled(s.loopVar(d), s.owner.extent(d)) })
-	at.reorder(unrolled, ir.Map(dims, s.loopVar), free)
-	partial.computeAt(launch(at, free, 128))
-	partial.storeInShared()
+	unrolled := ir.Map(dims, func(d int) def.Var { return reader.unrolled(s.loopVar(d), s.owner.extent(d)) })
+	reader.reorder(unrolled, ir.Map(dims, s.loopVar), free)
+	scatter.computeAt(launch(reader, free, 128))
+	scatter.storeInShared()
 	update := *s
-	update.Stage = partial.f().Stages[1]
-	writeUnrolled(partial, &update, step)
+	update.Stage = scatter.f().Stages[1]
+	writeUnrolled(scatter, &update, step)
 }
 
 // launch deals some loops, innermost first, to threads and blocks, and returns the thread loop.

@@ -8,7 +8,7 @@ import (
 
 const (
 	// beamWidth bounds the tilings that stay in the running once a group has members.
-	beamWidth = 64
+	beamWidth = 32
 	// mostChoices bounds the tilings that a group offers for tuning.
 	mostChoices = 24
 )
@@ -30,6 +30,11 @@ type tiling struct {
 	whole  []int   // short dimensions that every tile takes whole
 	px, py float64 // the points that are unrolled together: a thread's, or a few vectors
 	tx, ty float64 // how many of those make a tile; tx is 0 for whole rows
+}
+
+func (t tiling) equal(other tiling) bool {
+	return t.x == other.x && t.y == other.y && t.px == other.px && t.py == other.py && t.tx == other.tx && t.ty == other.ty &&
+		slices.Equal(t.whole, other.whole)
 }
 
 // option is one tiling of a group, with a place for each member so far.
@@ -118,6 +123,11 @@ func (g *group) refreshed() []*option {
 	if g.stale {
 		g.stale = false
 		options := g.target.tilings(g.main)
+		if len(g.members) > 0 {
+			options = slices.DeleteFunc(options, func(fresh *option) bool {
+				return !slices.ContainsFunc(g.options, func(kept *option) bool { return kept.equal(fresh.tiling) })
+			})
+		}
 		for _, member := range g.members {
 			options = g.joined(options, member)
 		}
