@@ -222,8 +222,19 @@ def _run_halide(pipeline, names, outputs):
     pipeline.realize(outputs)
 
 
+def _automatic_schedule(rng, outputs, rank, device):
+    """The scheduler's strategies for large arrays, and its runners-up, which must be right at any size."""
+    estimates = [(0, rng.choice(sizes)) for sizes in [(100, 4096, 100000), (40, 2048), (3, 8, 64)][:rank]]
+    picks = [rng.choice((0, 0, rng.randrange(24))) for _ in range(8)]
+    target = "host-cuda" if device == "cuda" else "host"
+    return (
+        *(f"{name}.set_estimates({estimates})" for name in outputs),
+        f"hl.Pipeline([{', '.join(outputs)}])._apply_auto_schedule(hl.Target({target!r}), (), {picks})",
+    )
+
+
 def generate(seed, device):
-    """One seed gives the same algorithm on both devices. One case in six has no schedule."""
+    """One seed gives the same algorithm on both devices. Of six cases, two are scheduled automatically."""
     rng = random.Random(seed)
     algorithm = Algorithm(rng)
     extents = [rng.choice(EXTENTS[: (None, -3, 8)[dimension]]) for dimension in range(algorithm.rank)]
@@ -238,5 +249,7 @@ def generate(seed, device):
     )
     if seed % 6 == 0:
         return case
+    if seed % 6 == 3:
+        return replace(case, schedule=_automatic_schedule(rng, case.outputs, algorithm.rank, device))
     schedule = Schedule(rng, algorithm, on_gpu=device == "cuda")
     return replace(case, schedule=tuple(schedule.lines), may_be_refused=schedule.may_be_refused)
