@@ -9,13 +9,7 @@ import (
 )
 
 func (c cpu) write(w *writer, g *group, o *option) {
-	writeStorage(w, g.head)
-	for _, s := range g.head.stages {
-		if s != g.main || o.solo {
-			c.writeSolo(w.at(s), s)
-		}
-	}
-	if o.solo {
+	if g.writeUntiled(w, o, c.writeSolo); o.solo {
 		return
 	}
 	all := o.placements()
@@ -43,22 +37,6 @@ func (c cpu) write(w *writer, g *group, o *option) {
 			}
 		}
 	}
-}
-
-// writeStorage stores the head of a group whole.
-func writeStorage(w *writer, head *node) {
-	at := w.at(head.stages[0])
-	if at.computeRoot(); head.layout == nil && head.contiguous >= 0 {
-		at.storeInnermost(head.f.Args[head.contiguous])
-	}
-}
-
-// tailOf is the tail for vectors. A guard keeps an update from running past its region.
-func tailOf(s *stage) def.Tail {
-	if s.index > 0 {
-		return def.GuardWithIf
-	}
-	return def.TailAuto
 }
 
 // writeTiles returns the loops over tiles, over a tile's rows and over a row's steps.

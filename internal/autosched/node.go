@@ -139,6 +139,11 @@ func (s *stage) isPointwise() bool {
 	return true
 }
 
+// isScan reports whether a stage walks along a dimension, or reads other points of its own Func.
+func (s *stage) isScan() bool {
+	return !s.isPointwise() && (s.Reduction() == nil || !slices.ContainsFunc(s.sites, func(f form) bool { return f.gathers }))
+}
+
 // mayReorder reports whether the stage's reduction gives the same result in any order, rounding aside.
 func (s *stage) mayReorder() bool {
 	if len(s.Domain) == 0 {

@@ -314,34 +314,4 @@ func (c cursor) alignBounds(v def.Var, modulus float64) {
 	})
 }
 
-// pureVars lists the stage's pure variables, other than those of some dimensions, in storage order.
-func (s *stage) pureVars(except ...int) []def.Var {
-	var dims []int
-	for d := range s.rank() {
-		if s.IsPureIn(d) && !slices.Contains(except, d) {
-			dims = append(dims, d)
-		}
-	}
-	slices.SortStableFunc(dims, func(a, b int) int { return int(s.owner.pitch(a) - s.owner.pitch(b)) })
-	return ir.Map(dims, s.loopVar)
-}
-
-// reductionLoops unrolls a short domain, or the innermost dimension of a long one by a little, and
-// lists the loops in their own order.
-func (c cursor) reductionLoops(s *stage, unrollLong float64) []def.Var {
-	var loops []def.Var
-	for r := s.rank(); r < len(s.vars); r++ {
-		count := s.vars[r].extent()
-		switch {
-		case count == 1:
-		case s.hasShortReduction(), r == s.rank() && s.constant[r] && count <= shortExtent && unrollLong > 1:
-			loops = append(loops, c.unrolled(s.loopVar(r), count))
-		case r == s.rank() && unrollLong > 1 && count >= 4*unrollLong:
-			loops = append(loops, c.unrolled(s.loopVar(r), unrollLong))
-		}
-		loops = append(loops, s.loopVar(r))
-	}
-	return loops
-}
-
 func one(v def.Var) []def.Var { return []def.Var{v} }

@@ -62,7 +62,7 @@ func (r inlineReduction) define(f *Func, args []*ir.Expr, value *ir.Expr, domain
 	for i := 0; r.locates && i < len(domain.Dims); i++ {
 		start, update = append(start, ir.Int(0)), append(update, RVar{domain, i}.Expr())
 	}
-	if err := f.define(args, append(start, identityOf(r.startsAs, value.Type)), nil); err != nil {
+	if err := f.define(args, append(start, ir.Neutral(r.startsAs, value.Type)), nil); err != nil {
 		return err
 	}
 	old := f.at(args)

@@ -88,20 +88,6 @@ func operatorOf(e *ir.Expr) (op ir.Op, args []*ir.Expr) {
 	return ir.OpConst, nil
 }
 
-func identityOf(op ir.Op, t ir.Type) *ir.Expr {
-	switch op {
-	case ir.OpMul:
-		return ir.Number(t, 1)
-	case ir.OpMin:
-		return ir.Const(t, t.Highest())
-	case ir.OpMax:
-		return ir.Const(t, t.Lowest())
-	case ir.OpAnd:
-		return ir.Number(t, -1)
-	}
-	return ir.Number(t, 0)
-}
-
 // fold matches a chain of one operator that holds the element's old value once.
 func (m matcher) fold(r *Reduction, element int) bool {
 	e, chain := m.stage.Values[element], ir.OpConst
@@ -120,7 +106,7 @@ func (m matcher) fold(r *Reduction, element int) bool {
 			e = args[1]
 		}
 	}
-	r.Identity[element] = identityOf(chain, e.Type)
+	r.Identity[element] = ir.Neutral(chain, e.Type)
 	r.combiners[element] = func(a, b []*ir.Expr) *ir.Expr {
 		switch chain {
 		case ir.OpConst:
@@ -185,7 +171,7 @@ func (m matcher) pick(r *Reduction, element int) bool {
 	if !ok || !m.keeps(c) {
 		return false
 	}
-	if r.Identity[element] = identityOf(c.seeks, taken.Type); element != c.key {
+	if r.Identity[element] = ir.Neutral(c.seeks, taken.Type); element != c.key {
 		r.Identity[element], r.BreaksTies = ir.Number(taken.Type, 0), true
 	}
 	wins := ir.OpLE

@@ -70,3 +70,18 @@ func Math(name string, args ...*Expr) *Expr {
 func Named(name string, meaning *Expr, shown ...*Expr) *Expr {
 	return New(Expr{Op: OpNamed, Type: meaning.Type, Text: name, Args: append([]*Expr{meaning}, shown...)})
 }
+
+// Neutral is the value that an associative operator leaves its other operand unchanged by.
+func Neutral(op Op, t Type) *Expr {
+	switch op {
+	case OpMul:
+		return Number(t, 1)
+	case OpMin:
+		return Const(t, t.Highest())
+	case OpMax:
+		return Const(t, t.Lowest())
+	case OpAnd:
+		return Number(t, -1)
+	}
+	return Number(t, 0)
+}

@@ -40,7 +40,7 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 	}
 	var starts, shuffles, posts, gathers ir.Block
 	for _, p := range partials {
-		starts = append(starts, p.set(identity(p.op, p.Type)))
+		starts = append(starts, p.set(ir.Neutral(p.op, p.Type)))
 		for mask := int64(warpSize / 2); mask > 0; mask /= 2 {
 			shuffles = append(shuffles, p.fold(ir.Apply(ir.OpShuffle, p.get(), ir.Int(mask))))
 		}
@@ -150,18 +150,4 @@ func reductionOf(store *ir.Store) (ir.Op, *ir.Expr) {
 		return 0, nil
 	}
 	return value.Op, operand
-}
-
-func identity(op ir.Op, t ir.Type) *ir.Expr {
-	switch op {
-	case ir.OpMul:
-		return ir.Number(t, 1)
-	case ir.OpMin:
-		return ir.Const(t, t.Highest())
-	case ir.OpMax:
-		return ir.Const(t, t.Lowest())
-	case ir.OpAnd:
-		return ir.Const(t, ir.IntValue(t, -1))
-	}
-	return ir.Number(t, 0)
 }
