@@ -43,7 +43,7 @@ func (s *world) index(depth int) *ir.Expr {
 		return []*ir.Expr{s.x, s.x, s.y, s.w, small}[s.random.IntN(5)]
 	}
 	a, b := s.index(depth-1), s.index(s.random.IntN(depth))
-	switch choice := s.random.IntN(14); choice {
+	switch choice := s.random.IntN(15); choice {
 	case 0, 1, 2:
 		return ir.Apply([]ir.Op{ir.OpMul, ir.OpDiv, ir.OpMod}[choice], a, small)
 	case 3:
@@ -52,6 +52,9 @@ func (s *world) index(depth int) *ir.Expr {
 		return ir.Apply(ir.OpLikely, a)
 	case 5:
 		return ir.Apply([]ir.Op{ir.OpDiv, ir.OpMod, ir.OpMul, ir.OpAnd}[s.random.IntN(4)], a, s.index(0))
+	case 14: // a value against its own quotient or remainder
+		coarse := ir.Apply([]ir.Op{ir.OpDiv, ir.OpMod}[s.random.IntN(2)], a, ir.Int(4))
+		return ir.Apply(ir.OpSub, ir.Apply(ir.OpMul, coarse, small), ir.Apply(ir.OpDiv, a, ir.Int(1+s.random.Int64N(2))))
 	default:
 		return ir.Apply([]ir.Op{ir.OpAdd, ir.OpSub, ir.OpMin, ir.OpMax}[choice%4], a, b)
 	}

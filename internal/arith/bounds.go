@@ -131,9 +131,17 @@ func (b *Bounder) derive(e *ir.Expr) Interval {
 	return Interval{}
 }
 
-// ofSum bounds a linear form. Where a minimum or maximum shares a variable with another term, the
-// sum moves inside it first, so that the variable can cancel.
+// ofSum bounds a linear form, letting terms that move together cancel.
 func (b *Bounder) ofSum(sum Linear, t ir.Type) Interval {
+	limits := b.ofCases(sum, t)
+	if inBlocks, ok := b.inBlocks(sum); ok {
+		return limits.Intersect(b.ofCases(inBlocks, t))
+	}
+	return limits
+}
+
+// ofCases moves a sum inside a minimum or maximum that shares a variable with another term.
+func (b *Bounder) ofCases(sum Linear, t ir.Type) Interval {
 	if i := b.entangled(sum); i >= 0 && b.cases < 4 {
 		b.cases++
 		defer func() { b.cases-- }()
@@ -153,34 +161,46 @@ func (b *Bounder) ofSum(sum Linear, t ir.Type) Interval {
 		}
 		return side(0).least(side(1))
 	}
-	if inBlocks, ok := b.inBlocks(sum); ok {
-		return b.ofTerms(sum, t).Intersect(b.ofTerms(inBlocks, t))
-	}
 	return b.ofTerms(sum, t)
 }
 
 // inBlocks rewrites a sum in which some e works against e/k or e%k, as in a butterfly's 2*k*(e/k) - e.
 // With e as k*(e/k) + e%k they cancel, and the block and the place within it vary freely.
 func (b *Bounder) inBlocks(sum Linear) (Linear, bool) {
-	for _, term := range sum.Terms {
-		if op := term.Atom.Op; op != ir.OpDiv && op != ir.OpMod || !isIndexArithmetic(term.Atom) {
+	for _, blocked := range sum.Terms {
+		if op := blocked.Atom.Op; op != ir.OpDiv && op != ir.OpMod || !isIndexArithmetic(blocked.Atom) {
 			continue
 		}
-		e, size := term.Atom.Args[0], term.Atom.Args[1]
-		k, parts := positiveConstant(size), Linearize(e)
-		for _, part := range parts.Terms {
-			i := slices.IndexFunc(sum.Terms, func(other Term) bool { return other.Atom == part.Atom })
-			if k == 0 || i < 0 || !b.mayVary(part.Atom) || sum.Terms[i].Coefficient%part.Coefficient != 0 {
+		for _, other := range sum.Terms {
+			e, k := blocked.Atom.Args[0], positiveConstant(blocked.Atom.Args[1])
+			if k == 0 || other == blocked || !b.mayVary(other.Atom) {
 				continue
 			}
-			if n := sum.Terms[i].Coefficient / part.Coefficient; (n < 0) != (term.Coefficient < 0) {
-				blocks := Linear{}.Plus(Linearize(Div(e, size)), k).Plus(Linearize(Mod(e, size)), 1)
+			if j := constantDivisor(other.Atom); blocked.Atom.Op == ir.OpDiv && j > 0 && j < k && k%j == 0 && !e.Uses(other.Atom) {
+				e, k = Div(e, other.Atom.Args[1]), k/j // the simplifier merged the divisions of (e/j)/(k/j)
+			}
+			parts := Linearize(e)
+			i := slices.IndexFunc(parts.Terms, func(part Term) bool { return part.Atom == other.Atom })
+			if i < 0 || other.Coefficient%parts.Terms[i].Coefficient != 0 {
+				continue
+			}
+			if n := other.Coefficient / parts.Terms[i].Coefficient; (n < 0) != (blocked.Coefficient < 0) {
+				size := ir.Number(e.Type, k)
+				blocks := Linearize(Mod(e, size)).Plus(Linearize(Div(e, size)), k)
 				rewritten := sum.Plus(parts, -n).Plus(blocks, n)
 				return rewritten, rewritten.isSmall()
 			}
 		}
 	}
 	return sum, false
+}
+
+// constantDivisor is k if e is a quotient by a positive constant k, and else 0.
+func constantDivisor(e *ir.Expr) int64 {
+	if e.Op != ir.OpDiv {
+		return 0
+	}
+	return positiveConstant(e.Args[1])
 }
 
 // ofTerms bounds a linear form as if its terms varied freely.

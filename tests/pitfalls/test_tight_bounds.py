@@ -29,3 +29,15 @@ def test_reinterpreted_integer_keeps_its_bounds():
     out = hl.Func()
     out[x] = bind(a)[hl.i32(hl.reinterpret(hl.UInt(32), x))]
     assert_array_equal(run(out, 8), a)
+
+
+def test_rounding_up_in_a_guarded_tile_adds_less_than_one_vector():
+    src, first, second, out = hl.ImageParam(hl.Int(32), 1), hl.Func(), hl.Func(), hl.Func()
+    first[x] = src[x]
+    second[x] = first[20 - x] + first[22 - x]
+    out[x] = second[x // 2] + second[x // 2 + 2]
+    out.split(x, xo, xi, 8, hl.TailStrategy.GuardWithIf)
+    first.compute_at(out, xo).vectorize(x, 4, hl.TailStrategy.RoundUp)
+    out.infer_input_bounds([32])
+    assert src.get().dim(0).min() == 3
+    assert 22 <= src.get().dim(0).max() <= 22 + 3
