@@ -123,6 +123,32 @@ def test_lowest_extent_does_not_wrap_to_the_highest(device):
         call(-(2**31), got)
 
 
+@pytest.mark.parametrize("index", [lambda i: i * i, lambda i: i * 65536, lambda i: i * i * i // 7 + 1])
+@pytest.mark.parametrize("bounded", [False, True])
+def test_clamped_index_that_would_wrap_is_refused(device, index, bounded):
+    table, out = hl.Buffer(np.arange(10, dtype=np.int32)), hl.Func("out")
+    out[x] = table[hl.clamp(index(x), 0, 9)]
+    if bounded:
+        out.bound(x, 0, 100_000)
+    with pytest.raises(hl.HalideError, match="overflows int32"):
+        out.compile_to_callable([])(device.array(np.zeros(100_000, np.int32)))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda i: i * i * i * i % 8,
+        lambda i: (i * 1103515245 + 12345) // 65536 % 1000,
+        lambda i: (i * 73856093 ^ i) % 1000,
+    ],
+)
+def test_hashed_index_may_wrap(device, index):
+    out, got = hl.Func("out"), device.array(np.zeros(5000, np.int32))
+    out[x] = hl.Buffer(np.arange(1000, dtype=np.int32))[index(x)]
+    out.compile_to_callable([])(got)
+    assert_array_equal(device.numpy(got), index(np.arange(5000, dtype=np.int32)))
+
+
 ENDLESS = """
 import halgo as hl
 x, out, r = hl.Var(), hl.Func(), hl.RDom([(0, 2**30), (0, 2**30)])

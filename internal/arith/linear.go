@@ -23,7 +23,7 @@ type Linear struct {
 // Linearize writes an int32 or int64 expression as a sum that holds over the unbounded integers.
 // Anything else, and arithmetic that may wrap, is one term.
 func Linearize(e *ir.Expr) Linear {
-	if !e.Has(ir.ReadsMemory) || !Wraps(e) && !slices.ContainsFunc(e.Args, wrapsInside) {
+	if !e.Has(ir.ReadsMemory) && !IsHash(e) || !Wraps(e) && !slices.ContainsFunc(e.Args, wrapsInside) {
 		return Modular(e)
 	}
 	return atom(e)

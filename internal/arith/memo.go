@@ -17,6 +17,8 @@ type memo struct {
 	residue    residue
 	hasResidue bool
 	newest     int // 0 until known, then the newest symbol's ID plus 1
+
+	hugeMultiplier bool // found with the span
 }
 
 func memoOf(e *ir.Expr) *memo {

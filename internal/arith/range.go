@@ -1,6 +1,10 @@
 package arith
 
-import "halgo/internal/ir"
+import (
+	"slices"
+
+	"halgo/internal/ir"
+)
 
 // Range gives constant bounds on an integer or Bool expression. For a uint64, a high end of
 // Infinity stands for every value from 2^63 - 1 up.
@@ -39,7 +43,8 @@ func ranged(e *ir.Expr) *memo {
 		return m
 	}
 	raw, mayOverflow := rawSpan(e)
-	assumed := isIndexArithmetic(e) && e.Op != ir.OpCast && e.Op != ir.OpShl
+	m.hugeMultiplier = hasHugeMultiplier(e)
+	assumed := isIndexArithmetic(e) && e.Op != ir.OpCast && e.Op != ir.OpShl && !m.hugeMultiplier
 	switch {
 	case raw.lo > raw.hi: // in code that never runs
 	case !mayOverflow || raw.within(limits) || assumed:
@@ -50,6 +55,20 @@ func ranged(e *ir.Expr) *memo {
 		m.wraps = true
 	}
 	return m
+}
+
+// IsHash reports whether e is arithmetic on coordinates that is meant to wrap, and is not assumed never to.
+func IsHash(e *ir.Expr) bool { return isSum(e) && ranged(e).hugeMultiplier && Wraps(e) }
+
+// hasHugeMultiplier reports whether an int32 sum scales something by more than any coordinate is.
+func hasHugeMultiplier(e *ir.Expr) bool {
+	const least = 1 << 24
+	return e.Type == ir.Int32 && isSum(e) && slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool {
+		if n, constant := arg.AsInt(); constant {
+			return e.Op == ir.OpMul && max(n, -n) >= least
+		}
+		return isSum(arg) && ranged(arg).hugeMultiplier
+	})
 }
 
 // rawSpan bounds e as if its type had no limits.

@@ -139,7 +139,7 @@ func reduceCast(e *ir.Expr) *ir.Expr {
 		if narrows || !Wraps(inner) && e.Type.IsInteger() {
 			return Cast(e.Type, inner.Args[0])
 		}
-	case e.Type == ir.Int64 && inner.Type == ir.Int32 && isIndexArithmetic(inner) && !e.Has(ir.HasEffect):
+	case e.Type == ir.Int64 && inner.Type == ir.Int32 && isIndexArithmetic(inner) && !IsHash(inner) && !e.Has(ir.HasEffect):
 		if sum := Modular(inner); len(sum.Terms) != 1 || sum.Terms[0].Atom != inner {
 			return Widen(sum).Expr(ir.Int64)
 		}

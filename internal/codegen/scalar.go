@@ -83,7 +83,7 @@ func (u *unit) primitive(e *ir.Expr, args []value) value {
 
 func arithmetic(e *ir.Expr, a, b value) value {
 	t, op := e.Type, operators[e.Op]
-	isIndex := t.IsInt() && t.Bits >= 32 && !a.data && !b.data
+	isIndex := t.IsInt() && t.Bits >= 32 && !a.data && !b.data && !arith.IsHash(e)
 	if t.IsFloat() || isIndex || t.IsUInt() && t.Bits >= 32 || t.Bits < 64 && cannotOverflow(e) {
 		return inline("%s %s %s", a, op, b)
 	}

@@ -14,6 +14,7 @@ func (n *nest) buildLeaf(target *storage) (ir.Stmt, footprint) {
 	leaf.calls = map[*function][]*ir.Expr{}
 	resolve := n.resolver(target)
 	convert := func(e *ir.Expr) *ir.Expr { return resolve(instantiate(e)) }
+	n.checkIndexOverflow(instantiate)
 	var conds []*ir.Expr
 	for _, predicate := range n.predicates {
 		if predicate.Has(ir.ReadsMemory | ir.HasEffect) {
