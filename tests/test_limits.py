@@ -134,6 +134,13 @@ def test_clamped_index_that_would_wrap_is_refused(device, index, bounded):
         out.compile_to_callable([])(device.array(np.zeros(100_000, np.int32)))
 
 
+def test_clamped_sum_that_would_wrap_is_refused():
+    offset, out = hl.Param(hl.Int(32), "offset", 2**31 - 5), hl.Func("out")
+    out[x] = hl.Buffer(np.arange(10, dtype=np.int32))[hl.clamp(x + hl.max(offset, 0), 0, 9)]
+    with pytest.raises(hl.HalideError, match="overflows int32"):
+        run(out, 1000)
+
+
 @pytest.mark.parametrize(
     "index",
     [

@@ -9,13 +9,16 @@ import (
 	"halgo/internal/ir"
 )
 
-// checkIndexOverflow has the host make sure that no product in an index wraps. The simplifier takes
+// checkIndexOverflow has the host make sure that no arithmetic in an index wraps. The simplifier takes
 // that for granted, and drops the half of a clamp that would have kept such an index in its buffer.
 func (n *nest) checkIndexOverflow(instantiate func(*ir.Expr) *ir.Expr) {
-	var products box
+	var parts box
 	inIndex := ir.Visitor(func(e *ir.Expr) bool {
 		if exact := exactProduct(e, instantiate); exact != nil {
-			products = products.union(box{arith.Point(exact)})
+			parts = parts.union(box{arith.Point(exact)})
+		}
+		if sum := cappedSum(e); sum != nil {
+			parts = parts.union(box{arith.Point(arith.Cast(ir.Int64, instantiate(sum)))})
 		}
 		return e.Op != ir.OpLoad && !isMask(e)
 	})
@@ -33,10 +36,10 @@ func (n *nest) checkIndexOverflow(instantiate func(*ir.Expr) *ir.Expr) {
 	for _, e := range slices.Concat(n.args, n.stage.values, n.predicates) {
 		inValue(e)
 	}
-	if products == nil {
+	if parts == nil {
 		return
 	}
-	reached := n.leaf.widen(products[0], n.root)
+	reached := n.leaf.widen(parts[0], n.root)
 	if !reached.Bounded() {
 		return
 	}
@@ -52,6 +55,20 @@ func isMask(e *ir.Expr) bool {
 	}
 	n, constant := e.Args[1].AsInt()
 	return constant && n > 0 && (e.Op == ir.OpAnd || n&(n-1) == 0)
+}
+
+// cappedSum is the int32 sum of coordinates that e limits by a constant, or nil. The bounds of e may
+// come out as that constant, and then the host never meets the sum.
+func cappedSum(e *ir.Expr) *ir.Expr {
+	if e.Type != ir.Int32 || e.Op != ir.OpMin && e.Op != ir.OpMax || e.Has(ir.ReadsMemory|ir.HasEffect|ir.HasUndef) {
+		return nil
+	}
+	for i, sum := range e.Args {
+		if (sum.Op == ir.OpAdd || sum.Op == ir.OpSub) && e.Args[1-i].Op == ir.OpConst && !arith.IsHash(sum) {
+			return sum
+		}
+	}
+	return nil
 }
 
 // exactProduct is e as an int64, if e is an int32 product of coordinates, or a sum that scales one.
