@@ -4,7 +4,7 @@ VENV_PYTHON = $(VENV)/bin/python
 PACKAGING = $(CURDIR)/build/_packaging
 MACHINE = $(shell uname -m)
 
-.PHONY: test lint test-go test-python test-install ext wheel clean
+.PHONY: test lint test-go test-python test-race test-install ext wheel clean
 
 # Everything, on a fresh machine that has Go, a C compiler and Python.
 test: lint test-go test-python
@@ -20,6 +20,10 @@ lint: $(VENV)/installed
 # The environment comes first on the PATH, so that Go's tests find the NVRTC in it.
 test-go: $(VENV)/installed
 	PATH="$(abspath $(VENV))/bin:$$PATH" go test ./...
+
+# The runtime's tests under Go's race detector.
+test-race: $(VENV)/installed
+	PATH="$(abspath $(VENV))/bin:$$PATH" go test -race ./pkg/... ./examples/...
 
 test-python: $(VENV)/installed
 	$(VENV_PYTHON) pybind/build_extension.py

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +18,8 @@ sys.path.append(str(ROOT))  # for bench and examples
 CUDA = devices.choose_cuda()
 CACHE = os.environ["HALGO_CACHE_DIR"] = tempfile.mkdtemp(prefix="halgo-tests-")
 os.environ.setdefault("HALGO_VERIFY", "1")  # checks the IR after each pass
+# A shell's background job inherits SIGINT ignored, and would pass that on to the tests of Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):

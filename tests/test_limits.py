@@ -185,3 +185,12 @@ def test_ctrl_c_stops_a_run_and_halgo_still_works(directive):
             assert child.communicate(timeout=30)[0] == "stopped 2\n"
         finally:
             child.kill()
+
+
+def test_an_index_that_overflows_int64_is_refused():
+    x, out = hl.Var("x"), hl.Func("out")
+    wide = hl.i64(x)
+    out[x] = hl.Buffer(np.arange(10))[hl.i32(hl.clamp(wide * wide * wide * wide, 0, 9))]
+    assert np.asarray(out.realize([300])).tolist() == [0, 1] + [9] * 298
+    with pytest.raises(hl.HalideError, match="overflow"):
+        out.realize([100_000])

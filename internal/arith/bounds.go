@@ -91,7 +91,10 @@ func (b *Bounder) derive(e *ir.Expr) Interval {
 	}
 	args := ir.Map(e.Args, b.Of)
 	if !slices.ContainsFunc(args, func(i Interval) bool { return !i.IsPoint() }) {
-		return Point(Reduce(e.WithArgs(ir.Map(args, func(i Interval) *ir.Expr { return i.Min })...)))
+		// A promise holds only inside its guard, so one that loses a variable must become real limits.
+		if point := e.WithArgs(ir.Map(args, func(i Interval) *ir.Expr { return i.Min })...); e.Op != ir.OpPromise || point == e {
+			return Point(Reduce(point))
+		}
 	}
 	if e.Type.IsBool() || e.Type.IsInteger() && Wraps(e) && !isBenign(e) {
 		return Interval{}

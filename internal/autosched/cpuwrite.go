@@ -140,8 +140,10 @@ func (c cpu) writeRows(at cursor, s *stage, along int, box []span) level {
 			inner = c.vectors(at, s, columns[0], c.lanes(s, box[along].extent()))
 		}
 	}
+	copies := 1.0
 	for d, over := range box {
-		if d != along && s.IsPureIn(d) && s.owner.fixed[d] && over.extent() > 1 && s.owner.extent(d) <= channelCount && s.ops < 100 {
+		if d != along && s.IsPureIn(d) && s.owner.fixed[d] && over.extent() > 1 && copies*s.owner.extent(d) <= channelCount && s.ops < 100 {
+			copies *= over.extent()
 			inner = append(inner, at.unrolled(s.loopVar(d), over.extent()))
 		}
 	}

@@ -20,6 +20,10 @@ func (n *nest) checkIndexOverflow(instantiate func(*ir.Expr) *ir.Expr) {
 		if sum := cappedSum(e); sum != nil {
 			parts = parts.union(box{arith.Point(arith.Cast(ir.Int64, instantiate(sum)))})
 		}
+		if e.Type == ir.Int64 && e.Op >= ir.OpAdd && e.Op <= ir.OpMul && !e.Has(ir.ReadsMemory|ir.HasEffect|ir.HasUndef) && !arith.IsHash(e) {
+			// There is no wider type to compare in, but the host refuses what overflows as it computes it.
+			n.leaf.widen(arith.Point(instantiate(e)), n.root).Map(func(end *ir.Expr) *ir.Expr { return n.name("index", end) })
+		}
 		return e.Op != ir.OpLoad && !isMask(e)
 	})
 	inValue := ir.Visitor(func(e *ir.Expr) bool {

@@ -41,3 +41,29 @@ def test_rounding_up_in_a_guarded_tile_adds_less_than_one_vector():
     out.infer_input_bounds([32])
     assert src.get().dim(0).min() == 3
     assert 22 <= src.get().dim(0).max() <= 22 + 3
+
+
+def test_a_guards_limit_does_not_hold_outside_the_guard():
+    """The producer runs for every lane of a split that is mostly guarded off, and its storage must allow for that."""
+    x, y, xo, xi, a, b, c, d = hl.vars("x y xo xi a b c d")
+    r, table, picked, out = hl.RDom([(2, 7)]), hl.Func(), hl.Func(), hl.Func()
+    table[x, y] = x + y
+    picked[x, y] = table[x % 4, y + 3]
+    picked[x, 7] = table[r, 2 * x - r]
+    out[x, y] = picked[x, -2]
+    out.split(x, xo, xi, 16).reorder(xo, y, xi).tile(xo, y, a, b, c, d, 2, 2, hl.TailStrategy.GuardWithIf)
+    table.compute_at(out, b).trace_stores().trace_realizations()
+    context, events = hl.JITUserContext(), []
+    context.handlers.custom_trace = lambda _, event: events.append((event.event, list(event.coordinates)))
+    got = hl.Buffer(hl.Int(32), [1, 1])
+    got.set_min([17, 0])
+    out.realize(got, context=context)
+    assert got[17, 0] == 2
+    stores = 0
+    for kind, coordinates in events:
+        if kind == hl.TraceEventCode.BeginRealization:
+            _, _, top, height = coordinates
+        elif kind == hl.TraceEventCode.Store:
+            stores += 1
+            assert top <= coordinates[1] < top + height
+    assert stores > 0
