@@ -69,7 +69,8 @@ class Schedule:
             return
         user, name = self.rng.choice(users), f"{func.name}_copy"
         self.wrapper_users.add(user)
-        clone = len(func.definitions) == 1 and self.rng.random() < 0.4
+        # A clone does not read the wrappers that were made for its original.
+        clone = len(func.definitions) == 1 and self.rng.random() < 0.4 and func not in self.wrapper_users
         self.lines.append(f"{name} = {func.name}.{'clone_in' if clone else 'in_'}({user.name})")
         reads = list(func.definitions[0].reads) if clone else [func]
         wrapper = Func(name, func.args, func.elements, [Definition(func.args, reads=reads)])
