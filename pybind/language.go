@@ -50,6 +50,7 @@ var functions = map[string]any{
 	"StageLoop":   halgo.Stage.Level,
 	"LoopNest":    loopNest,
 	"LoweredText": loweredText,
+	"Source":      source,
 	"RVars":       rvars,
 	"Read":        read,
 	"ReadOne":     halgo.Func.At,
@@ -183,4 +184,12 @@ func loweredText(p *halgo.Pipeline, target halgo.Target) (string, error) {
 		return "", err
 	}
 	return callable.LoweredText(context.Background())
+}
+
+func source(p *halgo.Pipeline, target halgo.Target, layouts []halgo.Layout) (string, error) {
+	callable, err := p.JIT(target)
+	if err != nil {
+		return "", err
+	}
+	return callable.Source(context.Background(), layouts...)
 }

@@ -15,6 +15,7 @@ def test_workload(device, name, schedule):
     workload = WORKLOADS[name]
     inputs = workload.inputs("small")
     want = workload.reference(np, *inputs)
+    assert want.shape == workload.output_shape("small")
     parameters, output = workload.build(hl, device.name if schedule == "hand" else "none")
     got = device.array(np.full(want.shape, 77, want.dtype))
     output.compile_to_callable(parameters)(*map(device.array, inputs), got)

@@ -85,12 +85,19 @@ func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, erro
 	if len(request.Layouts) == 0 {
 		request.Layouts = p.estimatedLayouts()
 	}
-	if !slices.EqualFunc(request.Layouts, p.params, func(l plan.Layout, param plan.Param) bool { return len(l.Dims) == param.Rank }) {
-		return nil, fmt.Errorf("the automatic scheduler needs a layout of the right rank for each of the pipeline's %d arguments", len(p.params))
+	if err := p.checkLayouts(request.Layouts); err != nil {
+		return nil, err
 	}
 	request.Layouts = ir.Map(request.Layouts, sizeClass)
 	_, written, err := autosched.Write(p.graph, p.scheduleRequest(request))
 	return written, err
+}
+
+func (p *Pipeline) checkLayouts(layouts []plan.Layout) error {
+	if !slices.EqualFunc(layouts, p.params, func(l plan.Layout, param plan.Param) bool { return len(l.Dims) == param.Rank }) {
+		return fmt.Errorf("the compiler needs a layout of the right rank for each of the pipeline's %d arguments", len(p.params))
+	}
+	return nil
 }
 
 func (p *Pipeline) scheduleRequest(request plan.Request) autosched.Request {

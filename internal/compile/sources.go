@@ -1,13 +1,33 @@
 package compile
 
 import (
+	"context"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"halgo/internal/codegen"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
+
+// Source prints the C and CUDA that a request would run.
+func (p *Pipeline) Source(ctx context.Context, request plan.Request) (string, error) {
+	if request.Layouts != nil {
+		if err := p.checkLayouts(request.Layouts); err != nil {
+			return "", err
+		}
+	}
+	program, err := p.Specialize(ctx, request)
+	if err != nil {
+		return "", err
+	}
+	cpu, cpuErr := program.CPUSource()
+	cuda, cudaErr := program.CUDASource()
+	texts := ir.Map(slices.Concat(cpu, cuda), func(source plan.Source) string { return source.Text })
+	return strings.Join(texts, "\f\n"), errors.Join(cpuErr, cudaErr)
+}
 
 // attachSources lets a program print its kernels, when they are first needed.
 func (p *Pipeline) attachSources(program *plan.Program, request plan.Request) {

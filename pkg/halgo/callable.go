@@ -119,6 +119,16 @@ func (c *Callable) LoweredText(ctx context.Context) (string, error) {
 	return c.compiler.LoweredText(ctx, c.typicalRequest())
 }
 
+// Source prints the C and CUDA for a call on arrays with some layouts, or with none for a typical
+// call. Form feeds separate the files. It needs no GPU or compiler.
+func (c *Callable) Source(ctx context.Context, layouts ...Layout) (string, error) {
+	request := c.typicalRequest()
+	if len(layouts) > 0 {
+		request.Layouts = layouts
+	}
+	return c.compiler.Source(ctx, request)
+}
+
 // Check reports a faulty schedule now, rather than at the first call. It needs no GPU or compiler.
 func (c *Callable) Check(options runtime.Options) error {
 	return c.executable.Lower(options, c.typicalRequest())
