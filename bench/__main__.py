@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from .contenders import CONTENDERS, PEERS, SCHEDULES
+from .forms import FORMS, workload_named
 from .machines import MACHINES
 from .measure import measure_all
 from .report import render
@@ -22,6 +23,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--size", choices=SIZES, help="default: the one named after the device")
     names = [*SETS, *WORKLOADS]
     add("--workloads", nargs="+", choices=names, default=["main"], metavar="NAME", help=" ".join(names))
+    add("--forms", nargs="+", choices=FORMS, default=[], help="also run the main workloads on these kinds of array")
     add("--schedules", nargs="*", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
     add("--peers", nargs="*", choices=PEERS, help="default: those installed, but for numpy and torch.compile")
     add("--jobs", type=int, help="how many of halgo's compiles overlap (default: 1 on the CPU, one a core for CUDA)")
@@ -31,6 +33,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
 
     options.workloads = [each for name in options.workloads for each in SETS.get(name, [name])]
+    formed = (f"{name}/{form}" for form in options.forms for name in options.workloads if name in SETS["main"])
+    options.workloads += list(filter(workload_named, formed))
     options.size = options.size or options.device
     options.jobs = options.jobs or (1 if options.device == "cpu" else len(os.sched_getaffinity(0)))
     if options.peers is None:

@@ -6,6 +6,7 @@ import importlib.util
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from .machines import Machine, Run
 from .workloads import Workload
@@ -18,6 +19,10 @@ class Problem:
     machine: Machine
     inputs: list[Array]
     want: Array
+
+    @property
+    def array_bytes(self) -> int:
+        return sum(array.nbytes for array in (*self.inputs, self.want))
 
 
 @dataclass(frozen=True)
@@ -32,16 +37,21 @@ class Contender:
         return device in self.devices and importlib.util.find_spec(self.module) is not None
 
 
-def _pipeline(module: str, by_hand: bool, problem: Problem) -> Run:
-    hl = importlib.import_module(module)
-    parameters, output = problem.workload.build(hl, problem.machine.name if by_hand else "none")
-    call, result = output.compile_to_callable(parameters), problem.machine.output_like(problem.want)
+class _Pipeline:
+    """A Run of halgo or Halide."""
 
-    def run() -> Array:
-        call(*problem.inputs, result)
-        return result
+    def __init__(self, module: str, by_hand: bool, problem: Problem) -> None:
+        hl = importlib.import_module(module)
+        parameters, output = problem.workload.build(hl, problem.machine.name if by_hand else "none")
+        self.callable = output.compile_to_callable(parameters)
+        self.arrays = [*problem.inputs, problem.machine.output_like(problem.want)]
 
-    return run
+    def __call__(self) -> Array:
+        self.callable(*self.arrays)
+        return self.arrays[-1]
+
+    def profile(self) -> Any:
+        return self.callable.profile(*self.arrays)
 
 
 def _numpy(problem: Problem) -> Run:
@@ -73,12 +83,12 @@ def _jax(problem: Problem) -> Run:
 
 
 SCHEDULES = {
-    "hand": Contender("halgo", functools.partial(_pipeline, "halgo", True), by_hand=True),
-    "none": Contender("halgo", functools.partial(_pipeline, "halgo", False)),
+    "hand": Contender("halgo", functools.partial(_Pipeline, "halgo", True), by_hand=True),
+    "none": Contender("halgo", functools.partial(_Pipeline, "halgo", False)),
 }
 PEERS = {
     # Halide's Python bindings cannot take a device array.
-    "halide": Contender("halide", functools.partial(_pipeline, "halide", True), devices=("cpu",), by_hand=True),
+    "halide": Contender("halide", functools.partial(_Pipeline, "halide", True), devices=("cpu",), by_hand=True),
     "numpy": Contender("numpy", _numpy, devices=("cpu",), on_request=True),
     "torch": Contender("torch", functools.partial(_torch, False)),
     "torch.compile": Contender("torch", functools.partial(_torch, True), on_request=True),

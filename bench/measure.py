@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from .contenders import CONTENDERS, SCHEDULES, Problem
+from .forms import workload_named
 from .isolation import ChildDied, isolated
 from .machines import MACHINES, Machine, Run
-from .workloads import TOLERANCE, WORKLOADS, error
+from .workloads import error
 from .workloads.references import Array
 
 Trial = tuple[str, str]  # a workload and a contender
@@ -26,6 +27,8 @@ class Measurement:
     first_call_seconds: float | None = None  # to define, compile and run once
     seconds: float | None = None  # only if the result is right
     error: float | None = None
+    peak_bytes: int | None = None  # of halgo's arrays and intermediates together
+    stages: list[tuple[str, float]] | None = None  # halgo's kernels, with their seconds
     failure: str | None = None
 
 
@@ -44,14 +47,18 @@ def _start(problem: Problem, contender: str) -> _Started:
 
 
 def _complete(measurement: Measurement, problem: Problem, start: Callable[[], _Started]) -> None:
-    started, machine = start(), problem.machine
+    started, machine, tolerance = start(), problem.machine, problem.workload.tolerance
     measurement.first_call_seconds = started.seconds
-    if not (first_error := error(started.result, problem.want, machine.xp)) <= TOLERANCE:
+    if not (first_error := error(started.result, problem.want, machine.xp)) <= tolerance:
         raise ArithmeticError(f"wrong result, off by {first_error:.3g}")
     seconds = machine.seconds(started.run)
-    if not (last_error := error(machine.adopt(started.run()), problem.want, machine.xp)) <= TOLERANCE:
+    if not (last_error := error(machine.adopt(started.run()), problem.want, machine.xp)) <= tolerance:
         raise ArithmeticError(f"wrong result when called again, off by {last_error:.3g}")
     measurement.seconds, measurement.error = seconds, max(first_error, last_error)
+    if measurement.contender in SCHEDULES:
+        profile = started.run.profile()
+        measurement.peak_bytes = problem.array_bytes + profile.peak_bytes
+        measurement.stages = [(stage.name, stage.seconds) for stage in profile.stages]
 
 
 def measure(machine: Machine, size: str, trials: list[Trial], jobs: int) -> Iterator[Measurement]:
@@ -60,22 +67,23 @@ def measure(machine: Machine, size: str, trials: list[Trial], jobs: int) -> Iter
 
     @functools.cache
     def problem_of(name: str) -> Problem:
-        inputs = machine.inputs(WORKLOADS[name], size)
-        return Problem(WORKLOADS[name], machine, inputs, WORKLOADS[name].reference(machine.xp, *inputs))
+        workload = workload_named(name)
+        inputs = machine.inputs(workload, size)
+        return Problem(workload, machine, inputs, workload.reference(machine.xp, *inputs))
 
     starts: dict[Trial, Callable[[], _Started]] = {}
     with ThreadPoolExecutor(jobs) as pool:
         for name, contender in trials:
-            start = functools.partial(_start, problem_of(name), contender)
-            starts[name, contender] = pool.submit(start).result if jobs > 1 and contender in SCHEDULES else start
+            if jobs > 1 and contender in SCHEDULES:
+                starts[name, contender] = pool.submit(_start, problem_of(name), contender).result
     machine.synchronize()
 
     for name, contender in trials:
         problem = problem_of(name)
-        floor = sum(array.nbytes for array in (*problem.inputs, problem.want)) / copy_rate
-        measurement = Measurement(name, contender, machine.describe(), floor)
+        measurement = Measurement(name, contender, machine.describe(), problem.array_bytes / copy_rate)
         try:
-            _complete(measurement, problem, starts.pop((name, contender)))
+            start = starts.pop((name, contender), functools.partial(_start, problem, contender))
+            _complete(measurement, problem, start)
         except Exception as failure:
             machine.synchronize()  # ends this process if the CUDA context is ruined
             measurement.failure = f"{type(failure).__name__}: {failure}"

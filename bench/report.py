@@ -1,9 +1,9 @@
 """Prints measurements as Markdown tables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from statistics import geometric_mean
 
-from .contenders import SCHEDULES
+from .contenders import CONTENDERS, SCHEDULES
 from .measure import Measurement
 from .published import H200
 
@@ -45,14 +45,45 @@ def _published_columns() -> dict[str, Column]:
     return columns
 
 
+def _form_tables(measurements: list[Measurement], workloads: list[str]) -> Iterator[str]:
+    """Each form beside the plain case, with no schedule."""
+    found = {(m.workload, m.contender): m for m in measurements if not m.failure}
+
+    def column(form: str, figure: Callable[[Measurement], float], contender: str = "none") -> Column:
+        return {name: figure(m) for name in workloads if (m := found.get((f"{name}/{form}", contender)))}
+
+    def over_plain(form: str, figure: Callable[[Measurement], float]) -> Column:
+        ours = column(form, figure)
+        return {name: ours[name] / figure(found[name, "none"]) for name in ours if (name, "none") in found}
+
+    tables = {
+        "Time for each byte, as a multiple of the plain case's": {
+            form: over_plain(form, lambda m: m.seconds / m.floor_seconds) for form in ("odd", "cropped", "float16")
+        },
+        "Microseconds a call at 256 x 256": {
+            _heading(contender): column("256", lambda m: m.seconds * 1e6, contender) for contender in CONTENDERS
+        },
+        "Growth at ten times the pixels": {
+            "time": over_plain("tenfold", lambda m: m.seconds),
+            "memory": over_plain("tenfold", lambda m: m.peak_bytes),
+        },
+    }
+    for title, columns in tables.items():
+        if filled := {heading: figures for heading, figures in columns.items() if figures}:
+            yield _table(title, workloads, filled)
+
+
+def _heading(contender: str) -> str:
+    return f"halgo {contender}" if contender in SCHEDULES else contender
+
+
 def render(measurements: list[Measurement], with_published: bool) -> str:
-    workloads = list(dict.fromkeys(m.workload for m in measurements))
+    workloads = list(dict.fromkeys(m.workload for m in measurements if "/" not in m.workload))
 
     def by_contender(figure: Callable[[Measurement], float]) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for m in measurements:
-            heading = f"halgo {m.contender}" if m.contender in SCHEDULES else m.contender
-            columns.setdefault(heading, {})[m.workload] = None if m.failure else figure(m)
+            columns.setdefault(_heading(m.contender), {})[m.workload] = None if m.failure else figure(m)
         return columns
 
     floor: Column = {m.workload: m.floor_seconds * 1e6 for m in measurements if m.floor_seconds}
@@ -62,6 +93,7 @@ def render(measurements: list[Measurement], with_published: bool) -> str:
         _table("Microseconds a call", workloads, {"floor": floor} | by_contender(lambda m: m.seconds * 1e6)),
         _table("Multiples of the floor", workloads, multiples),
         _table("Seconds to define, compile and call once", workloads, by_contender(lambda m: m.first_call_seconds)),
+        *_form_tables(measurements, workloads),
         *(f"FAILED {m.workload}, {m.contender}: {m.failure}" for m in measurements if m.failure),
     ]
     return "\n\n".join(sections)

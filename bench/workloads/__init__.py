@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Workload:
     is_signed: bool = False  # whether float inputs are centred on zero
     output_from_first: Callable[[Shape], Shape] = lambda shape: shape
     step: int = 1  # what the rows and the columns must be multiples of
+    tolerance: ClassVar[float] = TOLERANCE
 
     @property
     def has_hand_schedules(self) -> bool:
