@@ -19,6 +19,11 @@ func TestDirectivesShapeTheLoops(t *testing.T) {
 	assert.Equal(t, "Vars: u.inner v u y single.gpu_thread single.gpu_block __outermost\n", f.ArgumentList())
 }
 
+func TestAnRDomNamesItsLoopInAlignLoops(t *testing.T) {
+	r := box(4)
+	assert.NoError(t, defined("f", 0).Ref(r).Set(1).AlignLoops(hl.AlignEnd, r).Err())
+}
+
 func TestIllegalDirectives(t *testing.T) {
 	r := box(4, 4)
 	for want, attempt := range map[string]func(f hl.Func, update hl.Stage) hl.Stage{

@@ -244,9 +244,8 @@ const (
 
 // AlignLoops sets how the given loops, or else all, line up with those that ComputeWith joins them to.
 func (s Stage) AlignLoops(alignment LoopAlignment, vars ...LoopVar) Stage {
-	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error {
-		return stage.AlignLoops(alignment, wrapAll(vars, LoopVar.loopVar)...)
-	})
+	v := loopVarsOf(vars)
+	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error { return stage.AlignLoops(alignment, v...) })
 }
 
 // Specialize gives a copy of the schedule so far, which runs when condition holds.
