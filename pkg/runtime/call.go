@@ -120,7 +120,7 @@ func (c *Call) announce(failure error) error {
 	}
 	if c.handlers.Error != nil && failure != ErrInterrupted {
 		if err := guard("error", func() error { return c.handlers.Error(c, failure.Error()) }); err != nil {
-			return c.announce(err)
+			return unwrapHandlerError(err)
 		}
 	}
 	return failure

@@ -141,6 +141,19 @@ func TestHandlersThatBreakTheirContractGetAClearError(t *testing.T) {
 	assert.ErrorContains(t, kept(1), "after its do_par_for handler had returned")
 }
 
+func TestAnErrorHandlerThatPanicsIsNotToldOfItsOwnPanic(t *testing.T) {
+	calls := 0
+	options := with(runtime.Handlers{Error: func(*runtime.Call, string) error {
+		if calls++; calls < 10 {
+			panic("oops")
+		}
+		return nil
+	}})
+	err := (&Chain{Stages: "c"}).Executable().Run(Request(Image(t, 1, 1), 2, Image(t, 2, 2), options))
+	assert.EqualError(t, err, "the error handler panicked: oops")
+	assert.Equal(t, 1, calls)
+}
+
 func TestHandlersMayUseTheirOwnThreadsAndRunPipelines(t *testing.T) {
 	outer, inner := busyChain(), &Chain{Stages: "cc"}
 	nested := inner.Executable()
