@@ -2,12 +2,15 @@ package cuda
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	goruntime "runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +18,7 @@ import (
 
 	"halgo/internal/ir"
 	"halgo/internal/native"
+	"halgo/internal/plan"
 	"halgo/pkg/runtime"
 	. "halgo/tests/handplan"
 	"halgo/tests/standin"
@@ -117,6 +121,25 @@ func TestMixedStagesCopyOnlyWhatIsStale(t *testing.T) {
 		assert.Equal(t, copies, count(driver.Calls(), "Memcpy"), stages)
 		assert.Equal(t, chain.Apply(Ramp(15), 2), Values(t, out, defaults))
 	}
+}
+
+func TestTheCCompilerRunsWhileTheCUDAIsPrinted(t *testing.T) {
+	UseStandIn(t)
+	cc := filepath.Join(t.TempDir(), "cc")
+	require.NoError(t, os.WriteFile(cc, []byte("#!/bin/sh\ntouch \"$0.started\"; exec cc \"$@\""), 0o700))
+	Configure(t, func(s *runtime.Settings) { s.CC = cc })
+	hasStarted := func() bool {
+		_, err := os.Stat(cc + ".started")
+		return err == nil
+	}
+	chain := &Chain{Stages: "cg", Edit: func(b *Builder) {
+		source := b.CUDASource
+		b.CUDASource = func() ([]plan.Source, error) {
+			assert.Eventually(t, hasStarted, time.Minute, time.Millisecond)
+			return source()
+		}
+	}}
+	assert.NoError(t, chain.Executable().Precompile(defaults))
 }
 
 func TestStagingKeepsStridesAndSparesTheGapsOfAnOutput(t *testing.T) {

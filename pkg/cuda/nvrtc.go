@@ -46,7 +46,8 @@ type NVRTCInfo struct {
 
 type nvrtc struct {
 	NVRTCInfo
-	functions []uintptr
+	functions    []uintptr
+	loadBuiltins sync.Once
 }
 
 var nvrtcByArchitecture sync.Map
@@ -98,8 +99,6 @@ func openNVRTC(name string) (*nvrtc, error) {
 	minor := new(int32)
 	major, err := n.call(nvrtcVersion, native.Out, native.Pin(&pins, minor))
 	n.NVRTCInfo = NVRTCInfo{native.FileOf(functions[nvrtcVersion]), int(major), int(*minor)}
-	// NVRTC opens this by name alone, which finds a wheel's copy only if it is already loaded.
-	_, _ = native.Open(filepath.Join(filepath.Dir(n.Path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", n.Major, n.Minor)))
 	return n, err
 }
 
@@ -121,6 +120,10 @@ func (n *nvrtc) flags(source plan.Source, architecture int) []string {
 }
 
 func (n *nvrtc) compile(text string, flags []string) (cubin []byte, err error) {
+	n.loadBuiltins.Do(func() {
+		// NVRTC opens this by name alone, which finds a wheel's copy only if it is already loaded.
+		_, _ = native.Open(filepath.Join(filepath.Dir(n.Path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", n.Major, n.Minor)))
+	})
 	var pins goruntime.Pinner
 	defer pins.Unpin()
 	program, err := n.call(nvrtcCreateProgram, native.Out, native.PinString(&pins, text), native.PinString(&pins, "halgo.cu"), 0, 0, 0)

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -105,30 +106,28 @@ func (p *program) machineCode(c *Call) (code *machineCode, err error) {
 
 func (p *program) build(ctx context.Context, architecture int) (*machineCode, error) {
 	code := &machineCode{cpu: make([]uintptr, len(p.Kernels))}
-	var cpuSources, cudaSources []plan.Source
-	var err error
-	if p.hasCPU {
-		if cpuSources, err = p.CPUSource(); err != nil {
-			return nil, err
-		}
-	}
-	if p.hasCUDA {
-		if cudaSources, err = p.CUDASource(); err != nil {
-			return nil, err
-		}
-	}
 	var cpu errgroup.Group
 	if p.hasCPU {
-		cpu.Go(func() error { return p.buildCPU(ctx, cpuSources, code) })
+		sources, err := p.CPUSource()
+		if err != nil {
+			return nil, err
+		}
+		cpu.Go(func() error { return p.buildCPU(ctx, sources, code) })
 	}
+	var err error
 	// On this thread, since finding NVRTC may call the user's handlers.
 	if p.hasCUDA {
-		code.device, err = registeredDevice.Compile(ctx, cudaSources, architecture)
+		code.device, err = p.buildCUDA(ctx, architecture)
 	}
-	if cpuErr := cpu.Wait(); err == nil {
-		err = cpuErr
+	return code, cmp.Or(err, cpu.Wait())
+}
+
+func (p *program) buildCUDA(ctx context.Context, architecture int) (Code, error) {
+	sources, err := p.CUDASource()
+	if err != nil {
+		return nil, err
 	}
-	return code, err
+	return registeredDevice.Compile(ctx, sources, architecture)
 }
 
 func (p *program) buildCPU(ctx context.Context, sources []plan.Source, code *machineCode) error {
