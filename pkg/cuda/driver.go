@@ -14,69 +14,74 @@ import (
 	"halgo/pkg/runtime"
 )
 
-// function is a function of the driver, by its exported symbol. A bare name is the oldest version.
+// function is a function of a library, by its exported symbol and its place in the library's symbols.
 type function struct {
 	name  string
 	index int
 }
 
-var functionNames []string
+// symbols are those that a library must have.
+type symbols []string
 
-func declare(name string) function {
-	functionNames = append(functionNames, name)
-	return function{name, len(functionNames) - 1}
+func (s *symbols) declare(name string) function {
+	*s = append(*s, name)
+	return function{name, len(*s) - 1}
 }
 
+var driverSymbols symbols
+
+// The functions of the driver. A symbol with no suffix is the oldest version.
 var (
-	cuInit                            = declare("cuInit")
-	cuDriverGetVersion                = declare("cuDriverGetVersion")
-	cuGetErrorName                    = declare("cuGetErrorName")
-	cuGetErrorString                  = declare("cuGetErrorString")
-	cuDeviceGetCount                  = declare("cuDeviceGetCount")
-	cuDeviceGet                       = declare("cuDeviceGet")
-	cuDeviceGetName                   = declare("cuDeviceGetName")
-	cuDeviceTotalMem                  = declare("cuDeviceTotalMem_v2")
-	cuDeviceGetAttribute              = declare("cuDeviceGetAttribute")
-	cuDevicePrimaryCtxRetain          = declare("cuDevicePrimaryCtxRetain")
-	cuDevicePrimaryCtxGetState        = declare("cuDevicePrimaryCtxGetState")
-	cuCtxGetCurrent                   = declare("cuCtxGetCurrent")
-	cuCtxPushCurrent                  = declare("cuCtxPushCurrent_v2")
-	cuCtxPopCurrent                   = declare("cuCtxPopCurrent_v2")
-	cuCtxGetId                        = declare("cuCtxGetId")
-	cuCtxGetDevice                    = declare("cuCtxGetDevice")
-	cuCtxSynchronize                  = declare("cuCtxSynchronize")
-	cuModuleLoadData                  = declare("cuModuleLoadData")
-	cuModuleUnload                    = declare("cuModuleUnload")
-	cuModuleGetFunction               = declare("cuModuleGetFunction")
-	cuFuncGetAttribute                = declare("cuFuncGetAttribute")
-	cuFuncSetAttribute                = declare("cuFuncSetAttribute")
-	cuLaunchKernel                    = declare("cuLaunchKernel")
-	cuMemAlloc                        = declare("cuMemAlloc_v2")
-	cuMemAllocManaged                 = declare("cuMemAllocManaged")
-	cuMemFree                         = declare("cuMemFree_v2")
-	cuMemPoolCreate                   = declare("cuMemPoolCreate")
-	cuMemPoolDestroy                  = declare("cuMemPoolDestroy")
-	cuMemPoolSetAttribute             = declare("cuMemPoolSetAttribute")
-	cuMemPoolTrimTo                   = declare("cuMemPoolTrimTo")
-	cuMemAllocFromPoolAsync           = declare("cuMemAllocFromPoolAsync")
-	cuMemFreeAsync                    = declare("cuMemFreeAsync")
-	cuMemcpyHtoDAsync                 = declare("cuMemcpyHtoDAsync_v2")
-	cuMemcpyDtoHAsync                 = declare("cuMemcpyDtoHAsync_v2")
-	cuMemcpyDtoDAsync                 = declare("cuMemcpyDtoDAsync_v2")
-	cuMemcpy2DAsync                   = declare("cuMemcpy2DAsync_v2")
-	cuStreamGetCtx                    = declare("cuStreamGetCtx")
-	cuStreamCreate                    = declare("cuStreamCreate")
-	cuStreamDestroy                   = declare("cuStreamDestroy_v2")
-	cuStreamSynchronize               = declare("cuStreamSynchronize")
-	cuStreamIsCapturing               = declare("cuStreamIsCapturing")
-	cuStreamWaitEvent                 = declare("cuStreamWaitEvent")
-	cuEventCreate                     = declare("cuEventCreate")
-	cuEventRecord                     = declare("cuEventRecord")
-	cuEventSynchronize                = declare("cuEventSynchronize")
-	cuEventElapsedTime                = declare("cuEventElapsedTime")
-	cuEventDestroy                    = declare("cuEventDestroy_v2")
-	cuPointerGetAttributes            = declare("cuPointerGetAttributes")
-	cuThreadExchangeStreamCaptureMode = declare("cuThreadExchangeStreamCaptureMode")
+	cuInit                            = driverSymbols.declare("cuInit")
+	cuDriverGetVersion                = driverSymbols.declare("cuDriverGetVersion")
+	cuGetErrorName                    = driverSymbols.declare("cuGetErrorName")
+	cuGetErrorString                  = driverSymbols.declare("cuGetErrorString")
+	cuDeviceGetCount                  = driverSymbols.declare("cuDeviceGetCount")
+	cuDeviceGet                       = driverSymbols.declare("cuDeviceGet")
+	cuDeviceGetName                   = driverSymbols.declare("cuDeviceGetName")
+	cuDeviceTotalMem                  = driverSymbols.declare("cuDeviceTotalMem_v2")
+	cuDeviceGetAttribute              = driverSymbols.declare("cuDeviceGetAttribute")
+	cuDevicePrimaryCtxRetain          = driverSymbols.declare("cuDevicePrimaryCtxRetain")
+	cuDevicePrimaryCtxGetState        = driverSymbols.declare("cuDevicePrimaryCtxGetState")
+	cuCtxGetCurrent                   = driverSymbols.declare("cuCtxGetCurrent")
+	cuCtxPushCurrent                  = driverSymbols.declare("cuCtxPushCurrent_v2")
+	cuCtxPopCurrent                   = driverSymbols.declare("cuCtxPopCurrent_v2")
+	cuCtxGetId                        = driverSymbols.declare("cuCtxGetId")
+	cuCtxGetDevice                    = driverSymbols.declare("cuCtxGetDevice")
+	cuCtxSynchronize                  = driverSymbols.declare("cuCtxSynchronize")
+	cuModuleLoadData                  = driverSymbols.declare("cuModuleLoadData")
+	cuModuleUnload                    = driverSymbols.declare("cuModuleUnload")
+	cuModuleGetFunction               = driverSymbols.declare("cuModuleGetFunction")
+	cuFuncGetAttribute                = driverSymbols.declare("cuFuncGetAttribute")
+	cuFuncSetAttribute                = driverSymbols.declare("cuFuncSetAttribute")
+	cuLaunchKernel                    = driverSymbols.declare("cuLaunchKernel")
+	cuMemAlloc                        = driverSymbols.declare("cuMemAlloc_v2")
+	cuMemAllocManaged                 = driverSymbols.declare("cuMemAllocManaged")
+	cuMemFree                         = driverSymbols.declare("cuMemFree_v2")
+	cuMemPoolCreate                   = driverSymbols.declare("cuMemPoolCreate")
+	cuMemPoolDestroy                  = driverSymbols.declare("cuMemPoolDestroy")
+	cuMemPoolSetAttribute             = driverSymbols.declare("cuMemPoolSetAttribute")
+	cuMemPoolTrimTo                   = driverSymbols.declare("cuMemPoolTrimTo")
+	cuMemAllocFromPoolAsync           = driverSymbols.declare("cuMemAllocFromPoolAsync")
+	cuMemFreeAsync                    = driverSymbols.declare("cuMemFreeAsync")
+	cuMemcpyHtoDAsync                 = driverSymbols.declare("cuMemcpyHtoDAsync_v2")
+	cuMemcpyDtoHAsync                 = driverSymbols.declare("cuMemcpyDtoHAsync_v2")
+	cuMemcpyDtoDAsync                 = driverSymbols.declare("cuMemcpyDtoDAsync_v2")
+	cuMemcpy2DAsync                   = driverSymbols.declare("cuMemcpy2DAsync_v2")
+	cuStreamGetCtx                    = driverSymbols.declare("cuStreamGetCtx")
+	cuStreamCreate                    = driverSymbols.declare("cuStreamCreate")
+	cuStreamDestroy                   = driverSymbols.declare("cuStreamDestroy_v2")
+	cuStreamSynchronize               = driverSymbols.declare("cuStreamSynchronize")
+	cuStreamIsCapturing               = driverSymbols.declare("cuStreamIsCapturing")
+	cuStreamWaitEvent                 = driverSymbols.declare("cuStreamWaitEvent")
+	cuEventCreate                     = driverSymbols.declare("cuEventCreate")
+	cuEventRecord                     = driverSymbols.declare("cuEventRecord")
+	cuEventQuery                      = driverSymbols.declare("cuEventQuery")
+	cuEventSynchronize                = driverSymbols.declare("cuEventSynchronize")
+	cuEventElapsedTime                = driverSymbols.declare("cuEventElapsedTime")
+	cuEventDestroy                    = driverSymbols.declare("cuEventDestroy_v2")
+	cuPointerGetAttributes            = driverSymbols.declare("cuPointerGetAttributes")
+	cuThreadExchangeStreamCaptureMode = driverSymbols.declare("cuThreadExchangeStreamCaptureMode")
 )
 
 // Constants of cuda.h.
@@ -84,6 +89,7 @@ const (
 	errorOutOfMemory    = 2
 	errorNotInitialized = 3
 	errorNoDevice       = 100
+	errorNotReady       = 600
 
 	deviceMultiprocessorCount = 16
 	deviceComputeMajor        = 75
@@ -98,7 +104,9 @@ const (
 	locationDevice       = 1
 	poolReleaseThreshold = 4
 	attachGlobal         = 1
+	pointerMemoryType    = 2
 	pointerIsManaged     = 8
+	pointerDevice        = 9
 	memoryHost           = 1
 	memoryDevice         = 2
 
@@ -150,7 +158,7 @@ func connect(log func(string)) (caller, error) {
 	if d := loadedDriver.Load(); d != nil {
 		return caller{d, log}, nil
 	}
-	functions, err := runtime.FindSymbols(runtime.CurrentSettings().CUDADriver, functionNames)
+	functions, err := runtime.FindSymbols(runtime.CurrentSettings().CUDADriver, driverSymbols)
 	if _, missing := err.(runtime.LoadError); missing {
 		return caller{}, fmt.Errorf("%w: the NVIDIA driver could not be loaded (%w); install driver 525 or later, "+
 			"or run on the CPU", ErrUnavailable, err)

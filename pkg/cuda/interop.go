@@ -8,17 +8,6 @@ import (
 	"halgo/pkg/runtime"
 )
 
-// What is here serves those who hand halgo the arrays of other libraries.
-
-var cuEventQuery = declare("cuEventQuery")
-
-// Constants of cuda.h.
-const (
-	errorNotReady     = 600
-	pointerMemoryType = 2
-	pointerDevice     = 9
-)
-
 // HasStarted reports whether the driver is loaded, after which a forked child cannot use it.
 func HasStarted() bool { return loadedDriver.Load() != nil }
 
@@ -54,15 +43,11 @@ func NewMark(options runtime.Options) (mark *Mark, err error) {
 		if capturing, err := s.Capturing(); capturing || err != nil {
 			return err
 		}
-		event, err := s.query(cuEventCreate, native.Out, eventDisableTiming)
-		if err != nil {
-			return err
+		event, err := s.record(s.stream)
+		if err == nil {
+			mark = &Mark{event, s.Queue()}
 		}
-		if err := s.call(cuEventRecord, event, s.stream); err != nil {
-			return errors.Join(err, s.call(cuEventDestroy, event))
-		}
-		mark = &Mark{event, s.Queue()}
-		return nil
+		return err
 	})
 	return mark, err
 }

@@ -173,16 +173,20 @@ func (s *session) loadModule(from *image) (*module, error) {
 	return m, nil
 }
 
+// gridOrigin is what every kernel takes after the plan's arguments: the y and z of its first block.
+type gridOrigin [2]uint64
+
 // Launch cuts a grid that is too tall or deep into pieces, and tells each where it starts.
 func (s *session) Launch(launch *runtime.Launch, args []uint64) error {
-	s.values, s.addresses = append(append(s.values[:0], args...), 0, 0), s.addresses[:0]
+	s.values, s.addresses = append(append(s.values[:0], args...), new(gridOrigin)[:]...), s.addresses[:0]
+	origin := (*gridOrigin)(s.values[len(args):])
 	for i := range s.values {
 		s.addresses = append(s.addresses, uintptr(unsafe.Pointer(&s.values[i])))
 	}
 	function, grid, threads := s.kernels[launch.Kernel].handle, &launch.Grid, &launch.Threads
 	for z := int64(0); z < grid[2]; z += maxGridHeight {
 		for y := int64(0); y < grid[1]; y += maxGridHeight {
-			s.values[len(args)], s.values[len(args)+1] = uint64(y), uint64(z)
+			*origin = gridOrigin{uint64(y), uint64(z)}
 			err := s.call(cuLaunchKernel, function,
 				uintptr(grid[0]), uintptr(min(grid[1]-y, maxGridHeight)), uintptr(min(grid[2]-z, maxGridHeight)),
 				uintptr(threads[0]), uintptr(threads[1]), uintptr(threads[2]),
@@ -199,7 +203,7 @@ func (s *session) Direct(launch *runtime.Launch) (runtime.DirectLaunch, bool) {
 	direct := runtime.DirectLaunch{
 		LaunchKernel: s.functions[cuLaunchKernel.index], GetContext: s.functions[cuCtxGetCurrent.index],
 		GetContextID: s.functions[cuCtxGetId.index], Kernel: s.kernels[launch.Kernel].handle, ContextID: s.context.id,
-		SharedBytes: uint32(launch.SharedBytes), Zeros: 2, // where the one piece of the grid starts
+		SharedBytes: uint32(launch.SharedBytes), Zeros: int32(len(gridOrigin{})),
 	}
 	for i := range launch.Grid {
 		direct.Grid[i], direct.Threads[i] = uint32(launch.Grid[i]), uint32(launch.Threads[i])

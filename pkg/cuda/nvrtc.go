@@ -20,23 +20,20 @@ import (
 // ErrNoNVRTC is wrapped by the error of a compilation that found no usable NVRTC.
 var ErrNoNVRTC = errors.New("compiling for CUDA needs NVRTC 12 or 13, and none that suits this driver and GPU was found")
 
-// The functions of NVRTC, in the order of nvrtcNames.
-const (
-	nvrtcVersion = iota
-	nvrtcGetErrorString
-	nvrtcCreateProgram
-	nvrtcCompileProgram
-	nvrtcGetProgramLogSize
-	nvrtcGetProgramLog
-	nvrtcGetCUBINSize
-	nvrtcGetCUBIN
-	nvrtcDestroyProgram
-)
+var nvrtcSymbols symbols
 
-var nvrtcNames = []string{
-	"nvrtcVersion", "nvrtcGetErrorString", "nvrtcCreateProgram", "nvrtcCompileProgram", "nvrtcGetProgramLogSize",
-	"nvrtcGetProgramLog", "nvrtcGetCUBINSize", "nvrtcGetCUBIN", "nvrtcDestroyProgram",
-}
+// The functions of NVRTC.
+var (
+	nvrtcVersion           = nvrtcSymbols.declare("nvrtcVersion")
+	nvrtcGetErrorString    = nvrtcSymbols.declare("nvrtcGetErrorString")
+	nvrtcCreateProgram     = nvrtcSymbols.declare("nvrtcCreateProgram")
+	nvrtcCompileProgram    = nvrtcSymbols.declare("nvrtcCompileProgram")
+	nvrtcGetProgramLogSize = nvrtcSymbols.declare("nvrtcGetProgramLogSize")
+	nvrtcGetProgramLog     = nvrtcSymbols.declare("nvrtcGetProgramLog")
+	nvrtcGetCUBINSize      = nvrtcSymbols.declare("nvrtcGetCUBINSize")
+	nvrtcGetCUBIN          = nvrtcSymbols.declare("nvrtcGetCUBIN")
+	nvrtcDestroyProgram    = nvrtcSymbols.declare("nvrtcDestroyProgram")
+)
 
 // NVRTCInfo describes a loaded NVRTC.
 type NVRTCInfo struct {
@@ -89,7 +86,7 @@ func findNVRTC(architecture int) (*nvrtc, error) {
 }
 
 func openNVRTC(name string) (*nvrtc, error) {
-	functions, err := runtime.FindSymbols(name, nvrtcNames)
+	functions, err := runtime.FindSymbols(name, nvrtcSymbols)
 	if err != nil {
 		return nil, err
 	}
@@ -98,15 +95,15 @@ func openNVRTC(name string) (*nvrtc, error) {
 	defer pins.Unpin()
 	minor := new(int32)
 	major, err := n.call(nvrtcVersion, native.Out, native.Pin(&pins, minor))
-	n.NVRTCInfo = NVRTCInfo{native.FileOf(functions[nvrtcVersion]), int(major), int(*minor)}
+	n.NVRTCInfo = NVRTCInfo{native.FileOf(functions[nvrtcVersion.index]), int(major), int(*minor)}
 	return n, err
 }
 
-func (n *nvrtc) call(function int, args ...uintptr) (uintptr, error) {
-	result, out := native.Call(n.functions[function], args...)
+func (n *nvrtc) call(f function, args ...uintptr) (uintptr, error) {
+	result, out := native.Call(n.functions[f.index], args...)
 	if int32(result) != 0 {
-		text, _ := native.Call(n.functions[nvrtcGetErrorString], result)
-		return 0, fmt.Errorf("%s failed: %s", nvrtcNames[function], native.String(text))
+		text, _ := native.Call(n.functions[nvrtcGetErrorString.index], result)
+		return 0, fmt.Errorf("%s failed: %s", f.name, native.String(text))
 	}
 	return out, nil
 }
@@ -131,13 +128,13 @@ func (n *nvrtc) compile(text string, flags []string) (cubin []byte, err error) {
 		return nil, err
 	}
 	defer n.call(nvrtcDestroyProgram, native.Pin(&pins, new(program)))
-	fetch := func(sizeFunction, function int) ([]byte, error) {
-		size, err := n.call(sizeFunction, program, native.Out)
+	fetch := func(getSize, get function) ([]byte, error) {
+		size, err := n.call(getSize, program, native.Out)
 		if err != nil {
 			return nil, err
 		}
 		content := make([]byte, max(size, 1))
-		_, err = n.call(function, program, native.Pin(&pins, &content[0]))
+		_, err = n.call(get, program, native.Pin(&pins, &content[0]))
 		return content, err
 	}
 	options := ir.Map(flags, func(flag string) uintptr { return native.PinString(&pins, flag) })

@@ -53,15 +53,25 @@ func (s *session) chain(first, second lane) error {
 		return s.inContext(context, work)
 	}
 	return within(first.context, func() error {
-		event, err := s.query(cuEventCreate, native.Out, eventDisableTiming)
+		event, err := s.record(first.stream)
 		if err != nil {
 			return err
 		}
-		if err = s.call(cuEventRecord, event, first.stream); err == nil {
-			err = within(second.context, func() error { return s.call(cuStreamWaitEvent, second.stream, event, 0) })
-		}
+		err = within(second.context, func() error { return s.call(cuStreamWaitEvent, second.stream, event, 0) })
 		return errors.Join(err, s.call(cuEventDestroy, event))
 	})
+}
+
+// record puts a new event, which keeps no time, after what is queued on a stream of the current context.
+func (c caller) record(stream uintptr) (uintptr, error) {
+	event, err := c.query(cuEventCreate, native.Out, eventDisableTiming)
+	if err != nil {
+		return 0, err
+	}
+	if err := c.call(cuEventRecord, event, stream); err != nil {
+		return 0, errors.Join(err, c.call(cuEventDestroy, event))
+	}
+	return event, nil
 }
 
 // Stream is a CUstream, for programs with no CUDA library of their own.
