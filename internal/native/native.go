@@ -106,7 +106,7 @@ func FileOf(address uintptr) string {
 }
 
 // Out, as an argument of Call, stands for the address of a zeroed word that the function may set.
-const Out = ^uintptr(0xa17)
+const Out uintptr = C.HALGO_OUT
 
 // Call calls a C function whose parameters are integers and pointers, and which does not call Go.
 // An address among them must be pinned, or not Go's.

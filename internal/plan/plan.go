@@ -25,10 +25,13 @@ type Param struct {
 // Dim is one dimension of a buffer. Stride counts elements.
 type Dim struct{ Min, Extent, Stride int64 }
 
+// MaxAlignment is the largest alignment that tells one Layout from another.
+const MaxAlignment = 16
+
 // Layout is all that the compiler may learn about a buffer.
 type Layout struct {
 	Dims      []Dim
-	Alignment int // of the element at the minimum coordinates, in bytes: a power of two up to 16
+	Alignment int // of the element at the minimum coordinates, in bytes: a power of two up to MaxAlignment
 }
 
 // GPU describes the CUDA device that a call may use.

@@ -10,7 +10,7 @@
 #include "native.h"
 
 enum {
-  MARGIN = 64, /* before and after each block, and its alignment */
+  MARGIN = HALGO_HOST_ALIGNMENT, /* before and after each block */
   LARGE_BYTES = 64 << 10,
   PAGE_BYTES = 4 << 10,
   HUGE_BYTES = 4 << 20,

@@ -50,9 +50,12 @@ type Arg struct {
 	Flags  ArgFlags
 }
 
-// This fails to compile if the two layouts part.
-var _ = [1]struct{}{}[(unsafe.Sizeof(Arg{})^C.sizeof_halgo_arg)|
-	(unsafe.Offsetof(Arg{}.Flags)^unsafe.Offsetof(C.halgo_arg{}.flags))]
+// These are for the test that holds the layouts together, which cannot import C.
+type (
+	cArg    = C.halgo_arg
+	cDim    = C.halgo_dim
+	cRepeat = C.halgo_repeat
+)
 
 func (a *Arg) dims() []Dim { return unsafe.Slice(a.Dims, a.Rank) }
 

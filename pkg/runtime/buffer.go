@@ -106,7 +106,7 @@ func Allocate(t Type, dims []Dim) (*Buffer, error) {
 	if err := CheckAllocation(f.span); err != nil {
 		return nil, err
 	}
-	const alignment, risky = 64, 64 << 20
+	const risky = 64 << 20
 	if f.span >= risky {
 		// Go ends the process when it is refused memory, so ask the system first.
 		probe, err := syscall.Mmap(-1, 0, int(f.span), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
@@ -114,8 +114,8 @@ func Allocate(t Type, dims []Dim) (*Buffer, error) {
 			return nil, hostAllocationError(f.span)
 		}
 	}
-	bytes := make([]byte, f.span+alignment)
-	start := (uintptr(unsafe.Pointer(&bytes[0])) + alignment - 1) &^ (alignment - 1)
+	bytes := make([]byte, f.span+hostAlignment)
+	start := (uintptr(unsafe.Pointer(&bytes[0])) + hostAlignment - 1) &^ (hostAlignment - 1)
 	return Borrow(t, dims, Memory{Address: start - uintptr(f.low), Owner: bytes})
 }
 

@@ -15,7 +15,7 @@ void *halgo_call_allocate(halgo_call *call, long long bytes) {
   void *address = NULL;
   if (!frame->exact) {
     address = halgo_allocate(bytes);
-  } else if (bytes < 0 || posix_memalign(&address, 64, bytes ? bytes : 1)) {
+  } else if (bytes < 0 || posix_memalign(&address, HALGO_HOST_ALIGNMENT, bytes ? bytes : 1)) {
     address = NULL;
   }
   if (!address) {

@@ -28,6 +28,8 @@ const (
 	stopInterrupted = C.HALGO_INTERRUPTED
 )
 
+const hostAlignment = C.HALGO_HOST_ALIGNMENT
+
 func newCall() any {
 	call := new(Call)
 	// The handle is weak, so that the pool of Calls can shrink.

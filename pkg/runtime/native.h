@@ -10,6 +10,9 @@
 /* Why halgo_call.stop is set. */
 enum { HALGO_FAILED = 1, HALGO_INTERRUPTED = 2 };
 
+/* Of the host memory that halgo allocates. */
+enum { HALGO_HOST_ALIGNMENT = 64 };
+
 /* The C half of a Call. Frames are reused and never freed, so a signal handler can walk them. */
 typedef struct halgo_frame {
   halgo_call call;
@@ -34,7 +37,7 @@ int halgo_run_task(halgo_task task, halgo_frame *frame, int index, uintptr_t clo
 void halgo_parallel_in_go(int min, int extent, uintptr_t handle);
 
 void halgo_set_allocation_limit(long long bytes);
-/* Memory aligned to 64 bytes with slack on both sides, or null. */
+/* Aligned memory with slack on both sides, or null. */
 void *halgo_allocate(long long bytes);
 void halgo_release(void *address);
 void halgo_release_spare_memory(void);

@@ -5,7 +5,8 @@ import "C"
 
 import (
 	"slices"
-	"unsafe"
+
+	"halgo/internal/plan"
 )
 
 // Repeat describes a call that was one kernel launch and nothing else, so that C can make the like
@@ -33,10 +34,6 @@ type DirectLaunch struct {
 	Zeros                                  int32 // the words that the kernel takes after the plan's
 }
 
-// This fails to compile if the two layouts part.
-var _ = [1]struct{}{}[(unsafe.Sizeof(Repeat{})^C.sizeof_halgo_repeat)|
-	(unsafe.Offsetof(Repeat{}.WordCount)^unsafe.Offsetof(C.halgo_repeat{}.word_count))]
-
 // isOnlyALaunch reports whether the call had nothing to decide, order, allocate or copy.
 func (c *Call) isOnlyALaunch(r *resolution) bool {
 	if len(r.steps) != 1 || r.steps[0].kind != runOnDevice || r.streamed || r.arenaBytes > 0 || len(c.buffers) > 0 ||
@@ -52,7 +49,7 @@ func (c *Call) isOnlyALaunch(r *resolution) bool {
 
 // describeRepeat follows a call that has succeeded.
 func (e *Executable) describeRepeat(c *Call, r *resolution, repeat *Repeat) {
-	needsCheck := func(param Param) bool { return param.Alignment > 16 } // more than a repeat compares
+	needsCheck := func(param Param) bool { return param.Alignment > plan.MaxAlignment } // more than a repeat compares
 	if !c.isOnlyALaunch(r) || len(c.args) > len(repeat.Spans) || slices.ContainsFunc(e.params, needsCheck) {
 		return
 	}

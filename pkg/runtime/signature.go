@@ -26,8 +26,8 @@ type signatureCache struct {
 	growing sync.Mutex
 }
 
-// alignmentOf is capped at 16, which a null address also gets.
-func alignmentOf(arg *Arg) int { return 1 << bits.TrailingZeros64(arg.Data|16) }
+// alignmentOf is capped at plan.MaxAlignment, which a null address also gets.
+func alignmentOf(arg *Arg) int { return 1 << bits.TrailingZeros64(arg.Data|plan.MaxAlignment) }
 
 // sign leaves the call's signature in c.key, and returns its set.
 func (s *signatureCache) sign(c *Call) *[signatureWays]atomic.Pointer[resolution] {
