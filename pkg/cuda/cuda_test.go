@@ -94,6 +94,13 @@ func TestACallOnDeviceArraysOnlyEnqueues(t *testing.T) {
 	assert.EqualValues(t, stream, request.Used.Stream)
 	request.Args[0].Flags, request.Args[0].Stream = request.Args[0].Flags|runtime.HasStream|runtime.Rejoin, uintptr(stream)
 	assert.Zero(t, Allocations(func() { _ = e.Run(request) }))
+	scratch := deviceImage(t, driver, 0, 64, 64).Address()
+	request.Fallback = &runtime.Handlers{
+		DeviceMalloc: func(*runtime.Call, int64, uintptr) (uintptr, error) { return scratch, nil },
+		DeviceFree:   func(*runtime.Call, uintptr, uintptr) error { return nil },
+	}
+	require.NoError(t, e.Run(request))
+	assert.Zero(t, Allocations(func() { _ = e.Run(request) }), "with a framework's allocator")
 	assertHolds(t, driver, out, chain.Apply(Ramp(64), 2))
 }
 

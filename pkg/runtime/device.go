@@ -299,15 +299,7 @@ func (c *Call) allocateDevice(bytes int64) (uintptr, error) {
 	case malloc == nil:
 		return DefaultDeviceMalloc(c, bytes, stream)
 	}
-	address, err := guardAddress("device_malloc", func() (uintptr, error) { return malloc(c, bytes, stream) })
-	if err != nil {
-		return 0, err
-	}
-	if err := checkAddress("device_malloc", address, bytes); c.fail(err) {
-		c.fail(c.releaseDevice(address))
-		return 0, err
-	}
-	return address, nil
+	return c.allocateByHandler("device_malloc", bytes, func() (uintptr, error) { return malloc(c, bytes, stream) }, c.releaseDevice)
 }
 
 func (c *Call) releaseDevice(address uintptr) error {

@@ -32,8 +32,11 @@ const (
 )
 
 var traceNames = [...]string{
-	"Load", "Store", "Begin realization", "End realization", "Produce", "End produce",
-	"Consume", "End consume", "Begin pipeline", "End pipeline", "Tag",
+	TraceLoad: "Load", TraceStore: "Store", TraceTag: "Tag",
+	TraceBeginRealization: "Begin realization", TraceEndRealization: "End realization",
+	TraceProduce: "Produce", TraceEndProduce: "End produce",
+	TraceConsume: "Consume", TraceEndConsume: "End consume",
+	TraceBeginPipeline: "Begin pipeline", TraceEndPipeline: "End pipeline",
 }
 
 // TraceEvent is one event of a traced Func.

@@ -31,16 +31,23 @@ func hostAllocationError(bytes int64) error {
 	return fmt.Errorf("%w: could not allocate %d bytes on the host", ErrOutOfMemory, bytes)
 }
 
-// checkAddress judges what an allocating handler returned.
-func checkAddress(handler string, address uintptr, bytes int64) error {
+// allocateByHandler calls an allocating handler, and gives back an address that cannot be used.
+func (c *Call) allocateByHandler(name string, bytes int64, malloc func() (uintptr, error), release func(uintptr) error) (uintptr, error) {
+	address, err := guardAddress(name, malloc)
 	switch {
+	case err != nil:
+		return 0, err
 	case address == 0:
-		return fmt.Errorf("%w: the %s handler returned a null address for %d bytes", ErrOutOfMemory, handler, bytes)
+		err = fmt.Errorf("%w: the %s handler returned a null address for %d bytes", ErrOutOfMemory, name, bytes)
 	case address%handlerAlignment != 0:
-		return fmt.Errorf("the %s handler returned the misaligned address %#x; it must be aligned to %d bytes",
-			handler, address, handlerAlignment)
+		err = fmt.Errorf("the %s handler returned the misaligned address %#x; it must be aligned to %d bytes",
+			name, address, handlerAlignment)
+	default:
+		return address, nil
 	}
-	return nil
+	c.fail(err) // first, so that a failure of the release does not hide it
+	c.fail(release(address))
+	return 0, err
 }
 
 // These hold the addresses from the default allocators, which come back by way of the user's code.
@@ -83,15 +90,7 @@ func (c *Call) allocateHost(bytes int64) (uintptr, error) {
 	if err := CheckAllocation(bytes); err != nil {
 		return 0, err
 	}
-	address, err := guardAddress("malloc", func() (uintptr, error) { return malloc(c, bytes) })
-	if err != nil {
-		return 0, err
-	}
-	if err := checkAddress("malloc", address, bytes); c.fail(err) {
-		c.fail(c.releaseHost(address))
-		return 0, err
-	}
-	return address, nil
+	return c.allocateByHandler("malloc", bytes, func() (uintptr, error) { return malloc(c, bytes) }, c.releaseHost)
 }
 
 func (c *Call) releaseHost(address uintptr) error {

@@ -84,7 +84,7 @@ func (r *Rehearsal) Profile(e *Executable) (Profile, error) {
 		return Profile{}, err
 	}
 	var wholes []time.Duration
-	for start := time.Now(); p.runs < mostProfiledRuns && time.Since(start) < profileTime; {
+	for start := time.Now(); p.runs == 0 || p.runs < mostProfiledRuns && time.Since(start) < profileTime; {
 		whole, err := r.Time(e, 1)
 		if wholes = append(wholes, whole); err == nil {
 			p.beginRun()

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -33,13 +34,13 @@ type Settings struct {
 
 // SettingsFrom reads settings from an environment.
 func SettingsFrom(getenv func(name string) string) Settings {
-	s := Settings{
+	return Settings{
 		CC:              getenv("CC"),
 		Path:            getenv("PATH"),
 		Zig:             getenv("HALGO_ZIG"),
 		CacheDir:        cacheDir(getenv),
 		CacheBytes:      positive(getenv("HALGO_CACHE_MEGABYTES"), 512) << 20,
-		CUDADriver:      getenv("HALGO_CUDA_DRIVER"),
+		CUDADriver:      cmp.Or(getenv("HALGO_CUDA_DRIVER"), "libcuda.so.1"),
 		NVRTC:           filepath.SplitList(getenv("HALGO_NVRTC")),
 		Threads:         int(positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), usableCores()))),
 		AllocationLimit: 1 << 40,
@@ -47,10 +48,6 @@ func SettingsFrom(getenv func(name string) string) Settings {
 		Debug:           positive(getenv("HALGO_DEBUG"), 0) > 0,
 		Log:             os.Stderr,
 	}
-	if s.CUDADriver == "" {
-		s.CUDADriver = "libcuda.so.1"
-	}
-	return s
 }
 
 func positive(text string, otherwise int64) int64 {
