@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"halgo/internal/compile"
+	"halgo/internal/ir"
 	"halgo/internal/plan"
 	"halgo/internal/tune"
 	"halgo/pkg/runtime"
@@ -169,7 +170,7 @@ func (t *Tuner) tryBatch(r *runtime.Rehearsal) error {
 		entrants = append(entrants, entrant{Candidate: candidate, contender: built})
 	}
 	// Nothing is timed until all have compiled, since compilers would take the cores.
-	failures := r.Compile(wrapAll(entrants, func(e entrant) *runtime.Executable { return e.executable }), t.deadline)
+	failures := r.Compile(ir.Map(entrants, func(e entrant) *runtime.Executable { return e.executable }), t.deadline)
 	for i, e := range entrants {
 		if time.Now().After(t.deadline) {
 			break
@@ -215,7 +216,7 @@ func (t *Tuner) crown(r *runtime.Rehearsal, winners []entrant) error {
 	if err != nil {
 		return err
 	}
-	t.search.Accept(wrapAll(winners, func(e entrant) tune.Candidate { return e.Candidate }))
+	t.search.Accept(ir.Map(winners, func(e entrant) tune.Candidate { return e.Candidate }))
 	// Only times that were measured in turns are comparable.
 	t.best, t.progress.Best, t.progress.Source = first.contender, time.Duration(float64(t.progress.Best)*first.Ratio()), schedule.Source
 	return t.remember(0)

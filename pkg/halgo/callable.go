@@ -9,6 +9,7 @@ import (
 
 	"halgo/internal/compile"
 	"halgo/internal/def"
+	"halgo/internal/ir"
 	"halgo/internal/plan"
 	"halgo/internal/toolchain"
 	_ "halgo/pkg/cuda" // registers the GPU back end
@@ -54,7 +55,7 @@ func (p *Pipeline) compile(graph *def.Graph, target Target, autoSchedule bool, i
 	for _, output := range graph.Outputs {
 		names, params = append(names, output.Name), append(params, output.Outputs...)
 	}
-	layouts := wrapAll(params, func(p *def.Param) declaredLayout { return declaredLayout{p, graph.Declared(p).Dims} })
+	layouts := ir.Map(params, func(p *def.Param) declaredLayout { return declaredLayout{p, graph.Declared(p).Dims} })
 	return &Callable{inputs, compiler, runtime.NewExecutable(compiler, runtime.Config{
 		Name: strings.Join(names, ", "), UseGPU: target.Has("cuda"), Debug: target.Has("debug"), Sanitize: options.Sanitize,
 		Handlers: p.Handlers(),
@@ -87,7 +88,7 @@ type unallocated []runtime.Dim
 func (c *Callable) request(options runtime.Options, values []any) (*runtime.Request, error) {
 	params := c.Params()
 	if len(values) != len(params) {
-		names := wrapAll(params, func(p runtime.Param) string { return p.Name })
+		names := ir.Map(params, func(p runtime.Param) string { return p.Name })
 		return nil, fmt.Errorf("the callable takes %d arguments (%s), but got %d", len(params), strings.Join(names, ", "), len(values))
 	}
 	request := &runtime.Request{Options: options, Args: make([]runtime.Arg, len(params)), Buffers: make([]*runtime.Buffer, len(params))}

@@ -6,6 +6,7 @@ import (
 
 	"halgo/internal/autodiff"
 	"halgo/internal/def"
+	"halgo/internal/ir"
 )
 
 // Seed says how a loss changes with one output over a region. The zero Adjoint is one everywhere, so
@@ -48,7 +49,7 @@ func PropagateAdjoints(seeds ...Seed) (Derivative, error) {
 	definitions.Lock()
 	defer definitions.Unlock()
 	gradients, err := autodiff.Propagate(converted)
-	return wrapAll(gradients, func(g autodiff.Gradient) Gradient {
+	return ir.Map(gradients, func(g autodiff.Gradient) Gradient {
 		gradient := Gradient{Update: g.Update, Func: funcOf(g.Func), Err: g.Err}
 		if input, ok := g.Of.(*def.Param); ok {
 			gradient.Of = inputOf(input).(Differentiable)

@@ -164,16 +164,8 @@ func convertAll[From, To any](values []From, convert func(From) (To, error)) ([]
 	return converted, nil
 }
 
-func wrapAll[From, To any](values []From, wrap func(From) To) []To {
-	wrapped := make([]To, len(values))
-	for i, value := range values {
-		wrapped[i] = wrap(value)
-	}
-	return wrapped
-}
-
 func exprsOf(nodes []*ir.Expr) []Expr {
-	return wrapAll(nodes, func(node *ir.Expr) Expr { return Expr{node: node} })
+	return ir.Map(nodes, func(node *ir.Expr) Expr { return Expr{node: node} })
 }
 
 // Range is an interval of Extent integers that starts at Min. Both are operands.

@@ -1,5 +1,7 @@
 package halgo
 
+import "halgo/internal/ir"
+
 // DefineExtern makes f the work of the C function called name, which fills buffers of the given
 // types over the given Vars. Each argument is a Func, an ImageParam or an operand.
 func (f Func) DefineExtern(name string, arguments []any, types []Type, vars ...Var) Func {
@@ -9,7 +11,7 @@ func (f Func) DefineExtern(name string, arguments []any, types []Type, vars ...V
 		}
 		return nodeOf(argument)
 	})
-	change(f.fn, err, func() error { return f.fn.DefineExtern(name, converted, types, wrapAll(vars, Var.loopVar)) })
+	change(f.fn, err, func() error { return f.fn.DefineExtern(name, converted, types, ir.Map(vars, Var.loopVar)) })
 	return f
 }
 

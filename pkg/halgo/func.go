@@ -42,7 +42,7 @@ func NewTypedFunc(name string, types []Type, dimensions int) Func {
 // Lambda defines a Func of the given Vars, followed by any implicit Vars that value uses.
 func Lambda(value any, args ...Var) Func {
 	f := NewFunc(def.NameOr("", "lambda_"))
-	f.Ref(append(wrapAll(args, func(v Var) any { return v }), Placeholder)...).Set(value)
+	f.Ref(append(ir.Map(args, func(v Var) any { return v }), Placeholder)...).Set(value)
 	return f
 }
 
@@ -66,7 +66,7 @@ func (f Func) Types() []Type { return read(f.fn, func() []Type { return slices.C
 
 // Vars are the arguments of the pure definition.
 func (f Func) Vars() []Var {
-	return read(f.fn, func() []Var { return wrapAll(f.fn.Args, func(v def.Var) Var { return Var{v.Name} }) })
+	return read(f.fn, func() []Var { return ir.Map(f.fn.Args, func(v def.Var) Var { return Var{v.Name} }) })
 }
 
 // Updates is the number of update definitions.
@@ -88,7 +88,7 @@ func (f Func) Update(index int) Stage {
 // none until its types and rank are known.
 func (f Func) OutputBuffers() []ImageParam {
 	return read(f.fn, func() []ImageParam {
-		return wrapAll(f.fn.Outputs, func(p *def.Param) ImageParam { return ImageParam{argument{p}} })
+		return ir.Map(f.fn.Outputs, func(p *def.Param) ImageParam { return ImageParam{argument{p}} })
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"halgo/internal/def"
+	"halgo/internal/ir"
 )
 
 // Pipeline is a set of output Funcs that are computed together. It follows later changes to them.
@@ -16,11 +17,11 @@ type Pipeline struct {
 
 // NewPipeline makes a pipeline. Its outputs are checked when it is first used.
 func NewPipeline(outputs ...Func) *Pipeline {
-	return &Pipeline{definition: &def.Pipeline{Outputs: wrapAll(outputs, func(f Func) *def.Func { return f.fn })}}
+	return &Pipeline{definition: &def.Pipeline{Outputs: ir.Map(outputs, func(f Func) *def.Func { return f.fn })}}
 }
 
 // Outputs are the Funcs that p was made from.
-func (p *Pipeline) Outputs() []Func { return wrapAll(p.definition.Outputs, funcOf) }
+func (p *Pipeline) Outputs() []Func { return ir.Map(p.definition.Outputs, funcOf) }
 
 // AddRequirement makes every call fail with message, made of strings and operands, unless a
 // condition on parameters holds.
@@ -58,7 +59,7 @@ func (p *Pipeline) Inputs() ([]Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wrapAll(graph.Inputs, inputOf), nil
+	return ir.Map(graph.Inputs, inputOf), nil
 }
 
 // MeasuredOutputs names the output buffers whose bounds a definition mentions. If there are any, the
@@ -68,7 +69,7 @@ func (p *Pipeline) MeasuredOutputs() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wrapAll(graph.MeasuredOutputs(), (*def.Param).Label), nil
+	return ir.Map(graph.MeasuredOutputs(), (*def.Param).Label), nil
 }
 
 // Funcs lists every Func that p needs, producers first.
@@ -77,7 +78,7 @@ func (p *Pipeline) Funcs() ([]Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wrapAll(graph.Originals(), funcOf), nil
+	return ir.Map(graph.Originals(), funcOf), nil
 }
 
 // Pipeline is the pipeline whose only output is f. Every call gives the same one.

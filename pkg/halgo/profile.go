@@ -5,6 +5,7 @@ import (
 	goruntime "runtime"
 
 	"halgo/internal/compile"
+	"halgo/internal/ir"
 	"halgo/pkg/runtime"
 )
 
@@ -20,7 +21,7 @@ func (p *Pipeline) Explain(ctx context.Context, target Target) (Explanation, err
 	if err != nil {
 		return Explanation{}, err
 	}
-	callable, err := p.compile(graph, target, !manualSchedules.Load(), wrapAll(graph.Inputs, inputOf))
+	callable, err := p.compile(graph, target, !manualSchedules.Load(), ir.Map(graph.Inputs, inputOf))
 	if err != nil {
 		return Explanation{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"halgo/internal/def"
+	"halgo/internal/ir"
 	"halgo/pkg/runtime"
 )
 
@@ -38,7 +39,7 @@ func (p *Pipeline) JIT(target Target) (*Callable, error) {
 		jit.graph, jit.callables = graph, map[jitKey]*Callable{}
 	}
 	if jit.callables[key] == nil {
-		jit.callables[key], err = p.compile(graph, target, key.autoSchedule, wrapAll(graph.Inputs, inputOf))
+		jit.callables[key], err = p.compile(graph, target, key.autoSchedule, ir.Map(graph.Inputs, inputOf))
 	}
 	return jit.callables[key], err
 }

@@ -24,13 +24,13 @@ func Marshal(objects ...any) ([]byte, error) {
 
 // InputsOf lists the parameters that Marshal would save along with the objects.
 func InputsOf(objects ...any) []Input {
-	live := wrapAll(objects, func(object any) any {
+	live := ir.Map(objects, func(object any) any {
 		live, _ := liveObject(object) // what cannot be saved has no inputs
 		return live
 	})
 	definitions.Lock()
 	defer definitions.Unlock()
-	return wrapAll(serial.Inputs(live), inputOf)
+	return ir.Map(serial.Inputs(live), inputOf)
 }
 
 // Unmarshal makes new objects like those that Marshal saved, sharing what those shared. It refuses
@@ -55,7 +55,7 @@ func Unmarshal(data []byte, replacements ...Input) ([]any, error) {
 		return nil, err
 	}
 	pipelines := map[*def.Pipeline]*Pipeline{}
-	return wrapAll(live, func(object any) any {
+	return ir.Map(live, func(object any) any {
 		definition, ok := object.(*def.Pipeline)
 		if !ok {
 			return handleOf(object)

@@ -101,7 +101,7 @@ func (s Stage) RDom() RDom {
 // Loops names the current loops, from the innermost to Outermost.
 func (s Stage) Loops() []LoopVar {
 	return inspect(s, func(stage *def.Stage) []LoopVar {
-		return wrapAll(stage.Loops, func(loop def.Loop) LoopVar {
+		return ir.Map(stage.Loops, func(loop def.Loop) LoopVar {
 			if loop.Var.Reduction {
 				return RVar{name: loop.Var.Name}
 			}
@@ -160,7 +160,7 @@ type Axis struct {
 }
 
 func (s Stage) tile(directive func(*def.Stage, ...def.Split) error, axes []Axis) Stage {
-	splits := wrapAll(axes, func(a Axis) def.Split {
+	splits := ir.Map(axes, func(a Axis) def.Split {
 		return def.Split{Old: loopVarOf(a.Var), Outer: loopVarOf(cmp.Or(a.Outer, a.Var)), Inner: loopVarOf(a.Inner), Tail: a.Tail}
 	})
 	return s.direct(func(stage *def.Stage, factors []*ir.Expr) error {
@@ -168,7 +168,7 @@ func (s Stage) tile(directive func(*def.Stage, ...def.Split) error, axes []Axis)
 			splits[i].Factor = factors[i]
 		}
 		return directive(stage, splits...)
-	}, wrapAll(axes, func(a Axis) any { return a.Factor })...)
+	}, ir.Map(axes, func(a Axis) any { return a.Factor })...)
 }
 
 // Tile splits each axis and moves the inner loops inside all the outer ones.
@@ -272,7 +272,7 @@ type Preserved struct {
 // RFactor moves the work of an associative update to a new Func, which has one more dimension for
 // each preserved RVar. The update then only merges along those.
 func (s Stage) RFactor(preserved ...Preserved) Func {
-	pairs := wrapAll(preserved, func(p Preserved) def.Preserved {
+	pairs := ir.Map(preserved, func(p Preserved) def.Preserved {
 		return def.Preserved{RVar: loopVarOf(p.RVar), Var: p.Var.loopVar()}
 	})
 	var partial *def.Func

@@ -125,7 +125,7 @@ func (f Func) FoldStorage(v Var, extent any) Func {
 
 // ReorderStorage arranges the given dimensions in memory, innermost first.
 func (f Func) ReorderStorage(vars ...Var) Func {
-	return f.arrange(func([]*ir.Expr) error { return f.fn.ReorderStorage(wrapAll(vars, Var.loopVar)...) })
+	return f.arrange(func([]*ir.Expr) error { return f.fn.ReorderStorage(ir.Map(vars, Var.loopVar)...) })
 }
 
 // TraceLoads reports every read of f.

@@ -1,6 +1,7 @@
 package halgo
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -106,13 +107,7 @@ func inFeatures(features []TargetFeature, name string) bool {
 }
 
 func (t Target) String() string {
-	or := func(name, unknown string) string {
-		if name == "" {
-			return unknown
-		}
-		return name
-	}
-	words := []string{or(t.Arch, "arch_unknown"), strconv.Itoa(t.Bits), or(t.OS, "os_unknown")}
+	words := []string{cmp.Or(t.Arch, "arch_unknown"), strconv.Itoa(t.Bits), cmp.Or(t.OS, "os_unknown")}
 	if t.Processor != "" {
 		words = append(words, t.Processor)
 	}

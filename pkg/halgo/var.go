@@ -56,7 +56,7 @@ func loopVarOf(v LoopVar) def.Var {
 	return v.loopVar()
 }
 
-func loopVarsOf(vars []LoopVar) []def.Var { return wrapAll(vars, loopVarOf) }
+func loopVarsOf(vars []LoopVar) []def.Var { return ir.Map(vars, loopVarOf) }
 
 // RVar is a dimension of an RDom, or a name for a loop that a schedule derives from one.
 type RVar struct {
