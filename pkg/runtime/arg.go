@@ -1,12 +1,9 @@
-// Package runtime runs compiled pipelines on the caller's memory, threads, CUDA context and stream.
-// All the state of a call is in the call, so one Executable serves any number of them at once.
 package runtime
 
 // #include "arg.h"
 import "C"
 
 import (
-	"context"
 	"unsafe"
 
 	"halgo/internal/ir"
@@ -58,38 +55,3 @@ type (
 )
 
 func (a *Arg) dims() []Dim { return unsafe.Slice(a.Dims, a.Rank) }
-
-// Options say how to run a call or move data. The zero value takes every default.
-type Options struct {
-	Context *UserContext
-
-	// Stream, if HasStream, outranks the stream of any context, handler or array.
-	Stream    uintptr
-	HasStream bool
-
-	// Fallback ranks below every other handler and above the defaults. It is the place for the
-	// allocator of the framework that the arrays belong to.
-	Fallback *Handlers
-
-	// Cancel, if set, stops compiling and CPU kernels when it is done.
-	Cancel context.Context
-	// Interruptible lets Interrupt do the same.
-	Interruptible bool
-}
-
-// Request is one call of an Executable.
-type Request struct {
-	Args []Arg // one for each Param
-
-	// Buffers is nil, or has for each argument nil or a Buffer whose memory it is a view of. The
-	// call then uses that Buffer's copy on the device, and follows and updates its dirty flags.
-	Buffers []*Buffer
-
-	Options
-
-	// Used is set by a call that used CUDA, to the place where it ran.
-	Used Queue
-
-	// Repeat, if not nil, is filled in by a call that can be repeated with no help from Go.
-	Repeat *Repeat
-}

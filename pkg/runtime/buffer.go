@@ -42,6 +42,12 @@ type storage struct {
 	hostDirty, deviceDirty bool
 }
 
+func locked[T any](b *Buffer, read func(*storage) T) T {
+	b.storage.mutex.Lock()
+	defer b.storage.mutex.Unlock()
+	return read(b.storage)
+}
+
 // DenseDims lays out an array with dimension 0 innermost and every minimum 0.
 func DenseDims(sizes ...int) []Dim {
 	dims := make([]Dim, len(sizes))

@@ -126,6 +126,9 @@ func (c *Call) announce(failure error) error {
 	return failure
 }
 
+// DefaultError does nothing, since the call returns the error.
+func DefaultError(*Call, string) error { return nil }
+
 // fail stops the call if err is not nil, and reports whether it was not.
 func (c *Call) fail(err error) bool {
 	if err == nil {
@@ -190,32 +193,3 @@ func (c *Call) logf(format string, args ...any) {
 }
 
 var logMutex sync.Mutex
-
-// handlerError marks an error on its way from a handler to the caller, who gets it unwrapped.
-type handlerError struct{ error }
-
-func (e handlerError) Unwrap() error { return e.error }
-
-// guard calls a handler, and turns its panic into an error.
-func guard(name string, handler func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the %s handler panicked: %v", name, cause)
-		}
-	}()
-	switch err := handler().(type) {
-	case nil, handlerError:
-		return err
-	default:
-		return handlerError{err}
-	}
-}
-
-// guardAddress is guard for a handler that returns an address.
-func guardAddress(name string, handler func() (uintptr, error)) (address uintptr, err error) {
-	err = guard(name, func() (err error) {
-		address, err = handler()
-		return err
-	})
-	return address, err
-}

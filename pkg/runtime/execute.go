@@ -172,29 +172,6 @@ func (e *Executable) bindMirrors(c *Call, r *resolution) error {
 	return nil
 }
 
-// separateArrays gives the kernels what they assume: that no output overlaps another array.
-func (e *Executable) separateArrays(c *Call) error {
-	for _, o := range e.outputs {
-		output := &c.slots[o]
-		for i := range o {
-			other := &c.slots[i]
-			a, b := output.address[output.home], other.address[other.home]
-			if other.footprint == nil || apart(output.footprint, a, other.footprint, b) ||
-				other.home != output.home && !other.managed && !output.managed ||
-				!mayOverlap(output.footprint, a, other.footprint, b) {
-				continue
-			}
-			if e.params[i].IsOutput {
-				return argError(&e.params[o], "overlaps the output %s in memory; give each output its own array", e.params[i].Name)
-			}
-			if err := c.privatize(other); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // bringOutputsHome copies back the outputs that were computed on the other side.
 func (e *Executable) bringOutputsHome(c *Call) error {
 	for _, o := range e.outputs {

@@ -1,9 +1,6 @@
 package runtime
 
-import (
-	"os"
-	"sync/atomic"
-)
+import "sync/atomic"
 
 // Task runs one iteration of a parallel loop. Any thread may call it, until the handler that was
 // given it returns.
@@ -11,6 +8,7 @@ type Task func(index int) error
 
 // Handlers replace parts of the runtime. A nil one leaves the choice to the next level: the call's
 // context, then the pipeline, then the process, then the Default function of the same name.
+// Those all accept a nil Call, for use outside a handler.
 //
 // Handlers may be called from several threads at once, and may run pipelines. An error from one
 // stops the call, which returns that same error. The Call is valid until the handler returns.
@@ -142,23 +140,3 @@ func (c *Call) route() {
 	h := &c.handlers
 	c.frame.route(h.Malloc != nil || h.Free != nil, h.DoParFor != nil || h.DoTask != nil)
 }
-
-// The defaults all accept a nil Call, for use outside a handler.
-
-// DefaultPrint writes to standard output.
-func DefaultPrint(_ *Call, message string) error {
-	_, err := os.Stdout.WriteString(message)
-	return err
-}
-
-// DefaultError does nothing, since the call returns the error.
-func DefaultError(*Call, string) error { return nil }
-
-// DefaultTrace prints the event through the call's Print handler.
-func DefaultTrace(call *Call, event *TraceEvent) error { return call.print(event.String() + "\n") }
-
-// DefaultDoTask runs the task.
-func DefaultDoTask(_ *Call, task Task, index int) error { return task(index) }
-
-// DefaultCUDAReleaseContext does nothing, since primary contexts stay retained.
-func DefaultCUDAReleaseContext(*Call) error { return nil }

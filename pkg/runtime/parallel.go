@@ -23,12 +23,8 @@ func DefaultDoParFor(_ *Call, task Task, min, extent int) error {
 	return unwrapHandlerError(first)
 }
 
-func unwrapHandlerError(err error) error {
-	if own, ok := err.(handlerError); ok {
-		return own.error
-	}
-	return err
-}
+// DefaultDoTask runs the task.
+func DefaultDoTask(_ *Call, task Task, index int) error { return task(index) }
 
 // parallelFor runs a kernel's loop through the handlers.
 func (c *Call) parallelFor(body func(index int) bool, min, extent int) error {

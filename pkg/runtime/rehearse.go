@@ -193,12 +193,3 @@ func (r *Rehearsal) Time(e *Executable, calls int) (time.Duration, error) {
 	}
 	return time.Since(start) / time.Duration(calls), cmp.Or(r.Stopped(), err)
 }
-
-// Forget makes later calls ask the compiler again for their programs.
-func (e *Executable) Forget() {
-	for i := range e.signatures.sets {
-		for way := range signatureWays {
-			e.signatures.sets[i][way].Store(nil)
-		}
-	}
-}

@@ -1,14 +1,12 @@
 package runtime
 
 import (
-	"errors"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
 
@@ -86,74 +84,4 @@ func (s *signatureCache) include(scalars []int) {
 		}
 	}
 	s.scalars.Store(&all)
-}
-
-func (e *Executable) resolved(c *Call) (*resolution, error) {
-	if r := e.signatures.find(c); r != nil {
-		return r, nil
-	}
-	footprints, request, err := e.describeCall(c)
-	if err != nil {
-		return nil, err
-	}
-	var first *refusal
-	for {
-		p, err := e.specialize(c, request)
-		if err != nil && first != nil && !c.stopped() {
-			return nil, first // which says more than the failure of a variant that nobody asked for
-		} else if err != nil {
-			return nil, err
-		}
-		e.signatures.include(p.steers)
-		r, err := resolve(c, p, footprints)
-		if err == nil {
-			r.request = request
-			e.signatures.add(c, r)
-			return r, nil
-		}
-		refused, ok := errors.AsType[*refusal](err)
-		if !ok || refused.retry&^request.Retry == 0 {
-			// The most general variant asks the least, so its complaint is the one to act on.
-			return nil, err
-		}
-		if first == nil {
-			first = refused
-		}
-		request.Retry |= refused.retry
-	}
-}
-
-// refusal is a failed check of the host plan.
-type refusal struct {
-	message string
-	retry   ir.Retry
-	program *program
-}
-
-func (r *refusal) Error() string { return r.message }
-
-// describeCall checks the arrays' layouts, and puts them in the compiler's terms.
-func (e *Executable) describeCall(c *Call) ([]footprint, plan.Request, error) {
-	footprints := make([]footprint, len(c.args))
-	request := plan.Request{GPU: c.gpu(), Layouts: make([]plan.Layout, len(c.args))}
-	for i := range c.args {
-		arg, param := &c.args[i], &e.params[i]
-		if !param.IsBuffer {
-			continue
-		}
-		f, err := newFootprint(arg.Type, arg.dims())
-		switch {
-		case err != nil:
-			return nil, request, argError(param, "%w", err)
-		case f.span > 0 && alignmentOf(arg) < arg.Type.Bytes():
-			return nil, request, argError(param, "is at the address %#x, which is not aligned to its %d-byte elements; "+
-				"pass an aligned copy", arg.Data, arg.Type.Bytes())
-		case param.IsOutput && (f.broadcast && !param.Repeats || f.tangled):
-			return nil, request, argError(param, "has strides that make its elements overlap in memory; "+
-				"pass an array whose elements are distinct")
-		}
-		footprints[i] = f
-		request.Layouts[i] = plan.Layout{Dims: slices.Clone(arg.dims()), Alignment: max(alignmentOf(arg), arg.Type.Bytes())}
-	}
-	return footprints, request, nil
 }

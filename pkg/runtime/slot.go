@@ -107,14 +107,3 @@ func (c *Call) fetch(s *slot, to side) (err error) {
 	s.current[to] = err == nil
 	return err
 }
-
-// privatize replaces an input by a copy that no output overlaps.
-func (c *Call) privatize(s *slot) (err error) {
-	home, original := s.home, s.address[s.home]
-	if s.owned[home], err = c.allocateOn(home, s.footprint.mirrorBytes()); err != nil {
-		return err
-	}
-	s.settle(home, s.footprint.mirrorAddress(s.owned[home], original))
-	s.managed = false
-	return c.copyArray(s.footprint, s.address[home], original, [...]Direction{HostToHost, DeviceToDevice}[home], true)
-}

@@ -3,6 +3,7 @@ package runtime
 import (
 	"errors"
 	"fmt"
+	goruntime "runtime"
 	"sync"
 )
 
@@ -107,4 +108,72 @@ func (c *Call) releaseHost(address uintptr) error {
 		return errors.New("the malloc handler returned memory of its own, so it needs a free handler too")
 	}
 	return nil
+}
+
+// DefaultDeviceMalloc allocates from halgo's pool, in the order of the stream.
+func DefaultDeviceMalloc(call *Call, size int64, stream uintptr) (address uintptr, err error) {
+	if err := CheckAllocation(size); err != nil {
+		return 0, err
+	}
+	err = call.onStream(stream, func(session Session) (err error) {
+		address, err = session.Allocate(max(size, 1))
+		return err
+	})
+	if address != 0 {
+		handedOutOnDevice.Store(address, nil)
+	}
+	return address, err
+}
+
+// DefaultDeviceFree frees memory from DefaultDeviceMalloc, and refuses any other address.
+func DefaultDeviceFree(call *Call, address, stream uintptr) error {
+	if _, known := handedOutOnDevice.LoadAndDelete(address); !known {
+		return fmt.Errorf("cannot free the device address %#x: halgo did not allocate it, or it is already freed; "+
+			"a device_malloc handler with memory of its own needs a device_free handler too", address)
+	}
+	return call.onStream(stream, func(session Session) error { return session.Free(address) })
+}
+
+// onStream runs work in the call's session if that is on the stream, and otherwise in a new one.
+func (c *Call) onStream(stream uintptr, work func(Session) error) error {
+	if c != nil && c.device.session != nil && c.device.queue.Stream == stream {
+		return work(c.device.session)
+	}
+	if registeredDevice == nil {
+		return errNoDevice
+	}
+	goruntime.LockOSThread()
+	defer goruntime.UnlockOSThread()
+	session, err := registeredDevice.Open(Place{Device: AnyDevice, Stream: stream})
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(session), session.Close())
+}
+
+func (c *Call) allocateDevice(bytes int64) (uintptr, error) {
+	bytes = max(bytes, 1)
+	malloc, stream := c.handlers.DeviceMalloc, c.device.queue.Stream
+	if err := CheckAllocation(bytes); err != nil {
+		return 0, err
+	}
+	switch {
+	case malloc == nil && c.handlers.DeviceFree == nil:
+		return c.device.session.Allocate(bytes)
+	case malloc == nil:
+		return DefaultDeviceMalloc(c, bytes, stream)
+	}
+	return c.allocateByHandler("device_malloc", bytes, func() (uintptr, error) { return malloc(c, bytes, stream) }, c.releaseDevice)
+}
+
+func (c *Call) releaseDevice(address uintptr) error {
+	switch stream := c.device.queue.Stream; {
+	case address == 0:
+		return nil
+	case c.handlers.DeviceFree != nil:
+		return guard("device_free", func() error { return c.handlers.DeviceFree(c, address, stream) })
+	case c.handlers.DeviceMalloc != nil:
+		return DefaultDeviceFree(c, address, stream)
+	}
+	return c.device.session.Free(address)
 }
