@@ -1,11 +1,19 @@
 package halgo
 
 import (
+	"sync/atomic"
+
 	"halgo/internal/compile"
 	"halgo/internal/plan"
 	"halgo/pkg/cuda"
 	"halgo/pkg/runtime"
 )
+
+var manualSchedules atomic.Bool
+
+// SetAutoSchedule says whether a pipeline with no scheduling directives is scheduled automatically,
+// as it is by default. Callables that exist stay as they are.
+func SetAutoSchedule(on bool) { manualSchedules.Store(!on) }
 
 // AutoSchedule is a schedule that the automatic scheduler wrote.
 type AutoSchedule struct {

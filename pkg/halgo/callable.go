@@ -1,7 +1,6 @@
 package halgo
 
 import (
-	"context"
 	"fmt"
 	goruntime "runtime"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"halgo/internal/compile"
 	"halgo/internal/def"
 	"halgo/internal/ir"
-	"halgo/internal/plan"
 	"halgo/internal/toolchain"
 	_ "halgo/pkg/cuda" // registers the GPU back end
 	"halgo/pkg/runtime"
@@ -111,36 +109,3 @@ func (c *Callable) request(options runtime.Options, values []any) (*runtime.Requ
 	}
 	return request, nil
 }
-
-// typicalGPU lets a GPU schedule be printed on a machine that has none.
-var typicalGPU = plan.GPU{Architecture: 90, Multiprocessors: 132, MaxSharedBytes: 227 << 10}
-
-// LoweredText prints the program for a typical call on dense arrays.
-func (c *Callable) LoweredText(ctx context.Context) (string, error) {
-	return c.compiler.LoweredText(ctx, c.typicalRequest())
-}
-
-// Source prints the C and CUDA for a call on arrays with some layouts, or with none for a typical
-// call. Form feeds separate the files. It needs no GPU or compiler.
-func (c *Callable) Source(ctx context.Context, layouts ...Layout) (string, error) {
-	request := c.typicalRequest()
-	if len(layouts) > 0 {
-		request.Layouts = layouts
-	}
-	return c.compiler.Source(ctx, request)
-}
-
-// Check reports a faulty schedule now, rather than at the first call. It needs no GPU or compiler.
-func (c *Callable) Check(options runtime.Options) error {
-	return c.executable.Lower(options, c.typicalRequest())
-}
-
-func (c *Callable) typicalRequest() (request plan.Request) {
-	if c.executable.UsesGPU() {
-		request.GPU = &typicalGPU
-	}
-	return request
-}
-
-// LoopNest prints the loops that the schedule makes.
-func (c *Callable) LoopNest() (string, error) { return c.compiler.LoopNest() }

@@ -1,19 +1,3 @@
-// Package halgo is Halide's language for image and array pipelines, compiled just in time.
-//
-// # Operands
-//
-// A parameter of type any takes an Expr, Var, RVar, one-dimensional RDom, Param, Ref or Go number.
-// An int or a float64 is a literal, whose type follows from its neighbours; the other Go number
-// types and bool keep their own.
-//
-// # Errors
-//
-// Nothing panics. An Expr carries the first error among its operands. A Func, RDom, Param or
-// ImageParam keeps the first error of a call on it, ignores later changes, and makes every pipeline
-// that uses it fail with that error. Err reports the error, and TakeErr also clears it: a failed
-// call changes nothing else.
-//
-// Handles are small comparable values, and everything is safe for concurrent use.
 package halgo
 
 import (
@@ -167,6 +151,3 @@ func convertAll[From, To any](values []From, convert func(From) (To, error)) ([]
 func exprsOf(nodes []*ir.Expr) []Expr {
 	return ir.Map(nodes, func(node *ir.Expr) Expr { return Expr{node: node} })
 }
-
-// Range is an interval of Extent integers that starts at Min. Both are operands.
-type Range struct{ Min, Extent any }

@@ -36,6 +36,15 @@ func (p *Pipeline) AddRequirement(condition any, message ...any) error {
 	return p.definition.Require(node, parts)
 }
 
+func messageOf(parts []any) ([]*ir.Expr, error) {
+	return convertAll(parts, func(part any) (*ir.Expr, error) {
+		if text, ok := part.(string); ok {
+			return ir.String(text), nil
+		}
+		return nodeOf(part)
+	})
+}
+
 // Snapshot checks the pipeline and gives a copy of it, which must not be changed. It returns the
 // same pointer, at the cost of a few atomic loads, until something that the copy depends on changes.
 func (p *Pipeline) Snapshot() (*def.Graph, error) {
