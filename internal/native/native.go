@@ -30,8 +30,6 @@ import "C"
 
 import (
 	"runtime"
-	"sync"
-	"sync/atomic"
 	"unsafe"
 )
 
@@ -39,33 +37,6 @@ import (
 type LoadError string
 
 func (e LoadError) Error() string { return string(e) }
-
-var (
-	loader sync.RWMutex // held for reading while a library is being opened or closed
-	paused atomic.Bool
-)
-
-// PauseLoading waits for every Open and Close to end, and holds up new ones until ResumeLoading. A process
-// needs this around fork: the dynamic loader has a lock that would stay taken in the child for ever.
-func PauseLoading() {
-	if !paused.Swap(true) {
-		loader.Lock()
-	}
-}
-
-// ResumeLoading undoes PauseLoading, if that was called.
-func ResumeLoading() {
-	if paused.Swap(false) {
-		loader.Unlock()
-	}
-}
-
-// BetweenForks runs brief work that PauseLoading waits for, as it does for an Open.
-func BetweenForks(work func() error) error {
-	loader.RLock()
-	defer loader.RUnlock()
-	return work()
-}
 
 // Open loads a library by path or name, and returns its handle.
 func Open(name string) (uintptr, error) {

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"errors"
+	goruntime "runtime"
 	"sync"
 
 	"halgo/internal/native"
@@ -52,6 +53,25 @@ func Free(address uintptr) error {
 		managed.Store(address, queue)
 	}
 	return err
+}
+
+// Locate gives the device that an address is on, or runtime.AnyDevice for host memory, and whether
+// the memory is managed.
+func Locate(address uintptr) (device int, isManaged bool, err error) {
+	c, err := connect(nil)
+	if err != nil || address == 0 {
+		return runtime.AnyDevice, false, err
+	}
+	var pins goruntime.Pinner
+	defer pins.Unpin()
+	kind, managed, ordinal := new(uint64), new(uint64), new(int32)
+	attributes := &[...]int32{pointerMemoryType, pointerIsManaged, pointerDevice}
+	answers := &[...]uintptr{native.Pin(&pins, kind), native.Pin(&pins, managed), native.Pin(&pins, ordinal)}
+	err = c.call(cuPointerGetAttributes, uintptr(len(attributes)), native.Pin(&pins, attributes), native.Pin(&pins, answers), address)
+	if err != nil || *kind != memoryDevice && *managed == 0 {
+		return runtime.AnyDevice, false, err
+	}
+	return max(int(*ordinal), 0), *managed != 0, nil
 }
 
 // IsManaged reports whether an address lies in managed memory, whoever allocated it.

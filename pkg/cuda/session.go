@@ -3,8 +3,6 @@ package cuda
 import (
 	"errors"
 	"fmt"
-	"math"
-	goruntime "runtime"
 	"sync"
 
 	"halgo/internal/native"
@@ -109,69 +107,4 @@ func (s *session) SynchronizeContext(queue runtime.Queue) error {
 		return nil
 	}
 	return s.inContext(queue.Context, wait)
-}
-
-func (s *session) Allocate(bytes int64) (address uintptr, err error) {
-	if d := s.context.device; d.supportsPools {
-		var pool uintptr
-		if pool, err = s.pool(d); err == nil {
-			address, err = s.query(cuMemAllocFromPoolAsync, native.Out, uintptr(bytes), pool, s.stream)
-		}
-	} else {
-		address, err = s.query(cuMemAlloc, native.Out, uintptr(bytes))
-	}
-	if err != nil {
-		return 0, fmt.Errorf("could not allocate %d bytes on CUDA device %d: %w", bytes, s.context.device.Ordinal, err)
-	}
-	return address, nil
-}
-
-func (s *session) Free(address uintptr) error {
-	if s.context.device.supportsPools {
-		return s.call(cuMemFreeAsync, address, s.stream)
-	}
-	return errors.Join(s.Synchronize(), s.call(cuMemFree, address))
-}
-
-// copy2D is CUDA_MEMCPY2D.
-type copy2D struct {
-	from, to      copyEnd
-	width, height uintptr
-}
-
-type copyEnd struct {
-	_, _         uintptr // x and y
-	memory       uint32
-	host, device uintptr
-	_            uintptr // an array
-	pitch        uintptr
-}
-
-func newCopyEnd(onHost bool, address uintptr, pitch int64) copyEnd {
-	if onHost {
-		return copyEnd{memory: memoryHost, host: address, pitch: uintptr(pitch)}
-	}
-	return copyEnd{memory: memoryDevice, device: address, pitch: uintptr(pitch)}
-}
-
-var linearCopies = [...]function{
-	runtime.HostToDevice: cuMemcpyHtoDAsync, runtime.DeviceToHost: cuMemcpyDtoHAsync, runtime.DeviceToDevice: cuMemcpyDtoDAsync,
-}
-
-func (s *session) Copy(rows runtime.Rows, direction runtime.Direction) (err error) {
-	// The driver limits a pitch to 31 bits, and within a device to the pitches that it chose itself.
-	if rows.Count == 1 || rows.Pitch > math.MaxInt32 || direction == runtime.DeviceToDevice {
-		for row := int64(0); row < rows.Count && err == nil; row++ {
-			skip := uintptr(row * rows.Pitch)
-			err = s.call(linearCopies[direction], rows.To+skip, rows.From+skip, uintptr(rows.Bytes), s.stream)
-		}
-		return err
-	}
-	var pins goruntime.Pinner
-	defer pins.Unpin()
-	return s.call(cuMemcpy2DAsync, native.Pin(&pins, &copy2D{
-		from:  newCopyEnd(direction == runtime.HostToDevice, rows.From, rows.Pitch),
-		to:    newCopyEnd(direction == runtime.DeviceToHost, rows.To, rows.Pitch),
-		width: uintptr(rows.Bytes), height: uintptr(rows.Count),
-	}), s.stream)
 }
