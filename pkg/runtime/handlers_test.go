@@ -205,6 +205,14 @@ func TestThePoolReallyUsesSeveralThreads(t *testing.T) {
 	}, 0, 4))
 }
 
+func TestThePoolRefusesIndicesPast32Bits(t *testing.T) {
+	idle := func(int) error { return nil }
+	assert.NoError(t, runtime.DefaultDoParFor(nil, idle, math.MaxInt32, 1))
+	for _, first := range []int{math.MinInt32 - 1, math.MaxInt32, math.MaxInt64} {
+		assert.ErrorContains(t, runtime.DefaultDoParFor(nil, idle, first, 2), "does not fit 32 bits", "from %d", first)
+	}
+}
+
 func TestDefaultFreeRefusesWhatItDoesNotOwn(t *testing.T) {
 	address, err := runtime.DefaultMalloc(nil, 1<<20)
 	require.NoError(t, err)

@@ -8,7 +8,7 @@ import (
 
 // DefaultDoParFor runs the iterations on halgo's thread pool, and returns the first error.
 func DefaultDoParFor(_ *Call, task Task, min, extent int) error {
-	if min < math.MinInt32 || extent > math.MaxInt32 || min+extent-1 > math.MaxInt32 {
+	if min < math.MinInt32 || extent > math.MaxInt32 || min > math.MaxInt32-max(extent, 0)+1 {
 		return fmt.Errorf("a parallel loop of %d iterations from %d does not fit 32 bits", extent, min)
 	}
 	var first error
