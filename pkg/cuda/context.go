@@ -62,6 +62,17 @@ func (c caller) exists(handle uintptr, id uint64) bool {
 	return err == nil && uint64(current) == id
 }
 
+// revisit runs work that no graph records, in a context that halgo has used, unless that is gone.
+func revisit(queue runtime.Queue, work func(caller) error) (isGone bool, err error) {
+	c := caller{driver: loadedDriver.Load()}
+	if !c.exists(queue.Context, queue.ContextID) {
+		return true, nil
+	}
+	return false, c.inContext(queue.Context, func() error {
+		return c.despiteCapture(func() error { return work(c) })
+	})
+}
+
 // isDefault reports whether a stream's handle means a different stream in each context.
 func isDefault(stream uintptr) bool { return stream <= streamPerThread }
 

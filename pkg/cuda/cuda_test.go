@@ -378,6 +378,29 @@ func TestManagedMemory(t *testing.T) {
 	}
 }
 
+func TestMarksAndManagedMemoryMayOutliveTheirContext(t *testing.T) {
+	driver := UseStandIn(t)
+	for _, destroyFirst := range []bool{false, true} {
+		context := driver.NewContext(0)
+		mark, err := NewMark(inContext(context))
+		require.NoError(t, err)
+		address, err := MallocManaged(8, inContext(context))
+		require.NoError(t, err)
+		if destroyFirst {
+			driver.DestroyContext(context)
+		} else {
+			defer driver.DestroyContext(context)
+		}
+		driver.ClearCalls()
+		done, err := mark.Finish(true)
+		assert.NoError(t, err)
+		assert.True(t, done)
+		assert.NoError(t, Free(address))
+		assert.ErrorContains(t, Free(address), "already freed")
+		assert.Equal(t, destroyFirst, count(driver.Calls(), "EventDestroy") == 0)
+	}
+}
+
 func TestEachDriverCallFailingInTurn(t *testing.T) {
 	driver, chain := UseStandIn(t), &Chain{Stages: "gcgg"}
 	e, context := chain.Executable(), driver.NewContext(0)

@@ -38,18 +38,12 @@ func Free(address uintptr) error {
 	if !isManaged {
 		return runtime.DefaultFree(nil, address)
 	}
-	c, queue := caller{driver: loadedDriver.Load()}, entry.(runtime.Queue)
-	if !c.exists(queue.Context, queue.ContextID) {
-		return nil // the memory went with its context
-	}
-	tried := false
-	err := c.inContext(queue.Context, func() error {
-		return c.despiteCapture(func() error {
-			tried = true
-			return c.call(cuMemFree, address)
-		})
+	queue, tried := entry.(runtime.Queue), false
+	isGone, err := revisit(queue, func(c caller) error {
+		tried = true
+		return c.call(cuMemFree, address)
 	})
-	if !tried {
+	if !tried && !isGone { // memory goes with its context
 		managed.Store(address, queue)
 	}
 	return err

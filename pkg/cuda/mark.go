@@ -31,25 +31,19 @@ func NewMark(options runtime.Options) (mark *Mark, err error) {
 // Finish reports whether the marked work is done, after waiting for it if asked to. Once it has
 // said so, the Mark must not be used again.
 func (m *Mark) Finish(wait bool) (done bool, err error) {
-	c := caller{driver: loadedDriver.Load()}
-	if !c.exists(m.queue.Context, m.queue.ContextID) {
-		return true, nil
-	}
 	ask := cuEventQuery
 	if wait {
 		ask = cuEventSynchronize
 	}
-	err = c.inContext(m.queue.Context, func() error {
-		return c.despiteCapture(func() error {
-			if err := c.call(ask, m.event); err != nil {
-				return err
-			}
-			done = true
-			return c.call(cuEventDestroy, m.event)
-		})
+	isGone, err := revisit(m.queue, func(c caller) error {
+		if err := c.call(ask, m.event); err != nil {
+			return err
+		}
+		done = true
+		return c.call(cuEventDestroy, m.event)
 	})
 	if failure, ok := errors.AsType[*Error](err); ok && failure.Code == errorNotReady {
 		return false, nil
 	}
-	return done, err
+	return done || isGone, err
 }

@@ -40,10 +40,9 @@ func (p *Pipeline) compile(graph *def.Graph, target Target, autoSchedule bool, i
 	options.Tunings = func() toolchain.Cache { return runtime.CurrentSettings().Cache() }
 	params := make([]*def.Param, len(inputs))
 	for i, input := range inputs {
-		if input == nil || input.parameter() == nil {
+		if params[i], err = parameterOf(input); err != nil {
 			return nil, fmt.Errorf("input %d of the callable is undefined; make it with NewParam or NewImageParam", i)
 		}
-		params[i] = input.parameter()
 	}
 	compiler, err := compile.New(graph, slices.Clone(params), options)
 	if err != nil {

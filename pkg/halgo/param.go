@@ -19,6 +19,14 @@ func inputOf(p *def.Param) Input {
 	return Param{argument{p}}
 }
 
+// parameterOf refuses nil and a zero handle.
+func parameterOf(input Input) (*def.Param, error) {
+	if input == nil || input.parameter() == nil {
+		return nil, errZeroValue
+	}
+	return input.parameter(), nil
+}
+
 // argument is what scalar and buffer parameters share.
 type argument struct{ param *def.Param }
 

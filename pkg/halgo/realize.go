@@ -2,6 +2,7 @@ package halgo
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"halgo/internal/def"
@@ -89,13 +90,17 @@ func (p *Pipeline) RealizeInto(options RunOptions, outputs ...*runtime.Buffer) e
 	return callable.Call(options.Options, values...)
 }
 
-// query is a request in which every output has the given sizes and no memory.
-func (c *Callable) query(options runtime.Options, inputs []any, sizes []int) (*runtime.Request, error) {
-	values := inputs[:len(inputs):len(inputs)]
+// bounds puts a question about a call in which every output has the given sizes and no memory.
+func (c *Callable) bounds(ask func(*runtime.Request) ([][]runtime.Dim, error), options runtime.Options, inputs []any, sizes []int) ([][]runtime.Dim, error) {
+	values := slices.Clip(inputs)
 	for range len(c.Params()) - len(inputs) {
 		values = append(values, unallocated(runtime.DenseDims(sizes...)))
 	}
-	return c.request(options, values)
+	request, err := c.request(options, values)
+	if err != nil {
+		return nil, err
+	}
+	return ask(request)
 }
 
 // Realize computes the outputs into new buffers on the host, one for each tuple element of each.
@@ -105,11 +110,7 @@ func (p *Pipeline) Realize(options RunOptions, sizes ...int) ([]*runtime.Buffer,
 	if err != nil {
 		return nil, err
 	}
-	request, err := callable.query(options.Options, values, sizes)
-	if err != nil {
-		return nil, err
-	}
-	bounds, err := callable.executable.OutputBounds(request)
+	bounds, err := callable.bounds(callable.executable.OutputBounds, options.Options, values, sizes)
 	if err != nil {
 		return nil, err
 	}
@@ -140,11 +141,7 @@ func (p *Pipeline) InferInputBounds(options RunOptions, sizes ...int) (map[Image
 	if err != nil {
 		return nil, err
 	}
-	request, err := callable.query(options.Options, values, sizes)
-	if err != nil {
-		return nil, err
-	}
-	bounds, err := callable.executable.InputBounds(request)
+	bounds, err := callable.bounds(callable.executable.InputBounds, options.Options, values, sizes)
 	if err != nil {
 		return nil, err
 	}

@@ -39,12 +39,7 @@ func InputsOf(objects ...any) []Input {
 // Each replacement is used in place of the saved input of its name. Those with one name are matched
 // in the order of InputsOf.
 func Unmarshal(data []byte, replacements ...Input) ([]any, error) {
-	params, err := convertAll(replacements, func(input Input) (*def.Param, error) {
-		if input == nil || input.parameter() == nil {
-			return nil, errZeroValue
-		}
-		return input.parameter(), nil
-	})
+	params, err := convertAll(replacements, parameterOf)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +82,7 @@ func liveObject(object any) (any, error) {
 	case RDom:
 		return o.domain, nil
 	case Input:
-		return present(o.parameter(), o.parameter() == nil)
+		return parameterOf(o)
 	case Dimension:
 		return present(serial.Dimension{Buffer: o.Image.param, Index: o.Index}, o.Image.param == nil)
 	case Func:
@@ -115,10 +110,7 @@ func handleOf(live any) any {
 	case *ir.Expr:
 		return Expr{node: o}
 	case def.Var:
-		if o.Reduction {
-			return RVar{name: o.Name}
-		}
-		return Var{o.Name}
+		return namedLoop(o)
 	case def.RVar:
 		return rvarOf(o)
 	case *def.RDom:

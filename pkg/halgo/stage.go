@@ -101,12 +101,7 @@ func (s Stage) RDom() RDom {
 // Loops names the current loops, from the innermost to Outermost.
 func (s Stage) Loops() []LoopVar {
 	return inspect(s, func(stage *def.Stage) []LoopVar {
-		return ir.Map(stage.Loops, func(loop def.Loop) LoopVar {
-			if loop.Var.Reduction {
-				return RVar{name: loop.Var.Name}
-			}
-			return Var{loop.Var.Name}
-		})
+		return ir.Map(stage.Loops, func(loop def.Loop) LoopVar { return namedLoop(loop.Var) })
 	})
 }
 

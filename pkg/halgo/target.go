@@ -58,8 +58,8 @@ func ParseTarget(text string) (Target, error) {
 	given := map[string]bool{}
 	for i, word := range strings.Split(text, "-") {
 		part := ""
-		bits, isVectorBits := strings.CutPrefix(word, "vector_bits_")
-		vectorBits, numberErr := strconv.ParseUint(bits, 10, 16)
+		digits, isVectorBits := strings.CutPrefix(word, "vector_bits_")
+		number, numberErr := strconv.ParseUint(digits, 10, 16)
 		switch {
 		case word == "host" && i == 0:
 			t, features = HostTarget(), HostTarget().Features()
@@ -67,13 +67,13 @@ func ParseTarget(text string) (Target, error) {
 		case word == "arch_unknown" || slices.Contains(architectures, word):
 			part, t.Arch = "arch", strings.TrimPrefix(word, "arch_unknown")
 		case word == "0" || word == "32" || word == "64":
-			part, t.Bits = "bits", int(vectorBits)
+			part, t.Bits = "bits", int(number)
 		case word == "os_unknown" || slices.Contains(operatingSystems, word):
 			part, t.OS = "os", strings.TrimPrefix(word, "os_unknown")
 		case word == "tune_generic" || slices.Contains(processors, word):
 			part, t.Processor = "processor", strings.TrimPrefix(word, "tune_generic")
 		case isVectorBits && numberErr == nil:
-			part, t.VectorBits = "vector_bits", int(vectorBits)
+			part, t.VectorBits = "vector_bits", int(number)
 		case word == "trace_all":
 			features = append(features, traceAll...)
 		case isFeature(word):

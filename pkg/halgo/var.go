@@ -53,4 +53,12 @@ func loopVarOf(v LoopVar) def.Var {
 	return v.loopVar()
 }
 
+// namedLoop undoes loopVarOf, but for an RVar's domain.
+func namedLoop(v def.Var) LoopVar {
+	if v.Reduction {
+		return RVar{name: v.Name}
+	}
+	return Var{v.Name}
+}
+
 func loopVarsOf(vars []LoopVar) []def.Var { return ir.Map(vars, loopVarOf) }

@@ -21,16 +21,32 @@ func UnallocatedArg(t Type, dims []Dim) Arg {
 // it asked for or, if the pipeline cannot help computing more, dense ones that cover those too.
 // The result has an entry for each argument, nil for the others.
 func (e *Executable) OutputBounds(request *Request) (bounds [][]Dim, err error) {
+	return e.findBounds(request, true, e.settleOutputs)
+}
+
+// InputBounds gives dense dimensions that cover what the pipeline reads of each Unallocated input,
+// in order to compute the request's outputs. Such an input starts from the dimensions that it has,
+// normally zeros. The result has an entry for each argument, nil for the others.
+func (e *Executable) InputBounds(request *Request) (bounds [][]Dim, err error) {
+	return e.findBounds(request, false, e.settleInputs)
+}
+
+// findBounds lets settle change the dimensions of the Unallocated outputs or inputs.
+func (e *Executable) findBounds(request *Request, outputs bool, settle func(*Call, [][]Dim) ([][]Dim, error)) (bounds [][]Dim, err error) {
 	c := beginCall(&request.Options, &e.config)
 	defer c.end(&err)
 	empty, err := e.admit(c, request, true)
 	if err != nil {
 		return nil, err
 	}
-	bounds = e.detachUnallocated(c, true)
-	if empty {
+	if bounds = e.detachUnallocated(c, outputs); empty {
 		return bounds, nil
 	}
+	return settle(c, bounds)
+}
+
+// settleOutputs grows the bounds until the call is no longer refused.
+func (e *Executable) settleOutputs(c *Call, bounds [][]Dim) ([][]Dim, error) {
 	for round := 0; ; round++ {
 		_, err := e.resolved(c)
 		refused, ok := errors.AsType[*refusal](err)
@@ -43,20 +59,8 @@ func (e *Executable) OutputBounds(request *Request) (bounds [][]Dim, err error) 
 	}
 }
 
-// InputBounds gives dense dimensions that cover what the pipeline reads of each Unallocated input,
-// in order to compute the request's outputs. Such an input starts from the dimensions that it has,
-// normally zeros. The result has an entry for each argument, nil for the others.
-func (e *Executable) InputBounds(request *Request) (bounds [][]Dim, err error) {
-	c := beginCall(&request.Options, &e.config)
-	defer c.end(&err)
-	empty, err := e.admit(c, request, true)
-	if err != nil {
-		return nil, err
-	}
-	bounds = e.detachUnallocated(c, false)
-	if empty {
-		return bounds, nil
-	}
+// settleInputs sets the bounds to what is read, until that stops changing.
+func (e *Executable) settleInputs(c *Call, bounds [][]Dim) ([][]Dim, error) {
 	for _, dims := range bounds {
 		packed(dims)
 	}

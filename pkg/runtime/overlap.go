@@ -36,7 +36,7 @@ func (c *Call) privatize(s *slot) (err error) {
 	}
 	s.settle(home, s.footprint.mirrorAddress(s.owned[home], original))
 	s.managed = false
-	return c.copyArray(s.footprint, s.address[home], original, [...]Direction{HostToHost, DeviceToDevice}[home], true)
+	return c.copyArray(s.footprint, s.address[home], original, home.towards(home), true)
 }
 
 // apart is a quick test that two arrays share no byte, from their ends alone.

@@ -101,7 +101,7 @@ func (r *Rehearsal) Expect(e *Executable) error {
 		return err
 	}
 	for _, o := range r.outputs {
-		if err := r.call.copyArray(&o.footprint, o.want, o.scratch, [...]Direction{HostToHost, DeviceToHost}[r.side], true); err != nil {
+		if err := r.call.copyArray(&o.footprint, o.want, o.scratch, r.side.towards(onHost), true); err != nil {
 			return err
 		}
 	}

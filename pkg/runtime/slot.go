@@ -12,6 +12,11 @@ const (
 
 func (s side) other() side { return s ^ 1 }
 
+// towards is the direction of a copy from s.
+func (s side) towards(destination side) Direction {
+	return [2][2]Direction{onHost: {HostToHost, HostToDevice}, onDevice: {DeviceToHost, DeviceToDevice}}[s][destination]
+}
+
 // slot is the memory of an argument or of scratch during one call. Its arrays are indexed by side.
 type slot struct {
 	address [2]uintptr
@@ -102,7 +107,7 @@ func (c *Call) fetch(s *slot, to side) (err error) {
 		if f == nil {
 			f = &footprint{span: s.bytes, run: s.bytes}
 		}
-		err = c.copyArray(f, s.address[to], s.address[from], [...]Direction{DeviceToHost, HostToDevice}[to], ownGaps)
+		err = c.copyArray(f, s.address[to], s.address[from], from.towards(to), ownGaps)
 	}
 	s.current[to] = err == nil
 	return err
