@@ -1,4 +1,5 @@
 // Package handplan writes programs by hand, so that the runtime can be tested without the compiler.
+// It also has the settings and arrays that tests need to run those, or any other pipeline.
 package handplan
 
 import (

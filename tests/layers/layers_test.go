@@ -1,11 +1,14 @@
-// Package layers holds the imports of the Go packages to one direction.
+// Package layers holds the Go packages to their layout: imports run one way, and each says what it is for.
 package layers
 
 import (
 	"go/build"
 	"io/fs"
+	"maps"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,25 +43,72 @@ func layerOf(name string) int {
 	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
 }
 
-func TestImportsGoOneWay(t *testing.T) {
-	var names []string
-	for _, pattern := range []string{"internal/*", "pkg/*", "pybind"} {
-		matches, err := fs.Glob(os.DirFS(root), pattern)
-		require.NoError(t, err)
-		names = append(names, matches...)
+// packages reads every package under some folders, by its path from the root.
+func packages(t *testing.T, folders ...string) map[string]*build.Package {
+	found := map[string]*build.Package{}
+	for _, folder := range folders {
+		require.NoError(t, fs.WalkDir(os.DirFS(root), folder, func(file string, _ fs.DirEntry, err error) error {
+			if name := path.Dir(file); err == nil && path.Ext(file) == ".go" && found[name] == nil {
+				found[name], err = build.ImportDir(filepath.Join(root, name), 0)
+			}
+			return err
+		}))
 	}
-	require.ElementsMatch(t, slices.Concat(layers...), names, "every package has a layer")
-	for _, name := range names {
+	return found
+}
+
+func assertImportsAmong(t *testing.T, name string, sources *build.Package, allowed []string) {
+	for _, imported := range sources.Imports {
+		if imported, isOurs := strings.CutPrefix(imported, "halgo/"); isOurs {
+			assert.Contains(t, allowed, imported, "%s may not import %s", name, imported)
+		}
+	}
+}
+
+func TestImportsGoOneWay(t *testing.T) {
+	product := packages(t, "internal", "pkg", "pybind")
+	require.ElementsMatch(t, slices.Concat(layers...), slices.Collect(maps.Keys(product)), "every package has a layer")
+	for name, sources := range product {
 		allowed, isNarrowed := only[name]
 		if !isNarrowed {
 			allowed = slices.Concat(layers[:layerOf(name)]...)
 		}
-		sources, err := build.ImportDir(filepath.Join(root, name), 0)
-		require.NoError(t, err)
-		for _, path := range sources.Imports {
-			if imported, isOurs := strings.CutPrefix(path, "halgo/"); isOurs {
-				assert.Contains(t, allowed, imported, "%s may not import %s", name, imported)
-			}
+		assertImportsAmong(t, name, sources, allowed)
+	}
+}
+
+func TestExamplesImportOnlyWhatAUserCan(t *testing.T) {
+	public := slices.Collect(maps.Keys(packages(t, "pkg")))
+	for name, sources := range packages(t, "examples") {
+		assertImportsAmong(t, name, sources, public)
+	}
+}
+
+func TestEveryPackageSaysWhatItIsFor(t *testing.T) {
+	for name, sources := range packages(t, "examples", "internal", "pkg", "pybind", "tests") {
+		if sources.IsCommand() {
+			assert.NotEmpty(t, sources.Doc, "%s has no package comment", name)
+		} else if len(sources.GoFiles)+len(sources.CgoFiles) > 0 { // go/build reads no comment of a test file
+			assert.Regexp(t, "^Package "+sources.Name+" ", sources.Doc, "the package comment of %s", name)
 		}
+	}
+}
+
+func TestTheArchitecturePageListsEveryPackage(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(root, "docs/architecture.md"))
+	require.NoError(t, err)
+	for _, name := range slices.Concat(layers...) {
+		assert.True(t, strings.Contains(string(page), "\n| `"+name+"` |"), "its table has no row for %s", name)
+	}
+}
+
+func TestTheGuidesToTheLargePackagesNameEveryFile(t *testing.T) {
+	public := packages(t, "pkg")
+	for _, name := range []string{"pkg/halgo", "pkg/runtime"} {
+		guide, err := os.ReadFile(filepath.Join(root, name, "doc.go"))
+		require.NoError(t, err)
+		named := append(regexp.MustCompile(`\w+\.(go|c)\b`).FindAllString(string(guide), -1), "doc.go")
+		files := slices.Concat(public[name].GoFiles, public[name].CgoFiles, public[name].CFiles)
+		assert.ElementsMatch(t, files, slices.Compact(slices.Sorted(slices.Values(named))), "the files of %s, and those in its doc.go", name)
 	}
 }
