@@ -3,7 +3,7 @@ package ir
 // These constructors make exactly the node asked for. Package arith has ones that simplify.
 
 // Const is a constant of type t.
-func Const(t Type, v Value) *Expr { return New(Expr{Op: OpConst, Type: t, Value: v}) }
+func Const(t Type, v Value) *Expr { return head{op: OpConst, t: t, value: v}.over(nil) }
 
 // Number is n as a constant of any numeric type.
 func Number(t Type, n int64) *Expr { return Const(t, Convert(Int64, t, Value(n))) }
@@ -18,19 +18,19 @@ func Float(t Type, x float64) *Expr { return Const(t, FloatValue(t, x)) }
 func Truth(b bool) *Expr { return Const(Bool, BoolValue(b)) }
 
 // String is text for a message.
-func String(text string) *Expr { return New(Expr{Op: OpString, Type: Handle, Text: text}) }
+func String(text string) *Expr { return head{op: OpString, t: Handle, text: text}.over(nil) }
 
 // Var is a use of a variable or parameter of a definition.
-func Var(t Type, ref Referent) *Expr { return New(Expr{Op: OpVar, Type: t, Ref: ref}) }
+func Var(t Type, ref Referent) *Expr { return head{op: OpVar, t: t, ref: ref}.over(nil) }
 
 // Call reads one tuple element of a Func or input.
 func Call(t Type, callee Referent, element int, coordinates ...*Expr) *Expr {
-	return New(Expr{Op: OpCall, Type: t, Ref: callee, Value: Value(element), Args: coordinates})
+	return head{op: OpCall, t: t, ref: callee, value: Value(element)}.over(coordinates)
 }
 
 // Load reads a buffer.
 func Load(buffer *Buffer, index ...*Expr) *Expr {
-	return New(Expr{Op: OpLoad, Type: buffer.Type, Ref: buffer, Args: index})
+	return head{op: OpLoad, t: buffer.Type, ref: buffer}.over(index)
 }
 
 // Apply is any operator whose type follows from its arguments.
@@ -41,7 +41,7 @@ func Apply(op Op, args ...*Expr) *Expr {
 	} else if op == OpSelect {
 		t = args[1].Type
 	}
-	return New(Expr{Op: op, Type: t, Args: args})
+	return head{op: op, t: t}.over(args)
 }
 
 // Cast converts e to t, unless it has that type.
@@ -49,12 +49,12 @@ func Cast(t Type, e *Expr) *Expr {
 	if e.Type == t {
 		return e
 	}
-	return New(Expr{Op: OpCast, Type: t, Args: []*Expr{e}})
+	return head{op: OpCast, t: t}.over([]*Expr{e})
 }
 
 // Reinterpret reads e's bits as a t.
 func Reinterpret(t Type, e *Expr) *Expr {
-	return New(Expr{Op: OpReinterpret, Type: t, Args: []*Expr{e}})
+	return head{op: OpReinterpret, t: t}.over([]*Expr{e})
 }
 
 // Math applies an entry of MathFunctions.
@@ -63,12 +63,12 @@ func Math(name string, args ...*Expr) *Expr {
 	if MathFunctions[name].Predicate {
 		t = Bool
 	}
-	return New(Expr{Op: OpMath, Type: t, Text: name, Args: args})
+	return head{op: OpMath, t: t, text: name}.over(args)
 }
 
 // Named is meaning, printed as name(shown...).
 func Named(name string, meaning *Expr, shown ...*Expr) *Expr {
-	return New(Expr{Op: OpNamed, Type: meaning.Type, Text: name, Args: append([]*Expr{meaning}, shown...)})
+	return head{op: OpNamed, t: meaning.Type, text: name}.over(append([]*Expr{meaning}, shown...))
 }
 
 // Neutral is the value that an associative operator leaves its other operand unchanged by.

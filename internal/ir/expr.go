@@ -23,11 +23,17 @@ type Expr struct {
 	// Memo belongs to package arith, which caches what it has derived about an interned node.
 	Memo any
 
+	summary
+}
+
+// summary is what a node knows of all those below it.
+type summary struct {
+	pool   *Pool
 	hash   uint64
-	uses   uint64 // a Bloom filter of the Symbols and Buffers below
+	uses   uint64 // a Bloom filter of the Symbols and Buffers
+	newest int32  // the greatest ID of a Symbol
 	depth  int32
 	traits Trait
-	pool   *Pool
 }
 
 // Trait is a set of properties that a node has if any node below it does.
@@ -49,35 +55,77 @@ var traitsOf = [256]Trait{
 }
 
 // New completes a node from its exported fields. It checks no types.
-func New(node Expr) *Expr {
-	node.Memo, node.pool, node.uses, node.depth = nil, nil, 0, 1
-	node.traits = traitsOf[node.Op]
-	if node.Type.IsFloat() {
-		node.traits |= HasFloat
-	}
-	hash := mix(uint64(node.Op)<<16|uint64(node.Type.Code)<<8|uint64(node.Type.Bits), uint64(node.Value))
-	hash = mixText(hash, node.Text)
-	if member, ok := node.Ref.(pooled); ok {
-		id := member.identity()
-		node.pool, node.uses, hash = id.pool, id.bit(), mix(hash, uint64(id.ID))
-	} else if node.Ref != nil {
-		hash = mixText(hash, node.Ref.Label())
-	}
-	for _, arg := range node.Args {
-		hash = mix(hash, arg.hash)
-		node.uses |= arg.uses
-		node.traits |= arg.traits
-		node.depth = max(node.depth, arg.depth+1)
-		if arg.pool != nil {
-			node.pool = arg.pool
+func New(node Expr) *Expr { return node.head().over(node.Args) }
+
+// head is a node without its arguments. Keeping those apart lets them stay on the caller's stack
+// when the pool has the node already.
+type head struct {
+	op    Op
+	t     Type
+	value Value
+	text  string
+	ref   Referent
+}
+
+func (e *Expr) head() head { return head{e.Op, e.Type, e.Value, e.Text, e.Ref} }
+
+// over finds or makes the node with these arguments.
+func (h head) over(args []*Expr) *Expr {
+	s := h.summarize(args)
+	if s.pool != nil {
+		if known := s.pool.find(s.hash, h, args); known != nil {
+			return known
 		}
 	}
-	node.hash = hash
-	if node.pool != nil {
-		return node.pool.intern(&node)
+	e := allocate(args)
+	e.Op, e.Type, e.Value, e.Text, e.Ref, e.summary = h.op, h.t, h.value, h.text, h.ref, s
+	if s.pool != nil {
+		s.pool.add(e)
 	}
-	fresh := node
-	return &fresh
+	return e
+}
+
+func (h head) summarize(args []*Expr) summary {
+	s := summary{depth: 1, traits: traitsOf[h.op]}
+	if h.t.IsFloat() {
+		s.traits |= HasFloat
+	}
+	s.hash = mixText(mix(uint64(h.op)<<16|uint64(h.t.Code)<<8|uint64(h.t.Bits), uint64(h.value)), h.text)
+	switch ref := h.ref.(type) {
+	case nil:
+	case *Symbol:
+		s.pool, s.uses, s.hash, s.newest = ref.pool, ref.bit(), mix(s.hash, uint64(ref.ID)), int32(ref.ID)
+	case *Buffer:
+		s.pool, s.uses, s.hash = ref.pool, ref.bit(), mix(s.hash, uint64(ref.ID))
+	default:
+		s.hash = mixText(s.hash, ref.Label())
+	}
+	for _, arg := range args {
+		s.hash, s.uses, s.traits = mix(s.hash, arg.hash), s.uses|arg.uses, s.traits|arg.traits
+		s.depth, s.newest = max(s.depth, arg.depth+1), max(s.newest, arg.newest)
+		if arg.pool != nil {
+			s.pool = arg.pool
+		}
+	}
+	return s
+}
+
+// allocate makes a blank node with a copy of args, in one piece of memory if they are few.
+func allocate(args []*Expr) *Expr {
+	type small struct {
+		Expr
+		room [2]*Expr
+	}
+	switch n := len(args); {
+	case n == 0:
+		return new(Expr)
+	case n > len(small{}.room):
+		return &Expr{Args: append(make([]*Expr, 0, n), args...)}
+	}
+	e := new(small)
+	n := copy(e.room[:], args)
+	e.Args = e.room[:n:n]
+	return &e.Expr
 }
 
 func mix(hash, word uint64) uint64 {
@@ -97,9 +145,7 @@ func (e *Expr) WithArgs(args ...*Expr) *Expr {
 	if slices.Equal(args, e.Args) {
 		return e
 	}
-	node := *e
-	node.Args = args
-	return New(node)
+	return e.head().over(args)
 }
 
 // Hash is a structural hash, the same in every process.
@@ -107,6 +153,9 @@ func (e *Expr) Hash() uint64 { return e.hash }
 
 // Depth is the number of nodes on the longest path down from e.
 func (e *Expr) Depth() int { return int(e.depth) }
+
+// Newest is the ID of the newest symbol in e, or 0. Inner loops have newer symbols than outer ones.
+func (e *Expr) Newest() int { return int(e.newest) }
 
 // Has reports whether e has any of the traits.
 func (e *Expr) Has(traits Trait) bool { return e.traits&traits != 0 }
@@ -160,6 +209,5 @@ func equalGraphs(a, b *Expr, proven map[[2]*Expr]bool) bool {
 }
 
 func sameNode(a, b *Expr) bool {
-	return a.hash == b.hash && a.Op == b.Op && a.Type == b.Type && a.Value == b.Value &&
-		a.Text == b.Text && a.Ref == b.Ref && len(a.Args) == len(b.Args)
+	return a.hash == b.hash && a.head() == b.head() && len(a.Args) == len(b.Args)
 }

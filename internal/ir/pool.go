@@ -10,29 +10,48 @@ type Pool struct {
 	// compilation that is cancelled or too large.
 	Grew func(nodes int)
 
-	nodes  map[uint64]*Expr
+	slots  []*Expr // a hash table with linear probing: a power of two long, and at most half full
+	nodes  int
 	lastID int
 }
 
 // NewPool returns an empty pool.
-func NewPool() *Pool { return &Pool{nodes: make(map[uint64]*Expr, 1024)} }
+func NewPool() *Pool { return &Pool{slots: make([]*Expr, 2048)} }
 
-func (p *Pool) intern(node *Expr) *Expr {
-	for slot := node.hash; ; slot++ {
-		known := p.nodes[slot]
-		if known == nil {
-			fresh := *node
-			p.nodes[slot] = &fresh
-			if p.Grew != nil && len(p.nodes)%1024 == 0 {
-				p.Grew(len(p.nodes))
-			}
-			return &fresh
-		}
-		if sameNode(known, node) && slices.EqualFunc(known.Args, node.Args, Equal) {
+func (p *Pool) find(hash uint64, h head, args []*Expr) *Expr {
+	for i := hash; ; i++ {
+		known := *p.slot(i)
+		if known == nil || known.hash == hash && known.head() == h && slices.EqualFunc(known.Args, args, Equal) {
 			return known
 		}
 	}
 }
+
+func (p *Pool) add(e *Expr) {
+	if p.nodes++; 2*p.nodes > len(p.slots) {
+		old := p.slots
+		p.slots = make([]*Expr, 2*len(old))
+		for _, known := range old {
+			if known != nil {
+				p.place(known)
+			}
+		}
+	}
+	p.place(e)
+	if p.Grew != nil && p.nodes%1024 == 0 {
+		p.Grew(p.nodes)
+	}
+}
+
+func (p *Pool) place(e *Expr) {
+	i := e.hash
+	for *p.slot(i) != nil {
+		i++
+	}
+	*p.slot(i) = e
+}
+
+func (p *Pool) slot(i uint64) **Expr { return &p.slots[i&uint64(len(p.slots)-1)] }
 
 // Identity is what symbols and buffers have in common.
 type Identity struct {
@@ -41,10 +60,7 @@ type Identity struct {
 	pool *Pool
 }
 
-type pooled interface{ identity() *Identity }
-
-func (id *Identity) identity() *Identity { return id }
-func (id *Identity) bit() uint64         { return 1 << (id.ID % 64) }
+func (id *Identity) bit() uint64 { return 1 << (id.ID % 64) }
 
 // Label implements Referent.
 func (id *Identity) Label() string { return id.Name }

@@ -2,20 +2,12 @@ package ir
 
 // MapArgs is e with f applied to each argument.
 func (e *Expr) MapArgs(f func(*Expr) *Expr) *Expr {
-	var changed []*Expr
-	for i, arg := range e.Args {
-		mapped := f(arg)
-		if mapped != arg && changed == nil {
-			changed = append(make([]*Expr, 0, len(e.Args)), e.Args[:i]...)
-		}
-		if changed != nil {
-			changed = append(changed, mapped)
-		}
+	var room [4]*Expr
+	args := room[:0]
+	for _, arg := range e.Args {
+		args = append(args, f(arg))
 	}
-	if changed == nil {
-		return e
-	}
-	return e.WithArgs(changed...)
+	return e.WithArgs(args...)
 }
 
 // Rewriter returns a function that applies rule once to each distinct node it is given. The rule
@@ -57,23 +49,32 @@ func Visitor(visit func(*Expr) bool) func(*Expr) {
 // constant time.
 func (e *Expr) MayUse(other *Expr) bool { return e.uses&other.uses != 0 }
 
-// Uses reports whether e mentions variable, or any other interned node.
-func (e *Expr) Uses(variable *Expr) bool {
-	if e == variable || !e.MayUse(variable) {
-		return e == variable
-	}
-	if e.depth <= 4 {
+// Uses reports whether e mentions a variable, or any other interned node.
+func (e *Expr) Uses(node *Expr) bool {
+	// Most searches are short, and cheaper as over a tree. A long one must not revisit what is shared.
+	const mostUntracked = 64
+	var searched map[*Expr]bool
+	steps := 0
+	var search func(*Expr) bool
+	search = func(e *Expr) bool {
+		if e == node || !e.mayContain(node) || searched[e] {
+			return e == node
+		}
+		if steps++; steps == mostUntracked {
+			searched = map[*Expr]bool{}
+		} else if searched != nil {
+			searched[e] = true
+		}
 		for _, arg := range e.Args {
-			if arg.Uses(variable) {
+			if search(arg) {
 				return true
 			}
 		}
 		return false
 	}
-	found := false
-	Visitor(func(node *Expr) bool {
-		found = found || node == variable
-		return !found && node.MayUse(variable)
-	})(e)
-	return found
+	return search(e)
+}
+
+func (e *Expr) mayContain(node *Expr) bool {
+	return node.uses != 0 && e.uses&node.uses == node.uses && e.newest >= node.newest && e.depth > node.depth
 }
