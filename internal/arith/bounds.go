@@ -149,7 +149,7 @@ func (b *Bounder) ofCases(sum Linear, t ir.Type) Interval {
 		b.cases++
 		defer func() { b.cases-- }()
 		term := sum.Terms[i]
-		side := func(arg int) Interval { return b.ofSum(sum.replacing(i, term.Atom.Args[arg]), t) }
+		side := func(arg int) Interval { return b.ofSum(sum.replacing(nil, i, term.Atom.Args[arg]), t) }
 		switch {
 		case term.Atom.Op == ir.OpPromise:
 			limits := Interval{side(1).Min, side(2).Max}

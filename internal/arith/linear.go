@@ -43,18 +43,20 @@ func Modular(e *ir.Expr) Linear {
 	if n, ok := e.AsInt(); ok {
 		return Linear{Constant: n}
 	}
-	if !isIndexType(e.Type) || !isSum(e) {
-		return atom(e)
-	}
 	m := memoOf(e)
-	if m.linear == nil {
-		sum := combine(e.Op, Modular(e.Args[0]), Modular(e.Args[1]))
-		if !sum.isSmall() || len(sum.Terms) > mostTerms {
-			sum = atom(e)
-		}
-		m.linear = &sum
+	if !m.hasLinear {
+		m.linear, m.hasLinear = deriveLinear(e), true
 	}
-	return *m.linear
+	return m.linear
+}
+
+func deriveLinear(e *ir.Expr) Linear {
+	if isIndexType(e.Type) && isSum(e) {
+		if sum := combine(e.Op, Modular(e.Args[0]), Modular(e.Args[1])); sum.isSmall() && len(sum.Terms) <= mostTerms {
+			return sum
+		}
+	}
+	return atom(e)
 }
 
 // mostTerms keeps a long sum from costing quadratic time.
@@ -85,37 +87,43 @@ func compareAtoms(a, b *ir.Expr) int {
 	if a == b {
 		return 0
 	}
-	return cmp.Or(cmp.Compare(Newest(a), Newest(b)), cmp.Compare(a.Hash(), b.Hash()))
+	return cmp.Or(cmp.Compare(a.Newest(), b.Newest()), cmp.Compare(a.Hash(), b.Hash()))
 }
 
 // Plus is l + other*scale. Its numbers saturate.
 func (l Linear) Plus(other Linear, scale int64) Linear {
-	add := func(a, b int64) int64 {
-		if b = times(b, scale); a == MinusInfinity || b == MinusInfinity {
-			return MinusInfinity
-		}
-		return plusUp(a, b)
-	}
-	sum := Linear{Terms: l.Terms, Constant: add(l.Constant, other.Constant)}
 	if len(other.Terms) == 0 || scale == 0 {
-		return sum
+		return Linear{l.Terms, plusScaled(l.Constant, other.Constant, scale)}
 	}
-	sum.Terms = make([]Term, 0, len(l.Terms)+len(other.Terms))
-	mine := l.Terms
+	return l.plusIn(make([]Term, 0, len(l.Terms)+len(other.Terms)), other, scale)
+}
+
+// scratch holds the terms of a short-lived Linear on the stack. More than fit go to the heap.
+type scratch [8]Term
+
+// plusIn is Plus with the terms put in room.
+func (l Linear) plusIn(room []Term, other Linear, scale int64) Linear {
+	terms, mine := room[:0], l.Terms
 	for _, term := range other.Terms {
 		for len(mine) > 0 && compareAtoms(mine[0].Atom, term.Atom) < 0 {
-			sum.Terms, mine = append(sum.Terms, mine[0]), mine[1:]
+			terms, mine = append(terms, mine[0]), mine[1:]
 		}
 		var coefficient int64
 		if len(mine) > 0 && ir.Equal(mine[0].Atom, term.Atom) {
 			coefficient, mine = mine[0].Coefficient, mine[1:]
 		}
-		if coefficient = add(coefficient, term.Coefficient); coefficient != 0 {
-			sum.Terms = append(sum.Terms, Term{term.Atom, coefficient})
+		if coefficient = plusScaled(coefficient, term.Coefficient, scale); coefficient != 0 {
+			terms = append(terms, Term{term.Atom, coefficient})
 		}
 	}
-	sum.Terms = append(sum.Terms, mine...)
-	return sum
+	return Linear{append(terms, mine...), plusScaled(l.Constant, other.Constant, scale)}
+}
+
+func plusScaled(a, b, scale int64) int64 {
+	if b = times(b, scale); a == MinusInfinity || b == MinusInfinity {
+		return MinusInfinity
+	}
+	return plusUp(a, b)
 }
 
 // Split separates the terms that pass a test from the others and the constant.
@@ -131,21 +139,23 @@ func (l Linear) Split(test func(Term) bool) (passing, rest Linear) {
 	return passing, rest
 }
 
-func (l Linear) without(i int) Linear {
-	return Linear{slices.Concat(l.Terms[:i], l.Terms[i+1:]), l.Constant}
+// without is l less term i, with the terms put in room.
+func (l Linear) without(room []Term, i int) Linear {
+	return Linear{append(append(room[:0], l.Terms[:i]...), l.Terms[i+1:]...), l.Constant}
 }
 
-// replacing is l with the atom of term i replaced by e.
-func (l Linear) replacing(i int, e *ir.Expr) Linear {
-	return l.without(i).Plus(Linearize(e), l.Terms[i].Coefficient)
+// replacing is l with the atom of term i replaced by e, and the terms put in room.
+func (l Linear) replacing(room []Term, i int, e *ir.Expr) Linear {
+	var rest scratch
+	return l.without(rest[:], i).plusIn(room, Linearize(e), l.Terms[i].Coefficient)
 }
 
-func (l Linear) shifted(by int64) Linear { return l.Plus(Linear{Constant: by}, 1) }
+func (l Linear) shifted(by int64) Linear { return Linear{l.Terms, plusScaled(l.Constant, by, 1)} }
 
 func (l Linear) span() span {
 	s := span{l.Constant, l.Constant}
 	for _, term := range l.Terms {
-		s = s.plus(spanOf(term.Atom).corners(span{term.Coefficient, term.Coefficient}, times))
+		s = s.plus(spanOf(term.Atom).scaled(term.Coefficient))
 	}
 	return s
 }

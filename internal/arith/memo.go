@@ -10,15 +10,12 @@ import "halgo/internal/ir"
 // memo is what has been derived about one node. None of it depends on a context.
 type memo struct {
 	simplified *ir.Expr
-	linear     *Linear
+	linear     Linear
 	span       span
-	wraps      bool
-	hasSpan    bool
 	residue    residue
-	hasResidue bool
-	newest     int // 0 until known, then the newest symbol's ID plus 1
 
-	hugeMultiplier bool // found with the span
+	hasLinear, hasSpan, hasResidue bool
+	wraps, hugeMultiplier          bool // found with the span
 }
 
 func memoOf(e *ir.Expr) *memo {
@@ -30,25 +27,6 @@ func memoOf(e *ir.Expr) *memo {
 		e.Memo = fresh
 	}
 	return fresh
-}
-
-// Newest is the ID of the newest symbol in e, or 0. Inner loops have newer symbols than outer ones.
-func Newest(e *ir.Expr) int {
-	if e.Pool() == nil {
-		return 0
-	}
-	m := memoOf(e)
-	if m.newest == 0 {
-		newest := 0
-		if symbol := e.Symbol(); symbol != nil {
-			newest = symbol.ID
-		}
-		for _, arg := range e.Args {
-			newest = max(newest, Newest(arg))
-		}
-		m.newest = newest + 1
-	}
-	return m.newest - 1
 }
 
 func isIndexType(t ir.Type) bool { return t == ir.Int32 || t == ir.Int64 }

@@ -49,8 +49,9 @@ func atMost(a, b *ir.Expr, goal int64, budget int) bool {
 	if spanOf(a).plus(spanOf(b).negated()).hi <= goal {
 		return true
 	}
+	var room scratch
 	p := prover{budget}
-	return isIndexType(a.Type) && p.upper(Linearize(a).Plus(Linearize(b), -1), goal) <= goal
+	return isIndexType(a.Type) && p.upper(Linearize(a).plusIn(room[:], Linearize(b), -1), goal) <= goal
 }
 
 // prover bounds a linear form by taking its atoms apart, so that the parts can cancel.
@@ -92,7 +93,7 @@ func nextTerm(l Linear) int {
 		case e.Op != ir.OpVar:
 			rank = 1
 		}
-		if rank += 5 * Newest(e); rank > bestRank {
+		if rank += 5 * e.Newest(); rank > bestRank {
 			best, bestRank = i, rank
 		}
 	}
@@ -113,7 +114,8 @@ func needsBothSides(t Term) bool {
 func (p *prover) expand(l Linear, i int, goal int64) int64 {
 	term := l.Terms[i]
 	e, last := term.Atom, len(term.Atom.Args)-1
-	side := func(value *ir.Expr) int64 { return p.upper(l.replacing(i, value), goal) }
+	var room scratch
+	side := func(value *ir.Expr) int64 { return p.upper(l.replacing(room[:], i, value), goal) }
 	switch {
 	case isTransparent(e):
 		return side(e.Args[0])
@@ -145,7 +147,8 @@ func (p *prover) expandConstant(l Linear, i int, goal int64) int64 {
 	if !isSmall(highest) {
 		return Infinity
 	}
-	return p.upper(l.without(i).shifted(highest), goal)
+	var room scratch
+	return p.upper(l.without(room[:], i).shifted(highest), goal)
 }
 
 // expandQuotient uses k*(a/k) = a - a%k.
@@ -158,7 +161,9 @@ func (p *prover) expandQuotient(l Linear, i int, goal int64) int64 {
 	if term.Coefficient < 0 {
 		remainder += k - step
 	}
-	scaled := Linear{}.Plus(l.without(i), k).Plus(Linearize(a).shifted(-remainder), term.Coefficient)
+	var room [2]scratch
+	rest := Linear{}.plusIn(room[1][:], l.without(room[0][:], i), k)
+	scaled := rest.plusIn(room[0][:], Linearize(a).shifted(-remainder), term.Coefficient)
 	if goal != MinusInfinity {
 		goal = plusUp(times(goal, k), k-1)
 	}

@@ -2,6 +2,7 @@ package arith
 
 import (
 	"math"
+	"slices"
 
 	"halgo/internal/ir"
 )
@@ -23,6 +24,9 @@ func Reduce(e *ir.Expr) *ir.Expr {
 	if e.Op == ir.OpConst {
 		return e
 	}
+	if folded := foldConstants(e); folded != nil {
+		return folded
+	}
 	m := memoOf(e)
 	if m.simplified == nil {
 		result := reduce(e)
@@ -40,9 +44,6 @@ func Reduce(e *ir.Expr) *ir.Expr {
 }
 
 func reduce(e *ir.Expr) *ir.Expr {
-	if folded := foldConstants(e); folded != nil {
-		return folded
-	}
 	switch e.Op {
 	case ir.OpNamed:
 		return e.Args[0]
@@ -76,17 +77,10 @@ func reduce(e *ir.Expr) *ir.Expr {
 }
 
 func foldConstants(e *ir.Expr) *ir.Expr {
-	var values [3]ir.Value
-	if len(e.Args) == 0 || len(e.Args) > len(values) {
+	if len(e.Args) == 0 || len(e.Args) > 3 || slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return arg.Op != ir.OpConst }) {
 		return nil
 	}
-	for i, arg := range e.Args {
-		if arg.Op != ir.OpConst {
-			return nil
-		}
-		values[i] = arg.Value
-	}
-	if value, ok := ir.Fold(e, values[:len(e.Args)]); ok {
+	if value, ok := ir.Fold(e, ir.Map(e.Args, func(arg *ir.Expr) ir.Value { return arg.Value })); ok {
 		return ir.Const(e.Type, value)
 	}
 	return nil

@@ -64,7 +64,7 @@ func solve(l Linear, variable *ir.Expr, budget *int) (Solution, bool) {
 	}
 	term := varying.Terms[nextTerm(varying)]
 	e, i := term.Atom, slices.Index(l.Terms, term)
-	side := func(arg int) (Solution, bool) { return solve(l.replacing(i, e.Args[arg]), variable, budget) }
+	side := func(arg int) (Solution, bool) { return solve(l.replacing(nil, i, e.Args[arg]), variable, budget) }
 	switch {
 	case e.Op.IsHint():
 		return side(0)

@@ -36,6 +36,11 @@ func (s span) union(other span) span { return span{min(s.lo, other.lo), max(s.hi
 
 func (s span) negated() span { return span{times(s.hi, -1), times(s.lo, -1)} }
 
+func (s span) scaled(by int64) span {
+	a, b := times(s.lo, by), times(s.hi, by)
+	return span{min(a, b), max(a, b)}
+}
+
 func (s span) plus(other span) span {
 	return span{times(plusUp(times(s.lo, -1), times(other.lo, -1)), -1), plusUp(s.hi, other.hi)}
 }
@@ -60,10 +65,10 @@ func plusUp(a, b int64) int64 {
 }
 
 func times(a, b int64) int64 {
-	if a == 0 || b == 0 {
-		return 0
-	}
 	product := a * b
+	if a == int64(int32(a)) && b == int64(int32(b)) || a == 0 || b == 0 {
+		return product // without the division, which is slow
+	}
 	if !infinite(a) && !infinite(b) && product/b == a {
 		return product
 	}
