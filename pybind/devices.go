@@ -1,50 +1,38 @@
 package pybind
 
 import (
-	"encoding/json"
-	"errors"
 	goruntime "runtime"
 	"unsafe"
 
-	"halgo/internal/ir"
 	"halgo/internal/native"
 	"halgo/pkg/cuda"
+	"halgo/pkg/halgo"
 	"halgo/pkg/runtime"
 )
 
-// BorrowBuffer wraps memory that Python keeps alive. dims is a JSON list of minimum, extent and stride.
-// A negative device means the host.
-//
-//halgo:keepgil
-func BorrowBuffer(code, bits int, dims string, address uint64, device int, managed, hasStream bool, stream uint64) (id int64, err error) {
-	defer recoverTo(&err)
-	var triples [][3]int64
-	if err := json.Unmarshal([]byte(dims), &triples); err != nil {
-		return 0, err
-	}
-	memory := runtime.Memory{Address: uintptr(address), Device: device, Stream: uintptr(stream)}
+// borrowBuffer wraps memory that Python keeps alive, and gives its ID. A negative device means the host.
+func borrowBuffer(element halgo.Type, dims []runtime.Dim, address uintptr, device int, managed, hasStream bool, stream uintptr) (int64, error) {
+	memory := runtime.Memory{Address: address, Device: device, Stream: stream}
 	for flag, isSet := range map[runtime.ArgFlags]bool{runtime.OnDevice: device >= 0, runtime.Managed: managed, runtime.HasStream: hasStream} {
 		if isSet {
 			memory.Flags |= flag
 		}
 	}
-	layout := ir.Map(triples, func(d [3]int64) runtime.Dim { return runtime.Dim{Min: d[0], Extent: d[1], Stride: d[2]} })
-	buffer, err := runtime.Borrow(runtime.Type{Code: ir.Code(code), Bits: uint8(bits)}, layout, memory)
+	buffer, err := runtime.Borrow(element, dims, memory)
 	if err != nil {
 		return 0, err
 	}
 	return newHandle(buffer), nil
 }
 
-// BufferState gives a JSON list of a Buffer's device address, device, and host and device dirty flags.
-func BufferState(id int64) (text string, err error) {
-	defer recoverTo(&err)
+// bufferState lists a Buffer's device address, device, and host and device dirty flags.
+func bufferState(id int64) ([]any, error) {
 	buffer, err := lookup[*runtime.Buffer](id)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	address, device := buffer.DeviceAddress()
-	return jsonText([]any{address, device, buffer.HostDirty(), buffer.DeviceDirty()})
+	return []any{address, device, buffer.HostDirty(), buffer.DeviceDirty()}, nil
 }
 
 // SetBufferDirty sets the dirty flag of one side of a Buffer.
@@ -132,12 +120,10 @@ func FinishMark(id int64, wait bool) (done bool, err error) {
 	return false, err
 }
 
-// LocateAddress gives a JSON list of the device that an address is on, or -1, and whether it is managed.
-func LocateAddress(address uint64) (text string, err error) {
-	defer recoverTo(&err)
-	device, managed, err := cuda.Locate(uintptr(address))
-	text, jsonErr := jsonText([]any{device, managed})
-	return text, errors.Join(err, jsonErr)
+// locateAddress lists the device that an address is on, or -1, and whether it is managed.
+func locateAddress(address uintptr) ([]any, error) {
+	device, managed, err := cuda.Locate(address)
+	return []any{device, managed}, err
 }
 
 // CUDAHasStarted reports whether the driver is loaded.

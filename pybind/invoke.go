@@ -114,6 +114,10 @@ func assign(target reflect.Value, value any) error {
 		target.SetInt(int64(n))
 		return nil
 	}
+	if address, ok := asAddress(value); ok && target.Kind() == reflect.Uintptr {
+		target.SetUint(address)
+		return nil
+	}
 	list, isList := value.([]any)
 	element := target.Index
 	switch {
@@ -131,6 +135,14 @@ func assign(target reflect.Value, value any) error {
 		}
 	}
 	return nil
+}
+
+func asAddress(value any) (address uint64, ok bool) {
+	if n, isInt := value.(int); isInt {
+		return uint64(n), n >= 0
+	}
+	address, ok = value.(uint64)
+	return address, ok
 }
 
 func isPlainStruct(t reflect.Type) bool { return t.Field(0).IsExported() && !t.Field(0).Anonymous }

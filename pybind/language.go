@@ -66,6 +66,14 @@ var functions = map[string]any{
 	"SetDimExtent": halgo.Dimension.SetExtent,
 	"SetDimStride": halgo.Dimension.SetStride,
 	"EstimateDim":  halgo.Dimension.SetEstimate,
+
+	"SettingNames":     settingNames,
+	"Configure":        configure,
+	"CompileCallable":  compileCallable,
+	"DescribeCallable": describeCallable,
+	"BorrowBuffer":     borrowBuffer,
+	"BufferState":      bufferState,
+	"LocateAddress":    locateAddress,
 }
 
 // constants holds the members of Python's enumerations that halgo supports.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -14,27 +15,31 @@ import (
 	"halgo/pkg/runtime"
 )
 
-// SettingNames lists the environment variables that the runtime reads, separated by spaces.
-func SettingNames() (names string, err error) {
-	defer recoverTo(&err)
+// settingNames lists the environment variables that the runtime and the compiler read.
+func settingNames() []string {
+	names := strings.Fields(compile.DebugVariables)
 	runtime.SettingsFrom(func(name string) string {
-		names += name + " "
+		names = append(names, name)
 		return ""
 	})
-	return names + compile.DebugVariables, nil
+	return names
 }
 
-// Configure replaces the runtime's settings with those of an environment, given as a JSON object.
-func Configure(environment string) (err error) {
-	defer recoverTo(&err)
-	var variables map[string]string
-	if err := json.Unmarshal([]byte(environment), &variables); err != nil {
-		return err
+// variable is one of the environment's. A path in its value need not be UTF-8.
+type variable struct {
+	Name  string
+	Value []byte
+}
+
+// configure replaces the settings with those of an environment.
+func configure(environment ...variable) {
+	values := map[string]string{}
+	for _, v := range environment {
+		values[v.Name] = string(v.Value)
 	}
-	getenv := func(name string) string { return variables[name] }
+	getenv := func(name string) string { return values[name] }
 	runtime.Configure(runtime.SettingsFrom(getenv))
 	compile.SetDebugging(getenv)
-	return nil
 }
 
 func pipelineAndTarget(pipelineID int64, text string) (pipeline *halgo.Pipeline, target halgo.Target, err error) {
@@ -44,25 +49,9 @@ func pipelineAndTarget(pipelineID int64, text string) (pipeline *halgo.Pipeline,
 	return pipeline, target, err
 }
 
-func inputsOf(list string) (ids []int64, inputs []halgo.Input, err error) {
-	if err := json.Unmarshal([]byte(list), &ids); err != nil {
-		return nil, nil, err
-	}
-	inputs = make([]halgo.Input, len(ids))
-	for i := 0; i < len(ids) && err == nil; i++ {
-		inputs[i], err = lookup[halgo.Input](ids[i])
-	}
-	return ids, inputs, err
-}
-
-// CompileCallable compiles a pipeline that takes the inputs of a JSON list of IDs. The target may be empty.
-func CompileCallable(pipelineID int64, target, inputIDs string) (id int64, err error) {
-	defer recoverTo(&err)
+// compileCallable gives the ID of a new Callable. The target may be empty.
+func compileCallable(pipelineID int64, target string, inputs ...halgo.Input) (int64, error) {
 	pipeline, parsed, err := pipelineAndTarget(pipelineID, target)
-	if err != nil {
-		return 0, err
-	}
-	_, inputs, err := inputsOf(inputIDs)
 	if err != nil {
 		return 0, err
 	}
@@ -100,33 +89,35 @@ func InvalidateCache(pipelineID int64) (err error) {
 	return err
 }
 
-// DescribeProgram lists a Callable's arguments as JSON, each input with its ID among those of a JSON list.
-func DescribeProgram(id int64, inputIDs string) (text string, err error) {
-	defer recoverTo(&err)
+// argument is one of a Callable's, in the terms that Python gets.
+type argument struct {
+	Name  string
+	Type  halgo.Type
+	Rank  any // nil for a scalar
+	Input any // nil for an output
+}
+
+type callableDescription struct {
+	Arguments []argument
+	UsesGPU   bool
+}
+
+func describeCallable(id int64) (callableDescription, error) {
 	callable, err := lookup[*halgo.Callable](id)
 	if err != nil {
-		return "", err
+		return callableDescription{}, err
 	}
-	ids, candidates, err := inputsOf(inputIDs)
-	if err != nil {
-		return "", err
-	}
-	idOf := map[halgo.Input]int64{}
-	for i, candidate := range candidates {
-		idOf[candidate] = ids[i]
-	}
-	type argument struct {
-		runtime.Param
-		ID int64
-	}
-	var arguments []argument
-	for _, param := range callable.Params() {
-		arguments = append(arguments, argument{Param: param})
+	arguments := make([]argument, len(callable.Params()))
+	for i, param := range callable.Params() {
+		arguments[i] = argument{Name: param.Name, Type: param.Type}
+		if param.IsBuffer {
+			arguments[i].Rank = param.Rank
+		}
 	}
 	for i, input := range callable.Inputs() {
-		arguments[i].ID = idOf[input]
+		arguments[i].Input = input
 	}
-	return jsonText(map[string]any{"Params": arguments, "UsesGPU": callable.Executable().UsesGPU()})
+	return callableDescription{arguments, callable.Executable().UsesGPU()}, nil
 }
 
 // ExplainPipeline gives a pipeline's halgo.Explanation as JSON. The target may be empty.

@@ -145,7 +145,7 @@ func encode(tokens []byte, value any) ([]byte, error) {
 			return append(tokens, "b1 "...), nil
 		}
 		return append(tokens, "b0 "...), nil
-	case int, int64:
+	case int, int64, uintptr:
 		return fmt.Appendf(tokens, "i%d ", value), nil
 	case string:
 		return fmt.Appendf(tokens, "s%x ", value), nil

@@ -69,3 +69,9 @@ def test_the_ziglang_wheel_serves_as_the_compiler(tmp_path):
         """,
         env={**os.environ, "CC": "", "PATH": str(tmp_path)},
     )
+
+
+def test_a_cache_folder_need_not_be_named_in_utf8(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    run_script("Scale().out.compile_jit()", env={**os.environ, "HALGO_CACHE_DIR": str(folder)})
+    assert list(tmp_path.iterdir()) == [folder]

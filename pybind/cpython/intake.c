@@ -76,7 +76,8 @@ static element_type type_of_format(char format) {
 static int set_dims(array_layout *layout, int rank, const int64_t *shape, const int64_t *strides, int shift,
                     PyObject *subject) {
     if (rank < 0 || rank > MAX_RANK) {
-        return refuse(subject, "it has more than 32 dimensions");
+        PyErr_Format(halgo_error, "Cannot use %U: it has more than %d dimensions", subject, MAX_RANK);
+        return -1;
     }
     layout->rank = rank;
     int64_t dense = 1, fractions = 0;
@@ -389,5 +390,10 @@ int halgo_init_intake(PyObject *module) {
         {NULL},
     };
     no_subject = PyUnicode_FromString("");
-    return no_subject == NULL ? -1 : PyModule_AddFunctions(module, functions);
+    if (no_subject == NULL || PyModule_AddIntMacro(module, ON_HOST) < 0 || PyModule_AddIntMacro(module, DL_CPU) < 0 ||
+        PyModule_AddIntMacro(module, DL_CUDA) < 0 || PyModule_AddIntMacro(module, DL_CUDA_MANAGED) < 0 ||
+        PyModule_AddIntMacro(module, DLPACK_MAJOR) < 0 || PyModule_AddIntMacro(module, DLPACK_MINOR) < 0) {
+        return -1;
+    }
+    return PyModule_AddFunctions(module, functions);
 }

@@ -10,35 +10,35 @@ from typing import Any, Self, SupportsIndex, overload
 import numpy as np
 
 from halgo import _geometry
-from halgo._callpath import decode_scalar, describe_array, encode_scalar
+from halgo._callpath import ON_HOST, decode_scalar, describe_array, encode_scalar
 from halgo._context import JITUserContext, as_address, device_ordinal
+from halgo._element import BFLOAT16, BUFFER_ELEMENTS, NUMPY_ELEMENTS, Element, element_bytes, element_of, typestr_of
 from halgo._errors import HalideError
-from halgo._exchange import BFLOAT16, Exchange, typestr_of
+from halgo._exchange import Exchange
 from halgo._expr import Expr
 from halgo._geometry import Dims
 from halgo._hooks import Binding
-from halgo._memory import ON_HOST, Element, ManagedBlock, Memory, element_bytes, host_block, locate
+from halgo._memory import ManagedBlock, Memory, host_block, locate
 from halgo._param import index_buffer
 from halgo._type import Type
 
 Sizes = Sequence[SupportsIndex]
 Number = bool | int | float
 
-_ELEMENTS = {(1, 1), (3, 64), BFLOAT16, *itertools.product((0, 1), (8, 16, 32, 64)), (2, 16), (2, 32), (2, 64)}
-_BY_TYPESTR = {typestr_of(element)[1:]: element for element in _ELEMENTS if element[0] < 3}
+_BY_TYPESTR = {typestr_of(element)[1:]: element for element in NUMPY_ELEMENTS}
 
 
 class ArrayError(HalideError, TypeError, ValueError, RuntimeError):
     """An array or a value that a Buffer cannot take. Halide raises one or another of these base classes."""
 
 
-def element_of(element_type: Type) -> Element:
+def _checked_element(element_type: Type) -> Element:
     if not isinstance(element_type, Type):
         raise TypeError(
             f"incompatible function arguments: expected a Type, such as halgo.Float(32), not {element_type!r}"
         )
-    element = element_type.code().value, element_type.bits()
-    if element not in _ELEMENTS or element_type.lanes() != 1:
+    element = element_of(element_type)
+    if element not in BUFFER_ELEMENTS or element_type.lanes() != 1:
         raise ArrayError(f"Unsupported Buffer<> type {element_type}; use a scalar type")
     return element
 
@@ -83,7 +83,7 @@ class Buffer(Exchange):
         is_order = storage_order is not None and not isinstance(storage_order, str)
         order = _geometry.permutation(storage_order, len(extents)) if is_order else None
         self.set_name(storage_order if isinstance(storage_order, str) else name)
-        element, dims = element_of(type), _geometry.dense(extents, order)
+        element, dims = _checked_element(type), _geometry.dense(extents, order)
         if not managed:
             self._allocate(element, dims)
             return
@@ -134,7 +134,7 @@ class Buffer(Exchange):
         """
         from halgo.cuda import _has_started
 
-        element, extents, start = element_of(type), _geometry.extents_of(shape)[::-1], as_address(address)
+        element, extents, start = _checked_element(type), _geometry.extents_of(shape)[::-1], as_address(address)
         dims = _geometry.dense(extents)
         if strides is not None:
             if len(strides) != len(extents):
@@ -159,7 +159,7 @@ class Buffer(Exchange):
     @classmethod
     def make_bounds_query(cls, type: Type, sizes: Sizes, name: str = "") -> Self:
         """A Buffer with a shape but no memory."""
-        buffer = cls._of(element_of(type), _geometry.dense(_geometry.extents_of(sizes)), None, 0)
+        buffer = cls._of(_checked_element(type), _geometry.dense(_geometry.extents_of(sizes)), None, 0)
         buffer.set_name(name)
         return buffer
 

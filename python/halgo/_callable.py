@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections import abc
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from halgo import _library
 from halgo._argument import Argument
-from halgo._buffer import Buffer
-from halgo._callpath import Caller, Operation, operate, prepare_cuda, send_settings
+from halgo._bridge import call_slow
+from halgo._callpath import Array, Caller, Operation, operate, prepare_cuda, send_settings
 from halgo._context import JITUserContext
+from halgo._element import Element, element_of
 from halgo._errors import HalideError
 from halgo._handle import Handle
 from halgo._handlers import Hook
 from halgo._hooks import PROCESS_HOOKS, Binding
-from halgo._library import go
-from halgo._memory import Element
 from halgo._param import EmbeddedImage, Input
 
 if TYPE_CHECKING:
@@ -41,20 +39,12 @@ class Slot(NamedTuple):
 class Program(Caller):  # type: ignore[misc]
     """An object in Go that takes a pipeline's arguments: its inputs, then each output's elements."""
 
-    def _adopt(
-        self, handle_id: int, inputs: Iterable[Input], hooks: Mapping[str, Hook], passed: Sequence[Input]
-    ) -> None:
+    def _adopt(self, handle_id: int, hooks: Mapping[str, Hook], passed: Sequence[Input] = ()) -> None:
         """An embedded Buffer is supplied on the caller's behalf, unless it is among those passed."""
         self._handle = Handle._adopt(handle_id)
-        by_id = {parameter._id: parameter for parameter in inputs}
-        described = json.loads(go.DescribeProgram(handle_id, json.dumps(list(by_id))))
-        self._uses_gpu: bool = described["UsesGPU"]
+        arguments, self._uses_gpu = call_slow("DescribeCallable", handle_id)
         if not hasattr(self, "_slots"):
-            self._slots = [
-                Slot(p["Name"], (p["Type"]["Code"], p["Type"]["Bits"]), p["Rank"] if p["IsBuffer"] else None,
-                     None if p["IsOutput"] else by_id[p["ID"]])
-                for p in described["Params"]
-            ]  # fmt: skip
+            self._slots = [Slot(name, element_of(scalar), rank, source) for name, scalar, rank, source in arguments]
             self._outputs = [slot for slot in self._slots if slot.input is None]
             self._hooks = hooks
             self._described = tuple(_description(slot, passed) for slot in self._slots), hooks, PROCESS_HOOKS
@@ -64,7 +54,7 @@ class Program(Caller):  # type: ignore[misc]
 
     def _query_bounds(self, values: tuple[Any, ...], binding: Binding | None) -> None:
         """Gives each Buffer with no memory the shape that a run would need of it."""
-        queries = {i: value for i, value in enumerate(values) if isinstance(value, Buffer) and value._memory is None}
+        queries = {i: value for i, value in enumerate(values) if isinstance(value, Array) and value._memory is None}
         operations = [Operation.input_bounds]
         if any(self._slots[index].input is None for index in queries):
             operations += [Operation.output_bounds, Operation.input_bounds]
@@ -111,8 +101,8 @@ class Callable(Program):
         source, passed = self._source, self._inputs
         embedded = [image for image in source._parameters().values() if isinstance(image, EmbeddedImage)]
         inputs = [*passed, *(image for image in embedded if not any(image is other for other in passed))]
-        handle_id = go.CompileCallable(source._pipeline_id(), self._target, json.dumps([each._id for each in inputs]))
-        self._adopt(handle_id, inputs, source.jit_handlers()._hooks, passed)
+        handle_id = call_slow("CompileCallable", source._pipeline_id(), self._target, *inputs)
+        self._adopt(handle_id, source.jit_handlers()._hooks, passed)
 
     def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
         """The automatic schedule that a call with these arguments uses, as Python. Nothing is run."""

@@ -9,7 +9,6 @@ import atexit
 import contextlib
 import functools
 import importlib.util
-import json
 import os
 import threading
 import types
@@ -17,6 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from halgo import _library
+from halgo._bridge import call, call_slow
 from halgo._errors import HalideError
 from halgo._handlers import default_jit_handlers
 from halgo._library import go
@@ -33,9 +33,10 @@ _connect_library = go.connect_library
 _set_main_thread = go.set_main_thread
 _suspend_repeats = go.suspend_repeats
 
+ON_HOST: int = go.ON_HOST
 HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
 Operation = types.SimpleNamespace(**{name: number for number, name in enumerate(go.operation_names.split())})
-_SETTINGS = go.SettingNames().split()
+_SETTINGS = call("SettingNames")
 
 _sent_settings: dict[str, str] | None = None
 _nvrtc_paths: list[str] = []
@@ -69,7 +70,7 @@ def send_settings() -> None:
     settings["HALGO_ZIG"] = settings["HALGO_ZIG"] or _find_zig()
     if settings != _sent_settings:
         with no_repeats():
-            go.Configure(json.dumps(settings))
+            call_slow("Configure", *((name, os.fsencode(value)) for name, value in settings.items()))
         _sent_settings = settings
 
 

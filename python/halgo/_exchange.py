@@ -8,24 +8,19 @@ from typing import Any
 import numpy as np
 
 from halgo import _geometry
-from halgo._callpath import Operation, prepare_cuda
+from halgo._callpath import ON_HOST, Operation, prepare_cuda
 from halgo._context import JITUserContext
-from halgo._enums import DeviceAPI, TypeCode
+from halgo._element import BFLOAT16, element_bytes, numpy_dtype, typestr_of
+from halgo._enums import DeviceAPI
 from halgo._errors import HalideError, unsupported
-from halgo._frameworks import DLPACK_CUDA, DLPACK_HOST, LEGACY_STREAM, Framework, numpy_dtype
+from halgo._frameworks import DLPACK_CUDA, DLPACK_HOST, LEGACY_STREAM, Framework
 from halgo._hooks import Binding
 from halgo._library import go
-from halgo._memory import ON_HOST, Element, Memory, element_bytes, host_block
+from halgo._memory import Memory, host_block
 from halgo._target import Target
 from halgo._view import View
 
-BFLOAT16 = TypeCode.BFloat.value, 16
 _NOTHING_TO_LEND = None, None, None, 0
-
-
-def typestr_of(element: Element) -> str:
-    """NumPy's name for how the elements are stored. bfloat16 and handles pass for unsigned integers."""
-    return "|b1" if element[1] == 1 else f"<{'iufuu'[element[0]]}{element_bytes(element)}"
 
 
 class Exchange(View):

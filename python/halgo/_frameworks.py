@@ -15,6 +15,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from halgo import _library
+from halgo._element import numpy_dtype
 from halgo._errors import HalideError
 from halgo._library import go
 
@@ -26,7 +27,8 @@ Queue = tuple[int, int, int]
 Scratch = tuple[int, Callable[[], object]]
 """The address of device memory, and the function that frees it."""
 
-DLPACK_HOST, DLPACK_CUDA, DLPACK_MANAGED = 1, 2, 13
+DLPACK_HOST, DLPACK_CUDA, DLPACK_MANAGED = go.DL_CPU, go.DL_CUDA, go.DL_CUDA_MANAGED
+_DLPACK_VERSION = go.DLPACK_MAJOR, go.DLPACK_MINOR
 LEGACY_STREAM = 1
 _NO_ORDERING = -1
 
@@ -86,7 +88,7 @@ def _export_dlpack(array: Any, subject: str, stream: int | None) -> Any:
     keywords = {} if stream is None else {"stream": stream}
     try:
         try:
-            return array.__dlpack__(**keywords, max_version=(1, 1))
+            return array.__dlpack__(**keywords, max_version=_DLPACK_VERSION)
         except TypeError:
             return array.__dlpack__(**keywords)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -270,17 +272,6 @@ class _CuPy(Framework):
     def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
         with like.device:
             return self.cupy.empty(shape, numpy_dtype(dtype))
-
-
-def numpy_dtype(name: str) -> Any:
-    """The NumPy type with one of halgo's names. NumPy has bfloat16 only through ml_dtypes."""
-    if name != "bfloat16":
-        return name
-    try:
-        import ml_dtypes
-    except ImportError:
-        raise HalideError("NumPy has no bfloat16; install ml_dtypes, or use PyTorch tensors") from None
-    return ml_dtypes.bfloat16
 
 
 _BY_CLASS = {"torch._C.TensorBase": _Torch, "cupy.ndarray": _CuPy, "builtins.PyCapsule": _Capsule}

@@ -20,23 +20,22 @@ from halgo import _geometry, _library
 from halgo._bridge import change
 from halgo._buffer import Buffer, as_buffer
 from halgo._callable import Callable as Compiled, Diversion
-from halgo._callpath import describe_array, quick_signature
+from halgo._callpath import ON_HOST, describe_array, quick_signature
 from halgo._config import config
 from halgo._context import JITUserContext
-from halgo._enums import TypeCode
+from halgo._element import BOOL, Element, element_of, numpy_dtype, type_of
 from halgo._errors import HalideError
-from halgo._frameworks import Framework, numpy_dtype
+from halgo._frameworks import Framework
 from halgo._func import Func
 from halgo._hooks import Binding
-from halgo._memory import ON_HOST, Element
 from halgo._param import EmbeddedImage, ImageParam, Input, Param
 from halgo._pipeline import Pipeline
 from halgo._profiling import Profile, profile
 from halgo._realize import new_output, target_text
 from halgo._tuning import schedule_source
-from halgo._view import type_of
+from halgo._type import Float, Int
 
-_INT, _UINT, _FLOAT = TypeCode.Int.value, TypeCode.UInt.value, TypeCode.Float.value
+_INT32, _INT64, _FLOAT32, _FLOAT64 = map(element_of, (Int(32), Int(64), Float(32), Float(64)))
 _SEQUENCES = tuple, list
 
 
@@ -206,8 +205,7 @@ class JitFunction:
         windowed: Sequence[int] = (),
     ) -> _Trace:
         """Calls will pass only windows of the arrays at the positions in windowed."""
-        wide = (_FLOAT, 64)
-        float_element = wide if any(kind[0] == wide for kind in kinds) else (_FLOAT, 32)
+        float_element = _FLOAT64 if any(kind[0] == _FLOAT64 for kind in kinds) else _FLOAT32
         stand_ins, passed = list(args), []
         for position, (name, kind) in enumerate(zip(names, kinds, strict=True)):
             element, rank = (float_element, None) if kind == _PYTHON_FLOAT else kind
@@ -306,7 +304,7 @@ def _float(value: Any, name: str) -> _Classified:
 
 
 def _integer(value: Any, name: str) -> _Classified:
-    element = (_UINT, 1) if isinstance(value, bool) else (_INT, 32 if -(1 << 31) <= value < 1 << 31 else 64)
+    element = BOOL if isinstance(value, bool) else _INT32 if -(1 << 31) <= value < 1 << 31 else _INT64
     return (element, None), None
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import threading
 import weakref
 from collections.abc import Callable
@@ -13,7 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from halgo import _library
-from halgo._callpath import Operation, describe_array, operate, prepare_cuda
+from halgo._bridge import call, call_slow
+from halgo._callpath import ON_HOST, Operation, describe_array, operate, prepare_cuda
+from halgo._element import Element, element_bytes, type_of
 from halgo._errors import HalideError
 from halgo._frameworks import Framework
 from halgo._geometry import Dims, reach
@@ -21,9 +22,6 @@ from halgo._handle import Handle
 from halgo._hooks import Binding, with_library_hooks
 from halgo._library import go
 
-Element = tuple[int, int]
-"""A type's code and bits."""
-ON_HOST = -1
 _ALIGNMENT = 64
 
 # A driver call from a finalizer could end a graph capture, so dropped device memory waits here for a safe moment.
@@ -39,10 +37,6 @@ def free_dropped(binding: Binding | None = None) -> None:
         except IndexError:  # another thread took the last
             return
         free(binding)
-
-
-def element_bytes(element: Element) -> int:
-    return (element[1] + 7) // 8
 
 
 def host_block(size: int, *, zeroed: bool) -> tuple[Any, int]:
@@ -149,7 +143,7 @@ class Memory:
         """What to add to a host address to get the device's, the device, and the host's and device's dirty flags."""
         if not self.mirror_id():
             return 0, self.device, self.host_dirty, False
-        address, device, host_dirty, device_dirty = json.loads(go.BufferState(self.mirror_id()))
+        address, device, host_dirty, device_dirty = call_slow("BufferState", self.mirror_id())
         return address - self.address, device, host_dirty, device_dirty
 
     def set_host_dirty(self, dirty: bool) -> None:
@@ -225,13 +219,13 @@ class Memory:
         """A Buffer in Go for part of this memory."""
         stream = None if self.device == ON_HOST else self.stream()
         place = self.device, self.managed, stream is not None, stream or 0
-        return Handle._adopt(go.BorrowBuffer(*self.element, json.dumps(dims), address, *place))
+        return Handle._adopt(call("BorrowBuffer", type_of(self.element), dims, address, *place))
 
 
 def locate(address: int) -> tuple[int, bool]:
     """The device that an address is on, or ON_HOST, and whether the memory is managed."""
     prepare_cuda()
-    device, managed = json.loads(with_library_hooks(go.LocateAddress, address))
+    device, managed = with_library_hooks(call_slow, "LocateAddress", address)
     return device, managed
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def interpret(source: Runnable, outputs: Any, params: Bindings | None = None) -> None:
     """Computes a Func or Pipeline into host arrays, one for each element of each output."""
     program, pipeline_id = Program(), source._pipeline_id()
-    program._adopt(go.CurrentCallable(pipeline_id, "", 0), source._parameters().values(), {}, ())
+    program._adopt(go.CurrentCallable(pipeline_id, "", 0), {})
     program._attach(pipeline_id, False)  # the Callable was only to describe the arguments
     values = *input_values(program, params), *output_arrays(program, outputs)
     for value in values:

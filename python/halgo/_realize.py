@@ -11,23 +11,21 @@ import numpy as np
 from halgo import _geometry, _library
 from halgo._buffer import Buffer, as_buffer
 from halgo._callable import Diversion, Program, Slot
-from halgo._callpath import Operation, send_settings
+from halgo._callpath import ON_HOST, Operation, send_settings
 from halgo._context import JITUserContext
-from halgo._enums import TypeCode
+from halgo._element import HANDLE, Element, type_of
 from halgo._errors import HalideError
 from halgo._geometry import Dims
 from halgo._hooks import PROCESS_HOOKS, Binding
 from halgo._library import go
-from halgo._memory import ON_HOST, Element, Memory
+from halgo._memory import Memory
 from halgo._param import ImageParam, Input
 from halgo._target import Target
-from halgo._view import type_of
 
 if TYPE_CHECKING:
     from halgo._runnable import Bindings, Runnable
 
 _NO_TARGET = Target().to_string()
-_HANDLE = TypeCode.Handle.value, 64
 
 
 def target_text(target: Target | None) -> str:
@@ -48,7 +46,7 @@ def program_of(source: Runnable, target: Target | None) -> Program:
         return known
     send_settings()
     program = Program()
-    program._adopt(handle_id, source._parameters().values(), source.jit_handlers()._hooks, ())
+    program._adopt(handle_id, source.jit_handlers()._hooks)
     pipeline._program, pipeline._program_generation = program, _library.generation
     return program
 
@@ -61,7 +59,7 @@ def input_values(program: Program, params: Bindings | None, *, for_query: bool =
         if slot.input is None:
             break
         value = given.get(id(slot.input), slot.input._bound)
-        if value is None and slot.rank is None and slot.element != _HANDLE:
+        if value is None and slot.rank is None and slot.element != HANDLE:
             raise HalideError(f"Parameter {slot.name} does not have a valid scalar value; call set(), or pass params=")
         if value is None and slot.rank is not None:
             if not for_query:

@@ -5,24 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, Self, SupportsIndex
 
 from halgo import _geometry
-from halgo._callpath import Array
-from halgo._enums import TypeCode
+from halgo._callpath import ON_HOST, Array
+from halgo._element import Element, element_bytes, type_of
 from halgo._errors import HalideError
 from halgo._geometry import Dim, Dims
-from halgo._memory import ON_HOST, Element, Memory, element_bytes
+from halgo._memory import Memory
 from halgo._type import Type
 
 _numbers = itertools.count()
 Rect = Sequence[tuple[SupportsIndex, SupportsIndex]]
-
-
-@cache
-def type_of(element: Element) -> Type:
-    return Type(TypeCode(element[0]), element[1], 1)
 
 
 class BufferDimension:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from halgo._callpath import ON_HOST
 from halgo._display.markup import GREY, note, output, problem, tag, tint
 from halgo._errors import HalideError
-from halgo._memory import ON_HOST
 
 if TYPE_CHECKING:
     from halgo._buffer import Buffer

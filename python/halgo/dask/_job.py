@@ -11,8 +11,7 @@ import numpy as np
 from halgo import _geometry
 from halgo._buffer import Buffer
 from halgo._callable import Callable
-from halgo._frameworks import numpy_dtype
-from halgo._view import type_of
+from halgo._element import numpy_dtype, type_of
 from halgo.dask._chunks import Box, shape_of, within
 
 

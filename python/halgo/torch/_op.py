@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known
 
 from halgo._config import config
 from halgo._derivative import Derivative
+from halgo._element import element_of
 from halgo._errors import HalideError
 from halgo._expr import Expr, Range
 from halgo._func import Func
@@ -164,8 +165,7 @@ class _Overload:
             return _classifier_of(sample.__class__)(sample, name)[0]
         if kind[1] not in TYPES:
             raise HalideError(f"The argument {name} of {self._function._name} is {kind[1]}, which halgo lacks")
-        element = TYPES[kind[1]]
-        return (element.code().value, element.bits()), kind[2]
+        return element_of(TYPES[kind[1]]), kind[2]
 
     def _with_constants(self, passed: Sequence[Any]) -> list[Any]:
         values = iter(passed)
