@@ -12,28 +12,14 @@ import importlib as _importlib
 import typing as _typing
 
 from halgo import BoundaryConditions as BoundaryConditions
-from halgo._argument import Argument as Argument, ArgumentEstimates as ArgumentEstimates
-from halgo._autoschedule import (
-    AutoschedulerParams as AutoschedulerParams,
-    AutoSchedulerResults as AutoSchedulerResults,
-    load_plugin as load_plugin,
-)
 from halgo._config import config as config
-from halgo._context import (
-    CudaContext as CudaContext,
-    JITUserContext as JITUserContext,
-    TraceEvent as TraceEvent,
-    TraceEventCode as TraceEventCode,
-)
-from halgo._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
+from halgo._context import CudaContext as CudaContext, JITUserContext as JITUserContext
 from halgo._enums import *
 from halgo._errors import HalideError as HalideError
 from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple
 from halgo._extern import ExternFuncArgument as ExternFuncArgument
 from halgo._func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
 from halgo._funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
-from halgo._generator import *
-from halgo._generator_fields import *
 from halgo._handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
 from halgo._operators import *
 from halgo._param import (
@@ -42,12 +28,10 @@ from halgo._param import (
     OutputImageParam as OutputImageParam,
     Param as Param,
 )
-from halgo._parameter import Parameter as Parameter
 from halgo._pipeline import Pipeline as Pipeline
 from halgo._reductions import *
 from halgo._runnable import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
 from halgo._schedule import LoopLevel as LoopLevel, Stage as Stage
-from halgo._serialize import *
 from halgo._target import *
 from halgo._type import *
 from halgo._unsupported import *
@@ -56,26 +40,63 @@ from halgo._var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarO
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(index) for index in range(10))
 
-# Names whose modules load Go or another library, by the module that has them. Type checkers see the imports below.
-_LAZY = {
-    "autotune": "halgo._tuning",
-    "Buffer": "halgo._buffer",
-    "BufferDimension": "halgo._view",
-    "Callable": "halgo._callable",
-    "jit": "halgo._jit",
-    "Profile": "halgo._profiling",
-    "StageProfile": "halgo._profiling",
-    "TargetFeature": "halgo._target_features",
-    "Tuning": "halgo._tuning",
+# Modules that load Go or another library, or that few programs need, are imported when one of their names is used.
+_LAZY_MODULES = {
+    "_argument": "Argument ArgumentEstimates",
+    "_autoschedule": "AutoschedulerParams AutoSchedulerResults load_plugin",
+    "_buffer": "Buffer",
+    "_callable": "Callable",
+    "_derivative": "Derivative propagate_adjoints",
+    "_generator": "Generator GeneratorContext active_generator_context alias create_callable_from_generator generator",
+    "_generator_fields": "ArgInfo GeneratorParam InputBuffer InputScalar OutputBuffer OutputScalar",
+    "_jit": "jit",
+    "_parameter": "Parameter",
+    "_profiling": "Profile StageProfile",
+    "_serialize": "deserialize_parameters deserialize_pipeline serialize_pipeline",
+    "_target_features": "TargetFeature",
+    "_tracing": "TraceEvent TraceEventCode",
+    "_tuning": "Tuning autotune",
+    "_view": "BufferDimension",
 }
+_LAZY = {name: f"halgo.{module}" for module, names in _LAZY_MODULES.items() for name in names.split()}
 
 if _typing.TYPE_CHECKING:
     from halgo import cuda as cuda
+    from halgo._argument import Argument as Argument, ArgumentEstimates as ArgumentEstimates
+    from halgo._autoschedule import (
+        AutoschedulerParams as AutoschedulerParams,
+        AutoSchedulerResults as AutoSchedulerResults,
+        load_plugin as load_plugin,
+    )
     from halgo._buffer import Buffer as Buffer
     from halgo._callable import Callable as Callable
+    from halgo._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
+    from halgo._generator import (
+        Generator as Generator,
+        GeneratorContext as GeneratorContext,
+        active_generator_context as active_generator_context,
+        alias as alias,
+        create_callable_from_generator as create_callable_from_generator,
+        generator as generator,
+    )
+    from halgo._generator_fields import (
+        ArgInfo as ArgInfo,
+        GeneratorParam as GeneratorParam,
+        InputBuffer as InputBuffer,
+        InputScalar as InputScalar,
+        OutputBuffer as OutputBuffer,
+        OutputScalar as OutputScalar,
+    )
     from halgo._jit import jit as jit
+    from halgo._parameter import Parameter as Parameter
     from halgo._profiling import Profile as Profile, StageProfile as StageProfile
+    from halgo._serialize import (
+        deserialize_parameters as deserialize_parameters,
+        deserialize_pipeline as deserialize_pipeline,
+        serialize_pipeline as serialize_pipeline,
+    )
     from halgo._target_features import TargetFeature as TargetFeature
+    from halgo._tracing import TraceEvent as TraceEvent, TraceEventCode as TraceEventCode
     from halgo._tuning import Tuning as Tuning, autotune as autotune
     from halgo._view import BufferDimension as BufferDimension
 else:

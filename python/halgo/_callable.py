@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from halgo import _library
-from halgo._argument import Argument
 from halgo._bridge import call_slow
 from halgo._callpath import Array, Caller, Operation, operate, prepare_cuda, send_settings
 from halgo._context import JITUserContext
@@ -17,9 +16,9 @@ from halgo._handle import Handle
 from halgo._handlers import Hook
 from halgo._hooks import PROCESS_HOOKS, Binding
 from halgo._param import EmbeddedImage, Input
+from halgo._probed import Probed
 
 if TYPE_CHECKING:
-    from halgo._profiling import Profile
     from halgo._runnable import Runnable
 
 
@@ -79,7 +78,7 @@ def _description(slot: Slot, passed: Sequence[Input]) -> tuple[Any, ...]:
     return slot.name, slot.subject(), slot.element, slot.rank is not None, slot.input is None, fixed
 
 
-class Callable(Program):
+class Callable(Program, Probed):
     """A compiled pipeline. Call it with the inputs, then an array for each output, by position or by name.
 
     `context=` takes a `JITUserContext` and `stream=` a CUDA stream. Any number of threads may call it at once.
@@ -104,18 +103,6 @@ class Callable(Program):
         handle_id = call_slow("CompileCallable", source._pipeline_id(), self._target, *inputs)
         self._adopt(handle_id, source.jit_handlers()._hooks, passed)
 
-    def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The automatic schedule that a call with these arguments uses, as Python. Nothing is run."""
-        from halgo._tuning import schedule_source
-
-        return schedule_source(self, args, kwargs)
-
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """The time, memory and bandwidth of each stage of a call with these arguments. No array is written."""
-        from halgo._profiling import profile
-
-        return profile(self, args, kwargs)
-
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         divert(self)(*args, **kwargs)
 
@@ -134,6 +121,10 @@ class Callable(Program):
 
 
 def _input_of(argument: Any) -> Input:
+    if isinstance(argument, Input) and argument._id:
+        return argument
+    from halgo._argument import Argument
+
     source = (argument if isinstance(argument, Argument) else Argument(argument))._input
     if source is None or not source._id:
         raise HalideError("compile_to_callable got an undefined argument; pass Params and ImageParams")

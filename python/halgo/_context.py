@@ -2,57 +2,28 @@
 
 from __future__ import annotations
 
-import dataclasses
-import enum
 import operator
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from halgo._errors import HalideError
 from halgo._handlers import JITHandlers
-from halgo._type import Type
+
+if TYPE_CHECKING:
+    from halgo._tracing import TraceEvent
+else:
+
+    def __getattr__(name):
+        if name not in ("TraceEvent", "TraceEventCode"):
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        from halgo import _tracing
+
+        return getattr(_tracing, name)  # pickles from halgo 0.1.0 look for these here
+
 
 Task = Callable[[int], None]
-
-
-class TraceEventCode(enum.IntEnum):
-    """The kinds of trace event, numbered as in Halide."""
-
-    Load = 0
-    Store = 1
-    BeginRealization = 2
-    EndRealization = 3
-    Produce = 4
-    EndProduce = 5
-    Consume = 6
-    EndConsume = 7
-    BeginPipeline = 8
-    EndPipeline = 9
-    Tag = 10
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class TraceEvent:
-    """One event of a traced Func. `str` gives the line that the default hook prints."""
-
-    event: TraceEventCode
-    func: str
-    coordinates: tuple[int, ...]
-    """Those of a load or store; for other events, a minimum and an extent for each dimension."""
-    value: bool | int | float | None
-    """What was loaded or stored."""
-    type: Type | None
-    value_index: int
-    """Which of a Tuple's elements the value is."""
-    trace_tag: str
-    id: int
-    parent_id: int
-    _text: str = dataclasses.field(repr=False)
-
-    def __str__(self) -> str:
-        return self._text
 
 
 class JITUserContext:

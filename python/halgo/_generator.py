@@ -20,15 +20,6 @@ from halgo._pipeline import Pipeline
 from halgo._target import Target
 from halgo._type import Type
 
-__all__ = [
-    "Generator",
-    "GeneratorContext",
-    "active_generator_context",
-    "alias",
-    "create_callable_from_generator",
-    "generator",
-]
-
 if TYPE_CHECKING:
     from halgo._callable import Callable
 

@@ -12,8 +12,6 @@ from halgo._func import Func
 from halgo._param import ImageParam, Param
 from halgo._type import Bool, Float, Int, Type, parse_type
 
-__all__ = ["ArgInfo", "GeneratorParam", "InputBuffer", "InputScalar", "OutputBuffer", "OutputScalar"]
-
 TypeSpec = Type | type | None
 UNSPECIFIED_DIMENSIONS = -1
 

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import operator
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from halgo._callpath import HOOK_NAMES, connect, decode_scalar, prepare_cuda
-from halgo._context import CudaContext, JITUserContext, Task, TraceEvent, TraceEventCode, as_address, stream_handle
-from halgo._enums import TypeCode
+from halgo._callpath import HOOK_NAMES, connect, prepare_cuda
+from halgo._context import CudaContext, JITUserContext, Task, as_address, stream_handle
 from halgo._errors import HalideError
 from halgo._handlers import Hook, JITHandlers, default_jit_handlers
 from halgo._library import go
-from halgo._type import Type
 
 if TYPE_CHECKING:
     from halgo._frameworks import Framework
@@ -136,7 +133,9 @@ class Binding:
             case "print" | "error" | "get_symbol" | "load_library":
                 return (text,)
             case "trace":
-                return (_trace_event(text),)
+                from halgo._tracing import parse_event
+
+                return (parse_event(text),)
             case "do_par_for":
                 return _Iterations(scope, self), _signed(first), second
             case "do_task":
@@ -189,23 +188,6 @@ def _result(name: str, value: Any) -> int:
     if address is None:
         raise HalideError(f"The {name} handler returned {value!r}; it must return an address, as an integer")
     return address
-
-
-def _trace_event(text: str) -> TraceEvent:
-    fields = json.loads(text)
-    code, bits = fields["Type"]["Code"], fields["Type"]["Bits"]
-    return TraceEvent(
-        event=TraceEventCode(fields["Code"]),
-        func=fields["Func"],
-        coordinates=tuple(fields["Coordinates"] or ()),
-        value=decode_scalar(fields["Stored"], (code, bits)) if bits else None,
-        type=Type(TypeCode(code), bits, 1) if bits else None,
-        value_index=fields["Element"],
-        trace_tag=fields["Tag"],
-        id=fields["ID"],
-        parent_id=fields["ParentID"],
-        _text=fields["Text"],
-    )
 
 
 class _Iterations:

@@ -30,9 +30,9 @@ from halgo._func import Func
 from halgo._hooks import Binding
 from halgo._param import EmbeddedImage, ImageParam, Input, Param
 from halgo._pipeline import Pipeline
-from halgo._profiling import Profile, profile
-from halgo._realize import new_output, target_text
-from halgo._tuning import schedule_source
+from halgo._probed import Probed
+from halgo._realize import new_output
+from halgo._target import target_text
 from halgo._type import Float, Int
 
 _INT32, _INT64, _FLOAT32, _FLOAT64 = map(element_of, (Int(32), Int(64), Float(32), Float(64)))
@@ -82,7 +82,7 @@ def _shortcut_for(trace: _Trace, args: Sequence[Any], first: _Array) -> _Shortcu
     return _Shortcut(trace.compiled, position, lambda like, shape: empty(like, shape, dtype))
 
 
-class JitFunction:
+class JitFunction(Probed):
     """A function made by `jit`."""
 
     def __init__(self, function: Callable[..., Any], shape: Any = None, static: Sequence[str] = ()) -> None:
@@ -148,14 +148,6 @@ class JitFunction:
             shapes = self._shapes(trace, default, names, args, keywords)
             outputs = _run_into_new_arrays(trace, inputs, shapes, model, context, stream)
         return tuple(outputs) if trace.returns_tuple else outputs[0]
-
-    def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The automatic schedule that a call with these arguments uses, as Python. Nothing is run."""
-        return schedule_source(self, args, kwargs)
-
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """The time, memory and bandwidth of each stage of a call with these arguments. No array is written."""
-        return profile(self, args, kwargs)
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Calls a twin that shares the traces, so that ordinary calls pay nothing for this."""

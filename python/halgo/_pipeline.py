@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from halgo._autoschedule import AutoschedulerParams, AutoSchedulerResults
 from halgo._bridge import Entity, call, call_slow, change
 from halgo._enums import OutputFileType, StmtOutputFormat
 from halgo._errors import HalideError, unsupported
@@ -17,6 +16,7 @@ from halgo._runnable import Runnable
 from halgo._target import Target
 
 if TYPE_CHECKING:
+    from halgo._autoschedule import AutoschedulerParams, AutoSchedulerResults
     from halgo._func import Func
 
 _STATEMENT_FORMATS = {
@@ -161,6 +161,8 @@ class Pipeline(Compilable, Entity, letter="Q"):
 
         A pipeline with no directives needs no such call: it is scheduled for the arrays that it is run on.
         """
+        from halgo._autoschedule import AutoSchedulerResults
+
         source, _ = self._apply_auto_schedule(target)
         return AutoSchedulerResults(target, autoscheduler_params, source)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,20 +19,10 @@ from halgo._hooks import PROCESS_HOOKS, Binding
 from halgo._library import go
 from halgo._memory import Memory
 from halgo._param import ImageParam, Input
-from halgo._target import Target
+from halgo._target import Target, target_text
 
 if TYPE_CHECKING:
     from halgo._runnable import Bindings, Runnable
-
-_NO_TARGET = Target().to_string()
-
-
-def target_text(target: Target | None) -> str:
-    """An empty string leaves the target to the schedule and to where the arrays are."""
-    if not isinstance(target, Target | None):
-        raise TypeError(f"incompatible function arguments: expected a Target, not {target!r}")
-    text = _NO_TARGET if target is None else target.to_string()
-    return os.environ.get("HL_JIT_TARGET", "") if text == _NO_TARGET else text
 
 
 def program_of(source: Runnable, target: Target | None) -> Program:

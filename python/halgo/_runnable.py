@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from halgo._argument import Argument
 from halgo._context import JITUserContext
 from halgo._handlers import JITHandlers
 from halgo._param import EmbeddedImage, ImageParam, Input
-from halgo._target import Target
+from halgo._probed import Probed
+from halgo._target import Target, target_text
 
 if TYPE_CHECKING:
+    from halgo._argument import Argument
     from halgo._callable import Callable, Diversion, Program
-    from halgo._profiling import Profile
 
 Bindings = Mapping[Any, Any]
 """Values for one call, by Param or ImageParam."""
@@ -26,7 +26,7 @@ def _realizer() -> Any:
     return importlib.import_module("halgo._realize")
 
 
-class Runnable:
+class Runnable(Probed):
     """With no target given, a pipeline runs on a GPU if its schedule asks for one or its arrays are on one."""
 
     # These are kept on the Pipeline, which a Func also has.
@@ -49,18 +49,6 @@ class Runnable:
         params binds Params and ImageParams for this call alone, and so is safe across threads.
         """
         return _realizer().realize(self, sizes if dst is None else dst, target, params, context, stream)
-
-    def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The automatic schedule that `realize` uses with these arguments, as Python. Nothing is run."""
-        from halgo._tuning import schedule_source
-
-        return schedule_source(self, args, kwargs)
-
-    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """The time, memory and bandwidth of each stage of `realize` with these arguments. No array is written."""
-        from halgo._profiling import profile
-
-        return profile(self, args, kwargs)
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         import inspect
@@ -92,12 +80,14 @@ class Runnable:
         """A function of the given Params and ImageParams, in that order, and then of an array for each output."""
         from halgo._callable import Callable
 
-        compiled = Callable._compile(self, arguments, _realizer().target_text(target))
+        compiled = Callable._compile(self, arguments, target_text(target))
         compiled._check()
         return compiled
 
     def infer_arguments(self) -> list[Argument]:
         """The ImageParams and then the Params, each in the order of their names."""
+        from halgo._argument import Argument
+
         inputs = [each for each in self._parameters().values() if not isinstance(each, EmbeddedImage)]
         inputs.sort(key=lambda each: (not isinstance(each, ImageParam), each.name()))
         return [Argument(each) for each in inputs]

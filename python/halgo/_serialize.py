@@ -13,8 +13,6 @@ from halgo._param import EmbeddedImage, Input
 from halgo._parameter import Parameter
 from halgo._pipeline import Pipeline
 
-__all__ = ["deserialize_parameters", "deserialize_pipeline", "serialize_pipeline"]
-
 _Object = TypeVar("_Object", bound=GoObject)
 Path = str | os.PathLike[str]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from halgo._bridge import call, value_decoders
@@ -233,6 +234,20 @@ def _decode(text: str) -> Target:
 
 
 value_decoders["g"] = _decode
+
+
+def target_text(target: Target | None) -> str:
+    """An empty string leaves the target to the schedule and to where the arrays are."""
+    if not isinstance(target, Target | None):
+        raise TypeError(f"incompatible function arguments: expected a Target, not {target!r}")
+    if target is not None and (text := target.to_string()) != _no_target():
+        return text
+    return os.environ.get("HL_JIT_TARGET", "")
+
+
+@cache
+def _no_target() -> str:
+    return Target().to_string()
 
 
 def get_host_target() -> Target:

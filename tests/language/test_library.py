@@ -1,5 +1,6 @@
 """Loading the library, the lifetimes of its objects, and forking."""
 
+import ast
 import faulthandler
 import gc
 import multiprocessing
@@ -36,6 +37,27 @@ print("halgo/_native" in open("/proc/self/maps").read())
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed.split() == ["[]", "False"]
+
+
+def test_a_first_call_imports_only_what_it_needs():
+    script = """
+import sys
+import numpy as np
+before = set(sys.modules)
+import halgo as hl
+x, source, f = hl.Var("x"), hl.ImageParam(hl.Float(64), 1), hl.Func()
+f[x] = source[x] + 1
+f.compile_to_callable([source])(np.zeros(4), np.empty(4))
+print(*(sys.modules.keys() - before))
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"dataclasses", "json", "halgo._buffer", "halgo._frameworks", "halgo._generator"} & set(printed.split())
+
+
+def test_type_checkers_see_the_names_that_are_imported_lazily():
+    package = ast.parse(Path(hl.__file__).read_text())
+    imports = next(node for node in package.body if isinstance(node, ast.If)).body
+    assert {alias.name: node.module for node in imports for alias in node.names} == {"cuda": "halgo", **hl._LAZY}
 
 
 def test_star_import_gives_the_public_names():

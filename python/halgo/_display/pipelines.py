@@ -11,7 +11,7 @@ from halgo._display.graph import stage_graph
 from halgo._display.markup import Markup, folded, output, problem
 from halgo._errors import HalideError
 from halgo._library import go
-from halgo._realize import target_text
+from halgo._target import target_text
 
 if TYPE_CHECKING:
     from halgo._runnable import Runnable
