@@ -10,16 +10,19 @@ func (e *Expr) MapArgs(f func(*Expr) *Expr) *Expr {
 	return e.WithArgs(args...)
 }
 
-// Rewriter returns a function that applies rule once to each distinct node it is given. The rule
-// recurses through its second argument, as in e.MapArgs(recur).
+// Rewriter returns a function that applies rule once to each distinct node it is given, and to a
+// constant each time. The rule recurses through its second argument, as in e.MapArgs(recur).
 func Rewriter(rule func(e *Expr, recur func(*Expr) *Expr) *Expr) func(*Expr) *Expr {
-	done := map[*Expr]*Expr{}
+	var done table[*Expr]
 	var recur func(*Expr) *Expr
 	recur = func(e *Expr) *Expr {
-		result, ok := done[e]
+		if e.Op == OpConst {
+			return rule(e, recur)
+		}
+		result, ok := done.get(e)
 		if !ok {
 			result = rule(e, recur)
-			done[e] = result
+			done.set(e, result)
 		}
 		return result
 	}
@@ -29,13 +32,13 @@ func Rewriter(rule func(e *Expr, recur func(*Expr) *Expr) *Expr) func(*Expr) *Ex
 // Visitor returns a function that shows visit each distinct node once, parents first, over all
 // its calls. It skips the arguments of a node for which visit returns false.
 func Visitor(visit func(*Expr) bool) func(*Expr) {
-	seen := map[*Expr]struct{}{}
+	var seen table[struct{}]
 	var walk func(*Expr)
 	walk = func(e *Expr) {
-		if _, ok := seen[e]; ok {
+		if _, ok := seen.get(e); ok {
 			return
 		}
-		seen[e] = struct{}{}
+		seen.set(e, struct{}{})
 		if visit(e) {
 			for _, arg := range e.Args {
 				walk(arg)
@@ -53,17 +56,18 @@ func (e *Expr) MayUse(other *Expr) bool { return e.uses&other.uses != 0 }
 func (e *Expr) Uses(node *Expr) bool {
 	// Most searches are short, and cheaper as over a tree. A long one must not revisit what is shared.
 	const mostUntracked = 64
-	var searched map[*Expr]bool
+	var searched table[struct{}]
 	steps := 0
 	var search func(*Expr) bool
 	search = func(e *Expr) bool {
-		if e == node || !e.mayContain(node) || searched[e] {
+		if e == node || !e.mayContain(node) {
 			return e == node
 		}
-		if steps++; steps == mostUntracked {
-			searched = map[*Expr]bool{}
-		} else if searched != nil {
-			searched[e] = true
+		if steps++; steps > mostUntracked {
+			if _, again := searched.get(e); again {
+				return false
+			}
+			searched.set(e, struct{}{})
 		}
 		for _, arg := range e.Args {
 			if search(arg) {
