@@ -175,3 +175,18 @@ func TestTermsThatMoveTogetherCancel(t *testing.T) {
 	assert.Same(t, s.x, Clamp(s.x, ir.Int(0), Plus(s.w, -1)))
 	assert.True(t, Mod(Add(s.w, Plus(Times(s.y, 8), 3)), ir.Int(4)).Is(3))
 }
+
+func TestSumIsWhatAddingInTurnGives(t *testing.T) {
+	for seed := range uint64(2000) {
+		s := newWorld(seed)
+		want, parts := ir.Int(5), []Term(nil)
+		for range 4 {
+			part := Term{Simplify(s.index(2)), s.random.Int64N(7) - 3}
+			want, parts = Add(want, Times(part.Atom, part.Coefficient)), append(parts, part)
+		}
+		got := Sum(ir.Int32, 5, parts...)
+		require.True(t, ir.Equal(want, got), "seed %d: %v, not %v", seed, got, want)
+	}
+	s := newWorld(0)
+	assert.Same(t, Times(Times(s.y, 1<<20), 1<<20), Sum(ir.Int32, 0, Term{Times(s.y, 1<<20), 1 << 20}))
+}

@@ -208,15 +208,22 @@ func constantDivisor(e *ir.Expr) int64 {
 
 // ofTerms bounds a linear form as if its terms varied freely.
 func (b *Bounder) ofTerms(sum Linear, t ir.Type) Interval {
-	total := Point(ir.Number(t, sum.Constant))
+	var lows, highs scratch
+	low, high := lows[:0], highs[:0]
 	for _, term := range sum.Terms {
-		scaled := b.Of(term.Atom).Map(func(end *ir.Expr) *ir.Expr { return Times(end, term.Coefficient) })
+		ends := b.Of(term.Atom)
 		if term.Coefficient < 0 {
-			scaled = scaled.flipped()
+			ends = ends.flipped()
 		}
-		total = total.plus(scaled)
+		low, high = append(low, Term{ends.Min, term.Coefficient}), append(high, Term{ends.Max, term.Coefficient})
 	}
-	return total
+	total := func(parts []Term) *ir.Expr {
+		if slices.ContainsFunc(parts, func(part Term) bool { return part.Atom == nil }) {
+			return nil
+		}
+		return Sum(t, sum.Constant, parts...)
+	}
+	return Interval{total(low), total(high)}
 }
 
 func (b *Bounder) entangled(sum Linear) int {

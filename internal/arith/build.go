@@ -63,6 +63,23 @@ func Plus(a *ir.Expr, n int64) *ir.Expr { return Add(a, ir.Number(a.Type, n)) }
 // Times is a * n.
 func Times(a *ir.Expr, n int64) *ir.Expr { return Mul(a, ir.Number(a.Type, n)) }
 
+// Sum adds up multiples of expressions of type t. It builds no partial sums, if it can help it.
+func Sum(t ir.Type, constant int64, parts ...Term) *ir.Expr {
+	sum, isLinear := Linear{Constant: constant}, isIndexType(t)
+	for _, part := range parts {
+		sum = sum.Plus(Modular(part.Atom), part.Coefficient)
+		isLinear = isLinear && sum.isManageable() && !part.Atom.Has(ir.HasEffect)
+	}
+	if isLinear {
+		return Reduce(sum.Expr(t))
+	}
+	total := ir.Number(t, constant)
+	for _, part := range parts {
+		total = Add(total, Times(part.Atom, part.Coefficient))
+	}
+	return total
+}
+
 // CeilDiv is a / b rounded up, for a positive b.
 func CeilDiv(a, b *ir.Expr) *ir.Expr { return Div(Plus(Add(a, b), -1), b) }
 

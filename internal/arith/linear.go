@@ -52,7 +52,7 @@ func Modular(e *ir.Expr) Linear {
 
 func deriveLinear(e *ir.Expr) Linear {
 	if isIndexType(e.Type) && isSum(e) {
-		if sum := combine(e.Op, Modular(e.Args[0]), Modular(e.Args[1])); sum.isSmall() && len(sum.Terms) <= mostTerms {
+		if sum := combine(e.Op, Modular(e.Args[0]), Modular(e.Args[1])); sum.isManageable() {
 			return sum
 		}
 	}
@@ -61,6 +61,8 @@ func deriveLinear(e *ir.Expr) Linear {
 
 // mostTerms keeps a long sum from costing quadratic time.
 const mostTerms = 48
+
+func (l Linear) isManageable() bool { return l.isSmall() && len(l.Terms) <= mostTerms }
 
 func combine(op ir.Op, a, b Linear) Linear {
 	switch {

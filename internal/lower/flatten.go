@@ -52,21 +52,21 @@ func (f *flattener) stmt(s ir.Stmt) ir.Stmt {
 func (f *flattener) offset(buffer *ir.Buffer, coordinates []*ir.Expr) *ir.Expr {
 	st := f.storages[buffer]
 	f.checkNarrow(st)
-	sum := ir.Number(f.offsetType, 0)
+	parts := make([]arith.Term, 0, 16)
 	for d, coordinate := range coordinates {
 		stride, terms := arith.Cast(f.offsetType, st.dims[d].stride), arith.Linearize(f.expr(coordinate))
-		sum = arith.Add(sum, arith.Times(stride, terms.Constant))
+		parts = append(parts, arith.Term{Atom: stride, Coefficient: terms.Constant})
 		if f.offsetType == ir.Int32 {
 			// One multiply-add a dimension is cheaper on a GPU, where little is hoisted.
 			terms.Constant = 0
-			sum = arith.Add(sum, arith.Mul(terms.Expr(ir.Int32), stride))
+			parts = append(parts, arith.Term{Atom: arith.Mul(terms.Expr(ir.Int32), stride), Coefficient: 1})
 			continue
 		}
 		for _, term := range terms.Terms {
-			sum = arith.Add(sum, arith.Times(arith.Mul(arith.Cast(ir.Int64, term.Atom), stride), term.Coefficient))
+			parts = append(parts, arith.Term{Atom: arith.Mul(arith.Cast(ir.Int64, term.Atom), stride), Coefficient: term.Coefficient})
 		}
 	}
-	return sum
+	return arith.Sum(f.offsetType, 0, parts...)
 }
 
 // checkNarrow sends a call to the wide variant unless every offset into a storage fits an int32,
