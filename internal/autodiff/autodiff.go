@@ -16,6 +16,7 @@ import (
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lang"
+	"halgo/internal/unwind"
 )
 
 // Seed gives the adjoint of an output over a region.
@@ -61,7 +62,7 @@ func Propagate(seeds []Seed) (gradients []Gradient, err error) {
 		d.coords, d.sites = append(d.coords, d.variable(arith.Interval{})), append(d.sites, d.variable(arith.Interval{}))
 	}
 	var pipeline []*function
-	if err := attempt(func() { pipeline = d.start(seeds) }); err != nil {
+	if err := unwind.Try(func() { pipeline = d.start(seeds) }); err != nil {
 		return nil, err
 	}
 	for _, f := range slices.Backward(pipeline) {
@@ -69,7 +70,7 @@ func Propagate(seeds []Seed) (gradients []Gradient, err error) {
 	}
 	for _, f := range pipeline {
 		gradient := Gradient{Of: f.source, Update: f.update}
-		gradient.Err = attempt(func() { gradient.Func = d.publish(f) })
+		gradient.Err = unwind.Try(func() { gradient.Func = d.publish(f) })
 		gradients = append(gradients, gradient)
 	}
 	return gradients, nil
@@ -141,7 +142,7 @@ func (d *differentiator) visit(f *function) {
 	}
 	fault := f.fault
 	if fault == nil && needed != nil && f.values != nil {
-		fault = attempt(func() { d.differentiate(f, needed) })
+		fault = unwind.Try(func() { d.differentiate(f, needed) })
 	}
 	if fault != nil {
 		d.spoil(fault, f.values...)
@@ -192,27 +193,4 @@ func (d *differentiator) publish(f *function) *def.Func {
 	return d.emit(d.define(f.name+"_gradient", f.vars, values...))
 }
 
-// refusal unwinds to attempt.
-type refusal struct{ error }
-
-func refuse(format string, args ...any) { check(lang.Errorf(format, args...)) }
-
-func check(err error) {
-	if err != nil {
-		panic(refusal{err})
-	}
-}
-
-func attempt(work func()) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case refusal:
-			err = cause.error
-		default:
-			panic(cause)
-		}
-	}()
-	work()
-	return nil
-}
+func refuse(format string, args ...any) { unwind.If(lang.Errorf(format, args...)) }

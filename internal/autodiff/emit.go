@@ -6,6 +6,7 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // emit gives the Func that computes f. Earlier definitions that nothing else reads are part of it.
@@ -58,13 +59,13 @@ func (d *differentiator) emitStage(target *def.Func, f *function) {
 		over = def.NewRDom("", ir.Map(domain, func(i arith.Interval) def.Bounds {
 			return def.Bounds{Min: export(i.Min), Extent: export(i.Extent())}
 		}))
-		check(over.Fault)
+		unwind.If(over.Fault)
 		for i := range domain {
 			vars[d.counter(i)] = def.RVar{Domain: over, Index: i}.Expr()
 		}
 		for _, condition := range slices.DeleteFunc(arith.Operands(ir.OpAnd, f.guard), func(e *ir.Expr) bool { return e.Is(1) }) {
-			check(over.Where(export(condition)))
+			unwind.If(over.Where(export(condition)))
 		}
 	}
-	check(target.DefineOver(over, ir.Map(f.args, export), ir.Map(f.values, export)))
+	unwind.If(target.DefineOver(over, ir.Map(f.args, export), ir.Map(f.values, export)))
 }

@@ -6,6 +6,7 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // variable is something that a flow iterates over.
@@ -110,7 +111,7 @@ func (d *differentiator) finish(s *sum) *function {
 func (d *differentiator) send(leaves []weighted, vars []variable, guard *ir.Expr) {
 	for _, leaf := range leaves {
 		read := d.elements[leaf.node.Ref]
-		if err := attempt(func() { d.deposit(read.sums[read.index], flow{vars, leaf.node.Args, where(guard, leaf.adjoint)}) }); err != nil {
+		if err := unwind.Try(func() { d.deposit(read.sums[read.index], flow{vars, leaf.node.Args, where(guard, leaf.adjoint)}) }); err != nil {
 			read.fault = err
 		}
 	}

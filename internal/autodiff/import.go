@@ -7,10 +7,11 @@ import (
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lang"
+	"halgo/internal/unwind"
 )
 
 func checkDefined(f *def.Func) {
-	if check(f.Fault); !f.Defined() {
+	if unwind.If(f.Fault); !f.Defined() {
 		refuse("Can't differentiate with undefined Func %q: give it a definition first.", f)
 	}
 }
@@ -179,7 +180,7 @@ func (d *differentiator) read(callee element, coordinates []*ir.Expr) *ir.Expr {
 
 func (d *differentiator) importInput(p *def.Param) *function {
 	if d.imported[p] == nil {
-		check(p.Fault)
+		unwind.If(p.Fault)
 		vars := make([]def.Var, len(p.Dims))
 		for dim := range vars {
 			vars[dim] = def.Implicit(dim)

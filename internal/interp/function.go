@@ -8,6 +8,7 @@ import (
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
+	"halgo/internal/unwind"
 )
 
 // point is some coordinates as a map key.
@@ -50,7 +51,7 @@ type stage struct {
 
 func (m *machine) prepare(definition *def.Func) {
 	if definition.Extern != "" {
-		panic(failure{fmt.Errorf("the interpreter cannot run the extern Func %q", definition.Name)})
+		unwind.If(fmt.Errorf("the interpreter cannot run the extern Func %q", definition.Name))
 	}
 	f := &function{machine: m, definition: definition}
 	m.funcs[definition] = f

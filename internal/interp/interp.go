@@ -16,6 +16,7 @@ import (
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
+	"halgo/internal/unwind"
 )
 
 // Arg is a scalar, or an array in host memory.
@@ -54,15 +55,7 @@ func Run(ctx context.Context, graph *def.Graph, args []Arg, printer func(string)
 	if err := m.bind(graph, args); err != nil {
 		return err
 	}
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case failure:
-			err = cause.error
-		default:
-			panic(cause)
-		}
-	}()
+	defer unwind.Catch(&err)
 	for _, requirement := range graph.Requirements {
 		check := ir.Apply(ir.OpRequire, slices.Concat([]*ir.Expr{requirement.Cond, requirement.Cond}, requirement.Message)...)
 		m.run(m.compile(nil, nil, check), nil, nil)
@@ -81,9 +74,6 @@ func Run(ctx context.Context, graph *def.Graph, args []Arg, printer func(string)
 	}
 	return nil
 }
-
-// failure unwinds the evaluation, up to Run.
-type failure struct{ error }
 
 type machine struct {
 	ctx     context.Context
@@ -167,7 +157,7 @@ func (m *machine) event(e *ir.Expr, args []ir.Value) {
 		}
 	}
 	if e.Op == ir.OpRequire {
-		panic(failure{errors.New(message.String())})
+		unwind.If(errors.New(message.String()))
 	}
 	m.printer(message.String())
 }

@@ -6,6 +6,7 @@ import (
 
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // program is some expressions as a list of steps, each of which fills the register of its own index.
@@ -99,7 +100,7 @@ func (m *machine) reader(p *def.Param) func(_, _ []ir.Value) ir.Value {
 			for i, c := range coordinates {
 				signed[i] = c.Int()
 			}
-			panic(failure{fmt.Errorf("the input %q is read at %v, which is out of its bounds %v", p.Name, signed, arg.Dims)})
+			unwind.If(fmt.Errorf("the input %q is read at %v, which is out of its bounds %v", p.Name, signed, arg.Dims))
 		}
 		return arg.load(memory)
 	}
@@ -107,8 +108,8 @@ func (m *machine) reader(p *def.Param) func(_, _ []ir.Value) ir.Value {
 
 // run evaluates p and shows finish, unless it is nil, the results and which of them are undef.
 func (m *machine) run(p *program, variables []ir.Value, finish func(results []ir.Value, undefined []bool)) {
-	if m.runs++; m.runs%1024 == 0 && m.ctx.Err() != nil {
-		panic(failure{m.ctx.Err()})
+	if m.runs++; m.runs%1024 == 0 {
+		unwind.If(m.ctx.Err())
 	}
 	for i := range p.steps {
 		s := &p.steps[i]

@@ -1,6 +1,9 @@
 package lang
 
-import "halgo/internal/ir"
+import (
+	"halgo/internal/ir"
+	"halgo/internal/unwind"
+)
 
 // Shorthands for operands whose types already match.
 
@@ -71,8 +74,9 @@ func (c call) adapted() (a, b *ir.Expr) {
 func coerce(t ir.Type, constant *ir.Expr) *ir.Expr {
 	exact := Lossless(t, constant)
 	if exact == nil {
-		must(Errorf("Integer constant %d will be implicitly coerced to type %v, which changes its value to %v.",
+		unwind.If(Errorf("Integer constant %d will be implicitly coerced to type %v, which changes its value to %v.",
 			constant.Value.Int(), t, wrappingCast(t, constant)))
+
 	}
 	return exact
 }

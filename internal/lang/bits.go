@@ -1,6 +1,9 @@
 package lang
 
-import "halgo/internal/ir"
+import (
+	"halgo/internal/ir"
+	"halgo/internal/unwind"
+)
 
 func bitOperators() map[string]operator {
 	table := map[string]operator{
@@ -121,7 +124,7 @@ func concatBits(c call) *ir.Expr {
 	part := c.args[0].Type
 	require(int(part.Bits)*len(c.args) <= 64, "concat_bits cannot give more than 64 bits")
 	whole := part.WithBits(int(part.Bits) * len(c.args))
-	must(CheckNumeric(whole))
+	unwind.If(CheckNumeric(whole))
 	result := cast(whole.WithCode(ir.UIntCode), bitsOf(c.args[0]))
 	for i, arg := range c.args[1:] {
 		require(arg.Type == part, "All arguments to concat_bits must have the same type")

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 func effectOperators() map[string]operator {
@@ -24,7 +25,7 @@ func effectOperators() map[string]operator {
 
 func event(op ir.Op, value, condition *ir.Expr, parts []*ir.Expr) *ir.Expr {
 	require(value.Op != ir.OpString, "the value that print or require returns cannot be a string: put a number first")
-	must(CheckNumeric(value.Type))
+	unwind.If(CheckNumeric(value.Type))
 	return ir.Apply(op, slices.Concat([]*ir.Expr{value, condition}, parts)...)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // MaxDepth is the most nodes that a path through an expression may have.
@@ -139,14 +140,13 @@ var operators = func() map[string]operator {
 func Names() []string { return slices.Sorted(maps.Keys(operators)) }
 
 // Apply checks and builds a use of the named operator.
-func Apply(name string, operands ...Operand) (*ir.Expr, error) {
-	return catching(func() *ir.Expr {
-		op, known := operators[name]
-		require(known, "halgo does not support the operator %q", name)
-		result := op.build(op.settle(name, operands))
-		must(CheckDepth(result))
-		return result
-	})
+func Apply(name string, operands ...Operand) (_ *ir.Expr, err error) {
+	defer unwind.Catch(&err)
+	op, known := operators[name]
+	require(known, "halgo does not support the operator %q", name)
+	result := op.build(op.settle(name, operands))
+	unwind.If(CheckDepth(result))
+	return result, nil
 }
 
 func (op operator) settle(name string, operands []Operand) call {
@@ -156,7 +156,7 @@ func (op operator) settle(name string, operands []Operand) call {
 		require((o.kind == typeKind) == (op.typed && i == 0), "%s: argument %d has the wrong kind: "+
 			"only casts take a Type, as their first argument", displayName(name), i+1)
 		if !op.message {
-			must(CheckNumeric(o.node.Type))
+			unwind.If(CheckNumeric(o.node.Type))
 		}
 		if o.kind != literalKind && o.node.Type == ir.Float64 && !op.message && (op.peers == 0 || i < op.peers) {
 			beside = ir.Float64
@@ -229,30 +229,8 @@ func Errorf(format string, args ...any) error {
 	return fmt.Errorf(strings.Clone(format), shown...)
 }
 
-// refusal unwinds an operator that rejects its operands, up to catching.
-type refusal struct{ error }
-
 func require(ok bool, format string, args ...any) {
 	if !ok {
-		must(Errorf(format, args...))
+		unwind.If(Errorf(format, args...))
 	}
-}
-
-func must(err error) {
-	if err != nil {
-		panic(refusal{err})
-	}
-}
-
-func catching(build func() *ir.Expr) (result *ir.Expr, err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case refusal:
-			err = cause.error
-		default:
-			panic(cause)
-		}
-	}()
-	return build(), nil
 }

@@ -9,11 +9,12 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // LoopNest describes where each Func is stored and computed, in the form of Halide's print_loop_nest.
 func LoopNest(ctx context.Context, graph *def.Graph, config Config) (text string, err error) {
-	defer recoverFailure(&err)
+	defer unwind.Catch(&err)
 	config.asWritten = true
 	l := newLowering(ctx, graph, config)
 	l.build(graph)

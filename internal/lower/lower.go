@@ -11,6 +11,7 @@ import (
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
+	"halgo/internal/unwind"
 )
 
 // Config selects one variant of a pipeline.
@@ -85,7 +86,7 @@ type lowering struct {
 
 // Lower makes one variant of a pipeline. The program has no source yet.
 func Lower(ctx context.Context, graph *def.Graph, config Config) (program *plan.Program, err error) {
-	defer recoverFailure(&err)
+	defer unwind.Catch(&err)
 	l := newLowering(ctx, graph, config)
 	body := l.build(graph)
 	l.inspect("build loop nest", body, time.Time{})
@@ -153,23 +154,7 @@ func (l *lowering) inspect(after string, body ir.Stmt, start time.Time) {
 	}
 }
 
-func (l *lowering) poll() {
-	if err := l.ctx.Err(); err != nil {
-		panic(failure{err})
-	}
-}
+func (l *lowering) poll() { unwind.If(l.ctx.Err()) }
 
-// failure unwinds a lowering that the user's program or context has ended.
-type failure struct{ error }
-
-func fail(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
-
-func recoverFailure(err *error) {
-	switch cause := recover().(type) {
-	case nil:
-	case failure:
-		*err = cause.error
-	default:
-		panic(cause)
-	}
-}
+// fail ends the lowering of a program that is wrong or too large.
+func fail(format string, args ...any) { unwind.If(fmt.Errorf(format, args...)) }

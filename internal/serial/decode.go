@@ -8,6 +8,7 @@ import (
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lang"
+	"halgo/internal/unwind"
 )
 
 // Decode restores what Encode saved. Each replacement stands in for the first saved input of its
@@ -20,44 +21,33 @@ func Decode(data []byte, replacements []*def.Param) (objects []any, err error) {
 	if d.Version != formatVersion {
 		return nil, fmt.Errorf("the data has format version %d, but this halgo reads version %d: upgrade it", d.Version, formatVersion)
 	}
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case refusal:
-			objects, err = nil, fmt.Errorf("cannot deserialize: %w", cause.error)
-		default:
-			panic(cause)
-		}
-	}()
-	must(json.Unmarshal(data, &d.document))
+	if err := unwind.Try(func() { objects = d.restore(data, replacements) }); err != nil {
+		return nil, fmt.Errorf("cannot deserialize: %w", err)
+	}
+	return objects, nil
+}
+
+func (d *decoder) restore(data []byte, replacements []*def.Param) []any {
+	unwind.If(json.Unmarshal(data, &d.document))
 	require(d.Names < 1<<48, "the count of names is too large")
 	d.declare(replacements)
 	for _, saved := range d.Exprs {
 		d.exprs = append(d.exprs, d.node(saved))
 	}
 	d.fill()
-	must(def.Validate(d.funcs, d.restored, d.domains, d.pipelines))
+	unwind.If(def.Validate(d.funcs, d.restored, d.domains, d.pipelines))
 	for p, reader := range d.displaced {
 		def.ReadThrough(d.funcs, p, reader)
 	}
-	objects = mapAll(d.Objects, d.object)
+	objects := mapAll(d.Objects, d.object)
 	def.FreshNames.Reach(d.Names)
 	lang.SkipRandom(d.Random)
-	return objects, nil
-}
-
-// refusal unwinds the decoder, up to Decode.
-type refusal struct{ error }
-
-func must(err error) {
-	if err != nil {
-		panic(refusal{err})
-	}
+	return objects
 }
 
 func require(ok bool, format string, args ...any) {
 	if !ok {
-		must(fmt.Errorf(format, args...))
+		unwind.If(fmt.Errorf(format, args...))
 	}
 }
 
@@ -153,7 +143,7 @@ func (d *decoder) node(saved expr) *ir.Expr {
 		node = d.reference(saved, args)
 		require(node.Type == t && len(node.Args) == len(args), "a use of %q has the wrong type or arguments", node.Ref.Label())
 	}
-	must(lang.CheckNode(node))
+	unwind.If(lang.CheckNode(node))
 	return node
 }
 
@@ -327,7 +317,7 @@ func (d *decoder) object(saved object) any {
 	case "site":
 		coordinates := findAll(d.exprs, saved.Args)
 		for _, coordinate := range coordinates {
-			must(lang.CheckNumeric(coordinate.Type))
+			unwind.If(lang.CheckNumeric(coordinate.Type))
 		}
 		return Site{find(d.funcs, saved.ID), coordinates}
 	case "level":
