@@ -1,3 +1,5 @@
+// The one entry from the C call path.
+
 package pybind
 
 // #include "request.h"

@@ -1,3 +1,5 @@
+// Carries the language's objects into a forked child.
+
 package pybind
 
 import (

@@ -88,16 +88,13 @@ func recoverTo(err *error) {
 	}
 }
 
-// Release gives up one hold on an ID. An unknown one is ignored.
-//
-//halgo:keepgil
-func Release(id int64) error {
+// release gives up one hold on an ID. An unknown one is ignored.
+func release(id int64) {
 	handles.Lock()
 	defer handles.Unlock()
 	e := handles.entries[id]
 	e.holds--
 	store(id, e)
-	return nil
 }
 
 // ReleaseAll releases each ID of a space-separated list.
@@ -106,12 +103,10 @@ func Release(id int64) error {
 func ReleaseAll(ids string) error {
 	for field := range strings.FieldsSeq(ids) {
 		id, err := strconv.ParseInt(field, 10, 64)
-		if err == nil {
-			err = Release(id)
-		}
 		if err != nil {
 			return err
 		}
+		release(id)
 	}
 	return nil
 }

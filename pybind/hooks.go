@@ -1,3 +1,5 @@
+// Passes the runtime's hooks to Python, and runs their defaults for it.
+
 package pybind
 
 /*
@@ -51,7 +53,7 @@ type listener struct {
 
 func (l *listener) ask(hook C.int, within scope, first, second uint64, text string) (uintptr, error) {
 	id := newHandle(within)
-	defer Release(id)
+	defer release(id)
 	var result C.uint64_t
 	if !C.call_trampoline(C.uintptr_t(trampoline.Load()), l.owner, hook, C.int64_t(id), C.uint64_t(first), C.uint64_t(second), text, &result) {
 		return 0, hookFailure(l.owner.binding)

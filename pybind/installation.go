@@ -1,3 +1,5 @@
+// The checks behind `python -m halgo`.
+
 package pybind
 
 import (

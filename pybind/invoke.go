@@ -1,3 +1,5 @@
+// Calls the language's Go API by name.
+
 package pybind
 
 import (

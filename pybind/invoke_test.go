@@ -70,7 +70,7 @@ func TestSharedHandleLastsUntilEveryRelease(t *testing.T) {
 	id := sharedHandle(f)
 	require.Equal(t, id, sharedHandle(f))
 
-	require.NoError(t, Release(id))
+	release(id)
 	_, err := lookup[halgo.Func](id)
 	require.NoError(t, err)
 	_, err = lookup[halgo.Expr](id)

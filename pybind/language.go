@@ -1,3 +1,5 @@
+// The functions and constants that Python names.
+
 package pybind
 
 import (
@@ -38,7 +40,7 @@ var functions = map[string]any{
 	"ParseTarget":       halgo.ParseTarget,
 	"HostTarget":        halgo.HostTarget,
 	"TargetFeatures":    halgo.TargetFeatures,
-	"RegisterExtern":    func(name string, address int) { runtime.RegisterExtern(name, uintptr(address)) },
+	"RegisterExtern":    runtime.RegisterExtern,
 	"SetAutoSchedule":   halgo.SetAutoSchedule,
 
 	"Inlined": func() halgo.LoopLevel { return halgo.Inlined },

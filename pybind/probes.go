@@ -1,3 +1,5 @@
+// Schedules, profiles and tuning for the arguments of a call.
+
 package pybind
 
 import (
@@ -14,45 +16,45 @@ type probe struct {
 	report   func() any
 }
 
-// ProbeSchedule makes a probe that reports the automatic schedule of its last call.
-func ProbeSchedule(callableID int64) (id int64, err error) {
+// newProbe gives the ID of a probe for a Callable, whose functions equip sets.
+func newProbe(callableID int64, equip func(*probe)) (id int64, err error) {
 	defer recoverTo(&err)
-	callable, err := lookup[*halgo.Callable](callableID)
-	if err != nil {
+	p := new(probe)
+	if p.callable, err = lookup[*halgo.Callable](callableID); err != nil {
 		return 0, err
 	}
-	var schedule halgo.AutoSchedule
-	run := func(request *runtime.Request) (err error) {
-		schedule, err = callable.AutoScheduleFor(request)
-		return err
-	}
-	return newHandle(&probe{callable, run, func() any { return schedule }}), nil
+	equip(p)
+	return newHandle(p), nil
 }
 
-// ProbeTuning makes a probe whose every call is a step of a Tuner, and which reports its progress.
-func ProbeTuning(callableID, nanoseconds int64) (id int64, err error) {
-	defer recoverTo(&err)
-	callable, err := lookup[*halgo.Callable](callableID)
-	if err != nil {
-		return 0, err
+// reportingLast equips a probe to report what find gave for its last call.
+func reportingLast[T any](find func(*halgo.Callable, *runtime.Request) (T, error)) func(*probe) {
+	return func(p *probe) {
+		var found T
+		p.run = func(request *runtime.Request) (err error) {
+			found, err = find(p.callable, request)
+			return err
+		}
+		p.report = func() any { return found }
 	}
-	tuner := callable.NewTuner(time.Duration(nanoseconds))
-	return newHandle(&probe{callable, tuner.Step, func() any { return tuner.Progress() }}), nil
+}
+
+// ProbeSchedule makes a probe that reports the automatic schedule of its last call.
+func ProbeSchedule(callableID int64) (id int64, err error) {
+	return newProbe(callableID, reportingLast((*halgo.Callable).AutoScheduleFor))
 }
 
 // ProbeProfile makes a probe that profiles each call, and reports on the last.
 func ProbeProfile(callableID int64) (id int64, err error) {
-	defer recoverTo(&err)
-	callable, err := lookup[*halgo.Callable](callableID)
-	if err != nil {
-		return 0, err
-	}
-	var profile halgo.Profile
-	run := func(request *runtime.Request) (err error) {
-		profile, err = callable.ProfileFor(request)
-		return err
-	}
-	return newHandle(&probe{callable, run, func() any { return profile }}), nil
+	return newProbe(callableID, reportingLast((*halgo.Callable).ProfileFor))
+}
+
+// ProbeTuning makes a probe whose every call is a step of a Tuner, and which reports its progress.
+func ProbeTuning(callableID, nanoseconds int64) (id int64, err error) {
+	return newProbe(callableID, func(p *probe) {
+		tuner := p.callable.NewTuner(time.Duration(nanoseconds))
+		p.run, p.report = tuner.Step, func() any { return tuner.Progress() }
+	})
 }
 
 // ProbeReport gives what a probe has found, as JSON.

@@ -1,46 +1,18 @@
+// Compiles, describes and interprets pipelines.
+
 package pybind
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 	"unsafe"
 
-	"halgo/internal/compile"
 	"halgo/internal/interp"
 	"halgo/internal/native"
 	"halgo/pkg/halgo"
 	"halgo/pkg/runtime"
 )
-
-// settingNames lists the environment variables that the runtime and the compiler read.
-func settingNames() []string {
-	names := strings.Fields(compile.DebugVariables)
-	runtime.SettingsFrom(func(name string) string {
-		names = append(names, name)
-		return ""
-	})
-	return names
-}
-
-// variable is one of the environment's. A path in its value need not be UTF-8.
-type variable struct {
-	Name  string
-	Value []byte
-}
-
-// configure replaces the settings with those of an environment.
-func configure(environment ...variable) {
-	values := map[string]string{}
-	for _, v := range environment {
-		values[v.Name] = string(v.Value)
-	}
-	getenv := func(name string) string { return values[name] }
-	runtime.Configure(runtime.SettingsFrom(getenv))
-	compile.SetDebugging(getenv)
-}
 
 func pipelineAndTarget(pipelineID int64, text string) (pipeline *halgo.Pipeline, target halgo.Target, err error) {
 	if pipeline, err = lookup[*halgo.Pipeline](pipelineID); err == nil && text != "" {
@@ -135,11 +107,6 @@ func ExplainPipeline(pipelineID int64, target string) (text string, err error) {
 		return "", err
 	}
 	return jsonText(explanation)
-}
-
-func jsonText(value any) (string, error) {
-	text, err := json.Marshal(value)
-	return string(text), err
 }
 
 // interpret evaluates a pipeline with no regard to its schedule.

@@ -2,6 +2,7 @@ package pybind
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -185,4 +186,10 @@ func takeErr(object any) error {
 		return object.TakeErr()
 	}
 	return nil
+}
+
+// jsonText carries a report whose fields Python reads by name.
+func jsonText(value any) (string, error) {
+	text, err := json.Marshal(value)
+	return string(text), err
 }
