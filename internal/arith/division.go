@@ -86,7 +86,7 @@ func quotient(l Linear, k int64, t ir.Type) *ir.Expr {
 	whole, aligned, rest := separate(l, k)
 	for _, part := range []Linear{aligned, rest} {
 		if !isSafeToBuild(part, t) {
-			return ir.Apply(ir.OpDiv, l.Expr(t), ir.Number(t, k))
+			return ir.Div(l.Expr(t), ir.Number(t, k))
 		}
 		whole = whole.Plus(Modular(plainQuotient(part, k, t)), 1)
 	}
@@ -119,7 +119,7 @@ func plainQuotient(l Linear, k int64, t ir.Type) *ir.Expr {
 			return Div(Plus(inner.Args[0], l.Constant*m), ir.Number(t, m*k))
 		}
 	}
-	return ir.Apply(ir.OpDiv, l.Expr(t), ir.Number(t, k))
+	return ir.Div(l.Expr(t), ir.Number(t, k))
 }
 
 func remainder(l Linear, k int64, t ir.Type) *ir.Expr {
@@ -130,5 +130,5 @@ func remainder(l Linear, k int64, t ir.Type) *ir.Expr {
 	if s := rest.span(); floorDiv(s.lo, k) == floorDiv(s.hi, k) {
 		return rest.shifted(-k * floorDiv(s.lo, k)).Expr(t)
 	}
-	return ir.Apply(ir.OpMod, rest.Expr(t), ir.Number(t, k))
+	return ir.Mod(rest.Expr(t), ir.Number(t, k))
 }

@@ -173,7 +173,7 @@ func (l Linear) Expr(t ir.Type) *ir.Expr {
 		}
 		product := term.Atom
 		if factor != 1 {
-			product = ir.Apply(ir.OpMul, product, ir.Number(t, factor))
+			product = ir.Mul(product, ir.Number(t, factor))
 		}
 		switch {
 		case sum != nil:
@@ -188,7 +188,7 @@ func (l Linear) Expr(t ir.Type) *ir.Expr {
 	case sum == nil:
 		return ir.Number(t, constant)
 	case constant != 0:
-		return ir.Apply(ir.OpAdd, sum, ir.Number(t, constant))
+		return ir.Add(sum, ir.Number(t, constant))
 	}
 	return sum
 }

@@ -24,23 +24,23 @@ func (p *Param) read(coordinates []*ir.Expr) ([]*ir.Expr, error) {
 	return []*ir.Expr{call}, err
 }
 
-func (b Bounds) last() *ir.Expr { return sub(add(b.Min, b.Extent), ir.Int(1)) }
+func (b Bounds) last() *ir.Expr { return ir.Sub(ir.Add(b.Min, b.Extent), ir.Int(1)) }
 
-func (b Bounds) clamp(x *ir.Expr) *ir.Expr { return greater(lesser(x, b.last()), b.Min) }
+func (b Bounds) clamp(x *ir.Expr) *ir.Expr { return ir.Max(ir.Min(x, b.last()), b.Min) }
 
 func (b Bounds) excludes(x *ir.Expr) *ir.Expr {
-	return ir.Apply(ir.OpOr, ir.Apply(ir.OpLT, x, b.Min), ir.Apply(ir.OpGE, x, add(b.Min, b.Extent)))
+	return ir.Or(ir.Apply(ir.OpLT, x, b.Min), ir.Apply(ir.OpGE, x, ir.Add(b.Min, b.Extent)))
 }
 
-func clampToEdge(x *ir.Expr, b Bounds) *ir.Expr { return b.clamp(likely(x)) }
+func clampToEdge(x *ir.Expr, b Bounds) *ir.Expr { return b.clamp(ir.Likely(x)) }
 
 // mirroring is folding for a reflection. Its clamp changes no value either: it shows bounds
 // inference that a read goes no further inside than its coordinate lies outside.
 func mirroring(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bounds) *ir.Expr {
 	return folding(func(offset, extent *ir.Expr) *ir.Expr {
-		highest := greater(offset, sub(ir.Int(0), offset))
-		lowest := lesser(offset, sub(mul(sub(extent, ir.Int(1)), ir.Int(2)), offset))
-		return greater(lesser(fold(offset, extent), highest), lowest)
+		highest := ir.Max(offset, ir.Sub(ir.Int(0), offset))
+		lowest := ir.Min(offset, ir.Sub(ir.Mul(ir.Sub(extent, ir.Int(1)), ir.Int(2)), offset))
+		return ir.Max(ir.Min(fold(offset, extent), highest), lowest)
 	})
 }
 
@@ -48,8 +48,8 @@ func mirroring(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bound
 func folding(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bounds) *ir.Expr {
 	return func(x *ir.Expr, b Bounds) *ir.Expr {
 		// The clamp changes no value, but lets bounds inference see the range.
-		outside := b.clamp(add(fold(sub(x, b.Min), b.Extent), b.Min))
-		return ir.Apply(ir.OpSelect, b.excludes(x), outside, likely(clampToEdge(x, b)))
+		outside := b.clamp(ir.Add(fold(ir.Sub(x, b.Min), b.Extent), b.Min))
+		return ir.Select(b.excludes(x), outside, ir.Likely(clampToEdge(x, b)))
 	}
 }
 
@@ -60,24 +60,24 @@ func RepeatEdge(source Source, bounds []Bounds) (*Func, error) {
 
 // RepeatImage tiles the plane with the source.
 func RepeatImage(source Source, bounds []Bounds) (*Func, error) {
-	return extend("repeat_image", source, bounds, folding(mod), nil)
+	return extend("repeat_image", source, bounds, folding(ir.Mod), nil)
 }
 
 // MirrorImage reflects the source, repeating the elements at its edges.
 func MirrorImage(source Source, bounds []Bounds) (*Func, error) {
 	return extend("mirror_image", source, bounds, mirroring(func(offset, extent *ir.Expr) *ir.Expr {
-		period := mul(extent, ir.Int(2))
-		phase := mod(offset, period)
-		return lesser(phase, sub(sub(period, ir.Int(1)), phase))
+		period := ir.Mul(extent, ir.Int(2))
+		phase := ir.Mod(offset, period)
+		return ir.Min(phase, ir.Sub(ir.Sub(period, ir.Int(1)), phase))
 	}), nil)
 }
 
 // MirrorInterior reflects the source about the elements at its edges.
 func MirrorInterior(source Source, bounds []Bounds) (*Func, error) {
 	return extend("mirror_interior", source, bounds, mirroring(func(offset, extent *ir.Expr) *ir.Expr {
-		period := mul(sub(extent, ir.Int(1)), ir.Int(2))
-		phase := mod(offset, period)
-		return lesser(phase, sub(period, phase))
+		period := ir.Mul(ir.Sub(extent, ir.Int(1)), ir.Int(2))
+		phase := ir.Mod(offset, period)
+		return ir.Min(phase, ir.Sub(period, phase))
 	}), nil)
 }
 
@@ -108,7 +108,7 @@ func extend(name string, source Source, bounds []Bounds, inward func(*ir.Expr, B
 		if b.Min, b.Extent = lang.Lossless(ir.Int32, b.Min), lang.Lossless(ir.Int32, b.Extent); b.Min == nil || b.Extent == nil {
 			return nil, lang.Errorf("The bounds given to %s for dimension %v of Func %s must be int32.", name, args[i], source)
 		}
-		coordinates[i], outside = inward(args[i], b), ir.Apply(ir.OpOr, outside, b.excludes(args[i]))
+		coordinates[i], outside = inward(args[i], b), ir.Or(outside, b.excludes(args[i]))
 	}
 	values, err := source.read(coordinates)
 	if err == nil && exterior != nil {
@@ -126,7 +126,7 @@ func maskExterior(values []*ir.Expr, outside *ir.Expr, exterior []lang.Operand) 
 		return lang.Errorf("constant_exterior was given %d values for a Func that returns %d.", len(exterior), len(values))
 	}
 	for i, value := range values {
-		if values[i], err = lang.Apply("select", lang.Of(outside), exterior[i], lang.Of(likely(value))); err != nil {
+		if values[i], err = lang.Apply("select", lang.Of(outside), exterior[i], lang.Of(ir.Likely(value))); err != nil {
 			return err
 		}
 	}

@@ -80,7 +80,7 @@ func (r inlineReduction) define(f *Func, args []*ir.Expr, value *ir.Expr, domain
 	}
 	update = append(update, value)
 	for i := range update {
-		update[i] = ir.Apply(ir.OpSelect, better, update[i], old[i])
+		update[i] = ir.Select(better, update[i], old[i])
 	}
 	return f.define(args, update, domain)
 }

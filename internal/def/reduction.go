@@ -183,7 +183,7 @@ func (m matcher) pick(r *Reduction, element int) bool {
 		if c.seeks == ir.OpMax {
 			low, high = high, low
 		}
-		return ir.Apply(ir.OpSelect, ir.Apply(wins, low, high), b[element], a[element])
+		return ir.Select(ir.Apply(wins, low, high), b[element], a[element])
 	}
 	return true
 }
@@ -219,8 +219,8 @@ func (m matcher) complexProduct(r *Reduction) bool {
 	}
 	r.Identity = []*ir.Expr{ir.Number(re.Type, 1), ir.Number(re.Type, 0)}
 	r.combiners = []combiner{
-		func(a, b []*ir.Expr) *ir.Expr { return sub(mul(a[0], b[0]), mul(a[1], b[1])) },
-		func(a, b []*ir.Expr) *ir.Expr { return add(mul(a[0], b[1]), mul(a[1], b[0])) },
+		func(a, b []*ir.Expr) *ir.Expr { return ir.Sub(ir.Mul(a[0], b[0]), ir.Mul(a[1], b[1])) },
+		func(a, b []*ir.Expr) *ir.Expr { return ir.Add(ir.Mul(a[0], b[1]), ir.Mul(a[1], b[0])) },
 	}
 	return true
 }

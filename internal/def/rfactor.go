@@ -99,17 +99,17 @@ func (r *reductionSpace) replace(values map[ir.Referent]*ir.Expr) {
 
 func (r *reductionSpace) split(split Split) {
 	old, zero, one := r.bounds[split.Old], ir.Int(0), ir.Int(1)
-	value := add(mul(split.Outer.Expr(), split.Factor), add(split.Inner.Expr(), old.Min))
-	count := div(add(old.Extent, sub(split.Factor, one)), split.Factor)
+	value := ir.Add(ir.Mul(split.Outer.Expr(), split.Factor), ir.Add(split.Inner.Expr(), old.Min))
+	count := ir.Div(ir.Add(old.Extent, ir.Sub(split.Factor, one)), split.Factor)
 	extent, constantExtent := lang.ConstantInt(old.Extent)
 	factor, constantFactor := lang.ConstantInt(split.Factor)
 	if constantExtent && constantFactor && extent%factor == 0 {
 		r.replace(map[ir.Referent]*ir.Expr{split.Old: value})
 	} else {
 		// The promise keeps the excess, which the guard skips, out of the regions that are needed.
-		last := sub(add(old.Min, old.Extent), one)
+		last := ir.Sub(ir.Add(old.Min, old.Extent), one)
 		r.replace(map[ir.Referent]*ir.Expr{split.Old: ir.Apply(ir.OpPromise, value, value, last)})
-		r.guards = slices.Insert(r.guards, 0, likely(ir.Apply(ir.OpLE, value, last)))
+		r.guards = slices.Insert(r.guards, 0, ir.Likely(ir.Apply(ir.OpLE, value, last)))
 	}
 	r.bounds[split.Outer], r.bounds[split.Inner] = Bounds{zero, count}, Bounds{zero, split.Factor}
 }
@@ -117,10 +117,10 @@ func (r *reductionSpace) split(split Split) {
 func (r *reductionSpace) fuse(split Split) {
 	inner, outer, fused, zero := r.bounds[split.Inner], r.bounds[split.Outer], split.Old.Expr(), ir.Int(0)
 	r.replace(map[ir.Referent]*ir.Expr{
-		split.Inner: add(mod(fused, inner.Extent), inner.Min),
-		split.Outer: add(div(fused, inner.Extent), outer.Min),
+		split.Inner: ir.Add(ir.Mod(fused, inner.Extent), inner.Min),
+		split.Outer: ir.Add(ir.Div(fused, inner.Extent), outer.Min),
 	})
-	r.bounds[split.Old] = Bounds{zero, mul(greater(inner.Extent, zero), outer.Extent)}
+	r.bounds[split.Old] = Bounds{zero, ir.Mul(ir.Max(inner.Extent, zero), outer.Extent)}
 }
 
 // domainOf makes an RDom of the reduction variables among loops. It is nil if there are none.

@@ -170,7 +170,7 @@ func (r *RDom) String() string {
 func conjunction(conditions []*ir.Expr) *ir.Expr {
 	all := conditions[0]
 	for _, condition := range conditions[1:] {
-		all = ir.Apply(ir.OpAnd, all, condition)
+		all = ir.And(all, condition)
 	}
 	return all
 }

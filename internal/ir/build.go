@@ -44,6 +44,42 @@ func Apply(op Op, args ...*Expr) *Expr {
 	return head{op: op, t: t}.over(args)
 }
 
+// Add is a + b.
+func Add(a, b *Expr) *Expr { return Apply(OpAdd, a, b) }
+
+// Sub is a - b.
+func Sub(a, b *Expr) *Expr { return Apply(OpSub, a, b) }
+
+// Mul is a * b.
+func Mul(a, b *Expr) *Expr { return Apply(OpMul, a, b) }
+
+// Div is a / b.
+func Div(a, b *Expr) *Expr { return Apply(OpDiv, a, b) }
+
+// Mod is a % b.
+func Mod(a, b *Expr) *Expr { return Apply(OpMod, a, b) }
+
+// Min is the lesser of a and b.
+func Min(a, b *Expr) *Expr { return Apply(OpMin, a, b) }
+
+// Max is the greater of a and b.
+func Max(a, b *Expr) *Expr { return Apply(OpMax, a, b) }
+
+// And is a & b.
+func And(a, b *Expr) *Expr { return Apply(OpAnd, a, b) }
+
+// Or is a | b.
+func Or(a, b *Expr) *Expr { return Apply(OpOr, a, b) }
+
+// Xor is a ^ b.
+func Xor(a, b *Expr) *Expr { return Apply(OpXor, a, b) }
+
+// Select is a if cond holds, and else b.
+func Select(cond, a, b *Expr) *Expr { return Apply(OpSelect, cond, a, b) }
+
+// Likely is e, marked as the side that a loop's interior takes.
+func Likely(e *Expr) *Expr { return Apply(OpLikely, e) }
+
 // Cast converts e to t, unless it has that type.
 func Cast(t Type, e *Expr) *Expr {
 	if e.Type == t {

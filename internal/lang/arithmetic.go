@@ -5,28 +5,6 @@ import (
 	"halgo/internal/unwind"
 )
 
-// Shorthands for operands whose types already match.
-
-func add(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpAdd, a, b) }
-func sub(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpSub, a, b) }
-func mul(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpMul, a, b) }
-func div(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpDiv, a, b) }
-func and(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpAnd, a, b) }
-func or(a, b *ir.Expr) *ir.Expr            { return ir.Apply(ir.OpOr, a, b) }
-func xor(a, b *ir.Expr) *ir.Expr           { return ir.Apply(ir.OpXor, a, b) }
-func lesser(a, b *ir.Expr) *ir.Expr        { return ir.Apply(ir.OpMin, a, b) }
-func greater(a, b *ir.Expr) *ir.Expr       { return ir.Apply(ir.OpMax, a, b) }
-func choose(c, a, b *ir.Expr) *ir.Expr     { return ir.Apply(ir.OpSelect, c, a, b) }
-func like(e *ir.Expr, n int64) *ir.Expr    { return ir.Number(e.Type, n) }
-func shl(e *ir.Expr, n int) *ir.Expr       { return ir.Apply(ir.OpShl, e, like(e, int64(n))) }
-func shr(e *ir.Expr, n int) *ir.Expr       { return ir.Apply(ir.OpShr, e, like(e, int64(n))) }
-func negate(e *ir.Expr) *ir.Expr           { return sub(like(e, 0), e) }
-func isNegative(e *ir.Expr) *ir.Expr       { return ir.Apply(ir.OpLT, e, like(e, 0)) }
-func clamp(e, low, high *ir.Expr) *ir.Expr { return greater(lesser(e, high), low) }
-func lowest(t ir.Type) *ir.Expr            { return ir.Const(t, t.Lowest()) }
-func highest(t ir.Type) *ir.Expr           { return ir.Const(t, t.Highest()) }
-func unsigned(e *ir.Expr) *ir.Expr         { return cast(e.Type.WithCode(ir.UIntCode), e) }
-
 func arithmeticOperators() map[string]operator {
 	table := map[string]operator{
 		"//": taking(2, func(c call) *ir.Expr {
@@ -88,7 +66,7 @@ func binary(op ir.Op, a, b *ir.Expr) *ir.Expr {
 	a, b = unify(a, b)
 	if a.Type.IsBool() {
 		if op == ir.OpMod {
-			return and(and(a, b), ir.Truth(false))
+			return ir.And(ir.And(a, b), ir.Truth(false))
 		}
 		if logical, ok := bitArithmetic[op]; ok {
 			op = logical
@@ -132,15 +110,15 @@ func Abs(e *ir.Expr) *ir.Expr {
 	}
 	// Unlike max(e, -e), this has a tight interval and is right for the least value.
 	zero := like(e, 0)
-	return ir.Named("abs", greater(unsigned(greater(e, zero)), unsigned(negate(lesser(e, zero)))), e)
+	return ir.Named("abs", ir.Max(unsigned(ir.Max(e, zero)), unsigned(negate(ir.Min(e, zero)))), e)
 }
 
 func absoluteDifference(c call) *ir.Expr {
 	a, b := unify(c.args[0], c.args[1])
 	if a.Type.IsFloat() {
-		return Abs(sub(a, b))
+		return Abs(ir.Sub(a, b))
 	}
-	return c.named(binary(ir.OpSub, unsigned(greater(a, b)), unsigned(lesser(a, b))), a, b)
+	return c.named(binary(ir.OpSub, unsigned(ir.Max(a, b)), unsigned(ir.Min(a, b))), a, b)
 }
 
 // towardsZero corrects Euclidean division to C's.
@@ -151,10 +129,10 @@ func towardsZero(op ir.Op, c call) *ir.Expr {
 	if a.Type.IsUInt() {
 		return euclidean
 	}
-	corrected := choose(isNegative(b), add(euclidean, b), sub(euclidean, b))
+	corrected := ir.Select(isNegative(b), ir.Add(euclidean, b), ir.Sub(euclidean, b))
 	if op == ir.OpDiv {
-		corrected = add(euclidean, choose(isNegative(b), like(a, -1), like(a, 1)))
+		corrected = ir.Add(euclidean, ir.Select(isNegative(b), like(a, -1), like(a, 1)))
 	}
-	inexact := ir.Apply(ir.OpNE, ir.Apply(ir.OpMod, a, b), like(a, 0))
-	return c.named(choose(and(isNegative(a), inexact), corrected, euclidean), a, b)
+	inexact := ir.Apply(ir.OpNE, ir.Mod(a, b), like(a, 0))
+	return c.named(ir.Select(ir.And(isNegative(a), inexact), corrected, euclidean), a, b)
 }

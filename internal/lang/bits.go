@@ -104,7 +104,7 @@ func bySign(count, forwards *ir.Expr, backwards func(size *ir.Expr) *ir.Expr) *i
 	case constant:
 		return backwards(like(count, -n))
 	}
-	return choose(isNegative(count), backwards(negate(count)), forwards)
+	return ir.Select(isNegative(count), backwards(negate(count)), forwards)
 }
 
 func bitsOf(e *ir.Expr) *ir.Expr { return reinterpret(e.Type.WithCode(ir.UIntCode), e) }
@@ -115,7 +115,7 @@ func extractBits(c call) *ir.Expr {
 	bits, position := matchBits(cast(wide, bitsOf(c.args[0])), c.args[1])
 	bits = shift(ir.OpShr, bits, position)
 	if c.target.IsBool() {
-		bits = and(bits, like(bits, 1))
+		bits = ir.And(bits, like(bits, 1))
 	}
 	return c.named(reinterpret(c.target, cast(c.target.WithCode(ir.UIntCode), bits)), c.args...)
 }
@@ -128,7 +128,7 @@ func concatBits(c call) *ir.Expr {
 	result := cast(whole.WithCode(ir.UIntCode), bitsOf(c.args[0]))
 	for i, arg := range c.args[1:] {
 		require(arg.Type == part, "All arguments to concat_bits must have the same type")
-		result = or(result, shl(cast(result.Type, bitsOf(arg)), (i+1)*int(part.Bits)))
+		result = ir.Or(result, shl(cast(result.Type, bitsOf(arg)), (i+1)*int(part.Bits)))
 	}
 	return c.named(reinterpret(whole, result), c.args...)
 }

@@ -49,7 +49,7 @@ func wrappingCast(t ir.Type, e *ir.Expr) *ir.Expr {
 	if whole.Op == ir.OpConst {
 		return ir.Truth(whole.Value&1 != 0)
 	}
-	return ir.Named(t.HalideName(), cast(t, and(whole, like(whole, 1))), e)
+	return ir.Named(t.HalideName(), cast(t, ir.And(whole, like(whole, 1))), e)
 }
 
 func reinterpret(t ir.Type, e *ir.Expr) *ir.Expr {
@@ -151,15 +151,15 @@ func saturate(t ir.Type, e *ir.Expr) *ir.Expr {
 	case t.IsFloat():
 		// The limits come first so that NaN passes through.
 		e = cast(commonType(commonType(t, ir.Float32), e.Type), e)
-		e = greater(ir.Float(e.Type, -largestFinite[t]), lesser(ir.Float(e.Type, largestFinite[t]), e))
+		e = ir.Max(ir.Float(e.Type, -largestFinite[t]), ir.Min(ir.Float(e.Type, largestFinite[t]), e))
 	case e.Type.IsFloat() && t.IsBool():
 		return ir.Apply(ir.OpGE, e, like(e, 1))
 	case e.Type.IsInteger():
 		if precision(t) < precision(e.Type) {
-			e = lesser(e, ir.Const(e.Type, t.Highest()))
+			e = ir.Min(e, ir.Const(e.Type, t.Highest()))
 		}
 		if t.Lowest().Int() > e.Type.Lowest().Int() {
-			e = greater(e, ir.Const(e.Type, t.Lowest()))
+			e = ir.Max(e, ir.Const(e.Type, t.Lowest()))
 		}
 	}
 	return cast(t, e) // saturates by itself from a float to an integer

@@ -61,7 +61,7 @@ func selectChain(c call) *ir.Expr {
 		a, b := adaptConstants(c.args[i+1], result)
 		require(a.Type == b.Type, "The second and third arguments to a select do not have a matching type:\n"+
 			"  %v has type %v\n  %v has type %v", a, a.Type, b, b.Type)
-		result = choose(condition, a, b)
+		result = ir.Select(condition, a, b)
 	}
 	return result
 }
@@ -76,7 +76,7 @@ func mux(c call) *ir.Expr {
 	for i := len(values) - 2; i >= 0; i-- {
 		require(values[i].Type == result.Type, "mux() requires all the values to have the same type.")
 		if position := Lossless(index.Type, ir.Int(int64(i))); position != nil {
-			result = choose(ir.Apply(ir.OpEQ, index, position), values[i], result)
+			result = ir.Select(ir.Apply(ir.OpEQ, index, position), values[i], result)
 		}
 	}
 	return c.named(result, c.args...)
@@ -97,13 +97,13 @@ func lerp(c call) *ir.Expr {
 	switch {
 	case t.IsFloat():
 		w := cast(t, fraction(commonType(t, ir.Float32), weight))
-		meaning = add(mul(a, sub(like(w, 1), w)), mul(b, w))
+		meaning = ir.Add(ir.Mul(a, ir.Sub(like(w, 1), w)), ir.Mul(b, w))
 	case t.IsBool():
 		w := fraction(ir.Float64, weight)
-		meaning = choose(ir.Apply(ir.OpGT, w, ir.Float(w.Type, 0.5)), b, a)
+		meaning = ir.Select(ir.Apply(ir.OpGT, w, ir.Float(w.Type, 0.5)), b, a)
 	case t.IsInt():
 		bias := unsigned(lowest(t))
-		meaning = cast(t, xor(lerpUnsigned(xor(unsigned(a), bias), xor(unsigned(b), bias), weight), bias))
+		meaning = cast(t, ir.Xor(lerpUnsigned(ir.Xor(unsigned(a), bias), ir.Xor(unsigned(b), bias), weight), bias))
 	default:
 		meaning = lerpUnsigned(a, b, weight)
 	}
@@ -115,7 +115,7 @@ func fraction(t ir.Type, weight *ir.Expr) *ir.Expr {
 	if weight.Type.IsFloat() {
 		return weight
 	}
-	return div(cast(t, weight), cast(t, highest(weight.Type)))
+	return ir.Div(cast(t, weight), cast(t, highest(weight.Type)))
 }
 
 func lerpUnsigned(a, b, weight *ir.Expr) *ir.Expr {
@@ -126,12 +126,12 @@ func lerpUnsigned(a, b, weight *ir.Expr) *ir.Expr {
 		if t.Bits == 32 {
 			scale = ir.Float64
 		}
-		weight = cast(t, mul(cast(scale, weight), cast(scale, top)))
+		weight = cast(t, ir.Mul(cast(scale, weight), cast(scale, top)))
 	case extra > 0:
-		weight = cast(t, div(weight, ir.Const(weight.Type, weight.Type.Highest()/t.Highest())))
+		weight = cast(t, ir.Div(weight, ir.Const(weight.Type, weight.Type.Highest()/t.Highest())))
 	case extra < 0:
-		weight = mul(cast(t, weight), ir.Const(t, t.Highest()/weight.Type.Highest()))
+		weight = ir.Mul(cast(t, weight), ir.Const(t, t.Highest()/weight.Type.Highest()))
 	}
-	total := add(mul(widen(a), widen(sub(top, weight))), mul(widen(b), widen(weight)))
-	return cast(t, div(add(total, ir.Const(total.Type, t.Highest()/2)), widen(top)))
+	total := ir.Add(ir.Mul(widen(a), widen(ir.Sub(top, weight))), ir.Mul(widen(b), widen(weight)))
+	return cast(t, ir.Div(ir.Add(total, ir.Const(total.Type, t.Highest()/2)), widen(top)))
 }

@@ -4,20 +4,20 @@ import "halgo/internal/ir"
 
 func fixedPointOperators() map[string]operator {
 	table := map[string]operator{
-		"widening_add": unified(func(a, b *ir.Expr) *ir.Expr { return add(widen(a), widen(b)) }),
-		"widening_sub": unified(func(a, b *ir.Expr) *ir.Expr { return sub(signed(widen(a)), signed(widen(b))) }),
+		"widening_add": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Add(widen(a), widen(b)) }),
+		"widening_sub": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Sub(signed(widen(a)), signed(widen(b))) }),
 		"widening_mul": taking(2, func(c call) *ir.Expr {
 			a, b := factors(c.args[0], c.args[1])
 			return c.named(wideningMul(a, b), a, b)
 		}),
 		"saturating_add": onWords(SaturatingAdd),
 		"saturating_sub": onWords(saturatingSub),
-		"halving_add":    onWords(func(a, b *ir.Expr) *ir.Expr { return add(and(a, b), shr(xor(a, b), 1)) }),
+		"halving_add":    onWords(func(a, b *ir.Expr) *ir.Expr { return ir.Add(ir.And(a, b), shr(ir.Xor(a, b), 1)) }),
 		"halving_sub": onWords(func(a, b *ir.Expr) *ir.Expr {
-			borrow := and(and(ir.Apply(ir.OpNot, a), b), like(a, 1))
-			return sub(sub(shr(a, 1), shr(b, 1)), borrow)
+			borrow := ir.And(ir.And(ir.Apply(ir.OpNot, a), b), like(a, 1))
+			return ir.Sub(ir.Sub(shr(a, 1), shr(b, 1)), borrow)
 		}),
-		"rounding_halving_add": onWords(func(a, b *ir.Expr) *ir.Expr { return sub(or(a, b), shr(xor(a, b), 1)) }),
+		"rounding_halving_add": onWords(func(a, b *ir.Expr) *ir.Expr { return ir.Sub(ir.Or(a, b), shr(ir.Xor(a, b), 1)) }),
 
 		"widening_shift_left":  shifting(func(a, n *ir.Expr) *ir.Expr { return shift(ir.OpShl, widen(a), widen(n)) }),
 		"widening_shift_right": shifting(func(a, n *ir.Expr) *ir.Expr { return shift(ir.OpShr, widen(a), widen(n)) }),
@@ -87,24 +87,24 @@ func factors(a, b *ir.Expr) (*ir.Expr, *ir.Expr) {
 
 func wideningMul(a, b *ir.Expr) *ir.Expr {
 	t := commonType(widen(a).Type, widen(b).Type)
-	return mul(cast(t, a), cast(t, b))
+	return ir.Mul(cast(t, a), cast(t, b))
 }
 
 // SaturatingAdd adds two integers of one type without leaving its range.
 func SaturatingAdd(a, b *ir.Expr) *ir.Expr {
 	t, zero := a.Type, like(a, 0)
 	if t.IsUInt() {
-		return add(lesser(a, sub(highest(t), b)), b)
+		return ir.Add(ir.Min(a, ir.Sub(highest(t), b)), b)
 	}
-	return add(clamp(a, sub(lowest(t), lesser(b, zero)), sub(highest(t), greater(b, zero))), b)
+	return ir.Add(clamp(a, ir.Sub(lowest(t), ir.Min(b, zero)), ir.Sub(highest(t), ir.Max(b, zero))), b)
 }
 
 func saturatingSub(a, b *ir.Expr) *ir.Expr {
 	t, zero := a.Type, like(a, 0)
 	if t.IsUInt() {
-		return sub(greater(a, b), b)
+		return ir.Sub(ir.Max(a, b), b)
 	}
-	return sub(clamp(a, add(lowest(t), greater(b, zero)), add(highest(t), lesser(b, zero))), b)
+	return ir.Sub(clamp(a, ir.Add(lowest(t), ir.Max(b, zero)), ir.Add(highest(t), ir.Min(b, zero))), b)
 }
 
 func shiftLeft(a, count *ir.Expr) *ir.Expr { return ir.Apply(ir.OpShl, a, cast(a.Type, count)) }
@@ -112,8 +112,8 @@ func shiftLeft(a, count *ir.Expr) *ir.Expr { return ir.Apply(ir.OpShl, a, cast(a
 // roundingShift shifts right by a count read as unsigned, and adds back the last bit shifted out.
 func roundingShift(a, count *ir.Expr) *ir.Expr {
 	count = cast(a.Type, count)
-	last := ir.Apply(ir.OpShr, a, sub(count, like(a, 1)))
-	return add(ir.Apply(ir.OpShr, a, count), and(last, cast(a.Type, ir.Apply(ir.OpNE, count, like(a, 0)))))
+	last := ir.Apply(ir.OpShr, a, ir.Sub(count, like(a, 1)))
+	return ir.Add(ir.Apply(ir.OpShr, a, count), ir.And(last, cast(a.Type, ir.Apply(ir.OpNE, count, like(a, 0)))))
 }
 
 func multiplyAndShift(shiftRight func(a, count *ir.Expr) *ir.Expr) operator {

@@ -62,7 +62,7 @@ func floatMath(name string, args ...*ir.Expr) *ir.Expr {
 func fastInverse(c call, divisor *ir.Expr) *ir.Expr {
 	t := c.args[0].Type
 	require(t == ir.Float32 || t == ir.Float16, "%s only takes float16 or float32 arguments", c.name)
-	return ir.Named(c.name+"_f"+t.String()[len("float"):], div(like(divisor, 1), divisor), c.args[0])
+	return ir.Named(c.name+"_f"+t.String()[len("float"):], ir.Div(like(divisor, 1), divisor), c.args[0])
 }
 
 func power(c call) *ir.Expr {

@@ -51,7 +51,7 @@ func randomOperators() map[string]operator {
 		}},
 		"random_float": {most: 1, build: func(c call) *ir.Expr {
 			return random(c, func(bits *ir.Expr) *ir.Expr {
-				return mul(cast(ir.Float32, cast(ir.Int32, shr(bits, 32-23))), ir.Float(ir.Float32, 0x1p-23))
+				return ir.Mul(cast(ir.Float32, cast(ir.Int32, shr(bits, 32-23))), ir.Float(ir.Float32, 0x1p-23))
 			})
 		}},
 	}
@@ -63,7 +63,7 @@ func random(c call, shape func(bits *ir.Expr) *ir.Expr) *ir.Expr {
 	for _, seed := range c.args {
 		require(seed.Type == ir.Int32 || seed.Type == ir.UInt32 && c.name != "random_float",
 			"The seed passed to %s must have type Int(32), but instead is %v of type %v", c.name, seed, seed.Type)
-		bits = scramble(xor(bits, unsigned(seed)))
+		bits = scramble(ir.Xor(bits, unsigned(seed)))
 	}
 	return ir.Named("random", shape(bits), append(c.args, ir.Int(int64(site.Number)))...)
 }
@@ -74,17 +74,17 @@ func NextRandomDefinition() uint32 { return uint32(randomDefinitions.Add(1)) }
 // RandomBits hashes a site, a definition's number, and its variables, innermost first.
 func RandomBits(site RandomSite, definition uint32, variables []*ir.Expr) *ir.Expr {
 	const golden = 0x9e3779b9
-	bits := scramble(add(scramble(ir.Number(ir.UInt32, int64(site.Number)+golden)), ir.Number(ir.UInt32, int64(definition))))
+	bits := scramble(ir.Add(scramble(ir.Number(ir.UInt32, int64(site.Number)+golden)), ir.Number(ir.UInt32, int64(definition))))
 	// The outer variables go in first, so that their part of the work leaves the inner loops.
 	for i := len(variables) - 1; i >= 0; i-- {
-		bits = scramble(add(bits, mul(unsigned(variables[i]), like(bits, golden))))
+		bits = scramble(ir.Add(bits, ir.Mul(unsigned(variables[i]), like(bits, golden))))
 	}
 	return bits
 }
 
 // scramble is the finalizer of MurmurHash3: a permutation in which every bit affects every other.
 func scramble(bits *ir.Expr) *ir.Expr {
-	bits = mul(xor(bits, shr(bits, 16)), like(bits, 0x85ebca6b))
-	bits = mul(xor(bits, shr(bits, 13)), like(bits, 0xc2b2ae35))
-	return xor(bits, shr(bits, 16))
+	bits = ir.Mul(ir.Xor(bits, shr(bits, 16)), like(bits, 0x85ebca6b))
+	bits = ir.Mul(ir.Xor(bits, shr(bits, 13)), like(bits, 0xc2b2ae35))
+	return ir.Xor(bits, shr(bits, 16))
 }
