@@ -1,7 +1,5 @@
 """Tuning on PyTorch's tensors and stream."""
 
-import pytest
-
 import halgo as hl
 
 
@@ -13,10 +11,7 @@ def normalized(src):
     return out
 
 
-def test_tuning_on_a_side_stream(real_gpu, monkeypatch, tmp_path):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
+def test_tuning_on_a_side_stream(torch, monkeypatch, tmp_path):
     monkeypatch.setenv("HALGO_CACHE_DIR", str(tmp_path))
     function = hl.jit(normalized)
     with torch.cuda.stream(torch.cuda.Stream()):

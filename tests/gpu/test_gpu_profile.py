@@ -11,15 +11,6 @@ from calling import x, xi
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.fixture
-def torch(real_gpu):
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    yield module
-    module.cuda.synchronize()
-
-
 @hl.jit
 def slow_then_quick(src, steps):
     slow, quick = hl.funcs("slow quick")

@@ -18,15 +18,6 @@ IDLE_THEN_BUSY = 1, 500_000_000  # clock cycles: about a quarter of a second
 
 
 @pytest.fixture
-def torch(real_gpu):
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    yield module
-    module.cuda.synchronize()
-
-
-@pytest.fixture
 def values(torch):
     tensor = torch.from_numpy(VALUES).cuda()
     torch.cuda.synchronize()
