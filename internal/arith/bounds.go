@@ -28,6 +28,23 @@ func Bounds(e, variable *ir.Expr, over Interval) Interval {
 	return NewBounder(map[*ir.Expr]Interval{variable: over}).Of(e)
 }
 
+// deepestValueRange stops the range of a chain of Funcs from growing into the whole chain inlined.
+const deepestValueRange = 24
+
+// ValueRange bounds a definition's value, whatever memory holds. It is in terms of the definition's
+// variables, unless that would make it too deep.
+func ValueRange(value *ir.Expr, variables []*ir.Expr) Interval {
+	isDeep := func(end *ir.Expr) bool { return end != nil && end.Depth() > deepestValueRange }
+	if limits := NewBounder(nil).Of(value); !isDeep(limits.Min) && !isDeep(limits.Max) {
+		return limits
+	}
+	anywhere := map[*ir.Expr]Interval{}
+	for _, v := range variables {
+		anywhere[v] = Interval{}
+	}
+	return NewBounder(anywhere).Of(value)
+}
+
 // OfInterval covers every value that an interval may hold.
 func (b *Bounder) OfInterval(i Interval) Interval {
 	if i.Min != nil {

@@ -54,6 +54,9 @@ func All(conds ...*ir.Expr) *ir.Expr {
 // Select is a if cond holds, and else b.
 func Select(cond, a, b *ir.Expr) *ir.Expr { return apply(ir.OpSelect, cond, a, b) }
 
+// Likely is e, marked as the side that a loop's interior takes.
+func Likely(e *ir.Expr) *ir.Expr { return apply(ir.OpLikely, e) }
+
 // Cast converts e to t.
 func Cast(t ir.Type, e *ir.Expr) *ir.Expr { return Reduce(ir.Cast(t, e)) }
 

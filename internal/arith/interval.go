@@ -8,6 +8,9 @@ type Interval struct{ Min, Max *ir.Expr }
 // Point is the interval of one value.
 func Point(e *ir.Expr) Interval { return Interval{e, e} }
 
+// Counting is the interval of extent integers from first on.
+func Counting(first, extent *ir.Expr) Interval { return Interval{first, Plus(Add(first, extent), -1)} }
+
 // Bounded reports whether both ends are known.
 func (i Interval) Bounded() bool { return i.Min != nil && i.Max != nil }
 

@@ -10,7 +10,6 @@ import (
 func isZero(e *ir.Expr) bool          { return e.Op == ir.OpConst && e.Value == 0 }
 func zeroLike(e *ir.Expr) *ir.Expr    { return ir.Number(e.Type, 0) }
 func negative(e *ir.Expr) *ir.Expr    { return arith.Times(e, -1) }
-func likely(e *ir.Expr) *ir.Expr      { return arith.Reduce(ir.Apply(ir.OpLikely, e)) }
 func where(cond, e *ir.Expr) *ir.Expr { return arith.Select(cond, e, zeroLike(e)) }
 func unless(cond, e *ir.Expr) *ir.Expr {
 	return arith.Select(cond, zeroLike(e), e)

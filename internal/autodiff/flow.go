@@ -168,7 +168,7 @@ func (d *differentiator) placement(vars []variable, values map[*ir.Expr]*ir.Expr
 		}
 		value := values[v.symbol]
 		if condition := within(value, v.over); !condition.Is(1) {
-			inside, clamped[v.symbol] = arith.All(inside, condition), clamp(likely(value), v.over)
+			inside, clamped[v.symbol] = arith.All(inside, condition), clamp(arith.Likely(value), v.over)
 		}
 	}
 	return inside, arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
@@ -190,5 +190,5 @@ func masked(inside, e *ir.Expr) *ir.Expr {
 	if inside.Is(1) {
 		return e
 	}
-	return where(inside, likely(e))
+	return where(inside, arith.Likely(e))
 }

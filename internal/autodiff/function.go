@@ -62,17 +62,8 @@ func (f *function) isSite(e *ir.Expr, index int) bool {
 }
 
 // readsIn lists the reads of f in some expressions.
-func (f *function) readsIn(exprs ...*ir.Expr) (reads []*ir.Expr) {
-	walk := ir.Visitor(func(e *ir.Expr) bool {
-		if f.isRunning(e) {
-			reads = append(reads, e)
-		}
-		return e.Has(ir.ReadsMemory)
-	})
-	for _, e := range exprs {
-		walk(e)
-	}
-	return reads
+func (f *function) readsIn(exprs ...*ir.Expr) []*ir.Expr {
+	return slices.DeleteFunc(ir.Loads(exprs...), func(load *ir.Expr) bool { return !f.isRunning(load) })
 }
 
 func (f *function) isReadIn(exprs ...*ir.Expr) bool { return len(f.readsIn(exprs...)) > 0 }
@@ -140,9 +131,6 @@ func (b box) union(other box) box {
 	return joined
 }
 
-// deepestLimit stops the limits of a chain of functions from growing into the whole chain.
-const deepestLimit = 24
-
 // limited makes what functions can hold visible to bounds inference, by clamping each read to that.
 func (d *differentiator) limited(e *ir.Expr) *ir.Expr {
 	return arith.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
@@ -162,19 +150,7 @@ func (d *differentiator) limitsOf(e element) arith.Interval {
 		return arith.Interval{}
 	}
 	if e.limits == nil {
-		anywhere := map[*ir.Expr]arith.Interval{}
-		for _, v := range d.pure(e.function) {
-			anywhere[v] = arith.Interval{}
-		}
-		e.limits = ir.Map(e.values, func(value *ir.Expr) arith.Interval {
-			value = d.limited(value)
-			limits := arith.NewBounder(nil).Of(value)
-			isDeep := func(end *ir.Expr) bool { return end != nil && end.Depth() > deepestLimit }
-			if isDeep(limits.Min) || isDeep(limits.Max) {
-				return arith.NewBounder(anywhere).Of(value)
-			}
-			return limits
-		})
+		e.limits = ir.Map(e.values, func(value *ir.Expr) arith.Interval { return arith.ValueRange(d.limited(value), d.pure(e.function)) })
 	}
 	return e.limits[e.index]
 }

@@ -29,7 +29,7 @@ func (d *differentiator) importFunc(f *def.Func) *function {
 		refuse("Can't differentiate Func %q, which is extern or has a scatter or gather. Write it with plain definitions.", f)
 	}
 	f.Frozen = true
-	isPlain := !f.Directed && len(f.Wrappers) == 0 && !f.Trace.Loads && !f.Trace.Stores && !f.Trace.Realizations
+	isPlain := !f.Directed && len(f.Wrappers) == 0 && !f.Trace.Any()
 	var last *function
 	for _, definition := range f.Stages {
 		next := d.declare(f.Name, f.Args, f.Types)
@@ -121,8 +121,7 @@ func withoutUndef(value, kept *ir.Expr) *ir.Expr {
 
 func (d *differentiator) importRange(r def.Range) arith.Interval {
 	convert := d.importer(nil, nil)
-	first := convert(r.Min)
-	return arith.Interval{Min: first, Max: arith.Plus(arith.Add(first, convert(r.Extent)), -1)}
+	return arith.Counting(convert(r.Min), convert(r.Extent))
 }
 
 // importer converts the expressions of a definition of self.

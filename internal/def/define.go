@@ -351,7 +351,7 @@ func (s *Stage) bindRandom() {
 }
 
 func (s *Stage) mapDefinition(f func(*ir.Expr) *ir.Expr) {
-	s.Args, s.Values, s.Predicates = mapExprs(s.Args, f), mapExprs(s.Values, f), mapExprs(s.Predicates, f)
+	s.Args, s.Values, s.Predicates = ir.Map(s.Args, f), ir.Map(s.Values, f), ir.Map(s.Predicates, f)
 }
 
 // resetLoops gives s one serial loop for each variable.

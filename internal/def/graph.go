@@ -1,5 +1,5 @@
 // Package def holds what a user defines: Funcs, their schedules and their parameters, with the
-// rules that make each legal and a serialized form.
+// rules that make each legal.
 package def
 
 import (
@@ -53,6 +53,14 @@ func (g *Graph) MeasuredOutputs() []*Param {
 		}
 	}
 	return slices.DeleteFunc(surveyOf(exprs...).params, func(p *Param) bool { return !p.IsOutput })
+}
+
+// OutputBuffers lists the buffers that a call passes after its inputs: each element of each output.
+func (g *Graph) OutputBuffers() (buffers []*Param) {
+	for _, f := range g.Outputs {
+		buffers = append(buffers, f.Outputs...)
+	}
+	return buffers
 }
 
 // Originals gives the Func that each of Funcs was copied from.

@@ -94,7 +94,7 @@ func (s *Stage) reductionSpace() (*reductionSpace, error) {
 
 func (r *reductionSpace) replace(values map[ir.Referent]*ir.Expr) {
 	substitute := substituter(values)
-	r.values, r.guards = mapExprs(r.values, substitute), mapExprs(r.guards, substitute)
+	r.values, r.guards = ir.Map(r.values, substitute), ir.Map(r.guards, substitute)
 }
 
 func (r *reductionSpace) split(split Split) {
@@ -186,7 +186,7 @@ func (s *Stage) partialFunc(reduction *Reduction, space *reductionSpace, preserv
 		}
 		return e
 	}))
-	update.Predicates = append(mapExprs(space.guards, inLoops), update.Predicates...)
+	update.Predicates = append(ir.Map(space.guards, inLoops), update.Predicates...)
 	update.setDomain(domain)
 	update.setLoops(space.pureSplits, loops)
 	partial.Stages = append(partial.Stages, update)

@@ -242,16 +242,13 @@ func (f *Func) exprs() []*ir.Expr {
 func (s *snapshotter) collectParams() error {
 	g := s.graph
 	var exprs []*ir.Expr
-	var outputs []*Param
 	for _, f := range g.Funcs {
 		exprs = append(exprs, f.exprs()...)
 	}
 	for _, requirement := range g.Requirements {
 		exprs = append(exprs, requirement.exprs()...)
 	}
-	for _, f := range g.Outputs {
-		outputs = append(outputs, f.Outputs...)
-	}
+	outputs := g.OutputBuffers()
 	for pending := append(surveyOf(exprs...).params, outputs...); len(pending) > 0; pending = pending[1:] {
 		p := pending[0]
 		if g.declared[p] != nil {

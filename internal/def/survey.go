@@ -147,14 +147,6 @@ func renamer(from ir.Referent, to *Func) func(*ir.Expr) *ir.Expr {
 	})
 }
 
-func mapExprs(exprs []*ir.Expr, f func(*ir.Expr) *ir.Expr) []*ir.Expr {
-	mapped := slices.Clone(exprs)
-	for i, e := range exprs {
-		mapped[i] = f(e)
-	}
-	return mapped
-}
-
 // Bare is e without the hints and printing wrappers round it.
 func Bare(e *ir.Expr) *ir.Expr {
 	for e.Op.IsHint() {

@@ -84,10 +84,7 @@ type machine struct {
 }
 
 func (m *machine) bind(graph *def.Graph, args []Arg) error {
-	params := slices.Clone(graph.Inputs)
-	for _, f := range graph.Outputs {
-		params = append(params, f.Outputs...)
-	}
+	params := slices.Concat(graph.Inputs, graph.OutputBuffers())
 	if len(args) != len(params) {
 		return fmt.Errorf("the pipeline takes %d arguments, not %d", len(params), len(args))
 	}

@@ -48,6 +48,20 @@ func Visitor(visit func(*Expr) bool) func(*Expr) {
 	return walk
 }
 
+// Loads lists the distinct loads in some expressions, those in coordinates included.
+func Loads(exprs ...*Expr) (loads []*Expr) {
+	walk := Visitor(func(e *Expr) bool {
+		if e.Op == OpLoad {
+			loads = append(loads, e)
+		}
+		return e.Has(ReadsMemory)
+	})
+	for _, e := range exprs {
+		walk(e)
+	}
+	return loads
+}
+
 // MayUse is false only if e mentions none of the symbols and buffers that other does. It takes
 // constant time.
 func (e *Expr) MayUse(other *Expr) bool { return e.uses&other.uses != 0 }

@@ -21,7 +21,7 @@ func (l *lowering) addressStorage(body ir.Stmt) ir.Stmt {
 			default:
 				// Clamping comes first, since the difference could overflow.
 				first := r.expr(dim.min)
-				addressed[d] = arith.Sub(arith.Clamp(coordinate, first, arith.Plus(arith.Add(first, dim.extent), -1)), first)
+				addressed[d] = arith.Sub(arith.Clamp(coordinate, first, arith.Counting(first, dim.extent).Max), first)
 			}
 		}
 		return addressed

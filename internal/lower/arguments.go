@@ -30,23 +30,20 @@ type Fact struct {
 
 // bindArguments makes a variable for every number that a call supplies, and checks what was
 // declared of them.
-func (l *lowering) bindArguments(graph *def.Graph) {
-	params := append([]*def.Param(nil), l.Inputs...)
-	for _, output := range graph.Outputs {
-		params = append(params, output.Outputs...)
-	}
+func (l *lowering) bindArguments() {
+	params := slices.Concat(l.Inputs, l.graph.OutputBuffers())
 	for i, param := range params {
 		if param.IsBuffer {
-			l.program.Args = append(l.program.Args, l.bindBuffer(param, graph.Declared(param), l.Facts[i], i >= len(l.Inputs)))
+			l.program.Args = append(l.program.Args, l.bindBuffer(param, l.graph.Declared(param), l.Facts[i], i >= len(l.Inputs)))
 		} else {
 			l.parameters[param] = l.pool.Variable(param.Name, param.Type, ir.Known{})
 			l.program.Args = append(l.program.Args, plan.Binding{Scalar: l.parameters[param]})
 		}
 	}
 	for _, param := range params {
-		l.checkDeclarations(param, graph.Declared(param))
+		l.checkDeclarations(param, l.graph.Declared(param))
 	}
-	for _, output := range graph.Outputs {
+	for _, output := range l.graph.Outputs {
 		l.checkSameShape(output)
 		for element, param := range output.Outputs {
 			l.program.Args[slices.Index(params, param)].Overwritten = !mayBeUndef(output.Stages[0].Values[element])

@@ -152,7 +152,7 @@ func (n *nest) define(step derivation) {
 func (n *nest) confine(a *axis) {
 	last := arith.Plus(a.extent, -1)
 	if inside := arith.LE(dropping(isPromise)(a.value), last); !inside.Is(1) {
-		n.guard(likely(inside))
+		n.guard(arith.Likely(inside))
 		a.value = promise(a.value, arith.Interval{Max: last})
 	}
 }

@@ -66,7 +66,7 @@ func (l *lowering) checkExternals(touched footprint) {
 		}
 		for d, dim := range external.dims {
 			external.bindings[d].TouchedMin, external.bindings[d].TouchedMax = region[d].Min, region[d].Max
-			last := arith.Plus(arith.Add(dim.min, dim.extent), -1)
+			last := dim.interval().Max
 			subject := fmt.Sprintf("%s buffer %s is accessed at ", external.role, external.name)
 			place := fmt.Sprintf(") in dimension %d%s", d, remedy)
 			l.check(arith.Or(empty, arith.LE(dim.min, region[d].Min)), l.tailRetry(),

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"halgo/internal/arith"
-	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
@@ -101,7 +100,7 @@ func (l *lowering) traceOutputs(body ir.Stmt) ir.Stmt {
 }
 
 // tracePipeline brackets a pipeline that traces anything, and reports its tags.
-func (l *lowering) tracePipeline(graph *def.Graph, body ir.Stmt) ir.Stmt {
+func (l *lowering) tracePipeline(body ir.Stmt) ir.Stmt {
 	traced := l.TracePipeline
 	for _, site := range l.program.Sites {
 		traced = traced || site.Kind == plan.TraceSite
@@ -109,9 +108,9 @@ func (l *lowering) tracePipeline(graph *def.Graph, body ir.Stmt) ir.Stmt {
 	if !traced {
 		return body
 	}
-	name := graph.Outputs[0].Name
+	name := l.graph.Outputs[0].Name
 	start := append(ir.Block{l.mark(plan.TraceBeginPipeline, name, "", nil)}, l.shapeTags()...)
-	for _, f := range graph.Funcs {
+	for _, f := range l.graph.Funcs {
 		for _, tag := range f.Trace.Tags {
 			start = append(start, l.mark(plan.TraceTag, f.Name, tag, nil))
 		}

@@ -18,7 +18,7 @@ type externArg struct {
 func (a externArg) region() box {
 	region := box{}
 	for i := 0; i < len(a.answer); i += 2 {
-		region = append(region, arith.Interval{Min: a.answer[i], Max: arith.Plus(arith.Add(a.answer[i], a.answer[i+1]), -1)})
+		region = append(region, arith.Counting(a.answer[i], a.answer[i+1]))
 	}
 	return region
 }
@@ -107,9 +107,7 @@ func (l *lowering) checkAnswer(f *function, needed, answer box) {
 
 // whole is the region that a storage holds.
 func (st *storage) whole() box {
-	return ir.Map(st.dims, func(dim dimLayout) arith.Interval {
-		return arith.Interval{Min: dim.min, Max: arith.Plus(arith.Add(dim.min, dim.extent), -1)}
-	})
+	return ir.Map(st.dims, dimLayout.interval)
 }
 
 // externBuffer describes a region of a buffer. With no layout, its strides are zero.

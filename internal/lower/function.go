@@ -94,12 +94,12 @@ func (s *stage) variants() []*stage {
 	return all
 }
 
-func (l *lowering) importFunctions(graph *def.Graph) {
-	for _, source := range graph.Funcs {
+func (l *lowering) importFunctions() {
+	for _, source := range l.graph.Funcs {
 		l.hosts[source.ComputeAt.Func] = true
 	}
-	for i, source := range graph.Funcs {
-		f := &function{Func: source, order: i, isOutput: slices.Contains(graph.Outputs, source)}
+	for i, source := range l.graph.Funcs {
+		f := &function{Func: source, order: i, isOutput: slices.Contains(l.graph.Outputs, source)}
 		for element, t := range source.Types {
 			placeholder := l.pool.Buffer(source.Name, t, ir.Heap)
 			f.placeholders = append(f.placeholders, placeholder)
@@ -137,7 +137,7 @@ func (l *lowering) importStage(f *function, index int, source *def.Stage, assume
 		extent := l.parameterExpr(r.Extent)
 		l.check(arith.LT(ir.Int(math.MinInt32), extent), 0, fmt.Sprintf("The extent of %s is ", r.Var.Name), extent,
 			", which overflows int32 as a loop's limit. Use 0 for an empty RDom.")
-		domain := arith.Interval{Min: first, Max: arith.Plus(arith.Add(first, extent), -1)}
+		domain := arith.Counting(first, extent)
 		declare(stageVar{Var: r.Var, dim: -1, domain: domain}, ir.Known{Min: domain.Min, Max: domain.Max})
 	}
 	for d, arg := range source.Args {
@@ -154,7 +154,7 @@ func (l *lowering) importStage(f *function, index int, source *def.Stage, assume
 	args, stored := source.Stores()
 	s.args = ir.Map(args, func(e *ir.Expr) *ir.Expr { return narrow(l.promiseValueRanges(lowered(e))) })
 	s.values = ir.Map(stored, func(e *ir.Expr) *ir.Expr { return narrow(lowered(e)) })
-	for _, load := range loadsIn(slices.Concat(s.args, s.values, s.predicates)...) {
+	for _, load := range ir.Loads(slices.Concat(s.args, s.values, s.predicates)...) {
 		if target, ok := l.callees[load.Buffer()]; ok {
 			if s.calls[target.function] == nil && target.function != f {
 				target.consumers = append(target.consumers, s)
@@ -244,16 +244,4 @@ func conjuncts(cond *ir.Expr) []*ir.Expr {
 	return []*ir.Expr{cond}
 }
 
-func loadsIn(exprs ...*ir.Expr) []*ir.Expr {
-	var loads []*ir.Expr
-	walk := ir.Visitor(func(e *ir.Expr) bool {
-		if e.Op == ir.OpLoad {
-			loads = append(loads, e)
-		}
-		return e.Has(ir.ReadsMemory)
-	})
-	for _, e := range exprs {
-		walk(e)
-	}
-	return loads
-}
+func loadsIn(exprs ...*ir.Expr) []*ir.Expr { return ir.Loads(exprs...) }

@@ -166,9 +166,6 @@ func (l *lowering) promiseValueRanges(index *ir.Expr) *ir.Expr {
 	})(index)
 }
 
-// deepestValueRange stops the range of a chain of Funcs from growing into the whole chain inlined.
-const deepestValueRange = 24
-
 // valueRange bounds a pure function's value in terms of its own variables. The ends that say no
 // more than the type are left out.
 func (l *lowering) valueRange(target callee) arith.Interval {
@@ -177,16 +174,7 @@ func (l *lowering) valueRange(target callee) arith.Interval {
 	}
 	definition := target.stages[0]
 	value := l.promiseValueRanges(definition.values[target.element])
-	limits := arith.NewBounder(nil).Of(value)
-	anywhere := map[*ir.Expr]arith.Interval{}
-	for _, v := range definition.vars {
-		anywhere[v.symbol] = arith.Interval{}
-	}
-	for _, end := range []*ir.Expr{limits.Min, limits.Max} {
-		if end != nil && end.Depth() > deepestValueRange {
-			limits = arith.NewBounder(anywhere).Of(value)
-		}
-	}
+	limits := arith.ValueRange(value, ir.Map(definition.vars, func(v stageVar) *ir.Expr { return v.symbol }))
 	informative := func(end *ir.Expr, extreme ir.Value) *ir.Expr {
 		if end != nil && end.Op == ir.OpConst && end.Value == extreme {
 			return nil

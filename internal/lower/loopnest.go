@@ -17,7 +17,7 @@ func LoopNest(ctx context.Context, graph *def.Graph, config Config) (text string
 	defer unwind.Catch(&err)
 	config.asWritten = true
 	l := newLowering(ctx, graph, config)
-	l.build(graph)
+	l.build(nil)
 	var p nestPrinter
 	p.site(l.root, 0)
 	return p.String(), nil

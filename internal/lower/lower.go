@@ -1,5 +1,5 @@
-// Package lower turns scheduled definitions into a host plan and kernels. It builds one loop nest
-// with all bounds inferred, then runs the table of passes over it.
+// Package lower turns scheduled definitions into a host plan and kernels. It runs a table of passes,
+// the first of which builds one loop nest with all bounds inferred.
 package lower
 
 import (
@@ -50,6 +50,7 @@ type pass struct {
 
 // passes run in this order; each comment says what the pass needs from those before it.
 var passes = []pass{
+	{"build loop nest", (*lowering).build},             // infers all bounds; starts from no statement
 	{"address storage", (*lowering).addressStorage},    // reads promises, then drops them
 	{"trim loops", (*lowering).trimLoops},              // needs promises gone
 	{"partition loops", (*lowering).partitionLoops},    // reads likely hints, then drops them
@@ -63,6 +64,7 @@ var passes = []pass{
 type lowering struct {
 	Config
 	ctx     context.Context
+	graph   *def.Graph
 	pool    *ir.Pool
 	program *plan.Program
 
@@ -88,8 +90,7 @@ type lowering struct {
 func Lower(ctx context.Context, graph *def.Graph, config Config) (program *plan.Program, err error) {
 	defer unwind.Catch(&err)
 	l := newLowering(ctx, graph, config)
-	body := l.build(graph)
-	l.inspect("build loop nest", body, time.Time{})
+	var body ir.Stmt
 	for _, p := range passes {
 		start := time.Now()
 		body = p.run(l, body)
@@ -101,7 +102,7 @@ func Lower(ctx context.Context, graph *def.Graph, config Config) (program *plan.
 
 func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering {
 	l := &lowering{
-		Config: config, ctx: ctx, pool: ir.NewPool(), program: new(plan.Program),
+		Config: config, ctx: ctx, graph: graph, pool: ir.NewPool(), program: new(plan.Program),
 		parameters: map[ir.Referent]*ir.Expr{}, externals: map[*def.Param]*storage{},
 		bySource: map[*def.Func]*function{}, callees: map[*ir.Buffer]callee{},
 		storages: map[*ir.Buffer]*storage{}, inlined: map[*ir.Expr]*ir.Expr{},
@@ -114,14 +115,14 @@ func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering
 				"unrolling a large loop multiplies its size: compute some Funcs at root, or unroll less.", MaxNodes)
 		}
 	}
-	l.bindArguments(graph)
-	l.importFunctions(graph)
+	l.bindArguments()
+	l.importFunctions()
 	l.linkStages()
 	return l
 }
 
-func (l *lowering) build(graph *def.Graph) ir.Stmt {
-	for _, requirement := range graph.Requirements {
+func (l *lowering) build(ir.Stmt) ir.Stmt {
+	for _, requirement := range l.graph.Requirements {
 		l.check(l.parameterExpr(requirement.Cond), 0, ir.Map(requirement.Message, l.parameterExpr))
 	}
 	l.root = &site{lowering: l}
@@ -130,7 +131,7 @@ func (l *lowering) build(graph *def.Graph) ir.Stmt {
 		finish()
 	}
 	l.checkExternals(touched)
-	return l.tracePipeline(graph, l.traceOutputs(body))
+	return l.tracePipeline(l.traceOutputs(body))
 }
 
 // host puts the named values and the checks before body. Checks come as they were made, since what
@@ -142,10 +143,7 @@ func (l *lowering) host(body ir.Stmt) ir.Stmt {
 func (l *lowering) inspect(after string, body ir.Stmt, start time.Time) {
 	l.poll()
 	if l.Dump != nil {
-		if !start.IsZero() {
-			after += fmt.Sprintf(" (%v)", time.Since(start))
-		}
-		fmt.Fprintf(l.Dump, "== after %s\n%s\n", after, ir.Format(l.host(body)))
+		fmt.Fprintf(l.Dump, "== after %s (%v)\n%s\n", after, time.Since(start), ir.Format(l.host(body)))
 	}
 	if l.Verify {
 		if err := ir.Verify(l.host(body), l.argumentVariables()); err != nil {

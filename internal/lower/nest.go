@@ -138,7 +138,7 @@ func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 	a.value = arith.Simplify(variable)
 	if padded {
 		inside := arith.LE(a.value, arith.Plus(a.extent, -1))
-		at.guards = append(at.guards, likely(inside))
+		at.guards = append(at.guards, arith.Likely(inside))
 		a.value = promise(a.value, arith.Interval{Max: arith.Plus(a.extent, -1)})
 	}
 }

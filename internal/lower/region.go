@@ -108,7 +108,7 @@ func (l *lowering) outputRegion(f *function) box {
 		if dim.extent.Is(0) {
 			return nil
 		}
-		region = append(region, arith.Interval{Min: dim.min, Max: arith.Plus(arith.Add(dim.min, dim.extent), -1)})
+		region = append(region, dim.interval())
 	}
 	return region
 }
@@ -190,7 +190,7 @@ func (l *lowering) applyBounds(f *function, required box) box {
 			i.Min = l.parameterExpr(dim.Min)
 		}
 		if dim.Extent != nil {
-			i.Max = arith.Plus(arith.Add(i.Min, l.parameterExpr(dim.Extent)), -1)
+			i.Max = arith.Counting(i.Min, l.parameterExpr(dim.Extent)).Max
 		}
 		if dim.Modulus != nil {
 			modulus := l.parameterExpr(dim.Modulus)
@@ -198,7 +198,7 @@ func (l *lowering) applyBounds(f *function, required box) box {
 				remainder := l.parameterExpr(dim.Remainder)
 				i.Min = arith.Add(arith.Mul(arith.Div(arith.Sub(i.Min, remainder), modulus), modulus), remainder)
 			}
-			i.Max = arith.Plus(arith.Add(i.Min, roundUp(i.Extent(), modulus)), -1)
+			i.Max = arith.Counting(i.Min, roundUp(i.Extent(), modulus)).Max
 		}
 	}
 	return region
@@ -242,7 +242,7 @@ func (s *site) nameRegion(f *function) {
 		label := f.Name + "." + f.Args[d].Name
 		first := s.name(label+".min", i.Min)
 		extent := s.name(label+".extent", i.Extent())
-		named[d] = arith.Interval{Min: first, Max: arith.Plus(arith.Add(first, extent), -1)}
+		named[d] = arith.Counting(first, extent)
 	}
 	s.setRegions(f, asScheduled, f.spread(r.required, named))
 }

@@ -39,6 +39,8 @@ type dimLayout struct {
 	fold        *ir.Expr // if set, coordinates wrap at this extent
 }
 
+func (d dimLayout) interval() arith.Interval { return arith.Counting(d.min, d.extent) }
+
 func (st *storage) requireBounded(region box) {
 	if st.owner != nil {
 		region.requireBounded(st.owner.String())

@@ -229,6 +229,7 @@ func stagesOf(f *def.Func) []*def.Stage {
 	return stages
 }
 
+// mapAll is ir.Map, except that nothing gives nil: the format and package def tell that from empty.
 func mapAll[From, To any](values []From, f func(From) To) []To {
 	var mapped []To
 	for _, value := range values {
