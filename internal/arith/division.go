@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Simplifies integer quotients and remainders.
+
 func reduceDivision(e *ir.Expr) *ir.Expr {
 	a, b := e.Args[0], e.Args[1]
 	k := positiveConstant(b)
@@ -51,13 +53,6 @@ func lastQuotient(a, b *ir.Expr) *ir.Expr {
 		return Plus(Times(first.Atom.Args[1-i], first.Coefficient), -1)
 	}
 	return nil
-}
-
-func pick(first bool, a, b *ir.Expr) *ir.Expr {
-	if first {
-		return a
-	}
-	return b
 }
 
 // separate writes l as k*whole + aligned + rest. The terms of aligned add up to a multiple of k,

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Simplifies integer minima and maxima.
+
 // mostOperands keeps a long chain of minima from costing quadratic time at each link.
 const mostOperands = 12
 

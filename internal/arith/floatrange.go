@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Constant bounds on floats.
+
 // truncatedSpan bounds a float converted to the integer type t. It holds for NaN too, which
 // converts to zero.
 func truncatedSpan(t ir.Type, e *ir.Expr) span {

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Proofs of inequalities.
+
 // Budgets, in case splits. The simplifier asks often; other callers ask rarely and need the answer.
 const (
 	quickBudget    = 48

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Constant bounds on integers, and which operations may wrap.
+
 // Range gives constant bounds on an integer or Bool expression. For a uint64, a high end of
 // Infinity stands for every value from 2^63 - 1 up.
 func Range(e *ir.Expr) (lo, hi int64) {

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Which indices stay within their inferred bounds without a clamp.
+
 // isBenign picks out the nodes that could wrap by their range but, as in Halide, are taken not to:
 // shifts of coordinates, and conversions between the wide integer types. Should one wrap, the
 // clamp that lowering puts on such an index keeps the access inside its buffer.

@@ -9,6 +9,8 @@ import (
 	"halgo/internal/unwind"
 )
 
+// Turns functions back into Funcs.
+
 // emit gives the Func that computes f. Earlier definitions that nothing else reads are part of it.
 func (d *differentiator) emit(f *function) *def.Func {
 	if f.live == nil {

@@ -10,6 +10,8 @@ import (
 	"halgo/internal/unwind"
 )
 
+// Turns Funcs into functions over pooled expressions.
+
 func checkDefined(f *def.Func) {
 	if unwind.If(f.Fault); !f.Defined() {
 		refuse("Can't differentiate with undefined Func %q: give it a definition first.", f)

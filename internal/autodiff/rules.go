@@ -9,6 +9,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// The derivative of each operation.
+
 // weighted is a forward expression with its adjoint.
 type weighted struct{ node, adjoint *ir.Expr }
 

@@ -9,6 +9,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Turns a flow into a gather where its index can be inverted, and else into a scatter.
+
 // mostUnrolled is the size up to which a gather is written out, so that it needs no update.
 const mostUnrolled = 4
 

@@ -8,6 +8,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Differentiates one definition.
+
 // differentiate sends the adjoints of f, which are zero outside a box, to what its definition reads.
 func (d *differentiator) differentiate(f *function, needed box) {
 	vars := d.variablesOf(f, needed)

@@ -7,6 +7,8 @@ import (
 	"halgo/internal/lang"
 )
 
+// Boundary conditions.
+
 // Source is a *Func, or a *Param that is a buffer. A boundary condition extends it beyond some
 // Bounds; dimensions with none, or with zero ones, pass through.
 type Source interface {

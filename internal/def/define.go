@@ -9,6 +9,8 @@ import (
 	"halgo/internal/lang"
 )
 
+// Calls to a Func, and the checks and bookkeeping of adding a definition.
+
 // expandPlaceholder replaces Placeholder by the given number of implicit variables.
 func expandPlaceholder(args []*ir.Expr, count int) []*ir.Expr {
 	at := slices.IndexFunc(args, func(arg *ir.Expr) bool { return arg.Ref == Placeholder })

@@ -8,6 +8,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// What a Func reads and how it is scheduled, for people.
+
 // Callees lists the other Funcs and the buffers that f's definitions read.
 func (f *Func) Callees() (callees []ir.Referent) {
 	for _, call := range surveyOf(f.exprs()...).calls {

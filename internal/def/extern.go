@@ -7,6 +7,8 @@ import (
 	"halgo/internal/lang"
 )
 
+// Funcs that a C function computes.
+
 // DefineExtern makes f the work of the C function called name. Each argument is a Source or a
 // uniform *ir.Expr.
 //

@@ -10,6 +10,8 @@ import (
 	"halgo/internal/lang"
 )
 
+// The directives that make, order and mark a stage's loops.
+
 var kindNames = []string{"serial", "parallel", "vectorized", "unrolled", "gpu_block", "gpu_thread", "gpu_lane"}
 
 // concurrent reports whether the iterations of a loop may run at the same time.

@@ -9,6 +9,8 @@ import (
 	"halgo/internal/lang"
 )
 
+// The proof that iterations of a reduction touch different elements.
+
 // racyVars gives the reduction variables for which there is no proof that iterations with
 // different values never write an element that the other reads or writes.
 func (s *Stage) racyVars() map[Var]bool {

@@ -7,6 +7,8 @@ import (
 	"halgo/internal/lang"
 )
 
+// Updates that store several elements at once.
+
 // scatterSizes lists the different numbers of elements that the scatters and gathers in exprs have.
 func scatterSizes(exprs []*ir.Expr) (sizes []int) {
 	walk := ir.Visitor(func(e *ir.Expr) bool {

@@ -2,6 +2,8 @@ package def
 
 import "halgo/internal/ir"
 
+// The parts of a schedule, as data.
+
 // Tail is what a split does when its factor does not divide the extent.
 type Tail uint8
 

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// The directives on a whole stage: atomic, compute_with and specialize.
+
 // MakeAtomic makes each update of an element one step. Unless trusted is set, racy loops may then
 // run concurrently only if the stage is a Reduction.
 func (s *Stage) MakeAtomic(trusted bool) error {

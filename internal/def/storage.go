@@ -2,7 +2,6 @@ package def
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
@@ -10,35 +9,7 @@ import (
 	"halgo/internal/lang"
 )
 
-// LateLevel is a level that schedules can use before it is set.
-type LateLevel struct {
-	State
-	Level *LoopLevel // never late itself; nil until set
-}
-
-// Resolve gives the level that l is now, or false if it is not yet set.
-func (l LoopLevel) Resolve() (LoopLevel, bool) {
-	switch {
-	case l.Late == nil:
-		return l, true
-	case l.Late.Level == nil:
-		return LoopLevel{}, false
-	}
-	return *l.Late.Level, true
-}
-
-// Set moves a late level to where other is now.
-func (l LoopLevel) Set(other LoopLevel) error {
-	if l.Late == nil {
-		return errors.New("this LoopLevel cannot be set: make one that can with NewLoopLevel")
-	}
-	l.Late.Level = nil
-	if level, ok := other.Resolve(); ok {
-		l.Late.Level = &level
-	}
-	l.Late.Touch()
-	return nil
-}
+// The directives that say where a Func is computed, and how it is stored.
 
 // directed records that a directive was applied, unless it failed.
 func (f *Func) directed(err error) error {

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Which tail strategies a split may have.
+
 var tailNames = []string{
 	"Auto", "RoundUp", "GuardWithIf", "Predicate", "PredicateLoads", "PredicateStores", "ShiftInwards",
 	"ShiftInwardsAndBlend", "RoundUpAndBlend",

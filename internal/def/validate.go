@@ -35,19 +35,6 @@ func inconsistent(object ir.Referent, part string) error {
 	return lang.Errorf("%q is inconsistent in its %s", object, part)
 }
 
-// checkUniforms requires uniform expressions of one type, or nils.
-func checkUniforms(subject string, t ir.Type, exprs ...*ir.Expr) error {
-	return checkEach(exprs, func(e *ir.Expr) error {
-		switch {
-		case e == nil:
-			return nil
-		case e.Type != t || t == ir.Handle:
-			return lang.Errorf("%s must have type %v, not %v.", subject, t, e.Type)
-		}
-		return checkUniform(subject, e)
-	})
-}
-
 func (p *Param) validate() error {
 	if p.HostAlignment != 0 {
 		if err := p.SetHostAlignment(p.HostAlignment); err != nil {
@@ -220,19 +207,4 @@ func validateLinks(funcs []*Func) error {
 	}
 	_, err := producersFirst(funcs, needs)
 	return err
-}
-
-// ReadThrough makes funcs call reader, which is among them, wherever they read the buffer p.
-func ReadThrough(funcs []*Func, p *Param, reader *Func) {
-	redirect := renamer(p, reader)
-	for _, f := range funcs {
-		if f.cloned() == reader {
-			continue
-		}
-		for _, stage := range f.Stages {
-			for _, variant := range stage.Variants() {
-				variant.mapDefinition(redirect)
-			}
-		}
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+// Prints statements.
+
 var loopKindNames = [...]string{"for", "parallel", "vectorized", "unrolled", "gpu_block", "gpu_thread", "gpu_lane"}
 
 func (k LoopKind) String() string { return loopKindNames[k] }

@@ -7,6 +7,8 @@ import (
 	"strings"
 )
 
+// Prints expressions.
+
 // maxPrintedTree is the number of nodes above which String names shared subexpressions, since a
 // graph can be exponentially larger as a tree.
 const maxPrintedTree = 2000

@@ -1,5 +1,7 @@
 package ir
 
+// Walks over statements.
+
 // Sequence joins statements into one, dropping those that do nothing.
 func Sequence(stmts ...Stmt) Stmt {
 	var joined Block

@@ -1,5 +1,7 @@
 package ir
 
+// Walks over expressions.
+
 // MapArgs is e with f applied to each argument.
 func (e *Expr) MapArgs(f func(*Expr) *Expr) *Expr {
 	var room [4]*Expr

@@ -5,6 +5,8 @@ import (
 	"halgo/internal/unwind"
 )
 
+// The arithmetic and comparison operators, and how they match their operands' types.
+
 func arithmeticOperators() map[string]operator {
 	table := map[string]operator{
 		"//": taking(2, func(c call) *ir.Expr {

@@ -5,6 +5,8 @@ import (
 	"halgo/internal/unwind"
 )
 
+// The bitwise and logical operators.
+
 func bitOperators() map[string]operator {
 	table := map[string]operator{
 		"&":  taking(2, func(c call) *ir.Expr { return bitwise(ir.OpAnd, "and", c) }),

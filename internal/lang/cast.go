@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Casts, and which conversions lose nothing.
+
 func castOperators() map[string]operator {
 	table := map[string]operator{
 		"cast":            takingType(1, func(c call) *ir.Expr { return wrappingCast(c.target, c.args[0]) }),

@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Which types and nodes the language has.
+
 // CheckNode refuses a node, made by other means than Apply, that no operator could have given. It
 // takes the arguments, and what the node names, to be checked already.
 func CheckNode(e *ir.Expr) error {
@@ -73,4 +75,35 @@ func wellTyped(e *ir.Expr) bool {
 		return has(t, t, t)
 	}
 	return e.Op.IsComparison() && has(operand, operand) && t.IsBool()
+}
+
+// MaxDepth is the most nodes that a path through an expression may have.
+const MaxDepth = 10_000
+
+var numericTypes = []ir.Type{
+	ir.Bool, ir.Int8, ir.Int16, ir.Int32, ir.Int64, ir.UInt8, ir.UInt16, ir.UInt32, ir.UInt64,
+	ir.Float16, ir.BFloat16, ir.Float32, ir.Float64,
+}
+
+// NumericTypes lists the types that values can have.
+func NumericTypes() []ir.Type { return slices.Clone(numericTypes) }
+
+// CheckNumeric refuses handles, text, and widths that halgo lacks.
+func CheckNumeric(t ir.Type) error {
+	switch {
+	case slices.Contains(numericTypes, t):
+		return nil
+	case t.Code >= ir.HandleCode && t.Code != ir.BFloatCode:
+		return Errorf("Can't do arithmetic on a handle or a string, cast to one, or store one")
+	}
+	return fmt.Errorf("halgo has no type %v: use bool, an 8- to 64-bit integer, float16, bfloat16, float32 or float64", t)
+}
+
+// CheckDepth enforces MaxDepth.
+func CheckDepth(e *ir.Expr) error {
+	if e.Depth() > MaxDepth {
+		return fmt.Errorf("the expression exceeds the limit of %d nested operations: "+
+			"use an RDom for a long sum, or divide it among several Funcs", MaxDepth)
+	}
+	return nil
 }

@@ -2,6 +2,8 @@ package lang
 
 import "halgo/internal/ir"
 
+// The operators that choose among their operands, limit one, or give the compiler a hint.
+
 func choiceOperators() map[string]operator {
 	return map[string]operator{
 		"select": {least: 3, most: unlimited, build: selectChain},

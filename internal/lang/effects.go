@@ -7,6 +7,8 @@ import (
 	"halgo/internal/unwind"
 )
 
+// Printing and requirements.
+
 func effectOperators() map[string]operator {
 	return map[string]operator{
 		"print": {least: 1, most: unlimited, message: true, build: func(c call) *ir.Expr {

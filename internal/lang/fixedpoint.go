@@ -2,6 +2,8 @@ package lang
 
 import "halgo/internal/ir"
 
+// The widening, rounding and saturating operators.
+
 func fixedPointOperators() map[string]operator {
 	table := map[string]operator{
 		"widening_add": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Add(widen(a), widen(b)) }),

@@ -6,6 +6,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// The floating-point functions.
+
 func mathOperators() map[string]operator {
 	table := map[string]operator{
 		"pow": taking(2, power), "**": taking(2, power), "fast_pow": taking(2, func(c call) *ir.Expr {

@@ -10,6 +10,8 @@ import (
 	"halgo/internal/plan"
 )
 
+// Binds a call's arguments, and checks what was declared of them.
+
 // BufferFacts is what a variant may assume of one buffer.
 type BufferFacts struct {
 	Dims      []DimFacts
@@ -49,21 +51,6 @@ func (l *lowering) bindArguments() {
 			l.program.Args[slices.Index(params, param)].Overwritten = !mayBeUndef(output.Stages[0].Values[element])
 		}
 	}
-}
-
-// mayBeUndef looks through the pure Funcs that a value calls, since an inlined one passes undef on.
-func mayBeUndef(value *ir.Expr) bool {
-	found := false
-	var walk func(*ir.Expr)
-	walk = ir.Visitor(func(e *ir.Expr) bool {
-		if f, ok := e.Ref.(*def.Func); ok && len(f.Stages) == 1 {
-			walk(f.Stages[0].Values[e.Value])
-		}
-		found = found || e.Has(ir.HasUndef)
-		return !found && e.Has(ir.ReadsMemory)
-	})
-	walk(value)
-	return found
 }
 
 func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isOutput bool) plan.Binding {

@@ -156,5 +156,3 @@ func (n *nest) confine(a *axis) {
 		a.value = promise(a.value, arith.Interval{Max: last})
 	}
 }
-
-func isPromise(op ir.Op) bool { return op == ir.OpPromise }

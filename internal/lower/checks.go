@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// What the host computes and tests before anything runs.
+
 // check adds a test that the host makes before anything runs. The message's parts are strings,
 // expressions and lists of expressions.
 func (l *lowering) check(cond *ir.Expr, retry ir.Retry, message ...any) {

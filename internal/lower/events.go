@@ -9,6 +9,8 @@ import (
 	"halgo/internal/plan"
 )
 
+// Lowers print, require and tracing to events.
+
 // event is value, reporting the operands at a new site when cond holds.
 func (l *lowering) event(site plan.Site, value, cond *ir.Expr, operands ...*ir.Expr) *ir.Expr {
 	site.Operands = ir.Map(operands, func(e *ir.Expr) ir.Type { return e.Type })

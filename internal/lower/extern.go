@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Calls to extern Funcs, and their bounds queries.
+
 // externArg is a scalar, an input buffer, or one tuple element of a function.
 type externArg struct {
 	scalar *ir.Expr

@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Lowers compute_with.
+
 // link is a stage's compute_with.
 type link struct {
 	parent *stage

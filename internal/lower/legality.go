@@ -9,9 +9,7 @@ import (
 	"halgo/internal/ir"
 )
 
-func isGPU(kind ir.LoopKind) bool        { return kind >= ir.GPUBlock }
-func isThread(kind ir.LoopKind) bool     { return kind >= ir.GPUThread }
-func isSequential(kind ir.LoopKind) bool { return kind == ir.Serial || kind == ir.Unrolled }
+// The rules that a schedule must meet, where they depend on the whole pipeline.
 
 // validateSchedule checks what does not depend on the loops around f.
 func (f *function) validateSchedule() {

@@ -81,25 +81,3 @@ func (r *rebinder) loop(s *ir.For, first, last *ir.Expr, inner func(ir.Stmt) ir.
 	}
 	return &ir.For{Var: variable, Min: first, Max: last, Kind: s.Kind, Partition: s.Partition, Body: body}
 }
-
-// contains reports whether s, or a statement inside it, passes a test.
-func contains(s ir.Stmt, test func(ir.Stmt) bool) bool {
-	found := false
-	ir.WalkStmts(s, func(inner ir.Stmt) bool {
-		found = found || test(inner)
-		return !found
-	})
-	return found
-}
-
-func containsLoop(s ir.Stmt, test func(ir.LoopKind) bool) bool {
-	return contains(s, func(inner ir.Stmt) bool {
-		loop, ok := inner.(*ir.For)
-		return ok && test(loop.Kind)
-	})
-}
-
-// constantCount is the number of iterations of a loop whose bounds differ by a constant.
-func constantCount(loop *ir.For) (int64, bool) {
-	return arith.Interval{Min: loop.Min, Max: loop.Max}.Extent().AsInt()
-}

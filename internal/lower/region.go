@@ -9,6 +9,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Bounds inference: what each site requires of each function.
+
 // box is an interval for each dimension. A nil box is no region at all; that of a function with no
 // dimensions is empty but not nil.
 type box []arith.Interval
@@ -245,20 +247,4 @@ func (s *site) nameRegion(f *function) {
 		named[d] = arith.Counting(first, extent)
 	}
 	s.setRegions(f, asScheduled, f.spread(r.required, named))
-}
-
-// withoutHints drops promises and likely hints.
-func withoutHints(e *ir.Expr) *ir.Expr { return dropping(isPromiseOrLikely)(e) }
-
-func isPromiseOrLikely(op ir.Op) bool { return op == ir.OpPromise || isLikely(op) }
-func isLikely(op ir.Op) bool          { return op == ir.OpLikely || op == ir.OpLikelyIfInnermost }
-
-// dropping returns a rewriter that replaces some hints by their values.
-func dropping(hint func(ir.Op) bool) func(*ir.Expr) *ir.Expr {
-	return arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
-		if hint(e.Op) {
-			return recur(e.Args[0])
-		}
-		return nil
-	})
 }

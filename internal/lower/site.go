@@ -198,19 +198,6 @@ func (s *site) buildAlternatives(team []task) (ir.Stmt, footprint) {
 	return stmt, touched
 }
 
-// branch is an If, unless its condition is a constant or there is nothing to choose between.
-func branch(cond *ir.Expr, then, otherwise ir.Stmt) ir.Stmt {
-	switch {
-	case cond.Is(1):
-		return then
-	case cond.Is(0):
-		return otherwise
-	case then == nil && otherwise == nil:
-		return nil
-	}
-	return &ir.If{Cond: cond, Then: then, Else: otherwise}
-}
-
 // widener bounds expressions over the variables that s binds.
 func (s *site) widener() *arith.Bounder {
 	scope := map[*ir.Expr]arith.Interval{}

@@ -10,6 +10,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Sliding windows and storage folding.
+
 // largestAutomaticFold is the tallest window that is folded without being asked for.
 const largestAutomaticFold = 1024
 

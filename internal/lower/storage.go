@@ -10,6 +10,8 @@ import (
 	"halgo/internal/plan"
 )
 
+// Sizes, lays out and places allocations.
+
 // Limits on private memory, in bytes.
 const (
 	largestStackBuffer = 32 << 10

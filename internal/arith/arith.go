@@ -32,3 +32,10 @@ func memoOf(e *ir.Expr) *memo {
 func isIndexType(t ir.Type) bool { return t == ir.Int32 || t == ir.Int64 }
 
 func isIndexArithmetic(e *ir.Expr) bool { return isIndexType(e.Type) && !e.Has(ir.ReadsMemory) }
+
+func pick(first bool, a, b *ir.Expr) *ir.Expr {
+	if first {
+		return a
+	}
+	return b
+}

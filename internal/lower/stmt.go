@@ -1,0 +1,59 @@
+package lower
+
+import (
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+// Helpers on statements, loop kinds and conditions that several passes share.
+
+// contains reports whether s, or a statement inside it, passes a test.
+func contains(s ir.Stmt, test func(ir.Stmt) bool) bool {
+	found := false
+	ir.WalkStmts(s, func(inner ir.Stmt) bool {
+		found = found || test(inner)
+		return !found
+	})
+	return found
+}
+
+func containsLoop(s ir.Stmt, test func(ir.LoopKind) bool) bool {
+	return contains(s, func(inner ir.Stmt) bool {
+		loop, ok := inner.(*ir.For)
+		return ok && test(loop.Kind)
+	})
+}
+
+// constantCount is the number of iterations of a loop whose bounds differ by a constant.
+func constantCount(loop *ir.For) (int64, bool) {
+	return arith.Interval{Min: loop.Min, Max: loop.Max}.Extent().AsInt()
+}
+
+// branch is an If, unless its condition is a constant or there is nothing to choose between.
+func branch(cond *ir.Expr, then, otherwise ir.Stmt) ir.Stmt {
+	switch {
+	case cond.Is(1):
+		return then
+	case cond.Is(0):
+		return otherwise
+	case then == nil && otherwise == nil:
+		return nil
+	}
+	return &ir.If{Cond: cond, Then: then, Else: otherwise}
+}
+
+func conjuncts(cond *ir.Expr) []*ir.Expr {
+	switch {
+	case cond.Op == ir.OpAnd && cond.Depth() < 64:
+		return append(conjuncts(cond.Args[0]), conjuncts(cond.Args[1])...)
+	case cond.Is(1):
+		return nil
+	}
+	return []*ir.Expr{cond}
+}
+
+func loadsIn(exprs ...*ir.Expr) []*ir.Expr { return ir.Loads(exprs...) }
+
+func isGPU(kind ir.LoopKind) bool        { return kind >= ir.GPUBlock }
+func isThread(kind ir.LoopKind) bool     { return kind >= ir.GPUThread }
+func isSequential(kind ir.LoopKind) bool { return kind == ir.Serial || kind == ir.Unrolled }
