@@ -16,6 +16,7 @@ from halgo._config import config as config
 from halgo._context import CudaContext as CudaContext, JITUserContext as JITUserContext
 from halgo._enums import *
 from halgo._errors import HalideError as HalideError
+from halgo._evaluate import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
 from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple
 from halgo._extern import ExternFuncArgument as ExternFuncArgument
 from halgo._func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
@@ -30,7 +31,6 @@ from halgo._param import (
 )
 from halgo._pipeline import Pipeline as Pipeline
 from halgo._reductions import *
-from halgo._runnable import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
 from halgo._schedule import LoopLevel as LoopLevel, Stage as Stage
 from halgo._target import *
 from halgo._type import *

@@ -18,6 +18,7 @@ from halgo._exchange import Exchange
 from halgo._expr import Expr
 from halgo._geometry import Dims
 from halgo._hooks import Binding
+from halgo._library import go
 from halgo._memory import ManagedBlock, Memory, host_block, locate
 from halgo._param import index_buffer
 from halgo._type import Type
@@ -132,8 +133,6 @@ class Buffer(Exchange):
 
         device is the number of the CUDA device that the memory is on, or None for host or managed memory.
         """
-        from halgo.cuda import _has_started
-
         element, extents, start = _checked_element(type), _geometry.extents_of(shape)[::-1], as_address(address)
         dims = _geometry.dense(extents)
         if strides is not None:
@@ -146,7 +145,7 @@ class Buffer(Exchange):
         on_device = device is not None and str(device) != "cpu"
         if on_device:
             memory.device = device_ordinal(device)
-        if all(extents) and (on_device or _has_started()):
+        if all(extents) and (on_device or go.CUDAHasStarted()):
             found, memory.managed = locate(start)
             if memory.managed:
                 memory.device = found

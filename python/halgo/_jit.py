@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import array
 import contextlib
-import dataclasses
 import functools
 import inspect
 import operator
@@ -18,24 +16,22 @@ import numpy as np
 
 from halgo import _geometry, _library
 from halgo._bridge import change
-from halgo._buffer import Buffer, as_buffer
+from halgo._buffer import as_buffer
 from halgo._callable import Callable as Compiled, Diversion
-from halgo._callpath import ON_HOST, describe_array, quick_signature
+from halgo._callpath import ON_HOST, quick_signature
 from halgo._config import config
 from halgo._context import JITUserContext
-from halgo._element import BOOL, Element, element_of, numpy_dtype, type_of
+from halgo._element import Element, numpy_dtype, type_of
 from halgo._errors import HalideError
-from halgo._frameworks import Framework
 from halgo._func import Func
 from halgo._hooks import Binding
+from halgo._kinds import ArrayArgument, Classified, as_constant, classifier_of, settled
 from halgo._param import EmbeddedImage, ImageParam, Input, Param
 from halgo._pipeline import Pipeline
 from halgo._probed import Probed
 from halgo._realize import new_output
 from halgo._target import target_text
-from halgo._type import Float, Int
 
-_INT32, _INT64, _FLOAT32, _FLOAT64 = map(element_of, (Int(32), Int(64), Float(32), Float(64)))
 _SEQUENCES = tuple, list
 
 
@@ -49,16 +45,6 @@ class _Trace(NamedTuple):
     returns_tuple: bool
 
 
-@dataclasses.dataclass(slots=True)
-class _Array:
-    """An argument that is an array."""
-
-    array: Any
-    dims: _geometry.Dims
-    device: int
-    framework: Framework | None
-
-
 class _Shortcut(NamedTuple):
     """Serves the commonest call: plain numbers and arrays by position, and one output of the first array's shape."""
 
@@ -67,7 +53,7 @@ class _Shortcut(NamedTuple):
     allocate: Callable[[Any, Any], Any]  # from that array and its shape
 
 
-def _shortcut_for(trace: _Trace, args: Sequence[Any], first: _Array) -> _Shortcut | None:
+def _shortcut_for(trace: _Trace, args: Sequence[Any], first: ArrayArgument) -> _Shortcut | None:
     if (
         trace.captured
         or trace.returns_tuple
@@ -160,9 +146,9 @@ class JitFunction(Probed):
         twin.__dict__.update(self.__dict__, _shortcuts={}, _trace_for=trace_for)
         twin(*args, **kwargs)
 
-    def _classify(self, value: Any, name: str) -> _Classified:
+    def _classify(self, value: Any, name: str) -> Classified:
         value_type: type = type(value)
-        return (_constant if name in self._static else _classifier_of(value_type))(value, name)
+        return (as_constant if name in self._static else classifier_of(value_type))(value, name)
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[str, ...], tuple[Any, ...], int]:
         """Names and values for all the parameters, and how many at the end must be passed by keyword."""
@@ -197,17 +183,15 @@ class JitFunction(Probed):
         windowed: Sequence[int] = (),
     ) -> _Trace:
         """Calls will pass only windows of the arrays at the positions in windowed."""
-        float_element = _FLOAT64 if any(kind[0] == _FLOAT64 for kind in kinds) else _FLOAT32
         stand_ins, passed = list(args), []
-        for position, (name, kind) in enumerate(zip(names, kinds, strict=True)):
-            element, rank = (float_element, None) if kind == _PYTHON_FLOAT else kind
+        for position, (name, (element, rank)) in enumerate(zip(names, settled(kinds), strict=True)):
             if element != "constant":
                 declared = type_of(element)
                 stand_ins[position] = Param(declared, name) if rank is None else ImageParam(declared, rank, name)
                 passed.append(position)
         for position in windowed:
             change(stand_ins[position], "SetWhole", stand_ins[position], *args[position].shape[::-1])
-        result = _apply(self._function, names, stand_ins, keywords)
+        result = call_flat(self._function, names, stand_ins, keywords)
         funcs = list(result) if isinstance(result, tuple | list) else [result]
         if not isinstance(result, Pipeline) and not (funcs and all(isinstance(func, Func) for func in funcs)):
             raise HalideError(f"{self._name} must return a Func, a tuple of Funcs or a Pipeline, not {result!r}")
@@ -232,7 +216,7 @@ class JitFunction(Probed):
         if self._shape is None:
             shapes: Any = [default if rank else () for _, _, rank in trace.outputs]
         else:
-            given = _apply(self._shape, names, args, keywords) if callable(self._shape) else self._shape
+            given = call_flat(self._shape, names, args, keywords) if callable(self._shape) else self._shape
             given = given if isinstance(given, Sequence) else [given]
             is_one_each = len(given) > 0 and isinstance(given[0], Sequence)
             shapes = [extents_of(shape) for shape in (given if is_one_each else [given] * len(trace.outputs))]
@@ -253,7 +237,7 @@ class JitFunction(Probed):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         parts, cloudpickle = (self._function, self._shape, self._static), sys.modules.get("cloudpickle")
-        name = _decorated_name(self, self._function)
+        name = decorated_name(self, self._function)
         if name and cloudpickle is not None and self._function.__module__ == "__main__":
             # A cluster's workers cannot import a script or a notebook, so there a name would lead nowhere.
             with contextlib.suppress(Exception):
@@ -268,7 +252,7 @@ def _from_pickled_parts(parts: bytes) -> JitFunction:
     return JitFunction(*pickle.loads(parts))
 
 
-def _decorated_name(wrapper: object, function: Callable[..., Any]) -> str:
+def decorated_name(wrapper: object, function: Callable[..., Any]) -> str:
     """The name of a function, if that leads to its wrapper. Pickle could not then save the function by name."""
     name = getattr(function, "__qualname__", "")
     try:
@@ -277,70 +261,17 @@ def _decorated_name(wrapper: object, function: Callable[..., Any]) -> str:
         return ""
 
 
-def _apply(function: Callable[..., Any], names: Sequence[str], values: Sequence[Any], keywords: int) -> Any:
+def call_flat(function: Callable[..., Any], names: Sequence[str], values: Sequence[Any], keywords: int) -> Any:
+    """Calls function with what `JitFunction._flatten` gave."""
     split = len(values) - keywords
     return function(*values[:split], **dict(zip(names[split:], values[split:], strict=True)))
-
-
-# A kind is all that tracing learns of an argument: a type and a rank, which is None for a number; or a constant.
-_Classified = tuple[Any, _Array | None]
-_PYTHON_FLOAT = "float", None  # whose width follows the other arguments
-
-
-def _constant(value: Any, name: str) -> _Classified:
-    return ("constant", (type(value), value)), None
-
-
-def _float(value: Any, name: str) -> _Classified:
-    return _PYTHON_FLOAT, None
-
-
-def _integer(value: Any, name: str) -> _Classified:
-    element = BOOL if isinstance(value, bool) else _INT32 if -(1 << 31) <= value < 1 << 31 else _INT64
-    return (element, None), None
-
-
-def _numpy_scalar(value: Any, name: str) -> _Classified:
-    return (describe_array(np.asarray(value), name)[0], None), None
-
-
-def _buffer(value: Buffer, name: str) -> _Classified:
-    return (value._defined_element(), len(value._dims)), _Array(value, value._dims, value._allocated().device, None)
-
-
-def _array(value: Any, name: str) -> _Classified:
-    element, dims, _, device, _, _, _, framework = describe_array(value, name)
-    return (element, len(dims)), _Array(value, dims, device, framework)
-
-
-def _other(value: Any, name: str) -> _Classified:
-    return (_array if hasattr(value, "__cuda_array_interface__") else _constant)(value, name)
-
-
-_CLASSIFIERS = (
-    ((str, bytes, np.dtype), _constant),
-    (np.generic, _numpy_scalar),
-    (float, _float),
-    (int, _integer),
-    (Buffer, _buffer),
-    ((array.array, bytearray, memoryview), _array),
-)
-
-
-@functools.cache
-def _classifier_of(kind: type) -> Callable[[Any, str], _Classified]:
-    for bases, classifier in _CLASSIFIERS:
-        if issubclass(kind, bases):
-            return classifier
-    is_array = any(hasattr(kind, mark) for mark in ("__dlpack__", "__cuda_array_interface__", "__buffer__"))
-    return _array if is_array else _other
 
 
 def _run_into_new_arrays(
     trace: _Trace,
     inputs: list[Any],
     shapes: Sequence[Sequence[int]],
-    model: _Array | None,
+    model: ArrayArgument | None,
     context: JITUserContext | None,
     stream: Any,
 ) -> list[Any]:

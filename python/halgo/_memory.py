@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import threading
 import weakref
 from collections.abc import Callable
@@ -48,16 +49,23 @@ def host_block(size: int, *, zeroed: bool) -> tuple[Any, int]:
     return block, -(-describe_array(block, "")[2] // _ALIGNMENT) * _ALIGNMENT
 
 
+def allocate_managed(size: int, binding: Binding) -> int:
+    """The address of new managed memory."""
+    if not 0 <= operator.index(size) < 1 << 63:
+        raise HalideError(f"Cannot allocate {size} bytes of managed memory; the size is negative or far too large")
+    prepare_cuda()
+    free_dropped()
+    return int(operate(Operation.malloc_managed, 0, binding, operator.index(size)))
+
+
 class ManagedBlock:
     """Owns managed memory."""
 
     address = 0
 
     def __init__(self, size: int, binding: Binding) -> None:
-        from halgo.cuda import _allocate_managed
-
         self._generation = _library.generation
-        self.address = _allocate_managed(size, binding)
+        self.address = allocate_managed(size, binding)
 
     def __del__(self, unfreed: list[Any] = _unfreed, library: Any = _library) -> None:
         if self.address and self._generation == library.generation:

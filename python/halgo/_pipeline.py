@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from halgo._bridge import Entity, call, call_slow, change
 from halgo._enums import OutputFileType, StmtOutputFormat
-from halgo._errors import HalideError, unsupported
+from halgo._errors import HalideError
 from halgo._expr import ExprLike, as_operand
 from halgo._operators import message_parts
 from halgo._param import Input
 from halgo._runnable import Runnable
 from halgo._target import Target
+from halgo._unsupported import ahead_of_time, jit_only
 
 if TYPE_CHECKING:
     from halgo._autoschedule import AutoschedulerParams, AutoSchedulerResults
@@ -25,7 +26,6 @@ _STATEMENT_FORMATS = {
     OutputFileType.stmt_html: StmtOutputFormat.HTML,
     OutputFileType.conceptual_stmt_html: StmtOutputFormat.HTML,
 }
-_JIT_ONLY = "it compiles just in time, so use compile_to_callable"
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -40,17 +40,6 @@ _PAGE = """<!DOCTYPE html>
 </body>
 </html>
 """
-
-
-def ahead_of_time(name: str) -> Callable[..., NoReturn]:
-    """A stand-in for one of Halide's functions that write compiled code to files."""
-
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        """Not supported: halgo compiles just in time."""
-        raise unsupported(f"{name} (ahead-of-time compilation)", _JIT_ONLY)
-
-    refuse.__name__ = refuse.__qualname__ = name
-    return refuse
 
 
 class Compilable(Runnable):
@@ -89,7 +78,7 @@ class Compilable(Runnable):
     ) -> None:
         """Writes the lowered statement in each of the formats asked for. Other outputs are not supported."""
         for kind in outputs.keys() - _STATEMENT_FORMATS.keys():
-            raise unsupported(f"compile_to with {kind} (ahead-of-time compilation)", _JIT_ONLY)
+            raise jit_only(f"compile_to with {kind}")
         for kind, filename in outputs.items():
             self.compile_to_lowered_stmt(filename, arguments, _STATEMENT_FORMATS[kind], target)
 

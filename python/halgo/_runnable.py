@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from halgo._context import JITUserContext
 from halgo._handlers import JITHandlers
+from halgo._library import go
 from halgo._param import EmbeddedImage, ImageParam, Input
 from halgo._probed import Probed
 from halgo._target import Target, target_text
@@ -21,9 +21,11 @@ Bindings = Mapping[Any, Any]
 """Values for one call, by Param or ImageParam."""
 
 
-@cache
+@cache  # an import statement would slow every `realize`
 def _realizer() -> Any:
-    return importlib.import_module("halgo._realize")
+    from halgo import _realize
+
+    return _realize
 
 
 class Runnable(Probed):
@@ -99,8 +101,6 @@ class Runnable(Probed):
 
     def invalidate_cache(self) -> None:
         """Drops the code that `realize` keeps. It is never needed: a change to the pipeline does the same."""
-        from halgo._library import go
-
         go.InvalidateCache(self._pipeline_id())
         self._pipeline()._program = None
 
@@ -112,26 +112,3 @@ class Runnable(Probed):
 
     def _parameters(self) -> Mapping[int, Input]:
         raise NotImplementedError
-
-
-def evaluate(expr: Any, *, context: JITUserContext | None = None, stream: Any = None) -> Any:
-    """The value of an Expr that has no Vars, or a tuple of the values of several."""
-    return _evaluate(expr, False, context, stream)
-
-
-def evaluate_may_gpu(expr: Any, *, context: JITUserContext | None = None, stream: Any = None) -> Any:
-    """`evaluate`, on the GPU if the variable HL_JIT_TARGET names one."""
-    from halgo._target import get_jit_target_from_environment
-
-    return _evaluate(expr, get_jit_target_from_environment().has_gpu_feature(), context, stream)
-
-
-def _evaluate(expr: Any, on_gpu: bool, context: JITUserContext | None, stream: Any) -> Any:
-    from halgo._func import Func
-
-    func = Func("evaluate")
-    func[()] = expr
-    if on_gpu:
-        func.gpu_single_thread()
-    result = func.realize(context=context, stream=stream)
-    return tuple(each[()] for each in result) if isinstance(result, tuple) else result[()]

@@ -276,10 +276,12 @@ def target_feature_for_device_api(device_api: DeviceAPI, /) -> TargetFeature:
 
 def host_supports_target_device(target: Target, /) -> bool:
     """Whether this machine has every kind of device that a Target names."""
-    import halgo
-
     devices = [device for device in _DEVICE_FEATURES if target.supports_device_api(device)]
-    return not devices or (devices == [DeviceAPI.CUDA] and halgo.cuda.is_available())
+    if devices != [DeviceAPI.CUDA]:
+        return not devices
+    from halgo import cuda
+
+    return cuda.is_available()
 
 
 def target_arch_is(arch: TargetArch, /) -> Expr:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from halgo._bridge import Entity, GoObject, Held, call, change, encode, from_hex, to_hex, value_decoders
 from halgo._errors import HalideError
 from halgo._expr import Expr, ExprLike, Operand, Region, as_operand, as_ranges
+from halgo._param import OutputImageParam, as_image
 
 if TYPE_CHECKING:
     from halgo._buffer import Buffer
-    from halgo._param import OutputImageParam
 
 LoopVar: TypeAlias = "Var | RVar | RDom | VarOrRVar"
 
@@ -122,8 +122,6 @@ class RDom(Operand, Entity, letter="D"):
         buffer: Buffer | None = None,
         image_param: OutputImageParam | None = None,
     ) -> None:
-        from halgo._param import OutputImageParam, as_image
-
         source: Any = next((given for given in (region, buffer, image_param) if given is not None), None)
         if source is None:
             self._attach(0, set())

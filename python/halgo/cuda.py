@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import operator
 from typing import Any
 
-from halgo._callpath import Operation, cuda_is_inherited, no_repeats, operate, prepare_cuda
+from halgo._callpath import cuda_is_inherited, no_repeats, prepare_cuda
 from halgo._context import JITUserContext, as_address, context_handle
 from halgo._errors import HalideError
 from halgo._frameworks import in_flight
 from halgo._hooks import Binding, with_library_hooks
 from halgo._library import go
-from halgo._memory import free_dropped, locate
+from halgo._memory import allocate_managed, free_dropped, locate
 
 __all__ = [
     "Device",
@@ -70,7 +69,7 @@ def devices() -> list[Device]:
 
 def malloc_managed(size: int, *, context: JITUserContext | None = None) -> int:
     """Allocates memory that the host and every device can use. Size 0 gives an address of its own too."""
-    return _allocate_managed(size, Binding(context))
+    return allocate_managed(size, Binding(context))
 
 
 def free(address: int) -> None:
@@ -111,15 +110,3 @@ def _address(value: int) -> int:
     if address is None:
         raise HalideError(f"{value!r} is not an address; pass an integer")
     return address
-
-
-def _allocate_managed(size: int, binding: Binding) -> int:
-    if not 0 <= operator.index(size) < 1 << 63:
-        raise HalideError(f"Cannot allocate {size} bytes of managed memory; the size is negative or far too large")
-    prepare_cuda()
-    free_dropped()
-    return int(operate(Operation.malloc_managed, 0, binding, operator.index(size)))
-
-
-def _has_started() -> bool:
-    return bool(go.CUDAHasStarted())

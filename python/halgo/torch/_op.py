@@ -18,7 +18,8 @@ from halgo._element import element_of
 from halgo._errors import HalideError
 from halgo._expr import Expr, Range
 from halgo._func import Func
-from halgo._jit import JitFunction, _apply, _classifier_of, _decorated_name
+from halgo._jit import JitFunction, call_flat, decorated_name
+from halgo._kinds import classifier_of
 from halgo._operators import cast
 from halgo._param import ImageParam
 from halgo._pipeline import Pipeline
@@ -67,7 +68,7 @@ class Operator:
         return getattr(torch.ops.halgo, name).default, passed, needs_tuple
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        return _decorated_name(self, self._function._function) or (Operator, (self._function,))
+        return decorated_name(self, self._function._function) or (Operator, (self._function,))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -162,7 +163,7 @@ class _Overload:
     def _jit_kind(self, name: str, kind: Kind) -> Any:
         if kind[0] != "Tensor":
             sample: Any = _NUMBERS[kind[0]]
-            return _classifier_of(sample.__class__)(sample, name)[0]
+            return classifier_of(sample.__class__)(sample, name)[0]
         if kind[1] not in TYPES:
             raise HalideError(f"The argument {name} of {self._function._name} is {kind[1]}, which halgo lacks")
         return element_of(TYPES[kind[1]]), kind[2]
@@ -177,7 +178,7 @@ class _Overload:
             return _Scalar(value[()]) if is_scalar and not self._is_gradient else value
 
         args = self._with_constants([presented(value) for value in passed])
-        return _apply(self._function._function, self._names, args, self._keywords)
+        return call_flat(self._function._function, self._names, args, self._keywords)
 
     def _allocate(self, passed: Sequence[Any]) -> list[torch.Tensor]:
         tensors = [value for value in passed if isinstance(value, torch.Tensor)]
