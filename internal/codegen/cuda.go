@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"halgo/internal/arith"
 	"halgo/internal/ir"
+	"halgo/internal/plan"
 )
 
 func (u *unit) cudaKernel() {
@@ -41,12 +43,44 @@ func (u *unit) cudaKernel() {
 	f.checkCaptures(kernelParameters(k))
 
 	// Without a bound, the compiler may take more registers than the largest block can have.
-	threads := k.CUDA.MaxThreads
-	if threads == 0 {
-		threads = 1024
+	threads := cmp.Or(k.CUDA.MaxThreads, 1024)
+	bounds := fmt.Sprint(threads)
+	if blocks := residentBlocks(k, threads); blocks > 1 {
+		macro := plan.ResidencyMacro(k.Name)
+		fmt.Fprintf(&u.text, "\n#ifndef %s\n#define %[1]s , %d\n#endif", macro, blocks)
+		bounds += " " + macro
 	}
-	fmt.Fprintf(&u.text, "\nextern \"C\" __global__ void __launch_bounds__(%d) %s(%s) {\n%s}\n",
-		threads, k.Name, strings.Join(declarations, ", "), f.scope.text.String())
+	fmt.Fprintf(&u.text, "\nextern \"C\" __global__ void __launch_bounds__(%s) %s(%s) {\n%s}\n",
+		bounds, k.Name, strings.Join(declarations, ", "), f.scope.text.String())
+}
+
+// residentBlocks is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the
+// compiler choose. Left to itself, it squeezes a kernel into 32 by making its loads one after another. That is right
+// for one with few loads, or that waits on shuffles. One with large arrays needs more than 64.
+func residentBlocks(k *ir.Kernel, threads int) int {
+	const residentThreads, mostBlocks, fewLoads, largeArrays = 1024, 16, 12, 40
+	loads, shuffles := 0, false
+	ir.WalkExprs(k.Body, func(e *ir.Expr) bool {
+		if e.Op == ir.OpLoad && isInMainMemory(e.Buffer()) {
+			loads++
+		}
+		shuffles = shuffles || e.Op == ir.OpShuffle
+		return true
+	})
+	if loads < fewLoads || shuffles || arrayElements(k.Body) > largeArrays {
+		return 0
+	}
+	return min(residentThreads/threads, mostBlocks)
+}
+
+// arrayElements is the most that a thread's own arrays hold at once.
+func arrayElements(s ir.Stmt) (most int64) {
+	ir.Children(s, nil, func(inner ir.Stmt) { most = max(most, arrayElements(inner)) })
+	if a, ok := s.(*ir.Allocate); ok {
+		size, _ := a.Size.AsInt()
+		most += size
+	}
+	return most
 }
 
 func (f *function) placeShared(buffers []ir.SharedBuffer) {

@@ -12,8 +12,9 @@ import (
 // run is straight-line CUDA code, in which accesses to neighboring elements merge into wide ones.
 // A load fetches its neighbors early, and a store waits for its own.
 type run struct {
-	loaded  map[row][]int64 // every element that the run reads
-	waiting []*waitingStores
+	loaded     map[row][]int64 // every element that the run reads
+	waiting    []*waitingStores
+	neighbours neighbours // for the last joined store
 }
 
 // row is the elements of a buffer at constant distances from one offset.
@@ -49,13 +50,13 @@ func (r row) offset(t ir.Type, position int64) []*ir.Expr {
 func (r row) widest(position int64, fits func(start, count int64) bool) (start, count int64) {
 	alignment, size := int64(r.buffer.Alignment), int64(r.buffer.Type.Bytes())
 	if r.buffer.Memory == ir.Shared {
-		alignment = 16
+		alignment = widestAccess
 	}
 	var modulus, remainder int64
 	if r.base != nil {
 		modulus, remainder = arith.Modulus(r.base)
 	}
-	for count = min(alignment, 16) / size; count > 1; count /= 2 {
+	for count = min(alignment, widestAccess) / size; count > 1; count /= 2 {
 		if start = position - (remainder+position)&(count-1); modulus%count == 0 && fits(start, count) {
 			return start, count
 		}
@@ -74,8 +75,12 @@ func countIn(positions []int64, start, count int64) int64 {
 func (f *function) straightLine(stmts []ir.Stmt) int {
 	stmts = stmts[:f.runLength(stmts)]
 	f.run = &run{loaded: loadedRows(stmts)}
-	for _, s := range stmts {
+	fetched := 0
+	for i, s := range stmts {
 		f.beginStatement()
+		if i >= fetched && branches(s) {
+			fetched = i + f.fetchEarly(stmts[i:])
+		}
 		if store, ok := s.(*ir.Store); ok {
 			f.runStore(store)
 		} else {
@@ -136,6 +141,9 @@ func (f *function) runLoad(e *ir.Expr) value {
 	if !ok || len(positions) < 2 {
 		return f.scalarLoad(e)
 	}
+	if word, skipped, ok := f.shiftedWord(r, e.Args[0].Type, position); ok {
+		return f.unpacked(t, skipped, word, func(int64) string { return word.text })
+	}
 	start, count := r.widest(position, func(start, count int64) bool {
 		// The pipeline's own buffers are allocated in whole 16-byte chunks.
 		inside := buffer.Memory != ir.External || start >= positions[0] && start+count-1 <= positions[len(positions)-1]
@@ -145,16 +153,20 @@ func (f *function) runLoad(e *ir.Expr) value {
 		return f.scalarLoad(e)
 	}
 	size := int64(t.Bytes())
-	ctype, skipped := wideType(count*size), (position-start)*size
+	ctype := wideType(count * size)
 	whole := f.defineLoad(buffer, ctype, "*(const %s *)&%s", ctype, f.element(buffer, r.offset(e.Args[0].Type, start)))
-	word := func(i int64) string {
-		if count*size <= 4 {
+	return f.unpacked(t, (position-start)*size, whole, func(i int64) string {
+		if count*size <= wordBytes {
 			return whole.text
 		}
 		return whole.text + "." + "xyzw"[i:i+1]
-	}
+	})
+}
+
+// unpacked is the element that lies some bytes into the words of a wider value.
+func (f *function) unpacked(t ir.Type, skipped int64, whole value, word func(int64) string) value {
 	bits := word(skipped / 4)
-	if size == 8 {
+	if t.Bytes() == 8 {
 		bits = fmt.Sprintf("(u64)%s << 32 | %s", word(skipped/4+1), bits)
 	} else if t == ir.UInt8 && (skipped%4 == 1 || skipped%4 == 2) { // one instruction, not a shift and a mask
 		bits = fmt.Sprintf("__byte_perm(%s, 0, 0x444%d)", bits, skipped%4)
@@ -186,9 +198,14 @@ func (f *function) runStore(s *ir.Store) {
 		return
 	}
 	stored := f.scalar(s.Value)
-	f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r })
-	i := slices.IndexFunc(f.run.waiting, func(w *waitingStores) bool { return w.row == r })
-	if i < 0 {
+	isJoined := slices.ContainsFunc(f.run.waiting, func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && f.chunkBytes(w) > 0 })
+	// Joined stores branch, and no load moves ahead of a branch, so those wait for the end of the run.
+	f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && !isJoined })
+	i := len(f.run.waiting) - 1
+	for i >= 0 && f.run.waiting[i].buffer != s.Buffer {
+		i--
+	}
+	if i < 0 || f.run.waiting[i].row != r {
 		i, f.run.waiting = len(f.run.waiting), append(f.run.waiting, &waitingStores{r, s.Index[0].Type, map[int64]value{}})
 	}
 	f.run.waiting[i].values[position] = stored
@@ -201,6 +218,10 @@ func (f *function) release(test func(*waitingStores) bool) {
 			return false
 		}
 		positions := slices.Sorted(maps.Keys(w.values))
+		if chunk := f.chunkBytes(w); chunk > 0 {
+			f.joinedStore(w, positions[0], chunk)
+			positions = nil
+		}
 		for i := 0; i < len(positions); {
 			start, count := w.widest(positions[i], func(start, count int64) bool { return countIn(positions, start, count) == count })
 			f.wideStore(w, start, count)
@@ -217,7 +238,17 @@ func (f *function) wideStore(w *waitingStores, start, count int64) {
 		f.line("%s = %s;", element, w.values[start])
 		return
 	}
-	var words []value
+	words := f.packed(w, start, count)
+	ctype, whole := wideType(count*int64(t.Bytes())), list(words)
+	if len(words) > 1 {
+		whole = inline("make_%s(%s)", ctype, whole)
+	}
+	f.line("*(%s *)&%s = %s;", ctype, element, whole)
+}
+
+// packed is the words that some waiting values make in memory.
+func (f *function) packed(w *waitingStores, start, count int64) (words []value) {
+	t := w.buffer.Type
 	size := int64(t.Bytes())
 	for i := range count {
 		switch bits, shift := f.toBits(t, w.values[start+i].text), i*size%4*8; {
@@ -229,9 +260,5 @@ func (f *function) wideStore(w *waitingStores, start, count int64) {
 			words[len(words)-1] = inline("%s | (u32)%s << %d", words[len(words)-1], bits, shift)
 		}
 	}
-	ctype, whole := wideType(count*size), list(words)
-	if len(words) > 1 {
-		whole = inline("make_%s(%s)", ctype, whole)
-	}
-	f.line("*(%s *)&%s = %s;", ctype, element, whole)
+	return words
 }

@@ -82,6 +82,10 @@ type Source struct {
 	Kernels []*ir.Kernel
 }
 
+// ResidencyMacro names the part of a CUDA kernel's launch bounds that limits its registers. Defining it as nothing
+// lifts the limit.
+func ResidencyMacro(kernel string) string { return kernel + "_residency" }
+
 // Binding names the variables through which a program sees one argument.
 type Binding struct {
 	Scalar *ir.Expr   // a variable, for a scalar

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	goruntime "runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -109,14 +111,36 @@ func (n *nvrtc) call(f function, args ...uintptr) (uintptr, error) {
 }
 
 func (n *nvrtc) flags(source plan.Source, architecture int) []string {
-	flags := []string{fmt.Sprint("--gpu-architecture=sm_", architecture), "--modify-stack-limit=false"}
+	flags := []string{fmt.Sprint("--gpu-architecture=sm_", architecture), "--modify-stack-limit=false", "--ptxas-options=-warn-spills"}
 	if n.Major > 12 || n.Minor >= 4 {
 		flags = append(flags, "--minimal")
 	}
 	return append(flags, source.Flags...)
 }
 
-func (n *nvrtc) compile(text string, flags []string) (cubin []byte, err error) {
+var spillWarning = regexp.MustCompile(`spilled to local memory in function '(\w+)', (\d+) bytes spill stores`)
+
+// liftedLimits lists the flags that lift the limit on registers from each kernel that spills much because of it.
+func liftedLimits(text, log string) (flags []string) {
+	const harmlessBytes = 32
+	for _, match := range spillWarning.FindAllStringSubmatch(log, -1) {
+		macro := plan.ResidencyMacro(match[1])
+		if bytes, _ := strconv.Atoi(match[2]); bytes > harmlessBytes && strings.Contains(text, macro) {
+			flags = append(flags, "-D"+macro+"=")
+		}
+	}
+	return flags
+}
+
+func (n *nvrtc) compile(text string, flags []string) ([]byte, error) {
+	cubin, log, err := n.compileOnce(text, flags)
+	if lifted := liftedLimits(text, log); err == nil && len(lifted) > 0 {
+		cubin, _, err = n.compileOnce(text, slices.Concat(flags, lifted))
+	}
+	return cubin, err
+}
+
+func (n *nvrtc) compileOnce(text string, flags []string) (cubin []byte, log string, err error) {
 	n.loadBuiltins.Do(func() {
 		// NVRTC opens this by name alone, which finds a wheel's copy only if it is already loaded.
 		_, _ = native.Open(filepath.Join(filepath.Dir(n.Path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", n.Major, n.Minor)))
@@ -125,7 +149,7 @@ func (n *nvrtc) compile(text string, flags []string) (cubin []byte, err error) {
 	defer pins.Unpin()
 	program, err := n.call(nvrtcCreateProgram, native.Out, native.PinString(&pins, text), native.PinString(&pins, "halgo.cu"), 0, 0, 0)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer n.call(nvrtcDestroyProgram, native.Pin(&pins, new(program)))
 	fetch := func(getSize, get function) ([]byte, error) {
@@ -138,12 +162,13 @@ func (n *nvrtc) compile(text string, flags []string) (cubin []byte, err error) {
 		return content, err
 	}
 	options := ir.Map(flags, func(flag string) uintptr { return native.PinString(&pins, flag) })
-	if _, err := n.call(nvrtcCompileProgram, program, uintptr(len(options)), native.Pin(&pins, &options[0])); err != nil {
-		log, _ := fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)
-		return nil, fmt.Errorf("NVRTC %d.%d could not compile with %s: %w\n%.4000s",
-			n.Major, n.Minor, flags[0], err, strings.TrimRight(string(log), "\x00"))
+	_, err = n.call(nvrtcCompileProgram, program, uintptr(len(options)), native.Pin(&pins, &options[0]))
+	messages, _ := fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)
+	if log = strings.TrimRight(string(messages), "\x00"); err != nil {
+		return nil, log, fmt.Errorf("NVRTC %d.%d could not compile with %s: %w\n%.4000s", n.Major, n.Minor, flags[0], err, log)
 	}
-	return fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN)
+	cubin, err = fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN)
+	return cubin, log, err
 }
 
 func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int) (image, error) {

@@ -50,6 +50,7 @@ template <typename T> T __ldg(const T *address) { return *address; }
 // ---- Barriers and shuffles
 
 #define __syncthreads() ({ static const char site = 0; standin_sync_block(&site); })
+#define __activemask() ({ static const char site = 0; standin_converge(&site); })
 inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __threadfence_system() {}
@@ -164,6 +165,7 @@ inline int __mulhi(int a, int b) { return (long long)a * b >> 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) { return ((unsigned long long)high << 32 | low) >> shift % 32; }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     unsigned long long bytes = (unsigned long long)high << 32 | low;
     unsigned result = 0;

@@ -10,7 +10,7 @@
 
 constexpr size_t STACK_BYTES = 1 << 20;
 
-enum class Status { Ready, AtBarrier, AtExchange, Finished };
+enum class Status { Ready, AtBarrier, AtExchange, Converging, Finished };
 
 using JumpBuffer = void *[5];
 
@@ -111,6 +111,12 @@ unsigned long long standin_exchange(unsigned mask, unsigned long long value, int
     return fiber.received;
 }
 
+unsigned standin_converge(const void *site) {
+    fibers[running].barrier_site = site;
+    pause_as(Status::Converging);
+    return fibers[running].received;
+}
+
 void standin_trap() { fault(LAUNCH_FAILED, "the kernel traps"); }
 
 // Completes the exchange that a thread waits at, if every lane of its mask that still runs has arrived.
@@ -133,6 +139,20 @@ static bool complete_exchange(unsigned thread, unsigned threads) {
     return true;
 }
 
+static bool complete_convergence(unsigned thread, unsigned threads) {
+    unsigned first = thread - thread % WARP_SIZE, last = std::min(first + WARP_SIZE, threads), present = 0;
+    for (unsigned other = first; other < last; other++) {
+        bool together = fibers[other].status == Status::Converging && fibers[other].barrier_site == fibers[thread].barrier_site;
+        present |= unsigned{together} << (other - first);
+    }
+    for (unsigned other = first; other < last; other++) {
+        if (!(present >> (other - first) & 1)) continue;
+        fibers[other].received = present;
+        fibers[other].status = Status::Ready;
+    }
+    return true;
+}
+
 // Makes waiting threads ready, and says whether there were any.
 static bool release_threads(unsigned threads) {
     bool exchanged = false;
@@ -140,6 +160,7 @@ static bool release_threads(unsigned threads) {
     for (unsigned thread = 0; thread < threads; thread++) {
         Fiber &fiber = fibers[thread];
         if (fiber.status == Status::AtExchange) exchanged |= complete_exchange(thread, threads);
+        if (fiber.status == Status::Converging) exchanged |= complete_convergence(thread, threads);
         finished += fiber.status == Status::Finished;
         at_barrier += fiber.status == Status::AtBarrier && fiber.barrier_site == fibers[0].barrier_site;
     }
@@ -224,7 +245,8 @@ static void check_access(Address address, size_t size, Access access) {
 
     Allocation *memory = allocation_at(address);
     Range range = memory ? Range{memory->base, memory->base + memory->size} : Range{};
-    if (!range.holds(address, size)) {
+    bool ends_in_word = access == Access::Read && size == 4 && range.holds(address, 1);  // which no GPU faults on
+    if (!range.holds(address, size) && !ends_in_word) {
         fault(ILLEGAL_ADDRESS, access == Access::Read ? "reads outside any allocation" : "writes outside any allocation");
     }
     if (!memory->usable) fault(ILLEGAL_ADDRESS, "uses memory outside its lifetime on the stream");

@@ -24,6 +24,8 @@ extern RunningThread standin_running;
 void standin_sync_block(const void *site);
 // Waits for the lanes in mask, and returns the value that the given lane passed.
 unsigned long long standin_exchange(unsigned mask, unsigned long long value, int lane);
+// Waits until no lane of the warp can run, and returns those that wait at the same site.
+unsigned standin_converge(const void *site);
 void standin_check_atomic(const void *address, unsigned long size);
 [[noreturn]] void standin_trap();
 }

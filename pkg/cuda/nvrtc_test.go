@@ -1,0 +1,42 @@
+package cuda
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"halgo/internal/plan"
+	"halgo/tests/standin"
+)
+
+func TestOnlyAKernelThatSpillsLosesItsLimitOnRegisters(t *testing.T) {
+	standin.Load(t)
+	n, err := findNVRTC(90)
+	require.NoError(t, err)
+	kernel := func(name string, sums int) string {
+		return fmt.Sprintf(`
+#ifndef %[3]s
+#define %[3]s , 8
+#endif
+extern "C" __global__ void __launch_bounds__(128 %[3]s) %[1]s(float *data, int turns) {
+  float sums[%[2]d] = {};
+  for (int turn = 0; turn < turns; turn++) {
+#pragma unroll
+    for (int i = 0; i < %[2]d; i++) sums[i] += data[turn + i * 999 + threadIdx.x];
+  }
+#pragma unroll
+  for (int i = 0; i < %[2]d; i++) data[i * 128 + threadIdx.x] = sums[i];
+}`, name, sums, plan.ResidencyMacro(name))
+	}
+	text, flags := kernel("light", 8)+kernel("heavy", 120), n.flags(plan.Source{}, 90)
+	_, log, err := n.compileOnce(text, flags)
+	require.NoError(t, err)
+	lifted := liftedLimits(text, log)
+	require.Equal(t, []string{"-Dheavy_residency="}, lifted, log)
+
+	_, log, err = n.compileOnce(text, append(flags, lifted...))
+	require.NoError(t, err)
+	assert.NotContains(t, log, "spilled")
+}
