@@ -140,12 +140,26 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 	if !moves && !c.thread && (!repeated || !inVector || !c.usesLane(cond)) {
 		return // the same in every iteration, and cheap: the edge rows would lose their interior
 	}
+	if c.thread && !moves && !repeated && keepsAlignment(node, likely) {
+		return // a shifted tile, whose threads would all take the edge for the sake of one instruction
+	}
 	costly := c.usesLane(cond) || !c.hasLongLoop
 	if c.thread {
 		costly = repeated || len(c.choices) >= 8
 	}
 	costly = costly && hint == ir.OpLikely
 	c.choices = append(c.choices, choice{node, likely, excesses, costly})
+}
+
+// keepsAlignment reports whether a minimum is known to be as round as its likely side, and that is round.
+func keepsAlignment(node, likely *ir.Expr) bool {
+	if node.Op != ir.OpMin || node.Type != ir.Int32 {
+		return false
+	}
+	plain := dropping(isLikely)
+	whole, _ := arith.Modulus(plain(node))
+	side, _ := arith.Modulus(plain(likely))
+	return side != 0 && side%4 == 0 && whole%min(side&-side, 16) == 0
 }
 
 func (c *chooser) isInner(e *ir.Expr) bool {

@@ -73,11 +73,45 @@ func (l *lowering) partitionThread(loop *ir.For) ir.Stmt {
 	if loop.Partition == ir.PartitionNever || !isWorthwhile(choices, loop) {
 		return loop
 	}
+	if split := l.splitTails(loop.Body, choices); split != nil {
+		return withBody(loop, split)
+	}
 	edge := loop.Body
 	if unrolledSize(edge) > largestUnrolledEdge {
-		edge = rolled(edge) // it would take most of the compile time, for few threads
+		edge = rolled(edge)
 	}
 	return withBody(loop, branch(allHold(choices), l.interiorRebinder(choices).stmt(loop.Body), edge))
+}
+
+// splitTails splits the last turns off a thread's long loops, or gives nil if that leaves a costly choice unsettled.
+// A thread that took the edge for all its turns would hold up its warp.
+func (l *lowering) splitTails(body ir.Stmt, unsettled []choice) ir.Stmt {
+	unsettled = slices.DeleteFunc(slices.Clone(unsettled), func(c choice) bool { return !c.costly })
+	var split func(ir.Stmt) ir.Stmt
+	split = func(s ir.Stmt) ir.Stmt {
+		loop, ok := s.(*ir.For)
+		if !ok || loop.Kind != ir.Serial || loop.Partition == ir.PartitionNever || isShort(loop) ||
+			containsLoop(loop.Body, func(kind ir.LoopKind) bool { return kind == ir.Serial }) || unrolledSize(loop.Body) > largestUnrolledEdge {
+			return ir.MapChildren(s, nil, split)
+		}
+		tails := slices.DeleteFunc(findChoices(loop, false), func(c choice) bool {
+			return slices.ContainsFunc(c.excesses, func(excess *ir.Expr) bool {
+				solution, ok := arith.Solve(excess, loop.Var)
+				return !ok || solution.Min != nil
+			})
+		})
+		unsettled = slices.DeleteFunc(unsettled, func(c choice) bool {
+			return slices.ContainsFunc(tails, func(tail choice) bool { return tail.node == c.node })
+		})
+		return l.splitLoop(loop, tails, func(inner ir.Stmt) ir.Stmt { return inner })
+	}
+	if len(unsettled) == 0 {
+		return nil
+	}
+	if body = split(body); len(unsettled) > 0 {
+		return nil
+	}
+	return body
 }
 
 // splitLoop runs the interior as a loop of its own, between two turns of one edge loop.
@@ -137,7 +171,7 @@ func allHold(choices []choice) *ir.Expr {
 	// Excesses that differ by a constant are the common case, and the largest stands for them all.
 	var distinct []*ir.Expr
 	for _, c := range choices {
-		for _, excess := range c.excesses {
+		for _, excess := range simplest(c.excesses) {
 			i := slices.IndexFunc(distinct, func(known *ir.Expr) bool { return arith.Sub(known, excess).Op == ir.OpConst })
 			if i < 0 {
 				distinct = append(distinct, excess)
@@ -149,21 +183,44 @@ func allHold(choices []choice) *ir.Expr {
 	return arith.All(ir.Map(distinct, func(excess *ir.Expr) *ir.Expr { return arith.LE(excess, ir.Int(0)) })...)
 }
 
+// simplest splits each excess that is the larger of two, as the outer half of a clamp's is.
+func simplest(excesses []*ir.Expr) (parts []*ir.Expr) {
+	for _, excess := range excesses {
+		isLarger := func(t arith.Term) bool {
+			return t.Atom.Op == ir.OpMin && t.Coefficient == -1 || t.Atom.Op == ir.OpMax && t.Coefficient == 1
+		}
+		terms := arith.Linearize(excess).Terms
+		if len(terms) != 1 || !isLarger(terms[0]) {
+			parts = append(parts, excess)
+			continue
+		}
+		either := terms[0]
+		for _, side := range either.Atom.Args {
+			parts = append(parts, arith.Add(excess, arith.Times(arith.Sub(side, either.Atom), either.Coefficient)))
+		}
+	}
+	return parts
+}
+
 // unrolledSize estimates the operations in a statement once its loops are unrolled.
 func unrolledSize(s ir.Stmt) int64 {
 	var size int64
 	ir.Children(s, ir.Visitor(func(*ir.Expr) bool { size++; return true }), func(inner ir.Stmt) { size += unrolledSize(inner) })
-	if loop, ok := s.(*ir.For); ok && (loop.Kind == ir.Unrolled || loop.Kind == ir.Vectorized) {
+	if loop, ok := s.(*ir.For); ok && isUnrolled(loop.Kind) {
 		count, _ := constantCount(loop)
 		size *= count
 	}
 	return min(size, 1<<40)
 }
 
+// rolled leaves the outer loops of a large edge rolled. Unrolled, they would take most of the compile time,
+// for few threads. The inner ones keep several loads in flight, since a block waits for its slowest thread.
 func rolled(s ir.Stmt) ir.Stmt {
 	s = ir.MapChildren(s, nil, rolled)
-	if loop, ok := s.(*ir.For); ok {
+	if loop, ok := s.(*ir.For); ok && (unrolledSize(s) > largestUnrolledEdge/2 || containsLoop(loop.Body, isUnrolled)) {
 		loop.Kind = ir.Serial
 	}
 	return s
 }
+
+func isUnrolled(kind ir.LoopKind) bool { return kind == ir.Unrolled || kind == ir.Vectorized }

@@ -85,10 +85,10 @@ func (s *site) shareLoop(nests []*nest, depth int) {
 		plain, last := dropping(isPromise)(a.value), arith.Plus(a.extent, -1)
 		var limits arith.Interval
 		if started := arith.LE(ir.Int(0), plain); !started.Is(1) {
-			limits.Min, n.entryGuards = ir.Int(0), append(n.entryGuards, likely(started))
+			limits.Min, n.entryGuards = ir.Int(0), append(n.entryGuards, arith.Likely(started))
 		}
 		if unfinished := arith.LE(plain, last); !unfinished.Is(1) {
-			limits.Max, n.entryGuards = last, append(n.entryGuards, likely(unfinished))
+			limits.Max, n.entryGuards = last, append(n.entryGuards, arith.Likely(unfinished))
 		}
 		if limits != (arith.Interval{}) {
 			a.value = promise(a.value, limits)
@@ -110,8 +110,6 @@ func shift(loop def.Loop, mine, theirs *axis) *ir.Expr {
 	}
 	return withoutHints(by)
 }
-
-func likely(cond *ir.Expr) *ir.Expr { return arith.Reduce(ir.Apply(ir.OpLikely, cond)) }
 
 // nestOf is the nest that runs a stage in the loop of s, or nil.
 func (s *site) nestOf(definition *stage) *nest {

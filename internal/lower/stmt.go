@@ -52,8 +52,6 @@ func conjuncts(cond *ir.Expr) []*ir.Expr {
 	return []*ir.Expr{cond}
 }
 
-func loadsIn(exprs ...*ir.Expr) []*ir.Expr { return ir.Loads(exprs...) }
-
 func isGPU(kind ir.LoopKind) bool        { return kind >= ir.GPUBlock }
 func isThread(kind ir.LoopKind) bool     { return kind >= ir.GPUThread }
 func isSequential(kind ir.LoopKind) bool { return kind == ir.Serial || kind == ir.Unrolled }

@@ -125,6 +125,9 @@ func (s *site) layOut(st *storage, region box) {
 		} else if position == 0 && len(f.Order) > 1 && arith.UpperBound(padded) > 256 {
 			padded = rowPitch(padded)
 		}
+		if position == 2 && s.nest != nil && s.loop != nil && s.loop.Kind == ir.GPUBlock && f.Dims[f.Order[1]].StorageAlignment == nil {
+			st.size = planePitch(st.size, slices.Min(ir.Map(f.Types, ir.Type.Bytes)))
+		}
 		dim.stride = st.size
 		st.size = s.name(label+".size", s.checkedProduct(f, st.size, arith.Cast(ir.Int64, s.name(label+".padded", padded))))
 	}
@@ -134,6 +137,16 @@ func (s *site) layOut(st *storage, region box) {
 // large power of two apart contend for the same cache sets.
 func rowPitch(extent *ir.Expr) *ir.Expr {
 	return arith.Plus(roundUp(arith.Plus(extent, 16), ir.Int(32)), -16)
+}
+
+// planePitch puts planes of shared memory an odd number of wide accesses apart, so that the threads of a warp
+// can read the same place in different planes from different banks.
+func planePitch(elements *ir.Expr, bytes int) *ir.Expr {
+	wide := int64(16 / bytes)
+	if count, ok := elements.AsInt(); ok && count%(2*wide) == 0 && count >= 16*wide {
+		return arith.Plus(elements, wide)
+	}
+	return elements
 }
 
 func (s *site) checkedProduct(f *function, size, extent *ir.Expr) *ir.Expr {

@@ -54,8 +54,13 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 		body = ir.Sequence(body, branch(arith.EQ(arith.Mod(lane, ir.Int(warpSize)), ir.Int(0)), posts, nil), &ir.Barrier{})
 	}
 	body = ir.Sequence(body, branch(arith.LE(lane, ir.Int(0)), ir.Sequence(gathers, branch(took.get(), updates, nil)), nil))
-	for _, p := range partials {
-		body = &ir.Allocate{Buffer: p.Buffer, Size: ir.Number(ir.Int64, 1), Body: body}
+	return withRegisters(ir.Map(partials, func(p partial) *ir.Buffer { return p.Buffer }), body)
+}
+
+// withRegisters allocates temporaries of one element each.
+func withRegisters(registers []*ir.Buffer, body ir.Stmt) ir.Stmt {
+	for _, register := range registers {
+		body = &ir.Allocate{Buffer: register, Size: ir.Number(ir.Int64, 1), Body: body}
 	}
 	return body
 }
@@ -146,7 +151,7 @@ func reductionOf(store *ir.Store) (ir.Op, *ir.Expr) {
 	case value.Type == ir.Int32 || value.Type == ir.Int64: // a sum's terms are in canonical order
 		value, operand = ir.Apply(ir.OpAdd, old, old), arith.Sub(value, old)
 	}
-	if operand == nil || slices.ContainsFunc(loadsIn(operand), func(load *ir.Expr) bool { return load.Buffer() == store.Buffer }) {
+	if operand == nil || slices.ContainsFunc(ir.Loads(operand), func(load *ir.Expr) bool { return load.Buffer() == store.Buffer }) {
 		return 0, nil
 	}
 	return value.Op, operand
