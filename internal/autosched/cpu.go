@@ -165,7 +165,9 @@ func (c cpu) loadCost(u *use, step []span, along int) float64 {
 	return elements * turns * width * max(stride, 1)
 }
 
-func (c cpu) join(o *option, n *node) *option {
+func (c cpu) join(o *option, n *node) []*option { return []*option{c.joinTile(o, n)} }
+
+func (c cpu) joinTile(o *option, n *node) *option {
 	p := o.place(n)
 	if p == nil {
 		return nil
@@ -241,3 +243,5 @@ func (c cpu) total(o *option, traffic float64) float64 {
 	}
 	return cpuCallCost + work
 }
+
+func (cpu) trimmed(*stage, *option) []*option { return nil }

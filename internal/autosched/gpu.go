@@ -13,15 +13,9 @@ type gpu struct{ Request }
 
 const (
 	warpThreads = 32
+	wordBytes   = 4
 	wideAccess  = 16 // bytes
-	// Costs, in instructions of one thread.
-	gpuByteCost     = 7.5 // in main memory
-	gpuCacheCost    = 4   // for each 128 bytes that a warp's access spans in the first cache
-	gpuThreadCost   = 25  // to work out indices
-	gpuBarrierCost  = 12
-	gpuTeamworkCost = 80
-	gpuCodeCost     = 1e4 // for each unrolled operation: compile time, where it buys little
-	gpuLaunchCost   = 6e7
+	lineBytes   = 128
 	// Limits.
 	secondGPUCache = 16 << 20
 	mostShared     = 48 << 10
@@ -29,26 +23,6 @@ const (
 	mostCode       = 6000
 	busyThreads    = 1024 // for each multiprocessor
 )
-
-func (gpu) opCost(e *ir.Expr) float64 {
-	cost := 1.0
-	switch {
-	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact:
-		cost = 12
-	case e.Op == ir.OpDiv && e.Type.IsFloat(), e.Text == "sqrt":
-		cost = 9
-	case e.Op == ir.OpDiv, e.Op == ir.OpMod, e.Op == ir.OpCast && e.Type.IsFloat() != e.Args[0].Type.IsFloat():
-		cost = 3
-	case e.Op == ir.OpMul && e.Type.IsFloat():
-		cost = 0.3 // mostly fused with an addition
-	}
-	if e.Type.Bits == 64 {
-		cost *= 2
-	}
-	return cost
-}
-
-func (gpu) inlineCost(ops, loads float64) float64 { return ops + gpuCacheCost/2*loads }
 
 // isAligned reports whether wide accesses to a node's rows can be proved aligned.
 func (n *node) isAligned() bool { return n.layout == nil || n.layout.Alignment >= wideAccess }
@@ -69,11 +43,13 @@ func (g gpu) tilings(main *stage) []*option {
 	for _, y := range head.rowChoices(main) {
 		for _, whole := range head.wholeChoices(y) {
 			for _, px := range []float64{1, 2, 4, 8, 16} {
-				if px > 1 && (px*head.narrowest() > wideAccess && px > 4 || px*4 > width || !head.isAligned()) {
+				if px > 1 && (px*head.narrowest() > wideAccess && px > 4 || px*4 > width || px < 4 && !head.isAligned()) {
 					continue
 				}
-				for _, py := range []float64{1, 2, 4, 8} {
-					for _, block := range gpuBlocks(width/px, head.extent(y)/py, px, py, y >= 0 || len(head.region) == 1) {
+				for py := 1.0; py <= 8 || py*px <= 16; py *= 2 {
+					// Threads reread their own parts of a whole row, so it must be cheap to read.
+					wholeRows := (y >= 0 || len(head.region) == 1) && (px == 1 || head.isAligned() || head.widest < wordBytes)
+					for _, block := range gpuBlocks(width/px, head.extent(y)/py, px, py, wholeRows) {
 						t := tiling{x: head.along, y: y, whole: whole, px: px, py: py, tx: block[0], ty: block[1]}
 						if o := g.newOption(main, t, block[2]); o != nil {
 							options = append(options, o)
@@ -94,7 +70,7 @@ func gpuBlocks(columns, rows, px, py float64, hasRows bool) (blocks [][3]float64
 	if rows < 1 {
 		return nil
 	}
-	for _, shape := range [][2]float64{{128, 1}, {64, 2}, {32, 4}, {32, 8}, {16, 8}, {16, 16}} {
+	for _, shape := range [][2]float64{{128, 1}, {64, 2}, {32, 4}, {64, 4}, {32, 8}, {16, 8}, {16, 16}} {
 		if shape[0] <= columns && shape[1] <= rows {
 			blocks = append(blocks, [3]float64{shape[0], shape[1], shape[0]})
 		}
@@ -109,6 +85,21 @@ func gpuBlocks(columns, rows, px, py float64, hasRows bool) (blocks [][3]float64
 	return blocks
 }
 
+// trimmed leaves some threads idle in the head, so that a member's halo takes no turn of its own.
+func (g gpu) trimmed(main *stage, o *option) (options []*option) {
+	if o.solo || o.tx < 16 || !slices.ContainsFunc(o.placements()[1:], func(p *placement) bool { return p.isHost() && !p.isNarrow() }) {
+		return nil
+	}
+	for _, share := range []float64{31. / 32, 15. / 16, 7. / 8} {
+		t := o.tiling
+		// Rows still start on the 32-byte sectors of main memory.
+		if t.tx *= share; math.Mod(t.tx, 1) == 0 && math.Mod(t.tx*t.px*main.owner.narrowest(), 32) == 0 {
+			options = append(options, g.newOption(main, t, o.tx))
+		}
+	}
+	return options
+}
+
 func (g gpu) busy() float64 { return float64(max(g.GPU.Multiprocessors, 1) * busyThreads) }
 
 func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
@@ -120,9 +111,9 @@ func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
 		return nil
 	}
 	o.steps = max(o.steps, o.threads)
-	o.work = o.steps*(g.stepCost(main, o.placement)+g.storeCost(o.placement, main.owner.isAligned())) + o.threads*gpuThreadCost
-	if t.tx == 1 {
-		o.work += gpuThreadCost * float64(len(o.tile)-1)
+	o.spend(o.steps, stepEffort(main, o.placement), storeEffort(o.placement, main.owner.isAligned()))
+	if o.starts = o.threads; t.tx == 1 {
+		o.starts += float64(len(o.tile) - 1)
 	}
 	return o
 }
@@ -150,7 +141,7 @@ func unrolledCode(s *stage, step []span) float64 {
 func (g gpu) soloOption(main *stage) *option {
 	o := &option{solo: true, tiles: g.busy(), threads: 1, head: &placement{node: main.owner}}
 	for _, s := range main.owner.stages {
-		o.work += s.points(s.owner.region) * (s.ops + float64(s.loads+1)*(1+gpuCacheCost)) / o.tiles
+		o.work += s.points(s.owner.region) * (s.ops + float64(s.loads+1)*(1+gpuCacheWork)) / o.tiles
 	}
 	return o
 }
@@ -168,100 +159,6 @@ func (s *stage) maySpread() bool {
 		}
 	}
 	return s.mayReorder()
-}
-
-// stepCost is one thread's work on its step, with every producer in memory.
-func (g gpu) stepCost(s *stage, p *placement) float64 {
-	work := s.points(p.step) * s.ops
-	for _, u := range s.uses {
-		if u.to != s.owner {
-			work += g.loadCost(u, p)
-		} else if !s.isPointwise() {
-			work += s.points(p.step) * 2 * (1 + gpuCacheCost)
-		}
-	}
-	return work
-}
-
-func (g gpu) loadCost(u *use, p *placement) float64 {
-	reached, elements, turns := u.distinct(p.step)
-	pitch := 0.0
-	for v, drift := range p.drift {
-		pitch += u.stride(v) * math.Abs(drift)
-	}
-	run := 1.0
-	if c := u.to.contiguous; c >= 0 && !u.gathers() && u.to.isAligned() && u.to.pitch(c) == u.to.widest && u.dims[c].regularity <= monotone {
-		run = min(reached[c].extent(), elements)
-		if a := u.to.along; a >= 0 && a != c && u.to.pitch(a) == run*u.to.widest {
-			run *= reached[a].extent()
-		}
-	} else if u.gathers() {
-		pitch = max(pitch, 8)
-	}
-	return turns * accessCost(elements, run, u.to.widest, pitch)
-}
-
-func (g gpu) storeCost(p *placement, aligned bool) float64 {
-	n, run, pitch := p.node, 1.0, 0.0
-	if p.along >= 0 {
-		run, pitch = p.step[p.along].extent(), p.drift[p.along]*n.widest
-		if n.layout != nil && n.contiguous != p.along {
-			run, pitch = run*p.step[n.contiguous].extent(), p.drift[p.along]*n.pitch(p.along)
-		}
-	}
-	if !aligned {
-		run = 1
-	}
-	return n.bytes / n.widest * accessCost(volume(p.step), run, n.widest, pitch)
-}
-
-// accessCost is what a thread pays for some elements that lie in runs, when its neighbour's lie some
-// bytes further on. An instruction costs more the more of the cache that the warp's addresses span.
-func accessCost(elements, run, bytes, pitch float64) float64 {
-	width := bytes
-	for width < wideAccess && 2*width <= run*bytes && math.Mod(pitch, 2*width) == 0 {
-		width *= 2
-	}
-	instructions := math.Floor(run * bytes / width)
-	if excess := math.Mod(run*bytes, width) / bytes; excess > 0 {
-		instructions += min(excess, 2)
-	}
-	spread := min(max(pitch*warpThreads/128, 1), warpThreads)
-	unpacking := 0.0
-	if bytes < 4 && width > bytes {
-		unpacking = elements
-	}
-	return elements/run*instructions*(1+gpuCacheCost*spread) + unpacking
-}
-
-func (g gpu) total(o *option, traffic float64) float64 {
-	compute, memory := o.work*o.tiles, traffic*gpuByteCost
-	if traffic < secondGPUCache {
-		memory /= 2
-	}
-	// Latency is hidden by many threads, or by much in flight for each.
-	resident, inFlight, code := 2048.0, 0.0, 0.0
-	for p := o.placement; p != nil && !o.solo; p = p.previous {
-		if code += p.code; p.isHost() {
-			registers, _ := o.burden(p)
-			resident = min(resident, 65536/(28+registers/4))
-		}
-	}
-	block := max(o.threads, 128)
-	blocks := max(math.Floor(min(resident/block, 220<<10/max(o.memory, 1))), 1)
-	resident = blocks * block
-	if o.memory > 0 { // the phases of a block overlap only with those of other blocks
-		memory *= 1 + 0.8/blocks
-	}
-	threads := o.tiles * max(o.threads, 1)
-	if inFlight = min(traffic/threads, 256) * min(resident, threads/g.busy()*busyThreads); !o.solo && traffic > 0 {
-		memory *= 1 + 4096/inFlight + 40/o.run
-	}
-	if !o.solo && o.tx == 0 && o.placement == o.head {
-		memory, compute = 1.1*memory, 1.1*compute // long blocks end unevenly, and reuse nothing between rows
-	}
-	compute *= max(g.busy()/2/threads, 1) * (1 + 128/resident)
-	return gpuCodeCost*code + gpuLaunchCost*float64(len(o.head.node.stages)) + max(compute, memory) + 0.3*min(compute, memory)
 }
 
 // shortestRun is the least contiguous bytes that a block touches of the head or of a large producer.

@@ -5,19 +5,16 @@ import (
 	"slices"
 )
 
-func (g gpu) join(o *option, n *node) *option {
+func (g gpu) join(o *option, n *node) []*option {
 	p := o.place(n)
 	switch {
 	case p == nil:
 		return nil
 	case o.tx == 0:
-		return g.joinRow(o, p)
+		return []*option{g.joinRow(o, p)}
 	}
-	private, shared := g.joinRegisters(o, *p), g.joinShared(o, *p)
-	if private == nil || shared != nil && g.total(shared, 0) < g.total(private, 0) {
-		return shared
-	}
-	return private
+	// Which is better depends on the members still to come.
+	return []*option{g.joinRegisters(o, *p), g.joinShared(o, *p)}
 }
 
 // joinRegisters computes a member within each step of the one host that uses it.
@@ -38,12 +35,12 @@ func (g gpu) joinRegisters(o *option, p placement) *option {
 		p.registers, larger.memory = 0, o.memory+bytes*max(o.threads, 128)
 	}
 	for _, s := range n.stages {
-		larger.work += p.host.steps * g.stepCost(s, &p)
+		larger.spend(p.host.steps, stepEffort(s, &p))
 		p.code, p.loaded = p.code+unrolledCode(s, p.step), p.loaded+inputBytes(s, p.step)
 	}
 	for _, u := range n.uses {
 		if !p.isScattered() {
-			larger.work -= p.host.steps * g.loadCost(u, o.placementOf(u.from.owner))
+			larger.spend(-p.host.steps, loadEffort(u, o.placementOf(u.from.owner)))
 		}
 	}
 	if registers, code := larger.burden(p.host); registers > mostRegisters || code > mostCode || larger.memory > mostShared {
@@ -85,9 +82,12 @@ func (g gpu) joinShared(o *option, base placement) *option {
 	}
 	var best *option
 	least := math.Inf(1)
-	for _, px := range []float64{1, wideAccess / max(n.widest, 2)} {
-		for _, py := range []float64{1, 2, 4, 8, 16} {
-			if px > 1 && (base.along < 0 || g.Exact) || py > 1 && (base.across < 0 || py > base.tile[base.across].extent()) {
+	for _, px := range []float64{wideAccess / max(n.widest, 2), 1} {
+		if px == 1 && best != nil && base.isNarrow() {
+			break
+		}
+		for _, py := range base.rowSteps() {
+			if px > 1 && (base.along < 0 || g.Exact) {
 				continue
 			}
 			if candidate := g.sharedIn(o, base, px, py); candidate != nil {
@@ -98,6 +98,22 @@ func (g gpu) joinShared(o *option, base placement) *option {
 		}
 	}
 	return best
+}
+
+// isNarrow reports whether a warp would take a few bytes from each of many rows, were its steps not wide.
+func (p *placement) isNarrow() bool { return p.along >= 0 && p.tile[p.along].extent() <= warpThreads/2 }
+
+// rowSteps lists how many rows a step may take, so that the tile's rows divide into few steps with few to spare.
+func (p *placement) rowSteps() []float64 {
+	steps := []float64{1}
+	if p.across < 0 {
+		return steps
+	}
+	rows := p.tile[p.across].extent()
+	for _, most := range []float64{2, 4, 6, 10, 20} {
+		steps = append(steps, math.Ceil(rows/math.Ceil(rows/most)))
+	}
+	return slices.Compact(steps)
 }
 
 func (g gpu) sharedIn(o *option, p placement, px, py float64) *option {
@@ -122,12 +138,18 @@ func (g gpu) sharedIn(o *option, p placement, px, py float64) *option {
 		steps *= math.Ceil(p.tile[d].extent() / p.step[d].extent())
 	}
 	// Whole warps sit out the last turn, but the block still waits for it.
-	turns := math.Ceil(steps / o.threads)
-	p.steps, p.registers, p.code = 0.6*steps+0.4*turns*o.threads, volume(p.step)*n.bytes, 0
+	p.turns = math.Ceil(steps / o.threads)
+	p.steps, p.registers, p.code = p.turns*o.threads, volume(p.step)*n.bytes, 0
 	larger := o.with(&p)
 	for _, s := range n.stages {
-		larger.work += p.steps*(g.stepCost(s, &p)+g.storeCost(&p, true)+gpuThreadCost) + o.threads*gpuBarrierCost
+		larger.spend(p.steps, stepEffort(s, &p), storeEffort(&p, true))
+		larger.starts += p.steps
 		p.code, p.loaded = p.code+unrolledCode(s, p.step), p.loaded+inputBytes(s, p.step)
+	}
+	for _, u := range n.uses {
+		if consumer := o.placementOf(u.from.owner); u.gathers() {
+			larger.spend(consumer.host.steps, sharedGatherEffort(u, consumer), loadEffort(u, consumer).times(-1))
+		}
 	}
 	if larger.memory += volume(p.tile) * n.bytes; larger.memory > mostShared || px*py > 1 && (p.code > mostCode/2 || p.registers > mostRegisters/4) {
 		return nil
@@ -144,11 +166,12 @@ func (g gpu) joinRow(o *option, p *placement) *option {
 	p.host, p.step, p.steps, p.teamwork = p, make([]span, len(p.tile)), volume(p.tile), true
 	larger := o.with(p)
 	for _, s := range n.stages {
-		work := s.points(p.tile) * (s.ops + float64(s.loads)*gpuCacheCost)
+		points := s.points(p.tile)
 		if len(s.Domain) > 0 && (!s.maySpread() || s.streamed(-1) < 0) {
-			work *= o.threads / o.ty
+			points *= o.threads / o.ty
 		}
-		larger.work += work + o.threads*gpuTeamworkCost/float64(len(n.stages))
+		larger.spend(points, effort{s.ops, float64(s.loads) / o.px, float64(s.loads)})
+		larger.work += o.threads * gpuTeamwork / float64(len(n.stages))
 	}
 	return larger
 }

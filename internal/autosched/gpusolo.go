@@ -195,22 +195,51 @@ func (g gpu) writeScatter(at cursor, s *stage) {
 		launch(at, loops, blockThreads)
 		return
 	}
-	r, length := s.chunksFor(g.busy()/blockThreads*2, 32*n.size())
+	// A copy of the bins for each lane puts a warp's updates in different banks, but takes more to add up.
+	parts, least := g.busy()/blockThreads*2, 32*n.size()
+	perLane := n.layout == nil && warpThreads*n.size()*n.bytes <= mostShared && s.reductions() >= parts*least
+	if perLane {
+		parts, least = parts/2, 4*least
+	}
+	r, length := s.chunksFor(parts, least)
 	chunk := s.loopVar(r)
 	partial, update := at.chunked(s, r, length)
 	if at.err != nil {
 		return
 	}
-	bins := n.f.Args
+	bins, block := n.f.Args, level{at, chunk}
 	at.atomic()
 	at.reorder(bins, one(chunk))
-	at.mark(ir.GPUThread, at.split(at.fuse(bins...), "t", blockThreads, def.GuardWithIf))
+	thread := dealToWarps(at, bins...)
 	at.mark(ir.GPUBlock, chunk)
-	partial.computeAt(level{at, chunk})
+	along, outer := update.longestReduction(), update.pureVars()
+	loops, team := spreadLoops(partial, update, along, update.wideStep(along, blockThreads), blockThreads)
+	lane, copies := partial.split(team, "l", warpThreads, def.GuardWithIf), bins
+	if perLane {
+		perBlock, lanes := partial, []def.Var(nil)
+		if partial, lanes = perBlock.rfactor(lane); at.err != nil {
+			return
+		}
+		perBlock.computeAt(thread)
+		perBlock.mark(ir.Unrolled, lane)
+		lane, copies = lanes[0], append(lanes, bins...)
+		partial.storeInnermost(lane)
+	}
+	partial.computeAt(block)
 	initial := partial.update(0)
-	initial.mark(ir.GPUThread, initial.split(initial.fuse(bins...), "t", blockThreads, def.GuardWithIf))
-	along := update.longestReduction()
-	spread(partial, update, along, update.wideStep(along, blockThreads), blockThreads, update.pureVars())
+	initial.reorder(copies)
+	dealToWarps(initial, copies...)
+	partial.atomic()
+	partial.reorder(loops, one(lane), one(team), outer)
+	partial.mark(ir.GPUThread, lane, team)
+}
+
+// dealToWarps deals some loops, innermost first, to the lanes and the warps of a block, and returns the lanes' loop.
+func dealToWarps(at cursor, loops ...def.Var) level {
+	warp := at.split(at.fuse(loops...), "t", blockThreads, def.GuardWithIf)
+	lane := at.split(warp, "l", warpThreads, def.GuardWithIf)
+	at.mark(ir.GPUThread, lane, warp)
+	return level{at, lane}
 }
 
 // isCovered reports whether a stage may write all of an output, so that the output is no larger than

@@ -84,7 +84,8 @@ func stepLoops(at cursor, s *stage, p *placement, within map[int]def.Var) []def.
 
 // writeTiles returns the innermost block and thread loops.
 func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (block, thread level) {
-	x, rest := s.loopVar(o.x), s.pureVars(o.x, o.y)
+	rereading := o.rereadingDims()
+	x, rest := s.loopVar(o.x), s.pureVars(append(rereading, o.x, o.y)...)
 	// Shared memory needs whole tiles; otherwise idle threads cost less than repeated work.
 	shares = shares && o.tx > 0
 	within := map[int]def.Var{}
@@ -125,9 +126,16 @@ func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (b
 	if o.y >= 0 {
 		threads, blocks = append(threads, threadsAlong(o.y, o.ty)), append(blocks, s.loopVar(o.y))
 	}
-	at.reorder(inner, threads, blocks, rest)
+	first := ir.Map(rereading, s.loopVar)
+	at.reorder(inner, threads, first, blocks, rest)
 	if shares {
 		threads = one(at.fuse(threads...))
+	}
+	if len(first) > 0 {
+		blocks = slices.Insert(blocks, 0, at.fuse(first...))
+	}
+	if len(blocks) == 3 && len(rest) > 0 {
+		blocks, rest = blocks[:2], slices.Insert(rest, 0, blocks[2])
 	}
 	if len(rest) > 0 {
 		blocks = append(blocks, at.fuse(rest...))
@@ -139,6 +147,32 @@ func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (b
 	at.mark(ir.GPUThread, threads...)
 	at.mark(ir.GPUBlock, blocks...)
 	return level{at, blocks[0]}, level{at, threads[0]}
+}
+
+// rereadingDims lists the dimensions of the head, across its tiles, along which blocks read the same
+// part of a large producer. Those blocks should run together, while that part is in the cache.
+func (o *option) rereadingDims() (dims []int) {
+	head := o.head.node
+	for d := range head.region {
+		moved, reread := 0.0, 0.0
+		for _, p := range o.placements() {
+			for _, s := range p.node.stages {
+				for _, u := range s.uses {
+					if bytes := u.to.size() * u.to.bytes; o.placementOf(u.to) != nil {
+						continue
+					} else if u.movesWith(p, d) {
+						moved = max(moved, bytes)
+					} else {
+						reread = max(reread, bytes)
+					}
+				}
+			}
+		}
+		if d != o.x && d != o.y && head.extent(d) > o.head.tile[d].extent() && reread > secondGPUCache && reread*head.extent(d) > moved {
+			dims = append(dims, d)
+		}
+	}
+	return dims
 }
 
 // writeUnrolled runs a stage over one step, unrolled inside its reduction.
@@ -155,14 +189,20 @@ func writeUnrolled(at cursor, s *stage, step []span) {
 // writeShared deals a stage's steps to the threads of a block, in as many turns as it takes.
 func writeShared(at cursor, s *stage, p *placement, threads float64) level {
 	inner := append(stepLoops(at, s, p, nil), at.reductionLoops(s, 4)...)
-	pure := s.pureVars(p.along)
+	var single []int // left out of the threads' numbering, which would divide to find them
+	for d, over := range p.tile {
+		if d != p.along && p.along >= 0 && p.fixed[d] && over.extent() <= p.step[d].extent() {
+			single = append(single, d)
+		}
+	}
+	pure := s.pureVars(append(single, p.along)...)
 	if p.along >= 0 {
 		pure = slices.Insert(pure, 0, s.loopVar(p.along))
 	}
 	if len(pure) == 0 {
 		return level{at, def.Outermost}
 	}
-	at.reorder(inner, pure)
+	at.reorder(inner, pure, slices.DeleteFunc(s.pureVars(), func(v def.Var) bool { return slices.Contains(pure, v) }))
 	thread := at.split(at.fuse(pure...), "t", threads, def.GuardWithIf)
 	at.mark(ir.GPUThread, thread)
 	return level{at, thread}
@@ -185,7 +225,7 @@ func (g gpu) writeRowMember(at cursor, s *stage, p *placement, o *option) {
 func (s *stage) wideStep(r int, team float64) float64 {
 	width := 1.0
 	for _, u := range s.uses {
-		if u.to != s.owner && u.stride(r) == u.to.widest && u.to.isAligned() {
+		if u.to != s.owner && u.stride(r) == u.to.widest && (u.to.isAligned() || u.to.widest == 1) {
 			width = max(width, wideAccess/u.to.widest)
 		}
 	}
@@ -198,17 +238,24 @@ func (s *stage) wideStep(r int, team float64) float64 {
 // spread deals reduction variable r to a team of threads, some iterations at a time.
 func spread(at cursor, s *stage, r int, width, team float64, outer ...[]def.Var) {
 	at.atomic()
+	loops, thread := spreadLoops(at, s, r, width, team)
+	at.reorder(loops, one(thread), slices.Concat(outer...))
+	at.mark(ir.GPUThread, thread)
+}
+
+// spreadLoops makes the splits for spread, and lists one thread's loops, innermost first.
+func spreadLoops(at cursor, s *stage, r int, width, team float64) (loops []def.Var, thread def.Var) {
 	v := s.loopVar(r)
 	var unrolled []def.Var
 	if width > 1 {
 		unrolled = one(at.unrolled(v, width))
 	}
-	thread := at.split(v, "t", team, def.GuardWithIf)
+	thread = at.split(v, "t", team, def.GuardWithIf)
 	if turns := min(math.Floor(s.vars[r].extent()/(width*team)), 32/width); turns > 1 && turns*width*s.ops <= 400 {
 		unrolled = append(unrolled, at.unrolled(v, min(turns, 4))) // so that several loads are in flight
 	}
-	at.reorder(unrolled, one(v), at.reductionVars(slices.Concat(unrolled, []def.Var{v, thread})...), one(thread), slices.Concat(outer...))
-	at.mark(ir.GPUThread, thread)
+	loops = append(unrolled, v)
+	return slices.Concat(loops, at.reductionVars(append(loops, thread)...)), thread
 }
 
 func teamFor(count float64) float64 {

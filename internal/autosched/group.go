@@ -8,7 +8,7 @@ import (
 
 const (
 	// beamWidth bounds the tilings that stay in the running once a group has members.
-	beamWidth = 32
+	beamWidth = 48
 	// mostChoices bounds the tilings that a group offers for tuning.
 	mostChoices = 24
 )
@@ -44,6 +44,9 @@ type option struct {
 	head       *placement
 	solo       bool    // the head's stages each get loops of their own, with no tiles
 	work       float64 // in one tile
+	accesses   float64 // on a GPU, beside that
+	cacheTurns float64 // that those take
+	starts     float64 // how often its threads work out their indices
 	tiles      float64
 	run        float64 // the shortest run, in bytes, in which a GPU block reads or writes main memory
 	threads    float64 // in a GPU block
@@ -68,6 +71,7 @@ type placement struct {
 	along, across int     // its own dimensions that follow the tile's x and y, or -1
 	width         float64 // of a host: its step along x
 	steps         float64 // of a host: how many a tile runs
+	turns         float64 // of a host in shared memory: how many steps each thread takes
 	registers     float64 // of a host: bytes that a step holds
 	loaded        float64 // bytes that a step reads of the inputs
 	code          float64 // of a host: operations in a step, unrolled
@@ -141,13 +145,11 @@ func (g *group) refreshed() []*option {
 func (g *group) joined(options []*option, member *node) []*option {
 	var fitting []*option
 	for _, o := range options {
-		if o.solo {
-			continue
-		}
-		if larger := g.target.join(o, member); larger != nil {
-			fitting = append(fitting, larger)
+		if !o.solo {
+			fitting = append(fitting, g.target.join(o, member)...)
 		}
 	}
+	fitting = slices.DeleteFunc(fitting, func(o *option) bool { return o == nil })
 	return g.cheapest(fitting, g.trafficWith(member), beamWidth)
 }
 
@@ -196,7 +198,18 @@ func (g *group) costWith(options []*option, traffic float64) float64 {
 
 // ranked lists the best options, cheapest first.
 func (g *group) ranked() []*option {
-	return g.cheapest(slices.Clone(g.refreshed()), g.trafficWith(nil), mostChoices)
+	traffic := g.trafficWith(nil)
+	best := g.cheapest(slices.Clone(g.refreshed()), traffic, mostChoices)
+	var trimmed []*option
+	for i, o := range best {
+		if !slices.ContainsFunc(best[:i], func(better *option) bool { return better.equal(o.tiling) && better.memory > 0 }) {
+			trimmed = append(trimmed, g.target.trimmed(g.main, o)...)
+		}
+	}
+	for _, member := range g.members {
+		trimmed = g.joined(trimmed, member)
+	}
+	return g.cheapest(append(best, trimmed...), traffic, mostChoices)
 }
 
 func (g *group) cheapest(options []*option, traffic float64, count int) []*option {

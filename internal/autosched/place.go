@@ -69,6 +69,14 @@ func (f *form) follow(consumer *placement) (moves pace, drift float64) {
 	return moves, drift
 }
 
+// movesWith reports whether what a consumer reads depends on a dimension of the head.
+func (u *use) movesWith(consumer *placement, d int) bool {
+	return slices.ContainsFunc(u.dims, func(f form) bool {
+		moves, _ := f.follow(consumer)
+		return moves[d] != 0
+	})
+}
+
 // with is the option with one more placement.
 func (o *option) with(p *placement) *option {
 	larger := *o

@@ -13,8 +13,10 @@ type target interface {
 	opCost(e *ir.Expr) float64
 	// tilings lists the ways to run a group whose head has the given main stage, with their costs.
 	tilings(main *stage) []*option
-	// join is an option with one more member, or nil if the member does not fit.
-	join(o *option, member *node) *option
+	// trimmed lists slightly smaller tilings, without members, that might suit the members of an option better.
+	trimmed(main *stage, o *option) []*option
+	// join lists the ways to give an option one more member. Those in which it does not fit are nil.
+	join(o *option, member *node) []*option
 	// total is the cost of a whole group that moves some bytes to and from main memory.
 	total(o *option, traffic float64) float64
 	// inlineCost is what it costs to add some operations and loads to an existing stage.
