@@ -10,6 +10,7 @@ import time
 import pytest
 
 from bench import contenders, measure
+from bench.forms import FORMS
 from bench.isolation import ChildDied, isolated
 from bench.machines import Cpu, Gpu
 from bench.report import render
@@ -24,6 +25,18 @@ def test_command_prints_tables_and_writes_json(tmp_path):
     }
     assert all(m["error"] == 0 and m["seconds"] > 0 and m["floor_seconds"] > 0 for m in measurements)
     assert output.count("geometric mean") == output.count("without equalize") == 3
+
+
+def test_forms_are_checked_and_compared_with_the_plain_case(monkeypatch):
+    monkeypatch.setattr(Cpu, "copy_rate", lambda self: 1e9)
+    trials = [(name, "none") for name in ("softmax", *(f"softmax/{form}" for form in FORMS))]
+    measurements = list(measure.measure(Cpu(), "small", trials, jobs=1))
+    assert [m.failure for m in measurements] == [None] * len(trials)
+    plain, *formed = (m.floor_seconds for m in measurements)
+    sizes = [33 * 1025, 37 * 1031, 37 * 1031 / 2, 256 * 256, 370 * 1031]
+    assert [floor / plain for floor in formed] == pytest.approx([size / (37 * 1031) for size in sizes])
+    report = render(measurements, with_published=False)
+    assert all(title in report for title in ("Time for each byte", "at 256 x 256", "ten times the pixels"))
 
 
 def test_a_wrong_result_has_no_time_and_stops_nothing(monkeypatch):
