@@ -148,7 +148,7 @@ func (g gpu) memoryTime(o *option, blocks, traffic float64) float64 {
 	}
 	threads, head := o.tiles*max(o.threads, 1), o.head.node
 	inFlight := min(traffic/threads, 256) * min(blocks*max(o.threads, 128), threads/g.busy()*busyThreads)
-	waste := 2830/inFlight + 27/o.run + 0.125/min(o.px*head.widest, wideAccess)
+	waste := 2830/inFlight + 27/o.run + 0.35/min(o.px*head.widest, wideAccess)
 	if o.px == 1 && !head.isAligned() {
 		waste += 0.16 // each warp's store spans one more line
 	}

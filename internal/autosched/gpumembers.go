@@ -83,7 +83,7 @@ func (g gpu) joinShared(o *option, base placement) *option {
 	var best *option
 	least := math.Inf(1)
 	for _, px := range []float64{wideAccess / max(n.widest, 2), 1} {
-		if px == 1 && best != nil && base.isNarrow() {
+		if px == 1 && best != nil && (base.isNarrow() || len(g.Picks) > 30 && g.Picks[30] == 1) {
 			break
 		}
 		for _, py := range base.rowSteps() {

@@ -54,20 +54,41 @@ func (f *function) shiftedWord(r row, t ir.Type, position int64) (word value, sk
 	if count := int64(to - from + 1); count < 4 || count <= words+1 {
 		return value{}, 0, false
 	}
-	first := f.element(r.buffer, r.offset(t, positions[from]))
-	excess := f.define("u32", "(u64)&%s & 3", first)
-	base := f.define("u32 *const", "(const u32 *)((const char *)&%s - %s)", first, excess)
-	aligned := func(i int64) value {
-		switch {
-		case i < words:
-			return f.defineLoad(r.buffer, "u32", "__ldg(%s + %d)", base, i)
-		case bytes+wordBytes-size <= i*wordBytes:
-			return value{text: "0"}
-		}
-		return f.defineLoad(r.buffer, "u32", "%s > %d ? __ldg(%s + %d) : 0", excess, i*wordBytes-bytes, base, i)
+	return f.wordOfRun(r.buffer, f.element(r.buffer, r.offset(t, positions[from])), bytes, before/wordBytes), before % wordBytes, true
+}
+
+// wordOfRun gives one word of the bytes from an element on. It reads only aligned pieces that hold some of those bytes.
+func (f *function) wordOfRun(buffer *ir.Buffer, first value, bytes, index int64) value {
+	piece := int64(wordBytes)
+	if bytes >= widestAccess { // the first cache serves a warp's wide load as fast as one of words that far apart
+		piece = widestAccess
 	}
-	i := before / wordBytes
-	return f.define("u32", "__funnelshift_r(%s, %s, 8 * %s)", aligned(i), aligned(i+1), excess), before % wordBytes, true
+	ctype, zero := wideType(piece), map[int64]string{wordBytes: "0", widestAccess: "make_uint4(0, 0, 0, 0)"}[piece]
+	excess := f.define("u32", "(u64)&%s & %d", first, piece-1)
+	base := f.define(ctype+" *const", "(const %s *)((const char *)&%s - %s)", ctype, first, excess)
+	aligned := func(i int64) (whole value) {
+		switch n := i * wordBytes / piece; {
+		case n*piece < bytes:
+			whole = f.defineLoad(buffer, ctype, "__ldg(%s + %d)", base, n)
+		case bytes+piece-int64(buffer.Type.Bytes()) <= n*piece:
+			return value{text: "0"}
+		default:
+			whole = f.defineLoad(buffer, ctype, "%s > %d ? __ldg(%s + %d) : %s", excess, n*piece-bytes, base, n, zero)
+		}
+		if piece == wordBytes {
+			return whole
+		}
+		return inline("%s.%c", whole, "xyzw"[i%4])
+	}
+	// moved is an aligned word after moving by those bits of the excess that are worth so many bytes or more.
+	var moved func(i, by int64) value
+	moved = func(i, by int64) value {
+		if by == piece {
+			return aligned(i)
+		}
+		return f.define("u32", "%s & %d ? %s : %s", excess, by, moved(i+by/wordBytes, 2*by), moved(i, 2*by))
+	}
+	return f.define("u32", "__funnelshift_r(%s, %s, 8 * %s)", moved(index, wordBytes), moved(index+1, wordBytes), excess)
 }
 
 // chunkBytes is the size of the aligned pieces in which neighbouring threads should store their rows

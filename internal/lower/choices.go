@@ -145,7 +145,7 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 	}
 	costly := c.usesLane(cond) || !c.hasLongLoop
 	if c.thread {
-		costly = repeated || len(c.choices) >= 8
+		costly = repeated || len(c.choices) >= 8 || node.Type.IsBool() && c.hasLongLoop && len(c.inner) > 0
 	}
 	costly = costly && hint == ir.OpLikely
 	c.choices = append(c.choices, choice{node, likely, excesses, costly})

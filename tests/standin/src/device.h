@@ -45,7 +45,12 @@ VECTORS(ulonglong, unsigned long long)
 VECTORS(float, float)
 VECTORS(double, double)
 
-template <typename T> T __ldg(const T *address) { return *address; }
+// Only the first byte of such a load must be allocated: no GPU faults on the rest of an aligned piece.
+__attribute__((noinline)) inline char standin_first_byte(const void *address) { return *(const volatile char *)address; }
+template <typename T> __attribute__((noinline, no_sanitize("address", "kernel-address"))) T __ldg(const T *address) {
+    standin_first_byte(address);
+    return *address;
+}
 
 // ---- Barriers and shuffles
 

@@ -245,8 +245,7 @@ static void check_access(Address address, size_t size, Access access) {
 
     Allocation *memory = allocation_at(address);
     Range range = memory ? Range{memory->base, memory->base + memory->size} : Range{};
-    bool ends_in_word = access == Access::Read && size == 4 && range.holds(address, 1);  // which no GPU faults on
-    if (!range.holds(address, size) && !ends_in_word) {
+    if (!range.holds(address, size)) {
         fault(ILLEGAL_ADDRESS, access == Access::Read ? "reads outside any allocation" : "writes outside any allocation");
     }
     if (!memory->usable) fault(ILLEGAL_ADDRESS, "uses memory outside its lifetime on the stream");
