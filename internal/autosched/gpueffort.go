@@ -52,7 +52,7 @@ func loadEffort(u *use, p *placement) effort {
 		spread := max(spreadOf(pitch), 2)
 		for d, dim := range u.dims {
 			if dim.gathers && d != u.to.contiguous {
-				spread = max(spread, 3.5) // each plane has lines of its own
+				spread = max(spread, 3+spreadOf(pitch)/2) // each plane has lines of its own
 			}
 		}
 		return effort{1, 1, spread}.times(repeats * elements)

@@ -83,7 +83,7 @@ func (g gpu) joinShared(o *option, base placement) *option {
 	var best *option
 	least := math.Inf(1)
 	for _, px := range []float64{wideAccess / max(n.widest, 2), 1} {
-		if px == 1 && best != nil && (base.isNarrow() || len(g.Picks) > 30 && g.Picks[30] == 1) {
+		if px == 1 && best != nil && base.isNarrow() {
 			break
 		}
 		for _, py := range base.rowSteps() {
@@ -100,8 +100,8 @@ func (g gpu) joinShared(o *option, base placement) *option {
 	return best
 }
 
-// isNarrow reports whether a warp would take a few bytes from each of many rows, were its steps not wide.
-func (p *placement) isNarrow() bool { return p.along >= 0 && p.tile[p.along].extent() <= warpThreads/2 }
+// isNarrow reports whether many warps would straddle rows of the tile. Wide steps then do better than estimates say.
+func (p *placement) isNarrow() bool { return p.along >= 0 && p.tile[p.along].extent() < 3*warpThreads }
 
 // rowSteps lists how many rows a step may take, so that the tile's rows divide into few steps with few to spare.
 func (p *placement) rowSteps() []float64 {
