@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"halgo/internal/ir"
+	"halgo/internal/plan"
 )
 
-// stackBudget is what a CPU kernel may keep on the stack, within HALGO_STACK_BYTES.
-const stackBudget = 96 << 10
+// stackBudget is what a CPU kernel may allocate on the stack. The rest is for the C compiler's temporaries.
+const stackBudget = plan.StackBytes * 3 / 4
 
 // extractCPUKernels leaves to the host the root's allocations and the loops around launches, and
 // makes a kernel of each other statement.

@@ -6,3 +6,6 @@ import _ "embed" // for ABI
 //
 //go:embed abi.h
 var ABI string
+
+// StackBytes is the stack that a CPU kernel may use.
+const StackBytes = 128 << 10

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // maxBoundsRounds limits a bounds query whose answer keeps changing its own question.
@@ -97,7 +98,7 @@ func (e *Executable) detachUnallocated(c *Call, outputs bool) [][]Dim {
 
 // adoptTouched sets each entry of bounds to the region that the program touches, or grows it to that.
 func (e *Executable) adoptTouched(c *Call, p *program, bounds [][]Dim, grow bool) (changed bool, err error) {
-	defer catchHalt(&err)
+	defer unwind.Catch(&err)
 	v := newEvaluator(p, c.args)
 	v.bindLeadingLets(p.Host)
 	for i, dims := range bounds {

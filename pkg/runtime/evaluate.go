@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
-// evaluator computes the expressions of a host plan for one call. It stops by panicking with a
-// halt, which catchHalt turns into an error.
+// evaluator computes the expressions of a host plan for one call. It stops by unwinding with an error.
 type evaluator struct {
 	program   *program
 	variables map[*ir.Expr]ir.Value
@@ -21,24 +21,6 @@ type evaluator struct {
 type memoized struct {
 	value ir.Value
 	epoch int
-}
-
-type halt struct{ err error }
-
-func catchHalt(err *error) {
-	switch cause := recover().(type) {
-	case nil:
-	case halt:
-		*err = cause.err
-	default:
-		panic(cause)
-	}
-}
-
-func haltOn(err error) {
-	if err != nil {
-		panic(halt{err})
-	}
 }
 
 func newEvaluator(p *program, args []Arg) *evaluator {
@@ -105,7 +87,7 @@ func (v *evaluator) compute(e *ir.Expr) ir.Value {
 	}
 	args := ir.Map(e.Args, v.value)
 	if overflows(e, args) {
-		haltOn(&refusal{
+		unwind.If(&refusal{
 			message: fmt.Sprintf("a size or coordinate of this call overflows %v in %d %c %d; use smaller sizes, "+
 				"coordinates or parameters", e.Type, args[0].Int(), "+-*"[e.Op-ir.OpAdd], args[1].Int()),
 			retry: ir.RetryWide, program: v.program,

@@ -9,6 +9,7 @@ import (
 
 	"halgo/internal/ir"
 	"halgo/internal/native"
+	"halgo/internal/unwind"
 )
 
 // externBuffer has the layout of Halide's halide_buffer_t.
@@ -66,9 +67,9 @@ type externArg struct {
 
 func (v *evaluator) externCall(s *ir.Extern) *externCall {
 	function, err := findExtern(s.Name)
-	haltOn(err)
+	unwind.If(err)
 	if len(s.Args) > native.MaxArguments {
-		haltOn(fmt.Errorf("the extern function %s takes more than %d arguments; put the scalars in a buffer", s.Name, native.MaxArguments))
+		unwind.If(fmt.Errorf("the extern function %s takes more than %d arguments; put the scalars in a buffer", s.Name, native.MaxArguments))
 	}
 	return &externCall{s.Name, function, ir.Map(s.Args, func(arg ir.ExternArg) externArg {
 		if e := arg.Scalar; e != nil && e.Type.IsFloat() {
@@ -80,7 +81,7 @@ func (v *evaluator) externCall(s *ir.Extern) *externCall {
 		return externArg{t, true, uint64(v.integer(arg.Offset) * int64(t.Bytes())), ir.Map(arg.Dims, func(dim [3]*ir.Expr) externDim {
 			stride := v.integer(dim[2])
 			if max(stride, -stride) > math.MaxInt32 {
-				haltOn(fmt.Errorf("%s has a stride of %d, which is too large to pass to the extern function %s", arg.Buffer.Name, stride, s.Name))
+				unwind.If(fmt.Errorf("%s has a stride of %d, which is too large to pass to the extern function %s", arg.Buffer.Name, stride, s.Name))
 			}
 			return externDim{min: int32(v.integer(dim[0])), extent: int32(max(v.integer(dim[1]), 0)), stride: int32(stride)}
 		})}
@@ -121,7 +122,7 @@ func (e *externCall) run(addresses []uint64) error {
 func (v *evaluator) queryBounds(s *ir.Extern) {
 	dims, status := v.externCall(s).invoke(nil)
 	if status != 0 {
-		haltOn(fmt.Errorf("bounds inference call to external stage %s returned non-zero value: %d", s.Name, status))
+		unwind.If(fmt.Errorf("bounds inference call to external stage %s returned non-zero value: %d", s.Name, status))
 	}
 	for d, dim := range dims {
 		v.bind(s.Results[2*d], ir.Value(int64(dim.min)))
@@ -140,5 +141,5 @@ func (w *walker) extern(s *ir.Extern) {
 			next.operands, next.words = append(next.operands, operand{w.program.slots[arg.Buffer], arg.Write}), append(next.words, 0)
 		}
 	}
-	haltOn(w.emit(next))
+	unwind.If(w.emit(next))
 }

@@ -9,6 +9,7 @@ import (
 
 	"halgo/internal/ir"
 	"halgo/internal/native"
+	"halgo/internal/unwind"
 )
 
 // keptOverhead is what a kept result counts for beyond its key and data.
@@ -77,9 +78,9 @@ func (w *walker) memoized(s *ir.Memoized) {
 	if s.Fills {
 		end.operands = ir.Map(s.Memo.Buffers, func(b *ir.Buffer) operand { return operand{w.program.slots[b], true} })
 	}
-	haltOn(w.emit(begin))
+	unwind.If(w.emit(begin))
 	w.walk(s.Body)
-	haltOn(w.emit(end))
+	unwind.If(w.emit(end))
 }
 
 func (s *step) memoKey() string {

@@ -15,6 +15,7 @@ import (
 	"weak"
 
 	"halgo/internal/native"
+	"halgo/internal/plan"
 )
 
 // frame is the C half of a Call.
@@ -29,6 +30,9 @@ const (
 )
 
 const hostAlignment = C.HALGO_HOST_ALIGNMENT
+
+// This compiles only while the compiler and the thread pool agree on the stack.
+var _ *[C.HALGO_STACK_BYTES]byte = (*[plan.StackBytes]byte)(nil)
 
 func newCall() any {
 	call := new(Call)

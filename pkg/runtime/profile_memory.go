@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // meterHeap finds the most host memory that a launch holds at once.
@@ -101,7 +102,7 @@ func (p *profiler) countBytes(c *Call, r *resolution) (peak int64, err error) {
 
 // touchedBytes is the size of the region that the call uses of each argument.
 func touchedBytes(c *Call, r *resolution) (sizes []int64, err error) {
-	defer catchHalt(&err)
+	defer unwind.Catch(&err)
 	v := newEvaluator(r.program, c.args)
 	v.bindLeadingLets(r.program.Host)
 	for i, binding := range r.program.Args {

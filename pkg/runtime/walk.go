@@ -6,6 +6,7 @@ import (
 
 	"halgo/internal/ir"
 	"halgo/internal/plan"
+	"halgo/internal/unwind"
 )
 
 type stepKind uint8
@@ -55,13 +56,13 @@ type walker struct {
 }
 
 func walkPlan(c *Call, p *program, emit func(step) error) (err error) {
-	defer catchHalt(&err)
+	defer unwind.Catch(&err)
 	w := &walker{newEvaluator(p, c.args), c, emit}
 	w.onEvent = func(site int, words []uint64) {
 		if at := &p.Sites[site]; at.Kind == plan.FailureSite {
-			haltOn(siteFailure(at, words))
+			unwind.If(siteFailure(at, words))
 		}
-		haltOn(emit(step{kind: event, index: site, words: words}))
+		unwind.If(emit(step{kind: event, index: site, words: words}))
 	}
 	w.walk(p.Host)
 	return nil
@@ -90,17 +91,17 @@ func (w *walker) walk(s ir.Stmt) {
 	case *ir.For:
 		for i, last := w.integer(s.Min), w.integer(s.Max); i <= last; i++ {
 			if w.call.stopped() {
-				haltOn(w.call.stopReason())
+				unwind.If(w.call.stopReason())
 			}
 			w.bind(s.Var, ir.Value(i))
 			w.walk(s.Body)
 		}
 	case *ir.Assert:
 		if w.value(s.Cond) == 0 {
-			haltOn(&refusal{w.message(s.Message), s.Retry, w.program})
+			unwind.If(&refusal{w.message(s.Message), s.Retry, w.program})
 		}
 		if w.program.isRecheck(s.Cond) {
-			haltOn(w.emit(step{kind: recheck, condition: s.Cond}))
+			unwind.If(w.emit(step{kind: recheck, condition: s.Cond}))
 		}
 	case *ir.Allocate:
 		w.allocate(s)
@@ -118,12 +119,12 @@ func (w *walker) walk(s ir.Stmt) {
 func (w *walker) allocate(s *ir.Allocate) {
 	bytes := min(max(w.integer(s.Size), 0), maxSpan) * int64(s.Buffer.Type.Bytes())
 	if err := CheckAllocation(bytes); err != nil {
-		haltOn(fmt.Errorf("cannot store %s: %w", s.Buffer.Name, err))
+		unwind.If(fmt.Errorf("cannot store %s: %w", s.Buffer.Name, err))
 	}
 	slot := w.program.slots[s.Buffer]
-	haltOn(w.emit(step{kind: allocate, index: slot, bytes: bytes, arenaOffset: outsideArena}))
+	unwind.If(w.emit(step{kind: allocate, index: slot, bytes: bytes, arenaOffset: outsideArena}))
 	w.walk(s.Body)
-	haltOn(w.emit(step{kind: release, index: slot}))
+	unwind.If(w.emit(step{kind: release, index: slot}))
 }
 
 func (w *walker) launch(s *ir.Launch) {
@@ -159,5 +160,5 @@ func (w *walker) launch(s *ir.Launch) {
 		}
 		next.words = append(next.words, w.value(scalar).Stored(scalar.Type))
 	}
-	haltOn(w.emit(next))
+	unwind.If(w.emit(next))
 }

@@ -21,7 +21,7 @@ const root = "../.."
 
 // layers lists the packages from the bottom up. Each may import only those of earlier layers.
 var layers = [][]string{
-	{"internal/ir", "internal/native", "internal/tune"},
+	{"internal/ir", "internal/native", "internal/tune", "internal/unwind"},
 	{"internal/arith", "internal/lang", "internal/plan"},
 	{"internal/def", "internal/toolchain"},
 	{"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial"},
@@ -33,10 +33,10 @@ var layers = [][]string{
 
 // only narrows that for the packages whose independence the design rests on.
 var only = map[string][]string{
-	"pkg/runtime":      {"internal/ir", "internal/native", "internal/plan", "internal/toolchain"},
+	"pkg/runtime":      {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "internal/unwind"},
 	"pkg/cuda":         {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
-	"internal/codegen": {"internal/arith", "internal/ir", "internal/plan"},
-	"internal/interp":  {"internal/def", "internal/ir", "internal/plan"}, // the oracle shares no analysis with the compiler
+	"internal/codegen": {"internal/arith", "internal/ir", "internal/plan", "internal/unwind"},
+	"internal/interp":  {"internal/def", "internal/ir", "internal/plan", "internal/unwind"}, // the oracle shares no analysis with the compiler
 }
 
 func layerOf(name string) int {

@@ -157,9 +157,6 @@ func (d *Driver) NewStream(context uintptr) uintptr { return d.call("new_stream"
 // Synchronize runs the work of all streams.
 func (d *Driver) Synchronize() { d.call("synchronize") }
 
-// SynchronizeStream runs the work of one stream, and only what that depends on.
-func (d *Driver) SynchronizeStream(stream uintptr) { d.call("synchronize_stream", stream) }
-
 // Malloc allocates poisoned memory in a device's primary context.
 func (d *Driver) Malloc(device, size int) uintptr {
 	return d.call("malloc", uintptr(device), uintptr(size))
