@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from bench import contenders, measure
+from bench import contenders, measure, startup
 from bench.forms import FORMS
 from bench.isolation import ChildDied, isolated
 from bench.machines import Cpu, Gpu
@@ -71,6 +71,20 @@ def test_cuda_path(cuda, monkeypatch):
     measurements = list(measure.measure(Gpu("cuda" if cuda.is_real else "cpu"), "small", trials, jobs=2))
     assert [(m.workload, m.contender, m.failure) for m in measurements] == [(*trial, None) for trial in trials]
     assert "H200 halide" in render(measurements, with_published=True)
+
+
+def test_startup_times_a_cold_and_a_warm_process():
+    options = ["--size", "small", "--workloads", "transpose", "--repeats", "1"]
+    output = subprocess.check_output([sys.executable, "-m", "bench.startup", *options], text=True)
+    heading, _, row = (line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|"))
+    assert [cell.strip() for cell in heading] == ["workload", "none, cold", "none, warm"]
+    assert all(float(cell) > 0 for cell in row[1:])
+
+
+def test_startup_compares_with_the_peer_and_leaves_out_imports():
+    ours, theirs = ([startup.Start(1, seconds, True) for seconds in each] for each in ((0.03, 0.02), (0.5,)))
+    times, shares = startup.render({"blur": {"hand, warm": ours, "halide": theirs}}).split("As a percentage")
+    assert "20.0 |    500 |" in times and " 4.00 |" in shares
 
 
 def count_then(ending):
