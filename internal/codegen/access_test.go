@@ -15,7 +15,7 @@ var sizes = []ir.Type{ir.UInt8, ir.Int16, ir.Float32, ir.Int64}
 func indexings(c *testCase) map[string]func(x *ir.Expr) *ir.Expr {
 	number, shift, step, limit := ir.Int, c.opaque(c.random.IntN(7)), c.opaque(3), c.opaque(70)
 	table := c.wholeNumbers(ir.UInt8, 128, 200)
-	factor := c.scalar(ir.Float32, ir.FloatValue(ir.Float32, oneOf(c.suite, 0.25, 0.5, 1.375, 5, -0.5)))
+	factor := c.scalar(ir.Float32, ir.FloatValue(ir.Float32, oneOf(c.suite, 0.25, 0.5, 1.375, 2.5, 5, -0.5)))
 	moved := func(x *ir.Expr) *ir.Expr { return arith.Add(x, shift) }
 	clamped := func(x *ir.Expr) *ir.Expr { return arith.Clamp(arith.Plus(x, -9), number(0), limit) }
 	strided := func(stride int64) func(*ir.Expr) *ir.Expr {
@@ -31,6 +31,8 @@ func indexings(c *testCase) map[string]func(x *ir.Expr) *ir.Expr {
 		"falling eighth":   func(x *ir.Expr) *ir.Expr { return arith.Times(arith.Div(moved(x), number(8)), -1) },
 		"clamped":          clamped,
 		"clamped stride 2": func(x *ir.Expr) *ir.Expr { return clamped(arith.Times(x, 2)) },
+		"clamped stride 7": func(x *ir.Expr) *ir.Expr { return arith.Times(clamped(x), 7) },
+		"clamped stride 3": func(x *ir.Expr) *ir.Expr { return arith.Times(clamped(x), 3) },
 		"zigzag": func(x *ir.Expr) *ir.Expr {
 			return clamped(arith.Add(arith.Div(moved(x), number(2)), arith.Times(arith.Mod(moved(x), number(2)), 2)))
 		},
