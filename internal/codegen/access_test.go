@@ -77,6 +77,28 @@ func TestVectorAccessesTouchOnlyTheirElements(t *testing.T) {
 	})
 }
 
+func TestSmallTablesAreReadWithinTheirBounds(t *testing.T) {
+	onEveryMachine(t, 2, func(s *suite) {
+		for _, t := range sizes {
+			for _, entries := range []int{3, 16, 33, 64, 100, 129, 256, 300} {
+				for _, missing := range []int{0, 1} { // the range of the index may promise more than there is
+					c := s.newCase(entries, "entries of", t, "less", missing)
+					table, indices := c.buffer(t, 2*entries-missing), c.wholeNumbers(ir.Int32, 256, entries-missing)
+					table.Elements = 2*entries - missing
+					end := oneOf(s, ir.Int(256), c.opaque(251))
+					c.kernel.Body = c.loop(ir.Serial, 2, func(row *ir.Expr) ir.Stmt {
+						return c.tiled(256, s.lanes(), func(x *ir.Expr) ir.Stmt {
+							column := arith.Clamp(arith.Plus(c.load(indices, x), -2), ir.Int(-2), ir.Int(int64(entries-3)))
+							entry := c.load(table, arith.Add(arith.Plus(column, 2), arith.Times(row, int64(entries))))
+							return &ir.If{Cond: arith.LT(x, end), Then: c.store(c.buffer(t, 512), arith.Add(x, arith.Times(row, 256)), entry)}
+						})
+					})
+				}
+			}
+		}
+	})
+}
+
 func TestNeighboringGathersShareLoads(t *testing.T) {
 	onEveryMachine(t, 1, func(s *suite) {
 		for count := 2; count <= 5; count++ {

@@ -19,6 +19,8 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 		return f.defineLoad(a.buffer, f.vectorType(t), "%s", f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
 	case course.spread < int64(f.largestWindow(t)) && (c.active == nil || course.period == 1):
 		return f.windowLoad(t, a, course)
+	case f.isSmallTable(t, a):
+		return f.tableLoad(t, a)
 	case c.active != nil:
 		return f.maskedGather(t, a)
 	}

@@ -100,6 +100,9 @@ func (s *site) allocatePending(body ir.Stmt, touched footprint) ir.Stmt {
 
 func (st *storage) allocate(body ir.Stmt) ir.Stmt {
 	for _, buffer := range st.buffers {
+		if count, constant := st.size.AsInt(); constant {
+			buffer.Elements = int(count)
+		}
 		body = &ir.Allocate{Buffer: buffer, Size: st.size, Body: body}
 	}
 	return body
