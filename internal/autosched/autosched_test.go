@@ -130,6 +130,24 @@ func TestACostlyTableIsStoredWhole(t *testing.T) {
 	})
 }
 
+func TestATableIsNotComputedAgainForEachRow(t *testing.T) {
+	src, counts, table := image(halgo.UInt8), halgo.NewFunc("counts"), halgo.NewFunc("table")
+	r := halgo.NewRDom("r", src.Bounds()...)
+	counts.Ref(x).Set(0)
+	counts.Ref(halgo.Cast(halgo.Int32, src.At(r.X(), r.Y()))).Accumulate("+", 1)
+	table.Ref(x).Set(halgo.Cast(halgo.UInt8, counts.At(x).Mul(255).Div(src.Width())))
+	out := define("out", table.At(halgo.Cast(halgo.Int32, src.At(x, y))))
+	assert.Contains(t, schedule(t, out, halgo.HostTarget(), dense(side, side)).Source, "table.compute_at(out, y_t)")
+}
+
+func TestInterleavedChannelsAreReadInOneSweep(t *testing.T) {
+	src, c, planes := halgo.NewImageParam(halgo.UInt8, 3, "src"), halgo.NewVar("c"), halgo.NewFunc("planes")
+	planes.Ref(x, y, c).Set(halgo.Cast(halgo.Float32, src.At(c, x, y)))
+	written, err := planes.Pipeline().ApplyAutoSchedule(halgo.HostTarget(), []halgo.Layout{dense(3, side, side), dense(side, side, 3)}, nil)
+	require.NoError(t, err)
+	assert.Contains(t, written.Source, ".unroll(c_u)")
+}
+
 func TestAHistogramIsCountedInPrivateCopies(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		src, counts := image(halgo.UInt8), halgo.NewFunc("counts")

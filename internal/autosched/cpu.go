@@ -68,7 +68,7 @@ func (c cpu) tilings(main *stage) []*option {
 				}
 				for _, tile := range cpuTiles(width, head.extent(y), px, py, y >= 0) {
 					o := newOption(main, tiling{x: head.along, y: y, whole: whole, px: px, py: py, tx: tile[0], ty: tile[1]})
-					o.work = o.steps*c.stepCost(main, o.step, o.along) + volume(o.tile)/o.tile[o.x].extent()*c.rowCost(o, main) + cpuTileCost
+					o.work = o.steps*c.stepCost(main, o.step, o.along) + volume(o.tile)/o.tile[o.x].extent()*c.rowCost(o, main) + c.sweepCost(o, main) + cpuTileCost
 					if px*py > lanes || len(whole) > 1 {
 						o.work *= 1.02 // more code, for nothing unless a member gains by it
 					}
@@ -122,6 +122,18 @@ func (c cpu) rowCost(o *option, s *stage) float64 {
 				reused = u.to.widest
 			}
 			cost += width * cpuByteCost * 64 * u.to.widest / max(reused, u.to.widest)
+		}
+	}
+	return cost
+}
+
+// sweepCost is what a tile pays for using one channel of interleaved input, whose others it fetches as well.
+func (cpu) sweepCost(o *option, s *stage) (cost float64) {
+	for _, d := range s.owner.shortDims(channelCount, o.x, o.y) {
+		for _, u := range s.uses {
+			if u.to.layout != nil && !slices.Contains(o.whole, d) && u.stride(d) > 0 && u.stride(d) < u.stride(o.x) {
+				cost += volume(o.tile) * (min(u.stride(o.x), 64) - u.to.widest) * cpuByteCost
+			}
 		}
 	}
 	return cost

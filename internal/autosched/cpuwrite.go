@@ -20,7 +20,7 @@ func (c cpu) write(w *writer, g *group, o *option) {
 		switch {
 		case !p.isHost():
 			at.computeAt(steps[p.host])
-		case p.rows:
+		case p.rows && p.across >= 0: // what stays put from row to row would be computed again for each
 			at.storeAt(tile)
 			at.computeAt(row)
 		default:
