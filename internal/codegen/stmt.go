@@ -102,6 +102,10 @@ func (f *function) store(s *ir.Store) {
 func (f *function) loop(loop *ir.For) {
 	switch {
 	case loop.Kind == ir.Serial:
+		if wide, rest := f.widen(loop); wide != nil {
+			f.serialLoop(wide)
+			loop = rest
+		}
 		f.serialLoop(loop)
 	case loop.Kind == ir.Parallel && !f.cuda:
 		f.parallelLoop(loop)

@@ -1,0 +1,159 @@
+package codegen
+
+import (
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/ir"
+)
+
+// A schedule that was written for narrower registers leaves part of each unused. Consecutive turns of the loop
+// around its vectors can then run as one.
+
+// fewestWideTurns is how many turns a wide loop must be able to have, to be worth a second copy of its body.
+const fewestWideTurns = 4
+
+// widen divides a serial loop around a narrow vectorized one into a loop of whole registers, and one for the
+// turns that are left. It gives nil unless those surely do the same.
+func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
+	vectors, stores := f.onlyVectorStores(loop.Body)
+	if stores == nil || !isPure(loop.Min) || !isPure(loop.Max) {
+		return nil, nil
+	}
+	lanes := vectors.Max.Value.Int() + 1
+	factor := int64(f.isa.vectorBytes()/widestElement(stores)) / lanes
+	if factor < 2 || arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < fewestWideTurns*factor || isEdge(stores, vectors.Var) {
+		return nil, nil
+	}
+	steady, last := unshifted(loop, vectors.Var)
+	at := func(outer, lane *ir.Expr) []*ir.Store {
+		values := map[*ir.Expr]*ir.Expr{loop.Var: outer, vectors.Var: lane}
+		substitute := arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+			if moving := steady[e]; moving != nil {
+				return recur(moving)
+			}
+			return values[e]
+		})
+		return ir.Map(stores, func(s *ir.Store) *ir.Store { return ir.MapExprs(s, substitute).(*ir.Store) })
+	}
+	apart, possible := neverOvertaking(stores, loop.Var, vectors.Var, factor*lanes)
+	if !possible {
+		return nil, nil
+	}
+	turns := arith.Div(arith.Plus(arith.Sub(last, loop.Min), 1), ir.Int(factor))
+	turns = arith.Select(apart, arith.Max(turns, ir.Int(0)), ir.Int(0))
+
+	pool := loop.Var.Pool()
+	turn := pool.Variable("turn", ir.Int32, ir.Known{Min: ir.Int(0), Max: arith.Plus(turns, -1)})
+	first, wideLane := arith.Add(loop.Min, arith.Times(turn, factor)), counter(pool, int(factor*lanes))
+	for i := int64(1); i < factor; i++ {
+		if !slices.EqualFunc(at(arith.Plus(first, i), vectors.Var), at(first, arith.Plus(vectors.Var, i*lanes)), sameStore) {
+			return nil, nil
+		}
+	}
+	body := ir.Block(ir.Map(at(first, wideLane), func(s *ir.Store) ir.Stmt { return s }))
+	if f.fittingLanes(wideLane, body, int(factor*lanes)) <= int(lanes) {
+		return nil, nil
+	}
+	wide = &ir.For{Var: turn, Min: ir.Int(0), Max: arith.Plus(turns, -1),
+		Body: &ir.For{Var: wideLane, Min: ir.Int(0), Max: ir.Int(factor*lanes - 1), Kind: ir.Vectorized, Body: body}}
+	return wide, &ir.For{Var: loop.Var, Min: arith.Add(loop.Min, arith.Times(turns, factor)), Max: loop.Max, Body: loop.Body}
+}
+
+// onlyVectorStores gives the one vectorized loop that a body consists of, with its stores. Those are nil if it
+// does anything else, or reads a buffer that it writes.
+func (f *function) onlyVectorStores(body ir.Stmt) (vectors *ir.For, stores []*ir.Store) {
+	stmts := flatten(nil, body)
+	if f.cuda || f.enclosing != nil || len(stmts) != 1 {
+		return nil, nil
+	}
+	vectors, ok := stmts[0].(*ir.For)
+	if !ok || vectors.Kind != ir.Vectorized || !vectors.Min.Is(0) || vectors.Max.Op != ir.OpConst {
+		return nil, nil
+	}
+	if lanes := int(vectors.Max.Value.Int()) + 1; lanes != floorPowerOfTwo(lanes) || effectsOf(vectors).events {
+		return nil, nil
+	}
+	for _, s := range flatten(nil, vectors.Body) {
+		store, ok := s.(*ir.Store)
+		if !ok || store.Atomic || readsBuffer(vectors, store.Buffer) {
+			return nil, nil
+		}
+		stores = append(stores, store)
+	}
+	return vectors, stores
+}
+
+// widestElement is the size of the largest type that some stores write or compute with, offsets aside.
+func widestElement(stores []*ir.Store) (bytes int) {
+	visit := ir.Visitor(func(e *ir.Expr) bool {
+		if e.Has(ir.ReadsMemory) {
+			bytes = max(bytes, e.Type.Bytes())
+		}
+		return e.Has(ir.ReadsMemory) && e.Op != ir.OpLoad
+	})
+	for _, s := range stores {
+		bytes = max(bytes, s.Buffer.Type.Bytes())
+		visit(s.Value)
+	}
+	return bytes
+}
+
+// isEdge reports whether the lanes' coordinates are clamped, as in the few turns outside a loop's interior.
+func isEdge(stores []*ir.Store, lane *ir.Expr) (clamped bool) {
+	visit := ir.Visitor(func(e *ir.Expr) bool {
+		clamped = clamped || (e.Op == ir.OpMin || e.Op == ir.OpMax) && !e.Has(ir.ReadsMemory|ir.HasFloat) && e.Uses(lane)
+		return !clamped
+	})
+	for _, s := range stores {
+		visit(s.Value)
+	}
+	return clamped
+}
+
+// unshifted finds the minima that move a loop's last vector inwards. It gives the value that each has before
+// then, and the last turn that they all leave alone.
+func unshifted(loop *ir.For, lane *ir.Expr) (steady map[*ir.Expr]*ir.Expr, last *ir.Expr) {
+	steady, last = map[*ir.Expr]*ir.Expr{}, loop.Max
+	ir.WalkExprs(loop.Body, func(e *ir.Expr) bool {
+		if e.Op != ir.OpMin || e.Type != ir.Int32 || !isPure(e) || e.Uses(lane) {
+			return true
+		}
+		for i, moving := range e.Args {
+			if limit := e.Args[1-i]; !limit.Uses(loop.Var) && arith.IsLinearIn(moving, loop.Var) {
+				turns, solved := arith.Solve(arith.Sub(moving, limit), loop.Var)
+				if solved && turns.Min == nil && turns.Max != nil && turns.Given.Is(1) {
+					steady[e], last = moving, arith.Min(last, turns.Max)
+				}
+			}
+		}
+		return true
+	})
+	return steady, last
+}
+
+// neverOvertaking is the condition under which no store meets an earlier one of the same wide vector in the
+// wrong order. It does not change during the loop.
+func neverOvertaking(stores []*ir.Store, outer, lane *ir.Expr, lanes int64) (apart *ir.Expr, possible bool) {
+	const mostStores = 8
+	if apart = ir.Truth(true); len(stores) > mostStores {
+		return nil, false
+	}
+	for i, later := range stores {
+		for _, earlier := range stores[:i] {
+			if earlier.Buffer != later.Buffer {
+				continue
+			}
+			offset := arith.Modular(earlier.Index[0])
+			distance := arith.Modular(later.Index[0]).Plus(offset, -1).Expr(later.Index[0].Type)
+			next := arith.Modular(arith.Substitute(earlier.Index[0], lane, arith.Plus(lane, 1))).Plus(offset, -1)
+			if !isPure(distance) || distance.Uses(outer) || distance.Uses(lane) || len(next.Terms) > 0 || next.Constant != 1 {
+				return nil, false
+			}
+			apart = arith.All(apart, arith.Or(arith.LE(distance, ir.Number(distance.Type, 0)), arith.LE(ir.Number(distance.Type, lanes), distance)))
+		}
+	}
+	return apart, true
+}
+
+func sameStore(a, b *ir.Store) bool { return a.Value == b.Value && slices.Equal(a.Index, b.Index) }
