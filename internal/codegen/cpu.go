@@ -120,6 +120,20 @@ func (f *function) event(e *ir.Expr) value {
 	return f.here(args[0].text, args[0].data)
 }
 
+// unrollHint has the compiler unroll a long scalar loop around one small store. Counting and branching would be
+// a third of its work, and its speed would depend on where its code happens to lie.
+func (f *function) unrollHint(loop *ir.For) string {
+	const long, small = 64, 8
+	stmts := flatten(nil, loop.Body)
+	if f.cuda || f.enclosing != nil || len(stmts) != 1 || iterations(loop) < long {
+		return ""
+	}
+	if store, ok := stmts[0].(*ir.Store); !ok || store.Atomic || dataOperations(store) > small {
+		return ""
+	}
+	return `_Pragma("GCC unroll 4") `
+}
+
 // pollInterval is the number of innermost iterations that may pass without a look at call->stop.
 const pollInterval = 1 << 14
 

@@ -119,7 +119,7 @@ func (f *function) loop(loop *ir.For) {
 func (f *function) serialLoop(loop *ir.For) {
 	first, last := f.scalar(loop.Min), f.scalar(loop.Max)
 	iterate := func() {
-		f.repeat(loop.Var, first, last, loop.Body, func() {
+		f.repeat(f.unrollHint(loop), loop.Var, first, last, loop.Body, func() {
 			if !f.cuda && mayRunLong(loop) {
 				f.failIf("call->stop")
 			}
@@ -134,9 +134,9 @@ func (f *function) serialLoop(loop *ir.For) {
 }
 
 // repeat prints a loop that runs at least once, around what body prints for the statement s.
-func (f *function) repeat(variable *ir.Expr, first, last value, s ir.Stmt, body func()) {
+func (f *function) repeat(hint string, variable *ir.Expr, first, last value, s ir.Stmt, body func()) {
 	counter, inside := f.newName("n"), effectsOf(s)
-	f.nest(loopScope, fmt.Sprintf("for (i32 %[1]s = %[2]s; %[1]s <= %[3]s; %[1]s++)", counter, first, last), func() {
+	f.nest(loopScope, fmt.Sprintf("%[4]sfor (i32 %[1]s = %[2]s; %[1]s <= %[3]s; %[1]s++)", counter, first, last, hint), func() {
 		f.scope.effects = inside
 		f.apply(inside)
 		f.bind(variable.Ref, f.here(counter, false))

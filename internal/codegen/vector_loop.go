@@ -110,7 +110,7 @@ func (f *function) vectorLoop(loop *ir.For) {
 			}
 		} else {
 			index := counter(loop.Var.Pool(), count)
-			f.repeat(index, value{text: "0"}, value{text: fmt.Sprint(count - 1)}, body, func() {
+			f.repeat("", index, value{text: "0"}, value{text: fmt.Sprint(count - 1)}, body, func() {
 				f.runChunkAt(loop.Var, arith.Plus(arith.Times(index, int64(lanes)), int64(done)), lanes, body)
 			})
 		}
@@ -130,14 +130,18 @@ func gainsFromUnrolling(body ir.Stmt) bool {
 			return true
 		}
 	}
-	operations := 0
-	ir.WalkExprs(body, func(e *ir.Expr) bool {
+	return dataOperations(body) <= small
+}
+
+// dataOperations counts the loads in a statement, and the operations on what they give.
+func dataOperations(s ir.Stmt) (operations int) {
+	ir.WalkExprs(s, func(e *ir.Expr) bool {
 		if e.Has(ir.ReadsMemory) {
 			operations++
 		}
 		return e.Has(ir.ReadsMemory)
 	})
-	return operations <= small
+	return operations
 }
 
 // counter is a new variable that goes from 0 to count-1.
@@ -239,7 +243,7 @@ func (f *function) vectorStmts(stmts []ir.Stmt) int {
 func (f *function) serialize(s ir.Stmt) {
 	c := f.chunk
 	f.chunk = nil
-	f.repeat(c.lane, value{text: "0"}, value{text: fmt.Sprint(c.lanes - 1)}, s, func() {
+	f.repeat("", c.lane, value{text: "0"}, value{text: fmt.Sprint(c.lanes - 1)}, s, func() {
 		lane := f.lookup(c.lane.Ref)
 		for _, let := range c.lets {
 			if let.value.live() {
