@@ -109,6 +109,33 @@ def test_tail(tail, vectorized, update):
         assert_array_equal(run(out, width), np.arange(width) * (3 + update) + update, f"width {width}")
 
 
+@pytest.mark.parametrize("lanes", [2, 8])
+@pytest.mark.parametrize("tail", ["Auto", "GuardWithIf", "ShiftInwards", "RoundUp", "Predicate"])
+def test_vectors_narrower_than_a_register(tail, lanes):
+    a = noise(500)
+    src, f, out = bind(a), hl.Func("f"), hl.Func("out")
+    f[x, c] = src[2 * x + c] - 3 * src[x / 8] + x % 3
+    out[x, c] = f[x + 5, c] + f[x / 2, 1 - c]
+    f.compute_root().bound(c, 0, 2).reorder(c, x).unroll(c).vectorize(x, lanes, getattr(Tail, tail))
+    out.vectorize(x, lanes)
+    at, channel = np.arange(220), np.arange(2)[:, None]
+    want = a[2 * at + channel] - 3 * a[at // 8] + at % 3
+    for width in (8, 16, 27, 96, 203):
+        assert_array_equal(run(out, width, 2), want[:, 5 : width + 5] + want[::-1, at[:width] // 2], f"width {width}")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+@pytest.mark.parametrize("place", ["root", "row"])
+def test_lookup_in_a_small_table(place, dtype):
+    values, indices = noise((3, 256), dtype), noise((3, 75), np.uint8, high=256)
+    table, out = hl.Func("table"), hl.Func("out")
+    table[x, y] = bind(values)[x, y]
+    out[x, y] = table[hl.i32(bind(indices)[x, y]), y]
+    out.bound(y, 0, 3).vectorize(x, 16, Tail.GuardWithIf)
+    table.compute_root() if place == "root" else table.compute_at(out, y)
+    assert_array_equal(run(out, 75, 3), np.take_along_axis(values, indices.astype(int), axis=1))
+
+
 @pytest.mark.parametrize(
     ("tail", "touched"),
     [("GuardWithIf", (0, 2)), ("Predicate", (0, 2)), ("ShiftInwards", (-5, 2)), ("RoundUp", (0, 7))],
