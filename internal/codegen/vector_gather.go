@@ -33,7 +33,7 @@ func (f *function) gather(t ir.Type, a address) value {
 	outside := f.maskWord(f.defineMask(32, "%s > %s", positions, last))
 	return f.fromWords(t, f.defineLoad(a.buffer, f.vectorType(ir.UInt32), "%s ? %s : %s",
 		f.define("i32", "(%s < %d) & !%s", last, size, outside), f.window(t, size, pointer, last, positions),
-		f.elements(ir.UInt32, bitsOf(t), pointer, ir.Int32, positions)))
+		f.elementsOutOfLine(t, pointer, positions)))
 }
 
 // resamples reports whether one coordinate is computed from the lane's number by rounding a float.
@@ -60,6 +60,16 @@ func (f *function) elements(t, stored ir.Type, pointer value, offsetType ir.Type
 		return inline("((%s *)%s)[%s]", storedType(stored), pointer, laneOf(offsetType, offsets, i))
 	})
 	return inline("(%s){%s}", f.vectorType(t), list(loads))
+}
+
+// elementsOutOfLine is the bits of single elements in 32-bit lanes. A function holds the loads, which take long to
+// compile for what may never run.
+func (f *function) elementsOutOfLine(t ir.Type, pointer, positions value) value {
+	words := f.vectorType(ir.UInt32)
+	name := fmt.Sprintf("%s_from_%s", words, storedType(bitsOf(t)))
+	f.need("static __attribute__((noinline)) %s %s(const void *first, %[1]s positions) { return %[3]s; }",
+		words, name, f.elements(ir.UInt32, bitsOf(t), value{text: "first"}, ir.Int32, value{text: "positions"}))
+	return inline("%s(%s, %s)", name, pointer, positions)
 }
 
 // pairOf finds out whether the statement also reads the element next to a's, as interpolation does, and gives
