@@ -123,6 +123,7 @@ func (f *function) serialLoop(loop *ir.For) {
 			if !f.cuda && mayRunLong(loop) {
 				f.failIf("call->stop")
 			}
+			f.prefetch(loop)
 			f.stmt(loop.Body)
 		})
 	}

@@ -25,15 +25,9 @@ func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
 	if factor < 2 || arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < fewestWideTurns*factor || isEdge(stores, vectors.Var) {
 		return nil, nil
 	}
-	steady, last := unshifted(loop, vectors.Var)
+	steadyAt, last := unshifted(loop, vectors.Var)
 	at := func(outer, lane *ir.Expr) []*ir.Store {
-		values := map[*ir.Expr]*ir.Expr{loop.Var: outer, vectors.Var: lane}
-		substitute := arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
-			if moving := steady[e]; moving != nil {
-				return recur(moving)
-			}
-			return values[e]
-		})
+		substitute := steadyAt(outer, lane)
 		return ir.Map(stores, func(s *ir.Store) *ir.Store { return ir.MapExprs(s, substitute).(*ir.Store) })
 	}
 	apart, possible := neverOvertaking(stores, loop.Var, vectors.Var, factor*lanes)
@@ -111,10 +105,13 @@ func isEdge(stores []*ir.Store, lane *ir.Expr) (clamped bool) {
 	return clamped
 }
 
-// unshifted finds the minima that move a loop's last vector inwards. It gives the value that each has before
-// then, and the last turn that they all leave alone.
-func unshifted(loop *ir.For, lane *ir.Expr) (steady map[*ir.Expr]*ir.Expr, last *ir.Expr) {
-	steady, last = map[*ir.Expr]*ir.Expr{}, loop.Max
+// placing gives a function that moves expressions to some turn of a loop and some lane of its vectors.
+type placing func(turn, lane *ir.Expr) func(*ir.Expr) *ir.Expr
+
+// unshifted gives a placing that drops the minima which move a loop's last vector inwards, and the last turn
+// that those leave alone.
+func unshifted(loop *ir.For, lane *ir.Expr) (steadyAt placing, last *ir.Expr) {
+	steady, last := map[*ir.Expr]*ir.Expr{}, loop.Max
 	ir.WalkExprs(loop.Body, func(e *ir.Expr) bool {
 		if e.Op != ir.OpMin || e.Type != ir.Int32 || !isPure(e) || e.Uses(lane) {
 			return true
@@ -129,7 +126,15 @@ func unshifted(loop *ir.For, lane *ir.Expr) (steady map[*ir.Expr]*ir.Expr, last 
 		}
 		return true
 	})
-	return steady, last
+	return func(turn, otherLane *ir.Expr) func(*ir.Expr) *ir.Expr {
+		values := map[*ir.Expr]*ir.Expr{loop.Var: turn, lane: otherLane}
+		return arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+			if moving := steady[e]; moving != nil {
+				return recur(moving)
+			}
+			return values[e]
+		})
+	}, last
 }
 
 // neverOvertaking is the condition under which no store meets an earlier one of the same wide vector in the
