@@ -29,7 +29,7 @@ class Start:
 
 def _start(device: str, size: str, name: str, contender: str, cache: str) -> Iterator[Start]:
     """Runs in a process of its own. The arrays and the CUDA context are made before the clock starts."""
-    os.environ["HALGO_CACHE_DIR"] = cache
+    os.environ["HALGO_CACHE_DIR"] = os.environ["CUDA_CACHE_PATH"] = cache  # NVRTC may keep a cache of its own
     machine, workload = MACHINES[device](), WORKLOADS[name]
     inputs = machine.inputs(workload, size)
     want = workload.reference(machine.xp, *inputs)
@@ -96,6 +96,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     options.size = options.size or options.device
     options.repeats = options.repeats or (3 if options.device == "cpu" else 1)
     options.contenders = options.schedules + [PEER] * CONTENDERS[PEER].is_available(options.device)
+    if importlib.util.find_spec("halgo") is None:
+        parser.error("halgo is not installed")
     if options.device == "cuda" and not (CONTENDERS["torch"].is_available("cuda") and MACHINES["cuda"]().is_present()):
         parser.error("--device cuda needs PyTorch and a GPU that it can use")
     return options

@@ -60,17 +60,29 @@ class WallClockEvent:
         return (end.time - self.time) * 1000
 
 
-def test_cuda_path(cuda, monkeypatch):
+@pytest.fixture
+def gpu(cuda, monkeypatch):
     torch = pytest.importorskip("torch")
     if not cuda.is_real:  # tensors stay on the host, and halgo copies them to the stand-in
         monkeypatch.setattr(torch.cuda, "Event", WallClockEvent)
         monkeypatch.setattr(torch.cuda, "synchronize", cuda.driver.synchronize)
         monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "stand-in")
         monkeypatch.setattr(Gpu, "copy_rate", lambda self: 1e9)
+    return Gpu("cuda" if cuda.is_real else "cpu")
+
+
+def test_cuda_path(gpu):
     trials = [(name, contender) for name in ("blur", "softmax") for contender in ("hand", "none", "torch")]
-    measurements = list(measure.measure(Gpu("cuda" if cuda.is_real else "cpu"), "small", trials, jobs=2))
+    measurements = list(measure.measure(gpu, "small", trials, jobs=2))
     assert [(m.workload, m.contender, m.failure) for m in measurements] == [(*trial, None) for trial in trials]
     assert "H200 halide" in render(measurements, with_published=True)
+
+
+def test_startup_on_cuda(gpu, monkeypatch, tmp_path):
+    monkeypatch.setitem(startup.MACHINES, "cuda", lambda: gpu)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    (start,) = startup._start("cuda", "small", "blur", "hand", str(tmp_path))
+    assert start.is_right and start.seconds > 0
 
 
 def test_startup_times_a_cold_and_a_warm_process():
