@@ -10,19 +10,15 @@ from pathlib import Path
 
 from .contenders import CONTENDERS, PEERS, SCHEDULES
 from .forms import FORMS, workload_named
-from .machines import MACHINES
 from .measure import measure_all
+from .options import Parser
 from .report import render
-from .workloads import SETS, SIZES, WORKLOADS
+from .workloads import SETS
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser = Parser("python -m bench", __doc__)
     add = parser.add_argument
-    add("--device", choices=MACHINES, default="cpu", help="cuda needs PyTorch (default: cpu)")
-    add("--size", choices=SIZES, help="default: the one named after the device")
-    names = [*SETS, *WORKLOADS]
-    add("--workloads", nargs="+", choices=names, default=["main"], metavar="NAME", help=" ".join(names))
     add("--forms", nargs="+", choices=FORMS, default=[], help="also run the main workloads on these kinds of array")
     add("--schedules", nargs="*", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
     add("--peers", nargs="*", choices=PEERS, help="default: those installed, but for numpy and torch.compile")
@@ -30,12 +26,10 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--timeout", type=float, default=300, help="seconds to wait for one measurement (default: 300)")
     add("--cached", action="store_true", help="use halgo's disk cache instead of an empty one")
     add("--json", type=Path, metavar="FILE", help="also write the measurements here, as they arrive")
-    options = parser.parse_args(arguments)
+    options = parser.resolve(arguments)
 
-    options.workloads = [each for name in options.workloads for each in SETS.get(name, [name])]
     formed = (f"{name}/{form}" for form in options.forms for name in options.workloads if name in SETS["main"])
     options.workloads += list(filter(workload_named, formed))
-    options.size = options.size or options.device
     options.jobs = options.jobs or (1 if options.device == "cpu" else len(os.sched_getaffinity(0)))
     if options.peers is None:
         options.peers = [
@@ -44,15 +38,14 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     for name in options.schedules + options.peers:
         if not CONTENDERS[name].is_available(options.device):
             parser.error(f"{CONTENDERS[name].module} is not installed, or cannot be timed on {options.device}")
-    if options.device == "cuda" and not (PEERS["torch"].is_available("cuda") and MACHINES["cuda"]().is_present()):
-        parser.error("--device cuda needs PyTorch and a GPU that it can use")
     return options
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parse(arguments)
-    # halgo goes first, so that its figures arrive even if a slow peer has to be interrupted.
-    groups = (options.schedules, options.peers)
+    # On a GPU halgo goes first, so that its figures arrive even if a slow peer has to be interrupted. On the CPU
+    # the contenders take turns, so that a change in the machine's load reaches all alike.
+    groups = [options.schedules, options.peers] if options.device == "cuda" else [options.schedules + options.peers]
     trials = list(dict.fromkeys((name, each) for group in groups for name in options.workloads for each in group))
     trials = [(name, each) for name, each in trials if name in SETS["main"] or not CONTENDERS[each].by_hand]
     measurements = []

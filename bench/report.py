@@ -22,7 +22,7 @@ def _mean(column: Column, workloads: Iterable[str]) -> float | None:
     return geometric_mean(values) if all(values) else None
 
 
-def _table(title: str, workloads: list[str], columns: dict[str, Column]) -> str:
+def table(title: str, workloads: list[str], columns: dict[str, Column]) -> str:
     rows = [["workload", *columns]]
     rows += [[name, *(_number(column.get(name)) for column in columns.values())] for name in workloads]
     means = {"geometric mean": workloads} if len(workloads) > 1 else {}
@@ -70,7 +70,7 @@ def _form_tables(measurements: list[Measurement], workloads: list[str]) -> Itera
     }
     for title, columns in tables.items():
         if filled := {heading: figures for heading, figures in columns.items() if figures}:
-            yield _table(title, workloads, filled)
+            yield table(title, workloads, filled)
 
 
 def _heading(contender: str) -> str:
@@ -90,9 +90,9 @@ def render(measurements: list[Measurement], with_published: bool) -> str:
     multiples = by_contender(lambda m: m.seconds / m.floor_seconds) | (_published_columns() if with_published else {})
     sections = [
         *dict.fromkeys(m.machine for m in measurements if m.machine),
-        _table("Microseconds a call", workloads, {"floor": floor} | by_contender(lambda m: m.seconds * 1e6)),
-        _table("Multiples of the floor", workloads, multiples),
-        _table("Seconds to define, compile and call once", workloads, by_contender(lambda m: m.first_call_seconds)),
+        table("Microseconds a call", workloads, {"floor": floor} | by_contender(lambda m: m.seconds * 1e6)),
+        table("Multiples of the floor", workloads, multiples),
+        table("Seconds to define, compile and call once", workloads, by_contender(lambda m: m.first_call_seconds)),
         *_form_tables(measurements, workloads),
         *(f"FAILED {m.workload}, {m.contender}: {m.failure}" for m in measurements if m.failure),
     ]

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from .contenders import CONTENDERS, SCHEDULES
 from .isolation import ChildDied, isolated
 from .machines import MACHINES, wall_seconds
-from .report import Column, _table
-from .workloads import SETS, SIZES, WORKLOADS, error
+from .options import Parser
+from .report import Column, table
+from .workloads import SETS, WORKLOADS, error
 
 PEER = "halide"
 TIMEOUT = 300  # seconds for one process
@@ -71,35 +72,27 @@ def render(starts: dict[str, dict[str, list[Start]]]) -> str:
         for heading, repeats in columns.items():
             milliseconds.setdefault(heading, {})[name] = 1000 * min(start.seconds for start in repeats)
             imports.setdefault(PEER if heading == PEER else "halgo", []).extend(s.import_seconds for s in repeats)
-    sections = [_table("Milliseconds to define, compile and call once", list(starts), milliseconds)]
+    sections = [table("Milliseconds to define, compile and call once", list(starts), milliseconds)]
     if peer := milliseconds.pop(PEER, None):
         shares: dict[str, Column] = {
             heading: {name: 100 * ours[name] / peer[name] for name in ours if name in peer}
             for heading, ours in milliseconds.items()
         }
-        sections.append(_table(f"As a percentage of {PEER}'s", list(starts), shares))
+        sections.append(table(f"As a percentage of {PEER}'s", list(starts), shares))
     importing = ", ".join(f"{module} {1000 * min(seconds):.0f} ms" for module, seconds in imports.items())
     return "\n\n".join([*sections, f"Imports are not counted above: {importing}."])
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench.startup", description=__doc__)
-    add, names = parser.add_argument, [*SETS, *WORKLOADS]
-    add("--device", choices=MACHINES, default="cpu", help="cuda needs PyTorch (default: cpu)")
-    add("--size", choices=SIZES, help="default: the one named after the device")
-    add("--workloads", nargs="+", choices=names, default=["main"], metavar="NAME", help=" ".join(names))
+    parser = Parser("python -m bench.startup", __doc__)
+    add = parser.add_argument
     add("--schedules", nargs="+", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
     add("--repeats", type=int, help="a time is the best of this many processes (default: 3 on the CPU, 1 for CUDA)")
-    options = parser.parse_args(arguments)
-
-    options.workloads = [each for name in options.workloads for each in SETS.get(name, [name])]
-    options.size = options.size or options.device
+    options = parser.resolve(arguments)
     options.repeats = options.repeats or (3 if options.device == "cpu" else 1)
     options.contenders = options.schedules + [PEER] * CONTENDERS[PEER].is_available(options.device)
     if importlib.util.find_spec("halgo") is None:
         parser.error("halgo is not installed")
-    if options.device == "cuda" and not (CONTENDERS["torch"].is_available("cuda") and MACHINES["cuda"]().is_present()):
-        parser.error("--device cuda needs PyTorch and a GPU that it can use")
     return options
 
 
