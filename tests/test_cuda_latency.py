@@ -82,3 +82,20 @@ def test_planes_of_shared_memory_start_in_different_banks(cuda, dtype):
     planes.compute_at(out, xo).gpu_threads(x, y)
     assert f"* {256 + 16 // data.itemsize};" in kernels_of(out, (32, 64), (32, 64))
     assert_array_equal(computed(cuda, src, out, data, data), 11 * data)
+
+
+def test_planes_are_not_padded_past_the_limit_of_shared_memory(cuda, standin):
+    """A plane takes 1 KiB, and the stand-in's first device has 227."""
+
+    def through_planes(count):
+        data = noise((8, 32), np.float32, high=count)
+        src, planes, out = bind(data), hl.Func(), hl.Func()
+        planes[x, y, c] = src[x, y] + c
+        out[x, y] = planes[x, y, hl.clamp(hl.i32(src[x, y]), 0, count - 1)]
+        out.gpu_tile(x, y, xo, yo, xi, yi, 32, 8, Tail.ShiftInwards)
+        planes.compute_at(out, xo).gpu_threads(x, y)
+        assert_array_equal(computed(cuda, src, out, data, data), 2 * data)
+
+    through_planes(227)
+    with pytest.raises(hl.HalideError, match=f"needs {228 << 10} bytes of shared memory"):
+        through_planes(228)

@@ -83,9 +83,10 @@ type Retry uint8
 
 // The variants to fall back on; they combine as bits.
 const (
-	RetryGuarded Retry = 1 << iota // tails that the schedule left open skip their excess
-	RetryWide                      // offsets have 64 bits
-	RetryInlined                   // an automatic schedule stores nothing, so reads no more of its inputs than it must
+	RetryGuarded  Retry = 1 << iota // tails that the schedule left open skip their excess
+	RetryWide                       // offsets have 64 bits
+	RetryInlined                    // an automatic schedule stores nothing, so reads no more of its inputs than it must
+	RetryUnpadded                   // planes of shared memory have no gaps between them
 )
 
 // Assert refuses a call unless Cond holds. It appears only in the host plan.

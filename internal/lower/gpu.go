@@ -72,7 +72,11 @@ func (k *gpuKernel) launch(loop *ir.For) ir.Stmt {
 		}
 		return e.Has(ir.HasEffect)
 	})
-	k.check(arith.LE(k.sharedBytes, ir.Number(ir.Int64, int64(k.GPU.MaxSharedBytes))), k.Fallback, "The GPU kernel that computes "+k.label+" needs ",
+	smaller := k.Fallback
+	if k.padsPlanes {
+		smaller = ir.RetryUnpadded
+	}
+	k.check(arith.LE(k.sharedBytes, ir.Number(ir.Int64, int64(k.GPU.MaxSharedBytes))), smaller, "The GPU kernel that computes "+k.label+" needs ",
 		k.sharedBytes, fmt.Sprintf(" bytes of shared memory a block, but the device has %d. Use smaller tiles.", k.GPU.MaxSharedBytes))
 	kernel := &ir.Kernel{Label: k.label, Body: body, CUDA: &k.CUDAKernel}
 	var launch ir.Stmt = &ir.Launch{Kernel: kernel, Grid: k.grid, Threads: k.threads, SharedBytes: k.sharedBytes}

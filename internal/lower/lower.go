@@ -82,6 +82,7 @@ type lowering struct {
 
 	lets, checks []ir.Stmt // the start of the host plan
 	overshoots   bool      // a tail that the schedule left open goes outside its region
+	padsPlanes   bool      // some shared memory is larger than it has to be
 	nests        int
 	afterLayout  []func() // complete the statements that describe root storage to the host
 	root         *site

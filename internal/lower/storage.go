@@ -129,7 +129,7 @@ func (s *site) layOut(st *storage, region box) {
 			padded = rowPitch(padded)
 		}
 		if position == 2 && s.nest != nil && s.loop != nil && s.loop.Kind == ir.GPUBlock && f.Dims[f.Order[1]].StorageAlignment == nil {
-			st.size = planePitch(st.size, slices.Min(ir.Map(f.Types, ir.Type.Bytes)))
+			st.size = s.planePitch(st.size, slices.Min(ir.Map(f.Types, ir.Type.Bytes)))
 		}
 		dim.stride = st.size
 		st.size = s.name(label+".size", s.checkedProduct(f, st.size, arith.Cast(ir.Int64, s.name(label+".padded", padded))))
@@ -144,9 +144,10 @@ func rowPitch(extent *ir.Expr) *ir.Expr {
 
 // planePitch puts planes of shared memory an odd number of wide accesses apart, so that the threads of a warp
 // can read the same place in different planes from different banks.
-func planePitch(elements *ir.Expr, bytes int) *ir.Expr {
+func (l *lowering) planePitch(elements *ir.Expr, bytes int) *ir.Expr {
 	wide := int64(16 / bytes)
-	if count, ok := elements.AsInt(); ok && count%(2*wide) == 0 && count >= 16*wide {
+	if count, ok := elements.AsInt(); ok && count%(2*wide) == 0 && count >= 16*wide && l.Retry&ir.RetryUnpadded == 0 {
+		l.padsPlanes = true
 		return arith.Plus(elements, wide)
 	}
 	return elements
