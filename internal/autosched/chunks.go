@@ -8,6 +8,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Cuts a long reduction into chunks that run in parallel.
+
 // chunkVariable is the reduction variable to cut into chunks: the outermost that is long enough.
 func (s *stage) chunkVariable(chunks float64) int {
 	longest := s.rank()

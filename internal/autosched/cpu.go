@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Lists and estimates the tilings of a CPU.
+
 // cpu runs a group as parallel strips of rows. Members are computed a row at a time, sliding where
 // they can, or a strip at a time; reductions that are read point by point stay in registers.
 type cpu struct{ Request }
@@ -179,6 +181,7 @@ func (c cpu) loadCost(u *use, step []span, along int) float64 {
 
 func (c cpu) join(o *option, n *node) []*option { return []*option{c.joinTile(o, n)} }
 
+// joinTile computes a member in the loops over a tile.
 func (c cpu) joinTile(o *option, n *node) *option {
 	p := o.place(n)
 	if p == nil {

@@ -8,6 +8,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Writes the directives for a CPU.
+
 func (c cpu) write(w *writer, g *group, o *option) {
 	if g.writeUntiled(w, o, c.writeSolo); o.solo {
 		return

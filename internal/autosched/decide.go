@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Chooses where each Func is computed.
+
 // Limits on inlining, which keep compile times down.
 const (
 	mostLoads      = 96  // in one stage

@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Finds the forms of the coordinates in definitions.
+
 // guessedParameter stands for a scalar that has no estimate, such as the radius of a filter.
 const guessedParameter = 8
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"halgo/internal/ir"
+	"halgo/internal/plan"
 )
 
 // gpu runs a group as one kernel. Each thread takes an unrolled step of the head; a member is
@@ -14,7 +15,7 @@ type gpu struct{ Request }
 const (
 	warpThreads = 32
 	wordBytes   = 4
-	wideAccess  = 16 // bytes
+	wideAccess  = plan.MaxAlignment
 	lineBytes   = 128
 	// Limits.
 	secondGPUCache = 16 << 20
@@ -94,7 +95,9 @@ func (g gpu) trimmed(main *stage, o *option) (options []*option) {
 		t := o.tiling
 		// Rows still start on the 32-byte sectors of main memory.
 		if t.tx *= share; math.Mod(t.tx, 1) == 0 && math.Mod(t.tx*t.px*main.owner.narrowest(), 32) == 0 {
-			options = append(options, g.newOption(main, t, o.tx))
+			if smaller := g.newOption(main, t, o.tx); smaller != nil {
+				options = append(options, smaller)
+			}
 		}
 	}
 	return options

@@ -7,7 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
-// Estimates the time of a kernel. The figures are fitted to timings of the benchmarks' pipelines on an H200.
+// Estimates the time of a kernel. The figures, here and in the formulas, are fitted together to
+// timings of the benchmarks' pipelines on an H200.
 
 // Costs, in cycles of one lane of a multiprocessor.
 const (
@@ -98,9 +99,9 @@ func (o *option) fetched() float64 {
 // waits is how often a block's threads wait for main memory, one step after another.
 func (o *option) waits() (count float64) {
 	for host := o.placement; host != nil; host = host.previous {
-		for p := o.placement; p != nil && host.turns > 0; p = p.previous {
+		for p := o.placement; p != nil && host.rounds > 0; p = p.previous {
 			if p.host == host && o.readsOutside(p.node) {
-				count += host.turns
+				count += host.rounds
 				break
 			}
 		}

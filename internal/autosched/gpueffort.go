@@ -2,7 +2,8 @@ package autosched
 
 import "math"
 
-// Counts the instructions, and the turns of the first cache, that one step of a GPU thread takes.
+// Counts the instructions, and the turns of the first cache, that one step of a GPU thread takes. It follows
+// the rules by which codegen merges, shifts and joins accesses.
 
 // effort is what a thread asks of its multiprocessor, whose arithmetic and first cache work side by side.
 type effort struct{ ops, accesses, turns float64 }
@@ -63,7 +64,7 @@ func loadEffort(u *use, p *placement) effort {
 			run *= reached[a].extent()
 		}
 	}
-	if host := p.host; host.turns > 0 && host.along >= 0 && pitch > 0 { // a warp spans several rows of a narrow tile
+	if host := p.host; host.rounds > 0 && host.along >= 0 && pitch > 0 { // a warp spans several rows of a narrow tile
 		pitch = max(pitch, math.Exp2(math.Ceil(math.Log2(lineBytes/math.Ceil(host.tile[host.along].extent()/host.width)))))
 	}
 	switch {

@@ -5,6 +5,8 @@ import (
 	"slices"
 )
 
+// Places the members of a GPU group: in registers, in shared memory, or once for a row.
+
 func (g gpu) join(o *option, n *node) []*option {
 	p := o.place(n)
 	switch {
@@ -137,9 +139,9 @@ func (g gpu) sharedIn(o *option, p placement, px, py float64) *option {
 	for d := range p.tile {
 		steps *= math.Ceil(p.tile[d].extent() / p.step[d].extent())
 	}
-	// Whole warps sit out the last turn, but the block still waits for it.
-	p.turns = math.Ceil(steps / o.threads)
-	p.steps, p.registers, p.code = p.turns*o.threads, volume(p.step)*n.bytes, 0
+	// Whole warps sit out the last round, but the block still waits for it.
+	p.rounds = math.Ceil(steps / o.threads)
+	p.steps, p.registers, p.code = p.rounds*o.threads, volume(p.step)*n.bytes, 0
 	larger := o.with(&p)
 	for _, s := range n.stages {
 		larger.spend(p.steps, stepEffort(s, &p), storeEffort(&p, true))

@@ -8,6 +8,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Writes the directives for a GPU group's tiles and members.
+
 const blockThreads = 256
 
 func (g gpu) write(w *writer, group *group, o *option) {

@@ -71,7 +71,7 @@ type placement struct {
 	along, across int     // its own dimensions that follow the tile's x and y, or -1
 	width         float64 // of a host: its step along x
 	steps         float64 // of a host: how many a tile runs
-	turns         float64 // of a host in shared memory: how many steps each thread takes
+	rounds        float64 // of a host in shared memory: how many steps each thread takes
 	registers     float64 // of a host: bytes that a step holds
 	loaded        float64 // bytes that a step reads of the inputs
 	code          float64 // of a host: operations in a step, unrolled

@@ -7,6 +7,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// What the writers for both targets share.
+
 // writeUntiled stores a group's head, and schedules those of its stages that the option does not tile.
 func (g *group) writeUntiled(w *writer, o *option, writeSolo func(cursor, *stage)) {
 	writeStorage(w, g.head)

@@ -9,6 +9,8 @@ import (
 	"halgo/internal/plan"
 )
 
+// The graph of Funcs, stages and uses that the scheduler works on.
+
 const (
 	// channelCount is the longest dimension that is unrolled whole, like the channels of an image.
 	channelCount = 4

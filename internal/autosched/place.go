@@ -2,6 +2,8 @@ package autosched
 
 import "slices"
 
+// Works out what a tile needs of a producer.
+
 // place works out what a tile needs of a new member, or returns nil if its consumers need parts
 // that move apart as the tile does. Its host is set if all its consumers share one.
 func (o *option) place(n *node) *placement {

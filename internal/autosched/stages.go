@@ -8,6 +8,8 @@ import (
 	"halgo/internal/ir"
 )
 
+// Describes what each stage computes and reads, once others are inlined into it.
+
 // findRegion works out where a Func is needed, and reports whether that is bounded.
 func (p *planner) findRegion(n *node) bool {
 	n.region, n.fixed = make([]span, len(n.f.Args)), make([]bool, len(n.f.Args))

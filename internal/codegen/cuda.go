@@ -45,7 +45,7 @@ func (u *unit) cudaKernel() {
 	// Without a bound, the compiler may take more registers than the largest block can have.
 	threads := cmp.Or(k.CUDA.MaxThreads, 1024)
 	bounds := fmt.Sprint(threads)
-	if blocks := residentBlocks(k, threads); blocks > 1 {
+	if blocks := blocksAt64Registers(k, threads); blocks > 1 {
 		macro := plan.ResidencyMacro(k.Name)
 		fmt.Fprintf(&u.text, "\n#ifndef %s\n#define %[1]s , %d\n#endif", macro, blocks)
 		bounds += " " + macro
@@ -54,10 +54,10 @@ func (u *unit) cudaKernel() {
 		bounds, k.Name, strings.Join(declarations, ", "), f.scope.text.String())
 }
 
-// residentBlocks is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the
+// blocksAt64Registers is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the
 // compiler choose. Left to itself, it squeezes a kernel into 32 by making its loads one after another. That is right
 // for one with few loads, or that waits on shuffles. One with large arrays needs more than 64.
-func residentBlocks(k *ir.Kernel, threads int) int {
+func blocksAt64Registers(k *ir.Kernel, threads int) int {
 	const residentThreads, mostBlocks, fewLoads, largeArrays = 1024, 16, 12, 40
 	loads, shuffles := 0, false
 	ir.WalkExprs(k.Body, func(e *ir.Expr) bool {

@@ -23,9 +23,6 @@ func branches(s ir.Stmt) (found bool) {
 // fetchEarly prints the loads from main memory of the first few statements of a run, and returns how many those are.
 func (f *function) fetchEarly(stmts []ir.Stmt) int {
 	effects := effectsOf(ir.Block(stmts))
-	if effects.events {
-		return len(stmts)
-	}
 	var loads, unbound []*ir.Expr
 	for i, s := range stmts {
 		before := len(loads)

@@ -6,6 +6,7 @@ import (
 
 	"halgo/internal/arith"
 	"halgo/internal/ir"
+	"halgo/internal/plan"
 )
 
 // The rows of an odd-sized or cropped image start anywhere, so how far an access lies from an aligned
@@ -13,7 +14,7 @@ import (
 
 const (
 	wordBytes    = 4
-	widestAccess = 16 // bytes
+	widestAccess = plan.MaxAlignment
 )
 
 // alignment is a power of two that the address of a position is known to be a multiple of.
@@ -100,7 +101,9 @@ func (f *function) chunkBytes(w *waitingStores) int64 {
 	}
 	positions, bytes := slices.Sorted(maps.Keys(w.values)), count*int64(w.buffer.Type.Bytes())
 	chunk := min(bytes&-bytes, widestAccess)
-	if chunk < wordBytes || min(bytes, widestAccess) < 4*w.alignment(positions[0]) || chunk <= w.alignment(positions[0]) || positions[count-1]-positions[0] >= count {
+	known, hasGaps := w.alignment(positions[0]), positions[count-1]-positions[0] >= count
+	isWorthwhile := chunk >= wordBytes && chunk > known && min(bytes, widestAccess) >= 4*known // one store for four
+	if hasGaps || !isWorthwhile {
 		return 0
 	}
 	at := func(index int64) *ir.Expr { return arith.Substitute(w.base, thread, ir.Int(index)) }
@@ -141,7 +144,9 @@ func (f *function) joinedStore(w *waitingStores, first, chunk int64) {
 
 // storeJoined has each thread store from its first aligned address to the next thread's. Neighbours are found
 // by their addresses, so it is right whichever threads take part; one with no neighbour stores its own ends.
-// SIZE is an element's bytes, and CHUNK the words of one store.
+// SIZE is an element's bytes, and CHUNK the words of one store. The thread appends the next one's first words to its
+// own, and drops the head, the bytes before its first aligned address, one bit of their count at a time. If nobody
+// leads it, it stores those as it drops them. If nobody follows it, it stores its last chunk, the tail, in parts.
 const storeJoined = `struct neighbours { u32 active; bool followed, led; };
 static __device__ __forceinline__ neighbours find_neighbours(u64 address, int bytes) {
   const u32 active = __activemask(), lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) & 31;
@@ -165,7 +170,7 @@ static __device__ __forceinline__ void store_joined(neighbours n, char *p, const
   if (mine & 8) *(uint2 *)(p - 8) = make_uint2(w[0], w[1]);
   for (int i = 0; i + 2 < WORDS + CHUNK; i++) w[i] = head & 8 ? w[i + 2] : w[i];
   for (int i = 0; i < WORDS; i += CHUNK, p += 4 * CHUNK) {
-    u32 a = w[i], b = w[i + 1 % CHUNK], c = w[i + 2 % CHUNK], d = w[i + 3 % CHUNK];
+    u32 a = w[i], b = w[i + (1 % CHUNK)], c = w[i + (2 % CHUNK)], d = w[i + (3 % CHUNK)];
     if (i + CHUNK < WORDS || n.followed || !head) {
       if (CHUNK == 4) *(uint4 *)p = make_uint4(a, b, c, d);
       if (CHUNK == 2) *(uint2 *)p = make_uint2(a, b);

@@ -165,13 +165,13 @@ func (f *function) runLoad(e *ir.Expr) value {
 
 // unpacked is the element that lies some bytes into the words of a wider value.
 func (f *function) unpacked(t ir.Type, skipped int64, whole value, word func(int64) string) value {
-	bits := word(skipped / 4)
+	bits := word(skipped / wordBytes)
 	if t.Bytes() == 8 {
-		bits = fmt.Sprintf("(u64)%s << 32 | %s", word(skipped/4+1), bits)
-	} else if t == ir.UInt8 && (skipped%4 == 1 || skipped%4 == 2) { // one instruction, not a shift and a mask
-		bits = fmt.Sprintf("__byte_perm(%s, 0, 0x444%d)", bits, skipped%4)
-	} else if skipped%4 != 0 {
-		bits = fmt.Sprintf("%s >> %d", bits, skipped%4*8)
+		bits = fmt.Sprintf("(u64)%s << 32 | %s", word(skipped/wordBytes+1), bits)
+	} else if t == ir.UInt8 && (skipped%wordBytes == 1 || skipped%wordBytes == 2) { // one instruction, not a shift and a mask
+		bits = fmt.Sprintf("__byte_perm(%s, 0, 0x444%d)", bits, skipped%wordBytes)
+	} else if skipped%wordBytes != 0 {
+		bits = fmt.Sprintf("%s >> %d", bits, skipped%wordBytes*8)
 	}
 	return f.define(scalarType(t), "%s", combine(f.fromBits(t, bits), whole))
 }
@@ -251,7 +251,7 @@ func (f *function) packed(w *waitingStores, start, count int64) (words []value) 
 	t := w.buffer.Type
 	size := int64(t.Bytes())
 	for i := range count {
-		switch bits, shift := f.toBits(t, w.values[start+i].text), i*size%4*8; {
+		switch bits, shift := f.toBits(t, w.values[start+i].text), i*size%wordBytes*8; {
 		case size == 8:
 			words = append(words, inline("(u32)%s", bits), inline("(u32)(%s >> 32)", bits))
 		case shift == 0:

@@ -5,6 +5,7 @@ import (
 
 	"halgo/internal/arith"
 	"halgo/internal/ir"
+	"halgo/internal/plan"
 )
 
 // choice is a minimum, maximum, select or condition with a likely side.
@@ -145,7 +146,8 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 	}
 	costly := c.usesLane(cond) || !c.hasLongLoop
 	if c.thread {
-		costly = repeated || len(c.choices) >= 8 || node.Type.IsBool() && c.hasLongLoop && len(c.inner) > 0
+		guardsEachTurn := node.Type.IsBool() && c.hasLongLoop && len(c.inner) > 0 // as in loops that stages share
+		costly = repeated || guardsEachTurn || len(c.choices) >= 8
 	}
 	costly = costly && hint == ir.OpLikely
 	c.choices = append(c.choices, choice{node, likely, excesses, costly})
@@ -159,7 +161,7 @@ func keepsAlignment(node, likely *ir.Expr) bool {
 	plain := dropping(isLikely)
 	whole, _ := arith.Modulus(plain(node))
 	side, _ := arith.Modulus(plain(likely))
-	return side != 0 && side%4 == 0 && whole%min(side&-side, 16) == 0
+	return side != 0 && side%4 == 0 && whole%min(side&-side, plan.MaxAlignment) == 0
 }
 
 func (c *chooser) isInner(e *ir.Expr) bool {

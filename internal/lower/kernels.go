@@ -38,7 +38,8 @@ func (l *lowering) extractCPUKernels(s ir.Stmt) ir.Stmt {
 	}
 	if contains(s, needsHost) {
 		if block, ok := s.(ir.Block); ok && slices.ContainsFunc(block, isLet) {
-			fail("An inline Func with GPU loops is called at an index that depends on data. Give it a compute_root.")
+			fail("An inline Func with GPU loops is called at an index that depends on data, or by a Func with a Tuple. " +
+				"Give it a compute_root.")
 		}
 		return ir.MapChildren(s, nil, l.extractCPUKernels)
 	}

@@ -56,7 +56,7 @@ var passes = []pass{
 	{"partition loops", (*lowering).partitionLoops},    // reads likely hints, then drops them
 	{"map GPU loops", (*lowering).mapGPULoops},         // adds coordinates to expanded storage
 	{"unroll", (*lowering).unrollLoops},                // after partitioning, which may leave edges rolled
-	{"read ahead", (*lowering).readAhead},              // works on unrolled GPU kernels, the only ones yet
+	{"read ahead", (*lowering).readAhead},              // needs the runs of updates that unrolling makes
 	{"extract kernels", (*lowering).extractCPUKernels}, // decides which device each access is on
 	{"flatten", (*lowering).flatten},                   // last, so that constant offsets come out of products
 }

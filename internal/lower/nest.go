@@ -123,11 +123,11 @@ func (n *nest) kindOf(loop def.Loop, a *axis) ir.LoopKind {
 
 func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 	last, kind := arith.Plus(a.extent, -1), n.kindOf(loop, a)
-	padded := (kind == ir.Unrolled || kind == ir.Vectorized) && last.Op != ir.OpConst
+	padded := isUnrolled(kind) && last.Op != ir.OpConst
 	if padded {
 		last = ir.Int(min(arith.UpperBound(last), longestUnrolledLoop))
 	}
-	if count, _ := last.AsInt(); count >= longestUnrolledLoop && (kind == ir.Unrolled || kind == ir.Vectorized) {
+	if count, _ := last.AsInt(); count >= longestUnrolledLoop && isUnrolled(kind) {
 		fail("Can only %s for loops over a constant extent of at most %d. Loop over %s of %v has extent %v. Split it "+
 			"and use the inner part, or give it a bound().", map[ir.LoopKind]string{ir.Unrolled: "unroll", ir.Vectorized: "vectorize"}[kind],
 			longestUnrolledLoop, loop.Var.Name, n.owner, withoutHints(a.extent))

@@ -64,7 +64,7 @@ func isShort(loop *ir.For) bool {
 	if loop.Kind == ir.Serial {
 		return arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < shortLoop
 	}
-	return loop.Kind == ir.Unrolled || loop.Kind == ir.Vectorized
+	return isUnrolled(loop.Kind)
 }
 
 // partitionThread has each thread choose between the two versions of all its work.
@@ -171,7 +171,7 @@ func allHold(choices []choice) *ir.Expr {
 	// Excesses that differ by a constant are the common case, and the largest stands for them all.
 	var distinct []*ir.Expr
 	for _, c := range choices {
-		for _, excess := range simplest(c.excesses) {
+		for _, excess := range withoutMaxima(c.excesses) {
 			i := slices.IndexFunc(distinct, func(known *ir.Expr) bool { return arith.Sub(known, excess).Op == ir.OpConst })
 			if i < 0 {
 				distinct = append(distinct, excess)
@@ -183,8 +183,8 @@ func allHold(choices []choice) *ir.Expr {
 	return arith.All(ir.Map(distinct, func(excess *ir.Expr) *ir.Expr { return arith.LE(excess, ir.Int(0)) })...)
 }
 
-// simplest splits each excess that is the larger of two, as the outer half of a clamp's is.
-func simplest(excesses []*ir.Expr) (parts []*ir.Expr) {
+// withoutMaxima splits each excess that is the larger of two, as the outer half of a clamp's is.
+func withoutMaxima(excesses []*ir.Expr) (parts []*ir.Expr) {
 	for _, excess := range excesses {
 		isLarger := func(t arith.Term) bool {
 			return t.Atom.Op == ir.OpMin && t.Coefficient == -1 || t.Atom.Op == ir.OpMax && t.Coefficient == 1
@@ -222,5 +222,3 @@ func rolled(s ir.Stmt) ir.Stmt {
 	}
 	return s
 }
-
-func isUnrolled(kind ir.LoopKind) bool { return kind == ir.Unrolled || kind == ir.Vectorized }

@@ -105,7 +105,7 @@ func shift(loop def.Loop, mine, theirs *axis) *ir.Expr {
 	case loop.Align != def.AlignStart && mine.first != nil && theirs.first != nil:
 		by = arith.Sub(mine.first, theirs.first)
 	}
-	if by.Op != ir.OpConst && (loop.Kind == ir.Vectorized || loop.Kind == ir.Unrolled || isThread(loop.Kind)) {
+	if by.Op != ir.OpConst && (isUnrolled(loop.Kind) || isThread(loop.Kind)) {
 		return ir.Int(0) // such a loop needs a bound on its extent
 	}
 	return withoutHints(by)

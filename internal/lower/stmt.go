@@ -54,4 +54,5 @@ func conjuncts(cond *ir.Expr) []*ir.Expr {
 
 func isGPU(kind ir.LoopKind) bool        { return kind >= ir.GPUBlock }
 func isThread(kind ir.LoopKind) bool     { return kind >= ir.GPUThread }
+func isUnrolled(kind ir.LoopKind) bool   { return kind == ir.Unrolled || kind == ir.Vectorized }
 func isSequential(kind ir.LoopKind) bool { return kind == ir.Serial || kind == ir.Unrolled }

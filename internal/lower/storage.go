@@ -128,7 +128,8 @@ func (s *site) layOut(st *storage, region box) {
 		} else if position == 0 && len(f.Order) > 1 && arith.UpperBound(padded) > 256 {
 			padded = rowPitch(padded)
 		}
-		if position == 2 && s.nest != nil && s.loop != nil && s.loop.Kind == ir.GPUBlock && f.Dims[f.Order[1]].StorageAlignment == nil {
+		isShared := s.nest != nil && s.loop != nil && s.loop.Kind == ir.GPUBlock
+		if isShared && position == 2 && f.Dims[f.Order[1]].StorageAlignment == nil {
 			st.size = s.planePitch(st.size, slices.Min(ir.Map(f.Types, ir.Type.Bytes)))
 		}
 		dim.stride = st.size
@@ -145,7 +146,7 @@ func rowPitch(extent *ir.Expr) *ir.Expr {
 // planePitch puts planes of shared memory an odd number of wide accesses apart, so that the threads of a warp
 // can read the same place in different planes from different banks.
 func (l *lowering) planePitch(elements *ir.Expr, bytes int) *ir.Expr {
-	wide := int64(16 / bytes)
+	wide := int64(plan.MaxAlignment / bytes)
 	if count, ok := elements.AsInt(); ok && count%(2*wide) == 0 && count >= 16*wide && l.Retry&ir.RetryUnpadded == 0 {
 		l.padsPlanes = true
 		return arith.Plus(elements, wide)

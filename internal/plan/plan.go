@@ -25,7 +25,7 @@ type Param struct {
 // Dim is one dimension of a buffer. Stride counts elements.
 type Dim struct{ Min, Extent, Stride int64 }
 
-// MaxAlignment is the largest alignment that tells one Layout from another.
+// MaxAlignment is the largest alignment that tells one Layout from another, and the bytes of a GPU's widest access.
 const MaxAlignment = 16
 
 // Layout is all that the compiler may learn about a buffer.

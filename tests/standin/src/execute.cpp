@@ -139,7 +139,7 @@ static bool complete_exchange(unsigned thread, unsigned threads) {
     return true;
 }
 
-static bool complete_convergence(unsigned thread, unsigned threads) {
+static void complete_convergence(unsigned thread, unsigned threads) {
     unsigned first = thread - thread % WARP_SIZE, last = std::min(first + WARP_SIZE, threads), present = 0;
     for (unsigned other = first; other < last; other++) {
         bool together = fibers[other].status == Status::Converging && fibers[other].barrier_site == fibers[thread].barrier_site;
@@ -150,7 +150,6 @@ static bool complete_convergence(unsigned thread, unsigned threads) {
         fibers[other].received = present;
         fibers[other].status = Status::Ready;
     }
-    return true;
 }
 
 // Makes waiting threads ready, and says whether there were any.
@@ -160,7 +159,10 @@ static bool release_threads(unsigned threads) {
     for (unsigned thread = 0; thread < threads; thread++) {
         Fiber &fiber = fibers[thread];
         if (fiber.status == Status::AtExchange) exchanged |= complete_exchange(thread, threads);
-        if (fiber.status == Status::Converging) exchanged |= complete_convergence(thread, threads);
+        if (fiber.status == Status::Converging) {
+            complete_convergence(thread, threads);
+            exchanged = true;
+        }
         finished += fiber.status == Status::Finished;
         at_barrier += fiber.status == Status::AtBarrier && fiber.barrier_site == fibers[0].barrier_site;
     }
