@@ -85,8 +85,8 @@ func (g gpu) joinShared(o *option, base placement) *option {
 	var best *option
 	least := math.Inf(1)
 	for _, px := range []float64{wideAccess / max(n.widest, 2), 1} {
-		if px == 1 && best != nil && base.isNarrow() {
-			break
+		if px == 1 && best != nil && base.isNarrow() && volume(best.tile)/volume(best.step) >= o.threads/2 {
+			break // wide steps keep enough threads busy
 		}
 		for _, py := range base.rowSteps() {
 			if px > 1 && (base.along < 0 || g.Exact) {
