@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
+from bench.workloads import WORKLOADS
 from halgo._bridge import call_slow
 from support import Tail, bind, noise, variables
 
@@ -99,3 +100,11 @@ def test_planes_are_not_padded_past_the_limit_of_shared_memory(cuda, standin):
     through_planes(227)
     with pytest.raises(hl.HalideError, match=f"needs {228 << 10} bytes of shared memory"):
         through_planes(228)
+
+
+def test_a_tail_that_seems_to_overrun_an_input_costs_no_wide_steps(cuda):
+    """The shifted tail of a tile of a clamped Func has a footprint far beyond the input."""
+    arrays = [cuda.array(np.zeros((4096, 4096), np.float32)) for _ in range(2)]
+    parameters, out = WORKLOADS["local_laplacian"].build(hl, "none")
+    source = out.compile_to_callable(parameters).schedule_source(*arrays)
+    assert re.search(r"boosted_wrapper.*align_bounds", source)

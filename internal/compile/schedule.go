@@ -50,7 +50,7 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 	}
 	call := request
 	request.Layouts = ir.Map(request.Layouts, sizeClass)
-	key := fmt.Sprint(request.Layouts, request.GPU, request.Retry&^(ir.RetryWide|ir.RetryUnpadded))
+	key := fmt.Sprint(request.Layouts, request.GPU, request.Retry&^(ir.RetryWide|ir.RetryUnpadded|ir.RetryTails))
 	if known, ok := p.schedules[key]; ok {
 		return known, nil
 	}

@@ -83,10 +83,11 @@ type Retry uint8
 
 // The variants to fall back on; they combine as bits.
 const (
-	RetryGuarded  Retry = 1 << iota // tails that the schedule left open skip their excess
+	RetryGuarded  Retry = 1 << iota // tails that the schedule left open skip their excess, and an automatic one computes none
 	RetryWide                       // offsets have 64 bits
 	RetryInlined                    // an automatic schedule stores nothing, so reads no more of its inputs than it must
 	RetryUnpadded                   // planes of shared memory have no gaps between them
+	RetryTails                      // as RetryGuarded, but an automatic schedule stays as it is
 )
 
 // Assert refuses a call unless Cond holds. It appears only in the host plan.

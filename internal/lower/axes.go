@@ -111,7 +111,7 @@ func (n *nest) resolveTail(step derivation) def.Tail {
 		return def.GuardWithIf
 	case step.Tail == def.RoundUp || step.Tail == def.ShiftInwards:
 		return step.Tail
-	case step.Tail != def.TailAuto, n.Retry&ir.RetryGuarded != 0, isUpdate && whole.inner,
+	case step.Tail != def.TailAuto, n.Retry&(ir.RetryGuarded|ir.RetryTails) != 0, isUpdate && whole.inner,
 		arith.LT(whole.extent, step.Factor).Is(1):
 		return def.GuardWithIf
 	}

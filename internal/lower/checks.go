@@ -47,7 +47,9 @@ func (l *lowering) name(label string, e *ir.Expr) *ir.Expr {
 
 // tailRetry is the variant to try when a region turns out too large.
 func (l *lowering) tailRetry() ir.Retry {
-	if l.overshoots {
+	if l.overshoots && l.GPU != nil && l.Fallback == ir.RetryGuarded {
+		return ir.RetryTails // the footprint of a shifted tail can be far too cautious, and exact GPU schedules are slow
+	} else if l.overshoots {
 		return ir.RetryGuarded
 	}
 	return l.Fallback
