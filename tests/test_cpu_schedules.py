@@ -136,6 +136,17 @@ def test_lookup_in_a_small_table(place, dtype):
     assert_array_equal(run(out, 75, 3), np.take_along_axis(values, indices.astype(int), axis=1))
 
 
+def test_resampling_in_two_narrow_widths():
+    a, scale = noise(200, np.float32), hl.Param(hl.Float(32), "scale", 0.75)
+    f, out = hl.Func("f"), hl.Func("out")
+    resampled = bind(a)[hl.clamp(hl.i32(x * scale), 0, 199)]
+    f[x] = resampled
+    out[x] = resampled + f[x]
+    out.split(x, xo, xi, 32).vectorize(xi, 4)
+    f.compute_at(out, xo).vectorize(x, 2)
+    assert_array_equal(run(out, 200), 2 * a[np.arange(200) * 3 // 4])
+
+
 @pytest.mark.parametrize(
     ("tail", "touched"),
     [("GuardWithIf", (0, 2)), ("Predicate", (0, 2)), ("ShiftInwards", (-5, 2)), ("RoundUp", (0, 7))],

@@ -66,7 +66,7 @@ func (f *function) elements(t, stored ir.Type, pointer value, offsetType ir.Type
 // compile for what may never run.
 func (f *function) elementsOutOfLine(t ir.Type, pointer, positions value) value {
 	words := f.vectorType(ir.UInt32)
-	name := fmt.Sprintf("%s_from_%s", words, storedType(bitsOf(t)))
+	name := fmt.Sprintf("gather_%d_%s", f.chunk.lanes, storedType(bitsOf(t)))
 	f.need("static __attribute__((noinline)) %s %s(const void *first, %[1]s positions) { return %[3]s; }",
 		words, name, f.elements(ir.UInt32, bitsOf(t), value{text: "first"}, ir.Int32, value{text: "positions"}))
 	return inline("%s(%s, %s)", name, pointer, positions)
