@@ -147,6 +147,15 @@ def test_resampling_in_two_narrow_widths():
     assert_array_equal(run(out, 200), 2 * a[np.arange(200) * 3 // 4])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize(("width", "divisor", "limit"), [(512, 3, 500), (128, 1, 70)])
+def test_long_vector_whose_later_offsets_are_irregular(width, divisor, limit, dtype):
+    a, more, out = noise(600, dtype), hl.Param(hl.UInt(8), "more", 5), hl.Func("out")
+    out[x] = bind(a)[hl.min(x / divisor, hl.i32(more) + limit)]
+    out.bound(x, 0, width).vectorize(x)
+    assert_array_equal(run(out, width), a[np.minimum(np.arange(width) // divisor, limit + 5)])
+
+
 @pytest.mark.parametrize(
     ("tail", "touched"),
     [("GuardWithIf", (0, 2)), ("Predicate", (0, 2)), ("ShiftInwards", (-5, 2)), ("RoundUp", (0, 7))],

@@ -191,9 +191,12 @@ func (f *function) fittingLanes(variable *ir.Expr, body ir.Stmt, most int) int {
 	return lanes
 }
 
+// runChunkAt prints the lanes from first on. They are fitted again, since offsets that are constants in a loop's
+// first chunk can need vectors in a later one.
 func (f *function) runChunkAt(variable, first *ir.Expr, lanes int, body ir.Stmt) {
 	lane := counter(variable.Pool(), lanes)
-	f.runChunk(lane, lanes, ir.MapExprs(body, arith.Substituter(map[*ir.Expr]*ir.Expr{variable: arith.Add(first, lane)})))
+	body = ir.MapExprs(body, arith.Substituter(map[*ir.Expr]*ir.Expr{variable: arith.Add(first, lane)}))
+	f.vectorLoop(&ir.For{Var: lane, Min: ir.Int(0), Max: ir.Int(int64(lanes - 1)), Kind: ir.Vectorized, Body: body})
 }
 
 func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
