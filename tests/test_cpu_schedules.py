@@ -156,6 +156,15 @@ def test_long_vector_whose_later_offsets_are_irregular(width, divisor, limit, dt
     assert_array_equal(run(out, width), a[np.minimum(np.arange(width) // divisor, limit + 5)])
 
 
+@pytest.mark.parametrize("limit", [-(2**31), 50, 2**31 - 10])
+@pytest.mark.parametrize("shift", [-21, 21])
+def test_narrow_vectors_under_a_distant_limit(shift, limit):
+    out, at = hl.Func("out"), np.arange(200)
+    out[x] = hl.min(x / 4 * 4 + hl.Param(hl.Int(32), "shift", shift), hl.Param(hl.Int(32), "limit", limit)) + x % 4
+    out.vectorize(x, 4, Tail.RoundUp).output_buffer().dim(0).set_min(0)
+    assert_array_equal(run(out, 200), np.minimum(at // 4 * 4 + shift, limit) + at % 4)
+
+
 @pytest.mark.parametrize(
     ("tail", "touched"),
     [("GuardWithIf", (0, 2)), ("Predicate", (0, 2)), ("ShiftInwards", (-5, 2)), ("RoundUp", (0, 7))],

@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"math"
 	"slices"
 
 	"halgo/internal/arith"
@@ -25,7 +26,7 @@ func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
 	if factor < 2 || arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < fewestWideTurns*factor || isEdge(stores, vectors.Var) {
 		return nil, nil
 	}
-	steadyAt, last := unshifted(loop, vectors.Var)
+	steadyAt, steadyTurns := unshifted(loop, vectors.Var)
 	at := func(outer, lane *ir.Expr) []*ir.Store {
 		substitute := steadyAt(outer, lane)
 		return ir.Map(stores, func(s *ir.Store) *ir.Store { return ir.MapExprs(s, substitute).(*ir.Store) })
@@ -34,8 +35,7 @@ func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
 	if !possible {
 		return nil, nil
 	}
-	turns := arith.Div(arith.Plus(arith.Sub(last, loop.Min), 1), ir.Int(factor))
-	turns = arith.Select(apart, arith.Max(turns, ir.Int(0)), ir.Int(0))
+	turns := arith.Select(apart, arith.Max(arith.Div(steadyTurns, ir.Int(factor)), ir.Int(0)), ir.Int(0))
 
 	pool := loop.Var.Pool()
 	turn := pool.Variable("turn", ir.Int32, ir.Known{Min: ir.Int(0), Max: arith.Plus(turns, -1)})
@@ -108,20 +108,17 @@ func isEdge(stores []*ir.Store, lane *ir.Expr) (clamped bool) {
 // placing gives a function that moves expressions to some turn of a loop and some lane of its vectors.
 type placing func(turn, lane *ir.Expr) func(*ir.Expr) *ir.Expr
 
-// unshifted gives a placing that drops the minima which move a loop's last vector inwards, and the last turn
-// that those leave alone.
-func unshifted(loop *ir.For, lane *ir.Expr) (steadyAt placing, last *ir.Expr) {
-	steady, last := map[*ir.Expr]*ir.Expr{}, loop.Max
+// unshifted gives a placing that drops the minima which move a loop's last vector inwards, and how many turns
+// from the first on those leave alone.
+func unshifted(loop *ir.For, lane *ir.Expr) (steadyAt placing, turns *ir.Expr) {
+	steady, turns := map[*ir.Expr]*ir.Expr{}, arith.Plus(arith.Sub(loop.Max, loop.Min), 1)
 	ir.WalkExprs(loop.Body, func(e *ir.Expr) bool {
 		if e.Op != ir.OpMin || e.Type != ir.Int32 || !isPure(e) || e.Uses(lane) {
 			return true
 		}
 		for i, moving := range e.Args {
-			if limit := e.Args[1-i]; !limit.Uses(loop.Var) && arith.IsLinearIn(moving, loop.Var) {
-				turns, solved := arith.Solve(arith.Sub(moving, limit), loop.Var)
-				if solved && turns.Min == nil && turns.Max != nil && turns.Given.Is(1) {
-					steady[e], last = moving, arith.Min(last, turns.Max)
-				}
+			if within := turnsWithin(loop, moving, e.Args[1-i]); within != nil {
+				steady[e], turns = moving, arith.Min(turns, within)
 			}
 		}
 		return true
@@ -134,7 +131,19 @@ func unshifted(loop *ir.For, lane *ir.Expr) (steadyAt placing, last *ir.Expr) {
 			}
 			return values[e]
 		})
-	}, last
+	}, turns
+}
+
+// turnsWithin is how many turns pass before a value that rises in equal steps exceeds a fixed limit, or nil if the
+// two are not of that form. They may lie further apart than an int32 holds.
+func turnsWithin(loop *ir.For, moving, limit *ir.Expr) *ir.Expr {
+	rising, _ := arith.Linearize(moving).Split(func(t arith.Term) bool { return t.Atom.Uses(loop.Var) })
+	if limit.Uses(loop.Var) || !arith.IsLinearIn(moving, loop.Var) || rising.Terms[0].Coefficient <= 0 {
+		return nil
+	}
+	room := arith.Sub(arith.Cast(ir.Int64, limit), arith.Cast(ir.Int64, arith.Substitute(moving, loop.Var, loop.Min)))
+	turns := arith.Plus(arith.Div(room, ir.Number(ir.Int64, rising.Terms[0].Coefficient)), 1)
+	return arith.Cast(ir.Int32, arith.Clamp(turns, ir.Number(ir.Int64, 0), ir.Number(ir.Int64, math.MaxInt32)))
 }
 
 // neverOvertaking is the condition under which no store meets an earlier one of the same wide vector in the
