@@ -284,3 +284,21 @@ def test_a_where_can_rule_out_a_race(where, is_safe):
     else:
         with pytest.raises(hl.HalideError, match="race"):
             f.update().parallel(r.x)
+
+
+@pytest.mark.parametrize("shift", [-21, 0, 21])
+def test_a_parameter_at_its_types_limit_bounds_no_loop_wrongly(shift):
+    limit, r, at = hl.Param(hl.Int(32), "limit"), hl.RDom([(-50, 200)]), np.arange(-50, 150) + shift
+    below, out = hl.Func("below"), hl.Func("out")
+    r.where(r.x + shift < limit)
+    below[x] = 0
+    below[r.x] = 1
+    out[x] = below[x], hl.min(hl.likely(x + shift), limit), hl.max(hl.likely(x + shift), limit)
+    below.compute_root()
+    results = [hl.Buffer(hl.Int(32), [200]) for _ in range(3)]
+    for result in results:
+        result.set_min([-50])
+    for value in (-(2**31), 5 - 2**31, 7, 2**31 - 5, 2**31 - 1):
+        limit.set(value)
+        out.realize(results)
+        assert_array_equal(results, [at < value, np.minimum(at, value), np.maximum(at, value)])

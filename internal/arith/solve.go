@@ -1,6 +1,7 @@
 package arith
 
 import (
+	"math"
 	"slices"
 
 	"halgo/internal/ir"
@@ -86,13 +87,17 @@ func solve(l Linear, variable *ir.Expr, budget *int) (Solution, bool) {
 		return Solution{}, false
 	}
 	// The atom is at most limit, or at least -limit.
-	limit := Div(Times(rest.Expr(ir.Int32), -1), ir.Int(max(term.Coefficient, -term.Coefficient)))
+	divisor, isExtreme := max(term.Coefficient, -term.Coefficient), slices.ContainsFunc(rest.Terms, mayBeExtreme)
+	limit := Div(Times(rest.Expr(ir.Int32), -1), ir.Int(divisor))
+	if isExtreme {
+		limit = saturatedQuotient(Linear{}.Plus(rest, -1), divisor)
+	}
 	switch {
 	case e == variable && term.Coefficient > 0:
 		return Solution{Interval{Max: limit}, ir.Truth(true)}, true
 	case e == variable:
 		return Solution{Interval{Min: Times(limit, -1)}, ir.Truth(true)}, true
-	case e.Op != ir.OpDiv || positiveConstant(e.Args[1]) == 0:
+	case e.Op != ir.OpDiv || positiveConstant(e.Args[1]) == 0 || isExtreme:
 		return Solution{}, false
 	}
 	k, numerator := positiveConstant(e.Args[1]), Linearize(e.Args[0])
@@ -100,6 +105,19 @@ func solve(l Linear, variable *ir.Expr, budget *int) (Solution, bool) {
 		return solve(numerator.Plus(Linearize(limit), -k).shifted(1-k), variable, budget)
 	}
 	return solve(Linear{}.Plus(numerator, -1).Plus(Linearize(limit), -k), variable, budget)
+}
+
+func mayBeExtreme(t Term) bool {
+	symbol, ok := t.Atom.Ref.(*ir.Symbol)
+	return ok && symbol.MayBeExtreme
+}
+
+// saturatedQuotient divides a sum that may not fit an int32. The result's neighbours and negation do.
+func saturatedQuotient(sum Linear, divisor int64) *ir.Expr {
+	const largest = math.MaxInt32 - 1
+	wide := Sum(ir.Int64, sum.Constant, ir.Map(sum.Terms, func(t Term) Term { return Term{Cast(ir.Int64, t.Atom), t.Coefficient} })...)
+	quotient := Div(wide, ir.Number(ir.Int64, divisor))
+	return Cast(ir.Int32, Clamp(quotient, ir.Number(ir.Int64, -largest), ir.Number(ir.Int64, largest)))
 }
 
 // Limits is an interval outside which a variable makes cond false.

@@ -81,6 +81,7 @@ type Symbol struct {
 type Known struct {
 	Min, Max           *Expr // inclusive, in terms of older symbols; nil if unknown
 	Modulus, Remainder int64 // value % Modulus == Remainder, if Modulus > 1
+	MayBeExtreme       bool  // as a user's parameter may, to stand for no limit
 }
 
 // Variable makes a symbol and returns the expression that reads it.

@@ -38,7 +38,7 @@ func (l *lowering) bindArguments() {
 		if param.IsBuffer {
 			l.program.Args = append(l.program.Args, l.bindBuffer(param, l.graph.Declared(param), l.Facts[i], i >= len(l.Inputs)))
 		} else {
-			l.parameters[param] = l.pool.Variable(param.Name, param.Type, ir.Known{})
+			l.parameters[param] = l.pool.Variable(param.Name, param.Type, ir.Known{MayBeExtreme: true})
 			l.program.Args = append(l.program.Args, plan.Binding{Scalar: l.parameters[param]})
 		}
 	}
