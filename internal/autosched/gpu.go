@@ -94,7 +94,7 @@ func (g gpu) trimmed(main *stage, o *option) (options []*option) {
 	for _, share := range []float64{31. / 32, 15. / 16, 7. / 8} {
 		t := o.tiling
 		// Rows still start on the 32-byte sectors of main memory.
-		if t.tx *= share; math.Mod(t.tx, 1) == 0 && math.Mod(t.tx*t.px*main.owner.narrowest(), 32) == 0 {
+		if t.tx *= share; divides(1, t.tx) && divides(32, t.tx*t.px*main.owner.narrowest()) {
 			if smaller := g.newOption(main, t, o.tx); smaller != nil {
 				options = append(options, smaller)
 			}
@@ -126,7 +126,8 @@ func (g gpu) newOption(main *stage, t tiling, rowThreads float64) *option {
 func inputBytes(s *stage, step []span) float64 {
 	total := 0.0
 	for _, u := range s.uses {
-		if _, elements, _ := u.distinct(step); u.to.f == nil {
+		if u.to.f == nil {
+			_, elements, _ := u.distinct(step)
 			total += elements * max(u.to.bytes, 2)
 		}
 	}

@@ -170,7 +170,8 @@ func (g gpu) total(o *option, traffic float64) float64 {
 	// The three work side by side, but not perfectly.
 	const overlap = 1.73
 	issue, memory := g.issueTime(o, blocks, barriers), g.memoryTime(o, blocks, traffic)
-	time := math.Pow(math.Pow(issue, overlap)+math.Pow(cache, overlap)+math.Pow(memory, overlap), 1/overlap)
+	power := func(x, k float64) float64 { return math.Exp(k * math.Log(max(x, 1))) } // faster than math.Pow
+	time := power(power(issue, overlap)+power(cache, overlap)+power(memory, overlap), 1/overlap)
 	if !o.solo {
 		time += gpuWaitCost * o.waits() * o.tiles / blocks
 		time *= 1 + min(0.31*blocks*g.busy()/busyThreads/o.tiles, 0.4) // the last blocks run alone

@@ -44,10 +44,12 @@ func (u *use) pitchIn(p *placement) (pitch float64) {
 	return pitch
 }
 
+func divides(part, whole float64) bool { return math.Floor(whole/part)*part == whole }
+
 func spreadOf(pitch float64) float64 { return min(max(pitch*warpThreads/lineBytes, 1), warpThreads) }
 
 func loadEffort(u *use, p *placement) effort {
-	reached, elements, repeats := u.distinct(p.step)
+	vars, elements, repeats := u.distinct(p.step)
 	pitch, run := u.pitchIn(p), 1.0
 	if u.gathers() {
 		spread := max(spreadOf(pitch), 2)
@@ -59,9 +61,9 @@ func loadEffort(u *use, p *placement) effort {
 		return effort{1, 1, spread}.times(repeats * elements)
 	}
 	if c := u.to.contiguous; c >= 0 && u.to.pitch(c) == u.to.widest && u.dims[c].regularity <= monotone {
-		run = min(reached[c].extent(), elements)
+		run = min(u.dims[c].reach(vars).extent(), elements)
 		if a := u.to.along; a >= 0 && a != c && u.to.pitch(a) == run*u.to.widest {
-			run *= reached[a].extent()
+			run *= u.dims[a].reach(vars).extent()
 		}
 	}
 	if host := p.host; host.rounds > 0 && host.along >= 0 && pitch > 0 { // a warp spans several rows of a narrow tile
@@ -95,7 +97,7 @@ func storeEffort(p *placement, aligned bool) effort {
 		}
 	}
 	elements, joining := volume(p.step), effort{}
-	if bytes := run * n.widest; !aligned && run >= 4 && bytes == pitch && math.Mod(bytes, wordBytes) == 0 {
+	if bytes := run * n.widest; !aligned && run >= 4 && bytes == pitch && divides(wordBytes, bytes) {
 		joining = effort{gpuJoinWork + bytes, 4, 4}.times(elements / run)
 	} else if !aligned {
 		run = 1
@@ -106,11 +108,11 @@ func storeEffort(p *placement, aligned bool) effort {
 // accessEffort is for some elements that lie in runs, when the neighbouring thread's lie some bytes further on.
 func accessEffort(elements, run, bytes, pitch float64) effort {
 	width := bytes
-	for width < wideAccess && 2*width <= run*bytes && math.Mod(pitch, 2*width) == 0 {
+	for width < wideAccess && 2*width <= run*bytes && divides(2*width, pitch) {
 		width *= 2
 	}
 	instructions := math.Floor(run * bytes / width)
-	if excess := math.Mod(run*bytes, width) / bytes; excess > 0 {
+	if excess := run - instructions*width/bytes; excess > 0 {
 		instructions += min(excess, 2)
 	}
 	total := effort{0, 1, spreadOf(pitch)}.times(elements / run * instructions)

@@ -9,6 +9,8 @@ import (
 const (
 	// beamWidth bounds the tilings that stay in the running once a group has members.
 	beamWidth = 48
+	// manyFuncs is the size of pipeline above which the beam is half as wide, to bound the scheduler's time.
+	manyFuncs = 32
 	// mostChoices bounds the tilings that a group offers for tuning.
 	mostChoices = 24
 )
@@ -21,6 +23,7 @@ type group struct {
 	main    *stage
 	members []*node // consumers first
 	options []*option
+	beam    int
 	stale   bool // inlining has changed a stage since the options were costed
 }
 
@@ -100,7 +103,10 @@ func (o *option) placements() []*placement {
 }
 
 func (p *planner) newGroup(head *node) *group {
-	g := &group{target: p.target, head: head}
+	g := &group{target: p.target, head: head, beam: beamWidth}
+	if len(p.nodes) > manyFuncs {
+		g.beam /= 2
+	}
 	g.main = slices.MaxFunc(head.stages, func(a, b *stage) int {
 		return cmp.Compare(a.points(head.region)*(a.ops+float64(a.loads)), b.points(head.region)*(b.ops+float64(b.loads)))
 	})
@@ -150,7 +156,7 @@ func (g *group) joined(options []*option, member *node) []*option {
 		}
 	}
 	fitting = slices.DeleteFunc(fitting, func(o *option) bool { return o == nil })
-	return g.cheapest(fitting, g.trafficWith(member), beamWidth)
+	return g.cheapest(fitting, g.trafficWith(member), g.beam, true)
 }
 
 // tryJoining gives the options with one more member, and what that adds to the cost.
@@ -199,7 +205,7 @@ func (g *group) costWith(options []*option, traffic float64) float64 {
 // ranked lists the best options, cheapest first.
 func (g *group) ranked() []*option {
 	traffic := g.trafficWith(nil)
-	best := g.cheapest(slices.Clone(g.refreshed()), traffic, mostChoices)
+	best := g.cheapest(slices.Clone(g.refreshed()), traffic, mostChoices, false)
 	var trimmed []*option
 	for i, o := range best {
 		if !slices.ContainsFunc(best[:i], func(better *option) bool { return better.equal(o.tiling) && better.memory > 0 }) {
@@ -209,10 +215,10 @@ func (g *group) ranked() []*option {
 	for _, member := range g.members {
 		trimmed = g.joined(trimmed, member)
 	}
-	return g.cheapest(append(best, trimmed...), traffic, mostChoices)
+	return g.cheapest(append(best, trimmed...), traffic, mostChoices, false)
 }
 
-func (g *group) cheapest(options []*option, traffic float64, count int) []*option {
+func (g *group) cheapest(options []*option, traffic float64, count int, mayGrow bool) []*option {
 	costs := make(map[*option]float64, len(options))
 	for _, o := range options {
 		costs[o] = g.target.total(o, traffic)
@@ -222,7 +228,7 @@ func (g *group) cheapest(options []*option, traffic float64, count int) []*optio
 	kept := 0
 	return slices.DeleteFunc(options, func(o *option) bool {
 		kept++
-		return kept > count && (count == mostChoices || o.tx != 0)
+		return kept > count && !(mayGrow && o.tx == 0)
 	})
 }
 

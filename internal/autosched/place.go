@@ -87,27 +87,30 @@ func (o *option) with(p *placement) *option {
 }
 
 // distinct is how many different elements a use reads in one unrolled step, and in how many turns of
-// the reduction loops that are not unrolled.
-func (u *use) distinct(step []span) (reached []span, elements, turns float64) {
+// the reduction loops that are not unrolled. It also gives what the variables range over in one turn.
+func (u *use) distinct(step []span) (vars []span, elements, turns float64) {
 	s := u.from
-	vars := s.over(step)
+	vars = s.over(step)
 	if turns = 1; !s.hasShortReduction() {
 		turns = s.reductions()
 		for r := s.rank(); r < len(vars); r++ {
 			vars[r] = span{}
 		}
 	}
-	reached = u.reach(vars)
 	elements = s.points(step) / turns * float64(len(u.calls))
 	if !u.gathers() && u.regularity() <= bounded {
-		return reached, min(elements, volume(reached)), turns
+		box := 1.0
+		for d := range u.dims {
+			box *= u.dims[d].reach(vars).extent()
+		}
+		return vars, min(elements, box), turns
 	}
 	for v, over := range step {
 		if !u.gathers() && s.IsPureIn(v) && u.stride(v) == 0 {
 			elements /= over.extent()
 		}
 	}
-	return reached, elements, turns
+	return vars, elements, turns
 }
 
 // shortDims lists a node's dimensions, other than two, whose extents are constants up to a limit.
