@@ -6,7 +6,7 @@ import (
 )
 
 // isSmallTable reports whether every element that any lane could ask for exists, and permuting them all
-// beats a load for each lane.
+// beats a load for each lane. One permutation covers a window, and costs about two such loads.
 func (f *function) isSmallTable(t ir.Type, a address) bool {
 	const farthest = 1 << 30
 	if f.isa.level < avx512 {

@@ -40,6 +40,7 @@ func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
 	pool := loop.Var.Pool()
 	turn := pool.Variable("turn", ir.Int32, ir.Known{Min: ir.Int(0), Max: arith.Plus(turns, -1)})
 	first, wideLane := arith.Add(loop.Min, arith.Times(turn, factor)), counter(pool, int(factor*lanes))
+	// Each later turn must do just what the first would, if its lanes ran on that far.
 	for i := int64(1); i < factor; i++ {
 		if !slices.EqualFunc(at(arith.Plus(first, i), vectors.Var), at(first, arith.Plus(vectors.Var, i*lanes)), sameStore) {
 			return nil, nil
