@@ -24,7 +24,9 @@ def draw(measurements: list[Measurement]) -> Figure:
         axes.scatter([floors.get((name, contender)) for name in names], names, c=color, label=label, **style)
     for peer, (label, color) in PUBLISHED.items():
         multiples = [getattr(H200[name], peer) / H200[name].floor for name in names]
-        axes.scatter(multiples, names, s=45, marker="D", facecolors="none", edgecolors=color, label=f"{label}*")
+        axes.scatter(
+            multiples, names, s=45, marker="D", facecolors="none", edgecolors=color, label=f"{label}*", zorder=4
+        )
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("Time, as a multiple of copying the inputs and the output. *From an earlier run on an H200.")

@@ -14,6 +14,7 @@ from bench.forms import FORMS
 from bench.isolation import ChildDied, isolated
 from bench.machines import Cpu, Gpu
 from bench.report import render
+from bench.workloads import SETS
 
 
 def test_command_prints_tables_and_writes_json(tmp_path):
@@ -47,6 +48,18 @@ def test_a_wrong_result_has_no_time_and_stops_nothing(monkeypatch):
     assert wrong.seconds is None and "wrong result" in wrong.failure
     assert right.seconds > 0 and right.failure is None
     assert "FAILED blur, idle" in render([wrong, right], with_published=False)
+
+
+def test_the_chart_has_a_point_for_each_time():
+    chart = pytest.importorskip("bench.chart")
+    measurements = [
+        measure.Measurement(name, contender, "a GPU", floor_seconds=2, seconds=seconds + row)
+        for row, name in enumerate(SETS["main"])
+        for contender, seconds in (("none", 4), ("jax", 20), ("torch", 40))
+    ]
+    ours, jax, *_ = chart.draw(measurements).axes[0].collections
+    assert ours.get_offsets().tolist() == [[2 + row / 2, row] for row in range(10)]
+    assert jax.get_offsets()[0].tolist() == [10, 0]
 
 
 class WallClockEvent:
