@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from fuzz.cases import Refused, generate
+from fuzz.cases import Case, Refused, generate
 from fuzz.running import check_all, shrink
 
 
@@ -45,3 +45,19 @@ def test_a_failing_case_shrinks_to_a_program_that_still_fails():
     assert len(small.program()) < len(case.program())
     child = subprocess.run([sys.executable, "-c", small.program()], capture_output=True, text=True)
     assert child.returncode == 1 and "v999" in child.stderr
+
+
+def test_a_func_that_is_both_stored_and_inlined_gets_no_wrapper_of_its_own():
+    algorithm = (
+        'p = hl.Param(hl.Int(32), "p")',
+        "f0[x, y] = hl.i16(-7)",
+        'r0, r1 = hl.RDom([(2, 1)], "r0"), hl.RDom([(2, 3)], "r1")',
+        "f1[x] = (hl.sum(hl.u16(hl.u32(f0[r0.x, 3]))), hl.sum(hl.f32(f0[x, r1.x])))",
+        "f2[x, y] = hl.i64(f1[x][0]) - hl.i64(y)",
+        'r2, r4 = hl.RDom([(2, p), (-1, 3)], "r2"), hl.RDom([(-1, 5), (-1, 1)], "r4")',
+        "f3[x, y] = hl.sum(hl.i32(f2[r2.x, y]))",
+        "f4[x, y] = (hl.u64(7), hl.u16(f3[x, y]))",
+        "f4[x, y] = (hl.u64(hl.i8(f2[x, y]) + hl.i8(hl.u64(f3[r4.x, y]))), hl.u16(f3[x, y]))",
+    )
+    schedule = "f4.set_estimates([(0, 100000), (0, 40)])", "hl.Pipeline(f4)._apply_auto_schedule(hl.Target('host'))"
+    Case(algorithm=algorithm, schedule=schedule, outputs=("f4",), region=((0, 9), (0, 5)), seed=0, device="cpu").check()

@@ -119,9 +119,9 @@ func (p *planner) inlineIntoSparseUsers(n *node) bool {
 			return false
 		}
 	}
-	// A wrapper serves only the calls that a Func makes itself.
+	// A wrapper serves only the calls that a Func makes itself, and all of those, wherever it is inlined.
 	callsThroughOthers := slices.ContainsFunc(p.nodes, func(other *node) bool { return other.group == nil && other != n && other.calls(n) })
-	if len(sparse) == 0 || total > 0.5*n.size() || n.stages[0].loads > 4 || !dense.calls(n) || callsThroughOthers {
+	if len(sparse) == 0 || total > 0.5*n.size() || n.stages[0].loads > 4 || !dense.calls(n) || dense.wrappedFor != nil || callsThroughOthers {
 		return false
 	}
 	p.inline(n, sparse)
