@@ -287,8 +287,10 @@ def test_a_where_can_rule_out_a_race(where, is_safe):
 
 
 @pytest.mark.parametrize("shift", [-21, 0, 21])
-def test_a_parameter_at_its_types_limit_bounds_no_loop_wrongly(shift):
-    limit, r, at = hl.Param(hl.Int(32), "limit"), hl.RDom([(-50, 200)]), np.arange(-50, 150) + shift
+@pytest.mark.parametrize("combine", [lambda a, b: a, hl.min, hl.max, lambda a, b: a / 2 * 2 + b % 2])
+def test_a_parameter_at_its_types_limit_bounds_no_loop_wrongly(shift, combine):
+    parameters = [hl.Param(hl.Int(32), name) for name in "ab"]
+    limit, r, at = combine(*parameters), hl.RDom([(-50, 200)]), np.arange(-50, 150) + shift
     below, out = hl.Func("below"), hl.Func("out")
     r.where(r.x + shift < limit)
     below[x] = 0
@@ -299,6 +301,7 @@ def test_a_parameter_at_its_types_limit_bounds_no_loop_wrongly(shift):
     for result in results:
         result.set_min([-50])
     for value in (-(2**31), 5 - 2**31, 7, 2**31 - 5, 2**31 - 1):
-        limit.set(value)
+        for parameter in parameters:
+            parameter.set(value)
         out.realize(results)
         assert_array_equal(results, [at < value, np.minimum(at, value), np.maximum(at, value)])

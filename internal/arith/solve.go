@@ -107,9 +107,18 @@ func solve(l Linear, variable *ir.Expr, budget *int) (Solution, bool) {
 	return solve(Linear{}.Plus(numerator, -1).Plus(Linearize(limit), -k), variable, budget)
 }
 
-func mayBeExtreme(t Term) bool {
-	symbol, ok := t.Atom.Ref.(*ir.Symbol)
-	return ok && symbol.MayBeExtreme
+// mayBeExtreme reports whether a term depends on a parameter that may, and nothing confines it.
+func mayBeExtreme(t Term) (found bool) {
+	const confined = 1 << 24 // so that many such terms still add up safely
+	if spanOf(t.Atom).scaled(t.Coefficient).within(span{-confined, confined}) {
+		return false
+	}
+	ir.Visitor(func(e *ir.Expr) bool {
+		symbol, ok := e.Ref.(*ir.Symbol)
+		found = found || ok && symbol.MayBeExtreme
+		return !found
+	})(t.Atom)
+	return found
 }
 
 // saturatedQuotient divides a sum that may not fit an int32. The result's neighbours and negation do.
