@@ -287,7 +287,9 @@ def test_a_where_can_rule_out_a_race(where, is_safe):
 
 
 @pytest.mark.parametrize("shift", [-21, 0, 21])
-@pytest.mark.parametrize("combine", [lambda a, b: a, hl.min, hl.max, lambda a, b: a / 2 * 2 + b % 2])
+@pytest.mark.parametrize(
+    "combine", [lambda a, b: a, hl.min, hl.max, lambda a, b: hl.select(a > 0, a, b), lambda a, b: a / 2 * 2 + b % 2]
+)
 def test_a_parameter_at_its_types_limit_bounds_no_loop_wrongly(shift, combine):
     parameters = [hl.Param(hl.Int(32), name) for name in "ab"]
     limit, r, at = combine(*parameters), hl.RDom([(-50, 200)]), np.arange(-50, 150) + shift
