@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> int:
     # the contenders take turns, so that a change in the machine's load reaches all alike.
     groups = [options.schedules, options.peers] if options.device == "cuda" else [options.schedules + options.peers]
     trials = list(dict.fromkeys((name, each) for group in groups for name in options.workloads for each in group))
-    trials = [(name, each) for name, each in trials if name in SETS["main"] or not CONTENDERS[each].by_hand]
+    trials = [(name, each) for name, each in trials if CONTENDERS[each].runs(name)]
     measurements = []
     with tempfile.TemporaryDirectory() as empty:
         if not options.cached:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .machines import Machine, Run
-from .workloads import Workload
+from .workloads import SETS, Workload
 from .workloads.references import Array, TorchOps
 
 
@@ -32,6 +32,9 @@ class Contender:
     devices: tuple[str, ...] = ("cpu", "cuda")
     on_request: bool = False  # too slow to run unasked
     by_hand: bool = False  # only runs workloads that have hand schedules
+
+    def runs(self, workload: str) -> bool:
+        return workload in SETS["main"] or not self.by_hand
 
     def is_available(self, device: str) -> bool:
         return device in self.devices and importlib.util.find_spec(self.module) is not None

@@ -15,7 +15,7 @@ from .isolation import ChildDied, isolated
 from .machines import MACHINES, wall_seconds
 from .options import Parser
 from .report import Column, table
-from .workloads import SETS, WORKLOADS, error
+from .workloads import WORKLOADS, error
 
 PEER = "halide"
 TIMEOUT = 300  # seconds for one process
@@ -51,7 +51,7 @@ def _start(device: str, size: str, name: str, contender: str, cache: str) -> Ite
 def _starts(options: argparse.Namespace, name: str) -> dict[str, list[Start]]:
     """Every start of one workload, by column. The contenders take turns, so that they meet the same noise."""
     found: dict[str, list[Start]] = {}
-    contenders = [each for each in options.contenders if name in SETS["main"] or not CONTENDERS[each].by_hand]
+    contenders = [each for each in options.contenders if CONTENDERS[each].runs(name)]
     for _ in range(options.repeats):
         for contender in contenders:
             headings = [PEER] if contender == PEER else [f"{contender}, cold", f"{contender}, warm"]

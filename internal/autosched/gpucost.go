@@ -73,46 +73,32 @@ func (o *option) borderShare() (share float64) {
 func (o *option) fetched() float64 {
 	const sector = 32
 	bytes, boxes := volume(o.head.tile)*o.head.node.bytes, map[*node]float64{}
-	for p := o.placement; p != nil; p = p.previous {
-		for _, s := range p.node.stages {
-			for _, u := range s.uses {
-				if o.placementOf(u.to) != nil {
-					continue
-				}
-				reached := u.reach(s.over(p.tile))
-				for d := range reached {
-					if all := u.dims[d].within(s.vars); reached[d].extent() > all.extent() {
-						reached[d] = all
-					}
-				}
-				box := min(volume(reached), s.points(p.tile)*float64(len(u.calls))) * u.to.bytes
-				if c := u.to.contiguous; c >= 0 {
-					box *= 1 + sector/(reached[c].extent()*max(u.to.pitch(c), 1))
-				}
-				bytes, boxes[u.to] = bytes+max(box-boxes[u.to], 0), max(box, boxes[u.to])
+	for p, u := range o.outsideUses {
+		s := u.from
+		reached := u.reach(s.over(p.tile))
+		for d := range reached {
+			if all := u.dims[d].within(s.vars); reached[d].extent() > all.extent() {
+				reached[d] = all
 			}
 		}
+		box := min(volume(reached), s.points(p.tile)*float64(len(u.calls))) * u.to.bytes
+		if c := u.to.contiguous; c >= 0 {
+			box *= 1 + sector/(reached[c].extent()*max(u.to.pitch(c), 1))
+		}
+		bytes, boxes[u.to] = bytes+max(box-boxes[u.to], 0), max(box, boxes[u.to])
 	}
 	return bytes
 }
 
 // waits is how often a block's threads wait for main memory, one step after another.
 func (o *option) waits() (count float64) {
-	for host := o.placement; host != nil; host = host.previous {
-		for p := o.placement; p != nil && host.rounds > 0; p = p.previous {
-			if p.host == host && o.readsOutside(p.node) {
-				count += host.rounds
-				break
-			}
+	var hosts []*placement
+	for p := range o.outsideUses {
+		if !slices.Contains(hosts, p.host) {
+			hosts, count = append(hosts, p.host), count+p.host.rounds
 		}
 	}
 	return count
-}
-
-func (o *option) readsOutside(n *node) bool {
-	return slices.ContainsFunc(n.stages, func(s *stage) bool {
-		return slices.ContainsFunc(s.uses, func(u *use) bool { return o.placementOf(u.to) == nil })
-	})
 }
 
 // residentBlocks is how many of a group's blocks a multiprocessor holds, going by registers and shared memory.

@@ -3,7 +3,7 @@ package autosched
 import "math"
 
 // Counts the instructions, and the turns of the first cache, that one step of a GPU thread takes. It follows
-// the rules by which codegen merges, shifts and joins accesses.
+// the rules by which codegen merges, shifts and joins accesses, but counts every shifted load as one of words.
 
 // effort is what a thread asks of its multiprocessor, whose arithmetic and first cache work side by side.
 type effort struct{ ops, accesses, turns float64 }

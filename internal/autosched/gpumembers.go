@@ -82,31 +82,24 @@ func (g gpu) joinShared(o *option, base placement) *option {
 	if o.tx == 1 || base.bends > 1 || slices.Contains(base.fixed, false) || base.isScattered() || o.memory+volume(base.tile)*n.bytes > mostShared {
 		return nil
 	}
-	var best, spare *sharing // most of the scheduler's time goes here, so a loser's memory is used again
+	var best *option
 	least, rowSteps := math.Inf(1), base.rowSteps()
 	for _, px := range []float64{wideAccess / max(n.widest, 2), 1} {
 		if px > 1 && (base.along < 0 || g.Exact) {
 			continue
 		}
-		if best != nil && base.isNarrow() && volume(best.member.tile)/volume(best.member.step) >= o.threads/2 {
+		if best != nil && base.isNarrow() && volume(best.tile)/volume(best.step) >= o.threads/2 {
 			break // wide steps keep enough threads busy
 		}
 		for _, py := range rowSteps {
-			if spare == nil {
-				spare = new(sharing)
-			}
-			if !spare.fill(o, base, px, py) {
-				continue
-			}
-			if cost := g.total(&spare.larger, 0); cost < least {
-				best, spare, least = spare, best, cost
+			if candidate := sharedIn(o, base, px, py); candidate != nil {
+				if cost := g.total(candidate, 0); cost < least {
+					best, least = candidate, cost
+				}
 			}
 		}
 	}
-	if best == nil {
-		return nil
-	}
-	return &best.larger
+	return best
 }
 
 // isNarrow reports whether many warps would straddle rows of the tile. Wide steps then do better than estimates say.
@@ -125,25 +118,16 @@ func (p *placement) rowSteps() []float64 {
 	return slices.Compact(steps)
 }
 
-// sharing is an option whose last member is in shared memory.
-type sharing struct {
-	larger option
-	member placement
-}
-
-// fill adds a member to an option, in steps of px by py, and reports whether it fits.
-func (into *sharing) fill(o *option, base placement, px, py float64) bool {
-	n, p, larger := base.node, &into.member, &into.larger
-	base.tile, base.step, base.drift = append(p.tile[:0], base.tile...), append(p.step[:0], base.step...), append(p.drift[:0], base.drift...)
-	clear(base.step)
-	clear(base.drift)
-	*p, *larger = base, *o
-	p.host, p.width, larger.placement = p, px, p
+// sharedIn adds a member in steps of px by py, or gives nil if it does not fit.
+func sharedIn(o *option, p placement, px, py float64) *option {
+	n := p.node
+	p.host, p.width = &p, px
+	p.tile, p.step, p.drift = slices.Clone(p.tile), make([]span, len(p.tile)), make([]float64, len(p.tile))
 	if p.along >= 0 {
 		over := &p.tile[p.along]
 		if px > 1 {
 			if !divides(px, float64(p.pace[p.along][o.x])*o.px*o.tx) {
-				return false
+				return nil
 			}
 			*over = span{math.Floor(over.lo/px) * px, math.Ceil((over.hi+1)/px)*px - 1}
 		}
@@ -159,8 +143,9 @@ func (into *sharing) fill(o *option, base placement, px, py float64) bool {
 	// Whole warps sit out the last round, but the block still waits for it.
 	p.rounds = math.Ceil(steps / o.threads)
 	p.steps, p.registers, p.code = p.rounds*o.threads, volume(p.step)*n.bytes, 0
+	larger := o.with(&p)
 	for _, s := range n.stages {
-		larger.spend(p.steps, stepEffort(s, p), storeEffort(p, true))
+		larger.spend(p.steps, stepEffort(s, &p), storeEffort(&p, true))
 		larger.starts += p.steps
 		p.code, p.loaded = p.code+unrolledCode(s, p.step), p.loaded+inputBytes(s, p.step)
 	}
@@ -169,8 +154,10 @@ func (into *sharing) fill(o *option, base placement, px, py float64) bool {
 			larger.spend(consumer.host.steps, sharedGatherEffort(u, consumer), loadEffort(u, consumer).times(-1))
 		}
 	}
-	larger.memory += volume(p.tile) * n.bytes
-	return larger.memory <= mostShared && (px*py == 1 || p.code <= mostCode/2 && p.registers <= mostRegisters/4)
+	if larger.memory += volume(p.tile) * n.bytes; larger.memory > mostShared || px*py > 1 && (p.code > mostCode/2 || p.registers > mostRegisters/4) {
+		return nil
+	}
+	return larger
 }
 
 // joinRow adds a member that has a few values for each whole row, such as the row's sum.

@@ -156,21 +156,18 @@ func (g gpu) writeTiles(at cursor, s *stage, o *option, shares, reduces bool) (b
 func (o *option) rereadingDims() (dims []int) {
 	head := o.head.node
 	for d := range head.region {
+		if d == o.x || d == o.y || head.extent(d) <= o.head.tile[d].extent() {
+			continue
+		}
 		moved, reread := 0.0, 0.0
-		for _, p := range o.placements() {
-			for _, s := range p.node.stages {
-				for _, u := range s.uses {
-					if bytes := u.to.size() * u.to.bytes; o.placementOf(u.to) != nil {
-						continue
-					} else if u.movesWith(p, d) {
-						moved = max(moved, bytes)
-					} else {
-						reread = max(reread, bytes)
-					}
-				}
+		for p, u := range o.outsideUses {
+			if bytes := u.to.size() * u.to.bytes; u.movesWith(p, d) {
+				moved = max(moved, bytes)
+			} else {
+				reread = max(reread, bytes)
 			}
 		}
-		if d != o.x && d != o.y && head.extent(d) > o.head.tile[d].extent() && reread > secondGPUCache && reread*head.extent(d) > moved {
+		if reread > secondGPUCache && reread*head.extent(d) > moved {
 			dims = append(dims, d)
 		}
 	}

@@ -92,6 +92,19 @@ func (o *option) placementOf(n *node) *placement {
 	return p
 }
 
+// outsideUses yields each use of a producer that is not in the group, with the place of its consumer.
+func (o *option) outsideUses(yield func(*placement, *use) bool) {
+	for p := o.placement; p != nil; p = p.previous {
+		for _, s := range p.node.stages {
+			for _, u := range s.uses {
+				if o.placementOf(u.to) == nil && !yield(p, u) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // placements lists the head, then the members.
 func (o *option) placements() []*placement {
 	var all []*placement

@@ -56,3 +56,11 @@ func isGPU(kind ir.LoopKind) bool        { return kind >= ir.GPUBlock }
 func isThread(kind ir.LoopKind) bool     { return kind >= ir.GPUThread }
 func isUnrolled(kind ir.LoopKind) bool   { return kind == ir.Unrolled || kind == ir.Vectorized }
 func isSequential(kind ir.LoopKind) bool { return kind == ir.Serial || kind == ir.Unrolled }
+
+// withRegisters allocates temporaries of one element each.
+func withRegisters(registers []*ir.Buffer, body ir.Stmt) ir.Stmt {
+	for _, register := range registers {
+		body = &ir.Allocate{Buffer: register, Size: ir.Number(ir.Int64, 1), Body: body}
+	}
+	return body
+}

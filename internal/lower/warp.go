@@ -57,14 +57,6 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 	return withRegisters(ir.Map(partials, func(p partial) *ir.Buffer { return p.Buffer }), body)
 }
 
-// withRegisters allocates temporaries of one element each.
-func withRegisters(registers []*ir.Buffer, body ir.Stmt) ir.Stmt {
-	for _, register := range registers {
-		body = &ir.Allocate{Buffer: register, Size: ir.Number(ir.Int64, 1), Body: body}
-	}
-	return body
-}
-
 // exchange passes each warp's partial result through shared memory, to the row's first thread.
 func (k *gpuKernel) exchange(p partial, warps int64) (post, gather ir.Stmt) {
 	slots := k.temporary(p.Name, p.Type, warps)
