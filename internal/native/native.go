@@ -10,8 +10,8 @@ package native
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { HALGO_MAX_WORDS = 11 };
-#define HALGO_OUT (~(uintptr_t)0xa17)
+// cgo reads a constant with its top bit set as negative under some compilers, so Go gets the complement.
+enum { HALGO_MAX_WORDS = 11, HALGO_OUT_COMPLEMENT = 0xa17 };
 
 typedef uintptr_t word;
 typedef struct { word function, args[HALGO_MAX_WORDS], out; } halgo_invocation;
@@ -20,7 +20,7 @@ typedef struct { word function, args[HALGO_MAX_WORDS], out; } halgo_invocation;
 static word halgo_invoke(halgo_invocation *call) {
 	word *a = call->args;
 	for (int i = 0; i < HALGO_MAX_WORDS; i++) {
-		if (a[i] == HALGO_OUT) a[i] = (word)&call->out;
+		if (a[i] == ~(word)HALGO_OUT_COMPLEMENT) a[i] = (word)&call->out;
 	}
 	return ((word (*)(word, word, word, word, word, word, word, word, word, word, word))call->function)(
 		a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
@@ -77,7 +77,7 @@ func FileOf(address uintptr) string {
 }
 
 // Out, as an argument of Call, stands for the address of a zeroed word that the function may set.
-const Out uintptr = C.HALGO_OUT
+const Out = ^uintptr(C.HALGO_OUT_COMPLEMENT)
 
 // Call calls a C function whose parameters are integers and pointers, and which does not call Go.
 // An address among them must be pinned, or not Go's.
