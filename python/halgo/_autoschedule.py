@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 
-from halgo._errors import HalideError
+from halgo._errors import HalideError, check_type
 from halgo._target import Target
 
 _PLUGINS = ("adams2019", "anderson2021", "li2018", "mullapudi2016")
@@ -15,6 +15,7 @@ class AutoschedulerParams:
     """The name of one of Halide's automatic schedulers, with its settings. Every name selects halgo's own."""
 
     def __init__(self, name: str = "", extra: Mapping[str, str] | None = None) -> None:
+        check_type(name, str, "a scheduler's name")
         self.name = name
         self.extra = dict(extra or {})
 
@@ -37,5 +38,6 @@ class AutoSchedulerResults:
 
 def load_plugin(lib_name: str) -> None:
     """Accepts the name of one of Halide's scheduler plugins and loads nothing, since halgo's scheduler is built in."""
+    check_type(lib_name, str, "a plugin's name")
     if not any(plugin in lib_name.lower() for plugin in _PLUGINS):
         raise HalideError(f"load_plugin: halgo does not support plugins, so it cannot load {lib_name}")

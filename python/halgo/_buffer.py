@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, SupportsIndex, overload
 
 import numpy as np
@@ -271,7 +271,14 @@ class Buffer(Exchange):
         words, place = self._element_at(coordinates, writing=True)
         words[place] = word
 
-    __iter__ = None
+    def __iter__(self) -> Iterator[Number]:
+        """The elements of a Buffer with one dimension, from its first coordinate."""
+        if len(self._dims) != 1:
+            raise ArrayError(
+                f"A Buffer of {len(self._dims)} dimensions is not iterable; use numpy.asarray or for_each_element"
+            )
+        low, extent, _ = self._dims[0]
+        return (self[coordinate] for coordinate in range(low, low + extent))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         from halgo._display.images import buffer_bundle

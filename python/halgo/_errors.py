@@ -1,4 +1,6 @@
-"""The exception that halgo raises."""
+"""The exceptions that halgo raises."""
+
+from typing import Any
 
 
 class HalideError(Exception):
@@ -10,6 +12,16 @@ class HalideError(Exception):
         from halgo._display.tracebacks import traceback_lines
 
         return traceback_lines(self)
+
+
+class ArgumentTypeError(HalideError, TypeError):
+    """An argument of the wrong Python type."""
+
+
+def check_type(value: object, kind: Any, expected: str) -> None:
+    """Raises unless value is an instance of kind, which expected puts in words."""
+    if not isinstance(value, kind):
+        raise ArgumentTypeError(f"incompatible function arguments: expected {expected}, got {type(value).__name__}")
 
 
 def unsupported(feature: str, remedy: str) -> HalideError:

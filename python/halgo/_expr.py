@@ -10,7 +10,7 @@ from typing import Any, SupportsFloat, TypeAlias
 
 from halgo._bridge import NOTHING_HELD, GoObject, Held, as_number, call, encode_all
 from halgo._caller import user_frame
-from halgo._errors import HalideError
+from halgo._errors import ArgumentTypeError, HalideError
 from halgo._library import go
 from halgo._type import Float, Type
 
@@ -30,11 +30,26 @@ def as_operand(value: object) -> Any:
     raise TypeError(f"incompatible function arguments: expected an Expr or a number, got {type(value).__name__}")
 
 
+def as_index(value: object) -> Any:
+    """`as_operand` for a coordinate or a size, which may be a whole float such as `width / 2`."""
+    operand = as_operand(value)
+    if isinstance(operand, float) and not operand.is_integer():
+        raise ArgumentTypeError(f"incompatible function arguments: expected a whole number, got {operand}; use //")
+    return int(operand) if isinstance(operand, float) else operand
+
+
+def as_estimate(value: object) -> Any:
+    """`as_operand` for a typical coordinate or size, whose fraction does not matter."""
+    operand = as_operand(value)
+    return as_index(operand // 1 if isinstance(operand, float) else operand)
+
+
 def as_operands(values: Any) -> list[Any]:
     """The elements of a tuple, or of any other sequence, or else the value alone."""
     if isinstance(values, Operand):
         return values._elements()
-    if isinstance(values, Iterable | Sized) and as_number(values) is None and not isinstance(values, str):
+    is_whole = isinstance(values, str) or hasattr(values, "dimensions")  # a Buffer is iterable, but is no tuple
+    if isinstance(values, Iterable | Sized) and as_number(values) is None and not is_whole:
         return [as_operand(value) for value in values]  # type: ignore[union-attr]
     return [as_operand(values)]
 
@@ -187,7 +202,8 @@ class Range:
             if len(min) != 2:
                 raise ValueError("Halide::Range requires exactly two values")
             min, extent = min
-        self.min, self.extent = Expr(min), Expr(extent)
+        is_undefined = min is None and extent is None
+        self.min, self.extent = (Expr() if is_undefined else Expr(as_index(each)) for each in (min, extent))
 
     def _encode(self, held: Held) -> str:
         return f"[ {encode_all((self.min, self.extent), held)} ]"

@@ -8,8 +8,20 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 from halgo._bridge import Entity, as_number, call, change
 from halgo._caller import user_line
 from halgo._enums import DeviceAPI, MemoryType, NameMangling
-from halgo._errors import HalideError, unsupported
-from halgo._expr import Expr, ExprLike, Operand, Region, Tuple, as_operand, as_operands, as_ranges, warn_of_rounding
+from halgo._errors import HalideError, check_type, unsupported
+from halgo._expr import (
+    Expr,
+    ExprLike,
+    Operand,
+    Region,
+    Tuple,
+    as_estimate,
+    as_index,
+    as_operand,
+    as_operands,
+    as_ranges,
+    warn_of_rounding,
+)
 from halgo._extern import ExternFuncArgument, symbol_of
 from halgo._funcref import FuncRef, PendingUpdate, as_coordinates
 from halgo._param import ImageParam, OutputImageParam, as_image
@@ -235,7 +247,7 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def bound_storage(self, var: Var, bound: ExprLike) -> Self:
         """Fixes the extent allocated along a dimension."""
-        return self._direct("BoundStorage", var, as_operand(bound))
+        return self._direct("BoundStorage", var, as_index(bound))
 
     def align_bounds(self, var: Var, modulus: ExprLike, remainder: ExprLike = 0) -> Self:
         """Widens the region computed until its extent is a multiple of modulus and its minimum leaves remainder."""
@@ -247,11 +259,11 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def align_storage(self, dim: Var, alignment: ExprLike) -> Self:
         """Rounds the extent allocated along a dimension up to a multiple of alignment."""
-        return self._direct("AlignStorage", dim, as_operand(alignment))
+        return self._direct("AlignStorage", dim, as_index(alignment))
 
     def fold_storage(self, dim: Var, extent: ExprLike, fold_forward: bool = True) -> Self:
         """Stores a dimension in a circular buffer, which serves a window that slides either way."""
-        return self._direct("FoldStorage", dim, as_operand(extent))
+        return self._direct("FoldStorage", dim, as_index(extent))
 
     def reorder_storage(self, *args: Var | Sequence[Var], dims: Sequence[Var] | None = None) -> Self:
         """Arranges the given dimensions in memory, innermost first."""
@@ -259,7 +271,7 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def set_estimate(self, var: Var, min: ExprLike, extent: ExprLike) -> Self:
         """Gives an output's typical bounds along a dimension, for the automatic scheduler."""
-        return self._direct("SetEstimate", var, as_operand(min), as_operand(extent))
+        return self._direct("SetEstimate", var, as_estimate(min), as_estimate(extent))
 
     def set_estimates(self, estimates: Region) -> Self:
         """Gives an output's typical (min, extent) along every dimension."""
@@ -283,6 +295,7 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def memoize(self, eviction_key: EvictionKey | None = None) -> Self:
         """Keeps this Func, if it is computed at root, for later calls that need the same region and parameters."""
+        check_type(eviction_key, EvictionKey | None, "an EvictionKey")
         return self._direct("Memoize")
 
     def async_(self) -> Self:

@@ -13,15 +13,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from halgo._autoschedule import AutoschedulerParams
 from halgo._enums import ArgInfoDirection
-from halgo._errors import HalideError
+from halgo._errors import HalideError, check_type
 from halgo._expr import ExprLike
 from halgo._generator_fields import ArgInfo, Declaration, GeneratorParam, check_matches
+from halgo._parameter import Parameter
 from halgo._pipeline import Pipeline
 from halgo._target import Target
 from halgo._type import Type
 
 if TYPE_CHECKING:
     from halgo._callable import Callable
+    from halgo._func import Func
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9]+(_[A-Za-z0-9]+)*_?")
 
@@ -33,6 +35,8 @@ class GeneratorContext:
     """The target that Generators build for. Generators are created and called inside a `with` block of one."""
 
     def __init__(self, target: Target, autoscheduler_params: AutoschedulerParams | None = None) -> None:
+        check_type(target, Target, "a Target")
+        check_type(autoscheduler_params, AutoschedulerParams | None, "AutoschedulerParams")
         self._target = target
         self._autoscheduler = autoscheduler_params or AutoschedulerParams()
 
@@ -82,7 +86,7 @@ class Generator(abc.ABC):
         self._settings = {**self._preset, **(generator_params or {})}
         self._declared: dict[str, tuple[Declaration, ArgInfo]] = {}
         self._requirements: list[tuple[ExprLike, tuple[ExprLike | str, ...]]] = []
-        self._is_configuring = False
+        self._is_configuring = self._is_declared = False
         self._pipeline: Pipeline | None = None
         self._apply_settings()
 
@@ -156,11 +160,34 @@ class Generator(abc.ABC):
 
     def compile_to_callable(self) -> Callable:
         """Builds the pipeline into a function that takes the inputs, then the outputs, in their declared order."""
+        pipeline = self._build_pipeline()
+        inputs = [getattr(self, name) for name in self._names(ArgInfoDirection.Input)]
+        return pipeline.compile_to_callable(inputs, self._target)
+
+    # Halide keeps these four private, but PyTorch's Inductor and other programs call them.
+    def _build_pipeline(self) -> Pipeline:
         if self._pipeline is None:
             self._declare_fields()
             self._pipeline = self._build({})
-        inputs = [getattr(self, name) for name in self._names(ArgInfoDirection.Input)]
-        return self._pipeline.compile_to_callable(inputs, self._target)
+        return self._pipeline
+
+    def _get_arginfos(self) -> list[ArgInfo]:
+        self._declare_fields()
+        names = self._names(ArgInfoDirection.Input) + self._names(ArgInfoDirection.Output)
+        return [self._declared[name][1] for name in names]
+
+    def _get_input_parameter(self, name: str) -> Parameter:
+        return Parameter(self._built(ArgInfoDirection.Input, name))
+
+    def _get_output_func(self, name: str) -> Func:
+        output: Func = self._built(ArgInfoDirection.Output, name)
+        return output
+
+    def _built(self, direction: ArgInfoDirection, name: str) -> Any:
+        self._build_pipeline()
+        if name not in self._names(direction):
+            raise HalideError(f"Unknown {direction.name.lower()}: {name}")
+        return getattr(self, name)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("_declared", ()) or isinstance(getattr(type(self), name, None), GeneratorParam):
@@ -190,6 +217,8 @@ class Generator(abc.ABC):
             self._autoscheduler.extra[key.removeprefix("autoscheduler.")] = self._settings.pop(key)
 
     def _declare_fields(self) -> None:
+        if self._is_declared:
+            return
         for name, field in self._fields().items():
             if not isinstance(field, Declaration):
                 continue
@@ -208,6 +237,7 @@ class Generator(abc.ABC):
             raise HalideError(f"Generator {self._name()} has no GeneratorParam(s) named: {list(self._settings)}")
         if not self._names(ArgInfoDirection.Output):
             raise HalideError(f"Generator '{self._name()}' must declare at least one output.")
+        self._is_declared = True
 
     def _declare(self, name: str, field: Declaration) -> None:
         _check_name(name)

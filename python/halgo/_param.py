@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 from halgo._bridge import Entity, Held, as_number, call, change, encode_all
 from halgo._enums import MemoryType
-from halgo._errors import HalideError, unsupported
-from halgo._expr import Expr, ExprLike, Operand, Range, Region, as_operand, as_ranges
+from halgo._errors import HalideError, check_type, unsupported
+from halgo._expr import Expr, ExprLike, Operand, Range, Region, as_estimate, as_index, as_operand, as_ranges
 from halgo._funcref import as_coordinates
 from halgo._type import Type
 
@@ -152,7 +153,7 @@ class Dimension:
 
     def set_estimate(self, min: ExprLike, extent: ExprLike) -> Self:
         """Gives typical bounds, for the automatic scheduler."""
-        return self._declare("EstimateDim", min, extent)
+        return self._declare("EstimateDim", as_estimate(min), as_estimate(extent))
 
     def dim(self, dimension: int) -> Dimension:
         """Another dimension of the same buffer."""
@@ -163,7 +164,7 @@ class Dimension:
         return value
 
     def _declare(self, name: str, *values: ExprLike) -> Self:
-        change(self._image, name, self, *map(as_operand, values))
+        change(self._image, name, self, *map(as_index, values))
         return self
 
     def _encode(self, held: Held) -> str:
@@ -188,6 +189,7 @@ class OutputImageParam(Input):
 
     def dim(self, dimension: int) -> Dimension:
         """One dimension, to read its bounds or declare constraints."""
+        check_type(dimension, Integral, "an int")
         if not 0 <= dimension < self.dimensions():
             raise HalideError(f"Can't access dimension {dimension} of a {self.dimensions()}-dimensional Parameter")
         return Dimension(self, dimension)
@@ -243,6 +245,7 @@ class OutputImageParam(Input):
 
     def store_in(self, memory_type: MemoryType) -> Self:
         """Accepts the kinds of memory that an argument can have: `Auto` and `Heap`."""
+        check_type(memory_type, MemoryType, "a MemoryType")
         if memory_type not in (MemoryType.Auto, MemoryType.Heap):
             raise unsupported(f"{memory_type} for an argument", "the caller's array decides where it is")
         return self

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from halgo._bridge import Entity, call, call_slow, change
 from halgo._enums import OutputFileType, StmtOutputFormat
-from halgo._errors import HalideError
+from halgo._errors import HalideError, check_type
 from halgo._expr import ExprLike, as_operand
 from halgo._operators import message_parts
 from halgo._param import Input
@@ -134,6 +135,7 @@ class Pipeline(Compilable, Entity, letter="Q"):
 
     def get_func(self, index: int) -> Func:
         """One of all the Funcs that it needs, counted with producers first."""
+        check_type(index, Integral, "an int")
         funcs: list[Func] = call("Funcs", self)
         if not 0 <= index < len(funcs):
             raise HalideError(
@@ -152,6 +154,7 @@ class Pipeline(Compilable, Entity, letter="Q"):
         """
         from halgo._autoschedule import AutoSchedulerResults
 
+        check_type(target, Target, "a Target")
         source, _ = self._apply_auto_schedule(target)
         return AutoSchedulerResults(target, autoscheduler_params, source)
 

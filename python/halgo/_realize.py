@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from halgo import _geometry, _library
+from halgo._bridge import GoObject
 from halgo._buffer import Buffer, as_buffer
 from halgo._callable import Diversion, Program, Slot
 from halgo._callpath import ON_HOST, Operation, send_settings
 from halgo._context import JITUserContext
 from halgo._element import HANDLE, Element, type_of
-from halgo._errors import HalideError
+from halgo._errors import ArgumentTypeError, HalideError
+from halgo._expr import Operand
 from halgo._geometry import Dims
 from halgo._hooks import PROCESS_HOOKS, Binding
 from halgo._library import go
 from halgo._memory import Memory
 from halgo._param import ImageParam, Input
 from halgo._target import Target, target_text
+from halgo._type import Type
 
 if TYPE_CHECKING:
     from halgo._runnable import Bindings, Runnable
@@ -97,6 +100,11 @@ def output_arrays(program: Program, destination: Any) -> Sequence[Any]:
     arrays = destination if isinstance(destination, list | tuple) else (destination,)
     if any(isinstance(array, float) for array in arrays):
         raise TypeError(f"incompatible function arguments: sizes are integers, not {destination!r}")
+    for array in arrays:
+        if array is None or isinstance(array, str | int | list | dict | Type | GoObject | Operand):
+            raise ArgumentTypeError(
+                f"incompatible function arguments: expected sizes or output arrays, got {type(array).__name__}"
+            )
     if len(arrays) != len(program._outputs):
         raise HalideError(
             f"Realization requires {len(arrays)} output(s) but pipeline produces {len(program._outputs)} result(s)."

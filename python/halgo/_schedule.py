@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from halgo._bridge import Entity, GoObject, call, change
 from halgo._enums import DeviceAPI, LoopAlignStrategy, LoopKind, Partition, PrefetchBoundStrategy, TailStrategy
-from halgo._errors import HalideError, unsupported
+from halgo._errors import HalideError, check_type, unsupported
 from halgo._expr import ExprLike, as_operand
+from halgo._param import ImageParam
 from halgo._var import LoopVar, RVar, Var
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ def _axes(groups: list[list[Any]], tail: TailStrategy) -> list[tuple[Any, ...]]:
 
 
 def check_gpu_api(device_api: DeviceAPI) -> None:
+    check_type(device_api, DeviceAPI, "a DeviceAPI")
     if device_api not in (DeviceAPI.Default_GPU, DeviceAPI.CUDA):
         raise unsupported(f"{device_api} for GPU loops", "use DeviceAPI.CUDA")
 
@@ -89,6 +91,7 @@ class LoopLevel(GoObject, letter="L"):
     def __init__(self, func: Func | None = None, var: LoopVar | None = None, stage_index: int = -1) -> None:
         self._create("NewLoopLevel")
         if func is not None:
+            check_type(func, LoopDirectives, "a Func")
             self.set(call("StageLevel", func, stage_index, var))
 
     @staticmethod
@@ -125,6 +128,7 @@ def as_level(func: Func | LoopLevel | None, var: LoopVar | None) -> LoopLevel:
         return func
     if func is None or var is None or isinstance(func, LoopLevel):
         raise TypeError("incompatible function arguments: expected a LoopLevel, or a Func and one of its Vars")
+    check_type(func, LoopDirectives, "a Func")
     level: LoopLevel = call("StageLevel", func, -1, var)
     level._held = set()  # a schedule need not keep its consumer alive
     return level
@@ -285,6 +289,8 @@ class LoopDirectives:
         """A hint that halgo ignores: `prefetch(func, at, from, offset, strategy)`."""
         if len(args) + len(kwargs) < 3 or not isinstance(kwargs.get("strategy"), PrefetchBoundStrategy | None):
             raise TypeError("prefetch(): incompatible function arguments. It takes (func, at, from, offset, strategy)")
+        if args:
+            check_type(args[0], LoopDirectives | ImageParam, "a Func or an ImageParam")
         return self
 
     def stream_loads(self, *args: Any) -> Self:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from halgo._bridge import call, value_decoders
 from halgo._enums import TypeCode
-from halgo._errors import HalideError
+from halgo._errors import HalideError, check_type
 
 __all__ = ["BFloat", "Bool", "Float", "Handle", "Int", "Type", "UInt"]
 
@@ -96,6 +96,7 @@ class Type:
 
     def can_represent(self, other: Type) -> bool:
         """Whether every value of other is exactly a value of this type."""
+        check_type(other, Type, "a Type")
         return self._lanes == other.lanes() and bool(call("CanRepresent", self.element_of(), other.element_of()))
 
     def is_max(self, value: int) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from halgo._bridge import Entity, GoObject, Held, call, change, encode, from_hex, to_hex, value_decoders
-from halgo._errors import HalideError
+from halgo._errors import HalideError, check_type
 from halgo._expr import Expr, ExprLike, Operand, Region, as_operand, as_ranges
 from halgo._param import OutputImageParam, as_image
 
@@ -33,6 +35,7 @@ class Var(Operand):
 
     def same_as(self, other: Var) -> bool:
         """Whether the two are one variable."""
+        check_type(other, Var | RVar | VarOrRVar, "a Var")
         return self._name == other.name()
 
     def is_placeholder(self) -> bool:
@@ -50,7 +53,7 @@ class Var(Operand):
     @staticmethod
     def implicit(index: int, /) -> Var:
         """The Var that `_` expands to at a position."""
-        return Var(f"_{index:d}")
+        return Var(f"_{operator.index(index)}")
 
     @staticmethod
     def outermost() -> Var:
@@ -138,6 +141,7 @@ class RDom(Operand, Entity, letter="D"):
 
     def same_as(self, other: RDom) -> bool:
         """Whether the two are one domain."""
+        check_type(other, RDom, "an RDom")
         return self._id == other._id
 
     def domain(self) -> RDom:
@@ -179,6 +183,7 @@ class RDom(Operand, Entity, letter="D"):
         return self.dimensions()
 
     def __getitem__(self, index: int) -> RVar:
+        check_type(index, Integral, "an int")
         if not 0 <= index < len(self):
             raise KeyError(f"this RDom has {len(self)} dimensions, so it has no dimension {index}")
         return self._dim(index)

@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsIndex
 from halgo import _geometry
 from halgo._callpath import ON_HOST, Array
 from halgo._element import Element, element_bytes, type_of
-from halgo._errors import HalideError
+from halgo._errors import HalideError, check_type
 from halgo._geometry import Dim, Dims
 from halgo._memory import Memory
 from halgo._type import Type
@@ -96,6 +96,7 @@ class View(Array):  # type: ignore[misc]
 
     def same_as(self, other: View) -> bool:
         """Whether both are the very same Buffer."""
+        check_type(other, View, "a Buffer")
         return self is other
 
     def type(self) -> Type:
