@@ -59,7 +59,7 @@ def replace(text: str, old: str, new: str) -> str:
 
 
 def adjust_go(source: str, exports: list[re.Match[str]]) -> str:
-    """Drops the link to libpython, raises HalideError, and keeps the GIL where the facade asks."""
+    """Drops the link to libpython, raises HalideError, sets Go's float mode, and keeps the GIL where asked."""
     source = re.sub(r"^#cgo .*\n", "", source, flags=re.MULTILINE)
     source = replace(source, "#include <Python.h>\n", "#include <Python.h>\nextern PyObject *halgo_error;\n")
     source = replace(source, "C.PyExc_RuntimeError", "C.halgo_error")
@@ -68,9 +68,9 @@ def adjust_go(source: str, exports: list[re.Match[str]]) -> str:
         wrapper = re.search(rf"^func pybind_{name}\(.*?^}}", source, flags=re.MULTILINE | re.DOTALL)
         if wrapper is None:
             raise SystemExit(f"gopy left out pybind.{name}: it binds only scalars, strings and bytes")
-        if keeps_gil:
-            source = source.replace(wrapper[0], re.sub(r".*_saved_thread.*\n", "", wrapper[0]))
-    return source
+        adjusted = wrapper[0].replace("{\n", "{\n\tdefer native.UseDefaultFloatMode().Restore()\n", 1)
+        source = source.replace(wrapper[0], re.sub(r".*_saved_thread.*\n", "", adjusted) if keeps_gil else adjusted)
+    return replace(source, 'import "C"\n', 'import "C"\nimport "halgo/internal/native"\n')
 
 
 def adjust_binding_script(script: str) -> str:

@@ -64,6 +64,7 @@ typedef struct {
 typedef struct {
     int (*enter)(halgo_request *request);
     void (*interrupt)(void);
+    void (*request_poll)(unsigned long thread, bool (*poll)(void));
 } halgo_entries;
 
 #endif

@@ -15,7 +15,7 @@ LAYERS = {
     "what a caller brings": "_handlers _tracing _context",
     "pipelines": """_param _var _argument _parameter _extern _schedule _autoschedule _probed _runnable _pipeline _func
         _serialize _derivative _evaluate BoundaryConditions _generator_fields _generator""",
-    "the call path": "_nvrtc _callpath _hooks",
+    "the call path": "_nvrtc _tasks _callpath _hooks",
     "arrays": "_geometry _torch_fields _frameworks _memory cuda _view _exchange _buffer",
     "running": "_callable _realize _tuning _profiling _kinds _jit _oracle",
     "display": """_display.__init__ _display.markup _display.layout _display.graph _display.images _display.pipelines

@@ -137,6 +137,14 @@ func (f *function) unrollHint(loop *ir.For) string {
 // pollInterval is the number of innermost iterations that may pass without a look at call->stop.
 const pollInterval = 1 << 14
 
+// poll lets the runtime stop the kernel, or do something else for a moment.
+func (f *function) poll() {
+	// The attributes keep the loop's values in registers. The call stays in the loop because it takes the word.
+	f.need("static __attribute__((cold, const, noinline)) int attend(halgo_call *call, int stop) {\n" +
+		"  return stop ? call->attend(call) : 0;\n}")
+	f.failIf("(status = call->stop, __builtin_expect(status, 0) ? attend(call, status) : 0)")
+}
+
 // mayRunLong reports whether each iteration of a loop should check for cancellation. A small body is
 // spared if the loop walks along a buffer, whose size then bounds the time.
 func mayRunLong(loop *ir.For) bool {

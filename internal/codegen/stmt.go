@@ -121,7 +121,7 @@ func (f *function) serialLoop(loop *ir.For) {
 	iterate := func() {
 		f.repeat(f.unrollHint(loop), loop.Var, first, last, loop.Body, func() {
 			if !f.cuda && mayRunLong(loop) {
-				f.failIf("call->stop")
+				f.poll()
 			}
 			f.prefetch(loop)
 			f.stmt(loop.Body)

@@ -19,7 +19,9 @@ struct halgo_call {
   int (*parallel_for)(halgo_call *call, halgo_task task, int min, int extent, void *closure);
   /* Reports Program.Sites[site]. A failure site always returns non-zero. */
   int (*event)(halgo_call *call, int site, const unsigned long long *operands);
-  /* Set when the call has failed or is cancelled. Loops that can run long poll it and return it. */
+  /* Says whether to go on, after stop was seen to be set. It touches none of the kernel's memory. */
+  int (*attend)(halgo_call *call);
+  /* Set when the call has failed, is cancelled or wants attention. Loops that can run long poll it. */
   volatile int stop;
 };
 

@@ -2,6 +2,7 @@
 #ifndef HALGO_ARG_H
 #define HALGO_ARG_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -50,5 +51,9 @@ typedef struct {
 
 /* Stops every running call that is Interruptible. A signal handler may call it. */
 void halgo_interrupt(void);
+
+/* Has those calls run poll soon, on the thread whose pthread_t is given, and stop if it returns
+ * true. A signal handler may call this too. */
+void halgo_request_poll(unsigned long thread, bool (*poll)(void));
 
 #endif

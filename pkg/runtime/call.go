@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"halgo/internal/ir"
 	"halgo/internal/plan"
@@ -139,11 +138,11 @@ func (c *Call) fail(err error) bool {
 	if c.err == nil {
 		c.err = err
 	}
-	c.frame.stop().CompareAndSwap(0, stopFailed)
+	c.frame.stop().Store(stopFailed)
 	return true
 }
 
-func (c *Call) stopped() bool { return c.frame.stop().Load() != 0 }
+func (c *Call) stopped() bool { return c.frame.stop().Load() != 0 && c.frame.attend() }
 
 // stopReason is why the call has stopped.
 func (c *Call) stopReason() error {
@@ -158,27 +157,6 @@ func (c *Call) stopReason() error {
 		return hostAllocationError(c.frame.refusedBytes())
 	}
 	return errors.New("a kernel failed without giving a reason")
-}
-
-// cancellable runs slow work with a context that ends when the call stops. A signal handler can
-// only set a word, so the word is polled.
-func (c *Call) cancellable(work func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	if c.options.Interruptible || c.options.Cancel != nil {
-		stop := c.frame.stop()
-		go func() {
-			for stop.Load() == 0 && ctx.Err() == nil {
-				time.Sleep(20 * time.Millisecond)
-			}
-			cancel()
-		}()
-	}
-	err := work(ctx)
-	if c.stopped() {
-		return c.stopReason()
-	}
-	return err
 }
 
 func (c *Call) logf(format string, args ...any) {

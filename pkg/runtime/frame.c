@@ -1,4 +1,5 @@
 /* Frames, and the functions behind halgo_call. */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "_cgo_export.h"
@@ -57,7 +58,7 @@ halgo_frame *halgo_take_frame(uintptr_t handle) {
   if (!frame) {
     frame = aligned_alloc(FRAME_BYTES, FRAME_BYTES);
     if (!frame) return NULL;
-    *frame = (halgo_frame){.call.event = event, .taken = 1, .next = first_frame()};
+    *frame = (halgo_frame){.call.event = event, .call.attend = halgo_attend, .taken = 1, .next = first_frame()};
     while (!__atomic_compare_exchange_n(&frames, &frame->next, frame, 0, __ATOMIC_RELEASE, __ATOMIC_ACQUIRE)) {
     }
   }
@@ -72,6 +73,33 @@ void halgo_interrupt(void) {
   for (halgo_frame *frame = first_frame(); frame; frame = frame->next) {
     if (__atomic_load_n(&frame->interruptible, __ATOMIC_ACQUIRE)) frame->call.stop = HALGO_INTERRUPTED;
   }
+}
+
+static _Atomic unsigned long polling_thread;
+static bool (*_Atomic poll_function)(void);
+
+static bool change_stop(halgo_call *call, int from, int to) {
+  return __atomic_compare_exchange_n(&call->stop, &from, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+void halgo_request_poll(unsigned long thread, bool (*poll)(void)) {
+  polling_thread = thread;
+  poll_function = poll;
+  for (halgo_frame *frame = first_frame(); frame; frame = frame->next) {
+    if (__atomic_load_n(&frame->interruptible, __ATOMIC_ACQUIRE) && change_stop(&frame->call, 0, HALGO_POLL_REQUESTED)) {
+      halgo_wake_owners();
+    }
+  }
+}
+
+int halgo_attend(halgo_call *call) {
+  if (!((halgo_frame *)call)->interruptible) {
+    change_stop(call, HALGO_POLL_REQUESTED, 0); /* it was meant for the frame's last call */
+  } else if (pthread_self() == polling_thread && change_stop(call, HALGO_POLL_REQUESTED, 0) && poll_function()) {
+    call->stop = HALGO_INTERRUPTED;
+  }
+  int stop = call->stop;
+  return stop == HALGO_POLL_REQUESTED ? 0 : stop;
 }
 
 int halgo_run_kernel(uintptr_t kernel, uintptr_t frame, uintptr_t args) {

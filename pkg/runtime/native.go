@@ -76,6 +76,9 @@ func (f *frame) route(memoryInGo, threadsInGo bool) {
 
 func (f *frame) stop() *atomic.Int32 { return (*atomic.Int32)(unsafe.Pointer(&f.c.call.stop)) }
 
+// attend makes a poll that is due on this thread, and reports whether the call has stopped.
+func (f *frame) attend() bool { return C.halgo_attend(&f.c.call) != 0 }
+
 func (f *frame) refusedBytes() int64 { return int64(f.c.refused_bytes) }
 
 func (f *frame) allocate(bytes int64) uintptr {

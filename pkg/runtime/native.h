@@ -8,7 +8,7 @@
 #include "arg.h"
 
 /* Why halgo_call.stop is set. */
-enum { HALGO_FAILED = 1, HALGO_INTERRUPTED = 2 };
+enum { HALGO_FAILED = 1, HALGO_INTERRUPTED = 2, HALGO_POLL_REQUESTED = 3 };
 
 /* Of the host memory that halgo allocates. */
 enum { HALGO_HOST_ALIGNMENT = 64 };
@@ -26,6 +26,8 @@ typedef struct halgo_frame {
 
 halgo_frame *halgo_take_frame(uintptr_t owner);
 void halgo_return_frame(halgo_frame *frame);
+/* Makes the poll that was requested, if this is the thread for it. Returns non-zero if the call has stopped. */
+int halgo_attend(halgo_call *call);
 /* The defaults of halgo_call's allocate and release. */
 void *halgo_call_allocate(halgo_call *call, long long bytes);
 void halgo_call_release(halgo_call *call, void *address);
@@ -43,6 +45,8 @@ void halgo_release(void *address);
 void halgo_release_spare_memory(void);
 
 void halgo_set_threads(int count);
+/* Has the threads that wait for their loops look at their calls' stop. */
+void halgo_wake_owners(void);
 int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, void *closure);
 
 #endif

@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../../internal/native/floatmode.h"
 #include "native.h"
 
 enum {
@@ -26,6 +27,7 @@ typedef struct loop {
   halgo_task task;
   void *closure;
   int min, extent, depth, shares;
+  unsigned float_mode; /* the owner's */
   struct loop *older;
   _Alignas(64) atomic_int claimed; /* iterations handed out */
   atomic_int helpers, result;
@@ -81,9 +83,11 @@ static long long now(void) {
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static int has_news(unsigned posted, loop *own) { return pool.posted != posted || (own && !own->helpers); }
+static int has_news(unsigned posted, loop *own) {
+  return pool.posted != posted || (own && (!own->helpers || own->call->stop == HALGO_POLL_REQUESTED));
+}
 
-/* Waits for a new loop, or for the helpers of own to leave. It may return early. */
+/* Waits for a new loop, for the helpers of own to leave, or for its call to want a poll. It may return early. */
 static void await(bell *b, unsigned posted, loop *own) {
   long long deadline = 0;
   for (int spins = 1; !has_news(posted, own); spins++) {
@@ -106,7 +110,8 @@ static void work(loop *l) {
     int end = first + (l->extent - first - 1) / l->shares + 1;
     if (!atomic_compare_exchange_weak(&l->claimed, &first, end)) continue;
     for (; first < end; first++) {
-      int result = l->call->stop ? l->call->stop : l->task(l->call, l->min + first, l->closure);
+      int result = l->call->stop ? halgo_attend(l->call) : 0;
+      if (!result) result = l->task(l->call, l->min + first, l->closure);
       if (result) {
         l->result = result;
         l->claimed = l->extent;
@@ -129,7 +134,9 @@ static int help(loop *own) {
   if (chosen) chosen->helpers++;
   unlock();
   if (!chosen) return 0;
+  unsigned own_mode = halgo_swap_float_mode(chosen->float_mode);
   work(chosen);
+  halgo_swap_float_mode(own_mode);
   if (--chosen->helpers == 0) ring(&pool.owners, INT_MAX);
   return 1;
 }
@@ -179,9 +186,11 @@ void halgo_set_threads(int count) {
   ring(&pool.idle, INT_MAX);
 }
 
+void halgo_wake_owners(void) { ring(&pool.owners, INT_MAX); }
+
 int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, void *closure) {
   int threads = thread_count;
-  loop l = {call, task, closure, min, extent, depth + 1, threads * CHUNKS_PER_THREAD};
+  loop l = {call, task, closure, min, extent, depth + 1, threads * CHUNKS_PER_THREAD, halgo_float_mode()};
   if (threads == 1 || extent <= 1) {
     work(&l);
     return l.result;
@@ -203,6 +212,7 @@ int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, v
   *link = l.older;
   unlock();
   for (unsigned posted = pool.posted; l.helpers; posted = pool.posted) {
+    if (call->stop) halgo_attend(call);
     if (!help(&l)) await(&pool.owners, posted, &l);
   }
   return l.result;

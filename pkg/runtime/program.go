@@ -82,6 +82,10 @@ func (p *program) machineCode(c *Call) (code *machineCode, err error) {
 	architecture := 0
 	if p.hasCUDA {
 		architecture = c.gpu().Architecture
+		// This only finds NVRTC, which may call the user's handlers and so belongs on this thread.
+		if _, err := registeredDevice.Compile(context.Background(), nil, architecture); err != nil {
+			return nil, err
+		}
 	}
 	err = c.cancellable(func(ctx context.Context) (err error) {
 		select {
@@ -115,7 +119,6 @@ func (p *program) build(ctx context.Context, architecture int) (*machineCode, er
 		cpu.Go(func() error { return p.buildCPU(ctx, sources, code) })
 	}
 	var err error
-	// On this thread, since finding NVRTC may call the user's handlers.
 	if p.hasCUDA {
 		code.device, err = p.buildCUDA(ctx, architecture)
 	}

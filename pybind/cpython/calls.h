@@ -22,8 +22,11 @@ int enter_library(halgo_request *request);
 // Calls halgo._callpath.prepare_cuda, once in each process.
 int prepare_cuda(void);
 
-// Reports whether this thread is the one that Ctrl-C stops, and sees to it that Ctrl-C reaches Go.
+// Reports whether this is the thread that runs Python's signal handlers, and if so has them run during its next call.
 bool watch_interrupts(void);
+
+// Follows that call if it did. Returns -1, with the exception set, if a handler raised.
+int unwatch_interrupts(void);
 
 #pragma GCC visibility pop
 

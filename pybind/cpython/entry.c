@@ -110,6 +110,10 @@ int enter_library(halgo_request *request) {
         await_hooks();
     }
     PyEval_RestoreThread(thread);
+    if (request->interruptible && unwatch_interrupts() < 0) {
+        free(status == HALGO_FAILED ? request->message : NULL);
+        return -1;
+    }
     if (status != HALGO_SUCCEEDED) {
         raise_failure(status, request);
         return -1;
@@ -212,7 +216,7 @@ static PyObject *operate(PyObject *module, PyObject *args) {
 #define NAME_AND_SPACE(name) #name " "
 
 int halgo_init_entry(PyObject *module) {
-    static const halgo_entries entries = {halgoEnter, halgo_interrupt};
+    static const halgo_entries entries = {halgoEnter, halgo_interrupt, halgo_request_poll};
     static PyMethodDef functions[] = {
         {"connect_library", connect_library, METH_O, "connect_library(entries) -> the address of the trampoline"},
         {"operate", operate, METH_VARARGS, "operate(operation, target, binding, word=0) -> word"},

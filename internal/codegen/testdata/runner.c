@@ -35,6 +35,8 @@ static int event(halgo_call *call, int site, const word *operands) {
   return site > STOPPING_SITE ? site : 0;
 }
 
+static int attend(halgo_call *call) { return call->stop; }
+
 struct loop {
   halgo_call *call;
   halgo_task task;
@@ -89,7 +91,7 @@ int main(int argc, char **argv) {
     }
     for (word i = 0; i < scalars; i++) args[buffers + i] = get();
 
-    halgo_call call = {allocate, release, parallel_for, event, 0};
+    halgo_call call = {allocate, release, parallel_for, event, attend, 0};
     event_count = 0;
     put(((halgo_kernel)dlsym(library, name))(&call, args));
     put(live_allocations);
