@@ -137,7 +137,7 @@ func (b *Bounder) derive(e *ir.Expr) Interval {
 		}
 		return args[0].greatest(args[1])
 	case ir.OpMath:
-		return mathInterval(e, args[0])
+		return mathInterval(e, args)
 	case ir.OpAdd, ir.OpSub, ir.OpMul:
 		if isSum(e) && isIndexType(e.Type) {
 			if sum := Linearize(e); len(sum.Terms) != 1 || sum.Terms[0].Atom != e {
@@ -267,25 +267,37 @@ func castInterval(e *ir.Expr, from Interval) Interval {
 			}
 		}
 	}
-	return from.Map(func(end *ir.Expr) *ir.Expr { return Cast(e.Type, end) })
+	ends := from.Map(func(end *ir.Expr) *ir.Expr { return Cast(e.Type, end) })
+	if source.IsFloat() && e.Type.IsInteger() && from.Bounded() && (MayBeNaN(from.Min) || MayBeNaN(from.Max)) {
+		return ends.Union(ends.flipped()) // an end that is NaN becomes 0, which may be past the other
+	}
+	return ends
 }
 
-func mathInterval(e *ir.Expr, arg Interval) Interval {
-	at := func(end *ir.Expr) *ir.Expr { return Reduce(e.WithArgs(end)) }
+func mathInterval(e *ir.Expr, args []Interval) Interval {
+	arg, at := args[0], func(end *ir.Expr) *ir.Expr { return Reduce(e.WithArgs(end)) }
 	switch {
-	case e.Text == "sqrt":
+	case e.Text == "hypot":
+		longest := func(x, y *ir.Expr) *ir.Expr { return Reduce(e.WithArgs(x, y)) }
+		return Interval{ir.Float(e.Type, 0), ifBoth(longest, largestSize(arg), largestSize(args[1]))}
+	case e.Text == "sqrt", e.Text == "log":
 		return arg.greatest(Point(ir.Float(e.Type, 0))).Map(at)
 	case ir.MathFunctions[e.Text].Increasing:
 		return arg.Map(at)
 	case e.Text == "neg":
 		return arg.flipped().Map(at)
 	case e.Text == "abs":
-		ends := arg.Map(at)
-		return Interval{ir.Float(e.Type, 0), ifBoth(Max, ends.Min, ends.Max)}
+		return Interval{ir.Float(e.Type, 0), largestSize(arg)}
 	case e.Text == "sin", e.Text == "cos", e.Text == "tanh", e.Text == "erf":
 		return Interval{ir.Float(e.Type, -1), ir.Float(e.Type, 1)}
 	}
 	return Interval{}
+}
+
+// largestSize bounds the absolute value of the floats in an interval, or is nil.
+func largestSize(i Interval) *ir.Expr {
+	sizes := i.Map(func(end *ir.Expr) *ir.Expr { return Reduce(ir.Math("abs", end)) })
+	return ifBoth(Max, sizes.Min, sizes.Max)
 }
 
 // sign is 1 or -1 if no value in the interval has the other sign, and else 0.

@@ -2,6 +2,7 @@ package arith
 
 import (
 	"math"
+	"slices"
 
 	"halgo/internal/ir"
 )
@@ -38,7 +39,7 @@ func floatBounds(e *ir.Expr, depth int) (lo, hi float64) {
 	case e.Op != ir.OpMin && e.Op != ir.OpMax && e.Op != ir.OpAdd && e.Op != ir.OpSub && e.Op != ir.OpMul:
 		return everything()
 	}
-	// With a constant on the right these are monotonic, and min and max turn NaN into it.
+	// With a constant on the right these are monotonic.
 	constant := e.Args[1]
 	if constant.Op != ir.OpConst {
 		return everything()
@@ -46,7 +47,7 @@ func floatBounds(e *ir.Expr, depth int) (lo, hi float64) {
 	lo, hi = floatBounds(e.Args[0], depth-1)
 	lo, hi = foldEnds(e, lo, hi, constant.Value)
 	if e.Op == ir.OpMin || e.Op == ir.OpMax {
-		return min(lo, constant.Value.Float()), max(hi, constant.Value.Float())
+		return lo, hi
 	}
 	// A fused multiply-add skips one rounding, so allow for a few.
 	slack := max(math.Abs(lo), math.Abs(hi)) * 0x1p-20
@@ -54,6 +55,39 @@ func floatBounds(e *ir.Expr, depth int) (lo, hi float64) {
 		slack = 0
 	}
 	return lo - slack, hi + slack
+}
+
+// MayBeNaN is false only for a float that never is.
+func MayBeNaN(e *ir.Expr) bool { return math.IsNaN(floatMagnitude(e, 7)) }
+
+// floatMagnitude bounds the absolute value of e, looking at most depth nodes down. It is NaN if e may be.
+func floatMagnitude(e *ir.Expr, depth int) float64 {
+	of := func(position int) float64 { return floatMagnitude(e.Args[position], depth-1) }
+	finite := func(position int) float64 { // a sum or product of infinities may be NaN
+		size := of(position)
+		return size + (size - size)
+	}
+	rounded := func(size float64) float64 { return ir.FloatValue(e.Type, size*(1+0x1p-7)).Float() }
+	switch {
+	case e.Op == ir.OpConst:
+		return math.Abs(e.Value.Float())
+	case depth == 0:
+	case e.Op == ir.OpCast && e.Args[0].Type.IsInteger():
+		return rounded(math.Ldexp(1, int(e.Args[0].Type.Bits)))
+	case e.Op == ir.OpCast, e.Op.IsHint():
+		return rounded(of(0))
+	case e.Op == ir.OpMath && slices.Contains([]string{"abs", "floor", "ceil", "trunc", "round"}, e.Text):
+		return rounded(of(0) + 1)
+	case e.Op == ir.OpMin, e.Op == ir.OpMax, e.Op == ir.OpSelect:
+		return max(of(len(e.Args)-2), of(len(e.Args)-1))
+	case e.Op == ir.OpAdd, e.Op == ir.OpSub:
+		return rounded(finite(0) + finite(1))
+	case e.Op == ir.OpMul:
+		return rounded(finite(0) * finite(1))
+	case e.Op == ir.OpDiv && e.Args[1].Op == ir.OpConst && of(1) != 0:
+		return rounded(finite(0) / of(1))
+	}
+	return math.NaN()
 }
 
 func foldEnds(e *ir.Expr, lo, hi float64, others ...ir.Value) (float64, float64) {

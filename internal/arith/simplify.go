@@ -89,7 +89,8 @@ func foldConstants(e *ir.Expr) *ir.Expr {
 // reduceFloat makes only the changes that keep every bit, for NaN and signed zeros too.
 func reduceFloat(e *ir.Expr) *ir.Expr {
 	a, b := e.Args[0], e.Args[1]
-	if a.Op == ir.OpConst && (e.Op == ir.OpAdd || e.Op == ir.OpMul) {
+	commutes := e.Op == ir.OpAdd || e.Op == ir.OpMul || e.Op == ir.OpMin || e.Op == ir.OpMax
+	if a.Op == ir.OpConst && commutes {
 		return apply(e.Op, b, a)
 	}
 	if b.Op != ir.OpConst {
@@ -98,7 +99,7 @@ func reduceFloat(e *ir.Expr) *ir.Expr {
 	x := b.Value.Float()
 	fraction, _ := math.Frexp(x)
 	switch {
-	case x == 1 && (e.Op == ir.OpMul || e.Op == ir.OpDiv), b.Value == 0 && e.Op == ir.OpSub:
+	case commutes && b.Value == ir.Neutral(e.Op, e.Type).Value, x == 1 && e.Op == ir.OpDiv, b.Value == 0 && e.Op == ir.OpSub:
 		return a
 	case e.Op == ir.OpDiv && math.Abs(fraction) == 0.5 && ir.FloatValue(e.Type, 1/x).Float() == 1/x && !math.IsInf(1/x, 0):
 		return Mul(a, ir.Float(e.Type, 1/x))

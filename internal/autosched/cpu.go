@@ -29,7 +29,7 @@ const (
 
 func (cpu) opCost(e *ir.Expr) float64 {
 	switch {
-	case e.Op == ir.OpMath && (e.Text == "exp" || e.Text == "log"):
+	case e.Op == ir.OpMath && (e.Text == "exp" || e.Text == "log" || e.Text == "hypot"):
 		return 14
 	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact:
 		return 60

@@ -45,7 +45,7 @@ func updateOf(s *ir.Store) (update, bool) {
 			return update{}, false
 		}
 		if e.Op == ir.OpSub {
-			other = ir.Apply(ir.OpSub, ir.Number(other.Type, 0), other)
+			other = ir.Negate(other)
 		}
 		if operand != nil {
 			other = ir.Apply(op, other, operand)

@@ -19,6 +19,9 @@ const (
 	remainder  = "%"        // likewise
 	truncate   = "truncate" // a float to an integer type that can hold it
 	scale      = "scale"    // (x, n): x * 2**n for a whole float n, on AVX-512 vectors
+	majority   = "majority" // of three words, bit by bit, on AVX-512 vectors
+	lesser     = "<"        // (a, b): a < b ? a : b
+	greater    = ">"        // (a, b): a > b ? a : b
 )
 
 func intrinsic(name string, t ir.Type, args ...*ir.Expr) *ir.Expr {
@@ -30,6 +33,11 @@ func with(op ir.Op, e *ir.Expr, n int64) *ir.Expr { return ir.Apply(op, e, ir.Nu
 
 func shifted(direction string, e *ir.Expr, count int) *ir.Expr {
 	return intrinsic(direction, e.Type, e, ir.Number(e.Type, int64(count)))
+}
+
+// isAVX512Vector reports whether e is about to be printed as one.
+func (f *function) isAVX512Vector(e *ir.Expr) bool {
+	return f.isa.level == avx512 && f.chunk != nil && f.chunk.varies(e)
 }
 
 func choose(condition, a, b *ir.Expr) *ir.Expr { return ir.Apply(ir.OpSelect, condition, a, b) }
@@ -206,13 +214,14 @@ func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
 	low, high := arith.Range(ir.Cast(ir.Int64, e.Args[0]))
 	original := x
 	switch {
-	case x.Op == ir.OpMax && x.Args[1].Op == ir.OpConst && x.Args[1].Value.Float() >= 0: // neither negative nor NaN
+	case x.Op == ir.OpMax && x.Args[1].Op == ir.OpConst && x.Args[1].Value.Float() == 0:
+		x = ordered(ir.OpMax, x.Args[0], number(0))
 	case to.IsUInt() || low >= 0:
-		x = ir.Apply(ir.OpMax, x, number(0)) // which also replaces NaN
+		x = ordered(ir.OpMax, x, number(0)) // which also replaces NaN
 	default:
 		x = choose(ir.Apply(ir.OpEQ, x, x), x, number(0))
 		if low <= to.Lowest().Int() {
-			x = ir.Apply(ir.OpMax, x, number(float64(to.Lowest().Int())))
+			x = ordered(ir.OpMax, x, number(float64(to.Lowest().Int())))
 		}
 	}
 	convert := func(x *ir.Expr) *ir.Expr {
@@ -226,9 +235,9 @@ func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
 	case high < math.MaxInt64 && uint64(high) <= uint64(to.Highest()):
 		return convert(x)
 	case to.Bits < x.Type.Bits:
-		return convert(ir.Apply(ir.OpMin, x, limit))
+		return convert(ordered(ir.OpMin, x, limit))
 	}
 	// The type's greatest value rounded up to the limit, so the float below that is the last to fit.
 	below := ir.Const(x.Type, ir.FromStored(x.Type, limit.Value.Stored(x.Type)-1))
-	return choose(ir.Apply(ir.OpLE, limit, original), ir.Const(to, to.Highest()), convert(ir.Apply(ir.OpMin, x, below)))
+	return choose(ir.Apply(ir.OpLE, limit, original), ir.Const(to, to.Highest()), convert(ordered(ir.OpMin, x, below)))
 }

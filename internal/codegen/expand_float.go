@@ -1,6 +1,10 @@
 package codegen
 
-import "halgo/internal/ir"
+import (
+	"math"
+
+	"halgo/internal/ir"
+)
 
 func f32(x float64) *ir.Expr { return ir.Float(ir.Float32, x) }
 
@@ -13,6 +17,10 @@ func (f *function) expandFloat(e *ir.Expr) *ir.Expr {
 		return ir.Apply(ir.OpSub, x, ir.Apply(ir.OpStrict, multiple))
 	case isHalf(x.Type):
 		return ir.Cast(e.Type, inType(ir.Float32, e))
+	case e.Op == ir.OpMin || e.Op == ir.OpMax:
+		return f.expandExtremum(e)
+	case e.Text == "hypot":
+		return hypot(x, e.Args[1])
 	case e.Text == "is_nan":
 		return ir.Apply(ir.OpNE, x, x)
 	case e.Text == "is_inf":
@@ -23,6 +31,22 @@ func (f *function) expandFloat(e *ir.Expr) *ir.Expr {
 		return f.approximate(e)
 	}
 	return e
+}
+
+// hypot scales by a power of two the sides whose squares would overflow or underflow.
+func hypot(x, y *ir.Expr) *ir.Expr {
+	extreme, shift := 50, 100
+	if x.Type == ir.Float64 {
+		extreme, shift = 450, 600
+	}
+	power := func(n int) *ir.Expr { return ir.Float(x.Type, math.Ldexp(1, n)) }
+	longer := ordered(ir.OpMax, ir.Math("abs", x), ir.Math("abs", y))
+	factor := func(n int) *ir.Expr {
+		return choose(ir.Apply(ir.OpLT, longer, power(-extreme)), power(n), choose(ir.Apply(ir.OpLT, power(extreme), longer), power(-n), power(0)))
+	}
+	a, b := ir.Mul(x, factor(shift)), ir.Mul(y, factor(shift))
+	length := ir.Mul(ir.Math("sqrt", multiplyAdd(a, a, ir.Apply(ir.OpStrict, ir.Mul(b, b)))), factor(-shift))
+	return choose(ir.Or(ir.Math("is_inf", x), ir.Math("is_inf", y)), ir.Const(x.Type, x.Type.Highest()), length) // even beside NaN
 }
 
 func (f *function) expandStrict(e *ir.Expr) *ir.Expr {

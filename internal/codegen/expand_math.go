@@ -11,7 +11,7 @@ import (
 // so that scalars and vectors fuse alike.
 func (f *function) approximate(e *ir.Expr) *ir.Expr {
 	x := e.Args[0]
-	hasScale := f.isa.level == avx512 && f.chunk != nil && f.chunk.varies(x)
+	hasScale := f.isAVX512Vector(x)
 	switch e.Text {
 	case "exp":
 		return exp(x, hasScale)
@@ -31,7 +31,7 @@ func multiplyAdd(a, b, c *ir.Expr) *ir.Expr { return ir.Apply(ir.OpAdd, ir.Apply
 
 // limited clamps a float and lets NaN through.
 func limited(x *ir.Expr, low, high float64) *ir.Expr {
-	return ir.Apply(ir.OpMax, ir.Float(x.Type, low), ir.Apply(ir.OpMin, ir.Float(x.Type, high), x))
+	return ordered(ir.OpMax, ir.Float(x.Type, low), ordered(ir.OpMin, ir.Float(x.Type, high), x))
 }
 
 // withSign gives a float32 that is not negative the sign of another.

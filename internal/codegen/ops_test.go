@@ -26,6 +26,8 @@ func (s *suite) elementwise(label any, types []ir.Type, operation func(c *testCa
 	return c
 }
 
+func withoutNaN(x *ir.Expr) *ir.Expr { return choose(ir.Apply(ir.OpEQ, x, x), x, ir.Number(x.Type, 9)) }
+
 func TestOperatorsAgreeWithFold(t *testing.T) {
 	onEveryMachine(t, 5, func(s *suite) {
 		for _, t := range allTypes {
@@ -46,6 +48,34 @@ func TestOperatorsAgreeWithFold(t *testing.T) {
 				condition := ir.Apply(ir.OpXor, uniform, ir.Apply(ir.OpAnd, with(ir.OpLT, args[2], 1), args[3]))
 				return choose(condition, args[0], choose(uniform, args[1], c.scalar(t, c.value(t))))
 			})
+		}
+	})
+}
+
+func TestExtremaOfFloatsAgreeWithFoldWhateverIsKnownOfThem(t *testing.T) {
+	onEveryMachine(t, 1, func(s *suite) {
+		if s.cuda {
+			s.options.Architecture = 75 // which has no instruction for them
+		}
+		special := []float64{0, math.Copysign(0, -1), math.NaN(), math.Inf(1), math.Inf(-1), 1, -1}
+		for _, t := range []ir.Type{ir.Float32, ir.Float64} {
+			for _, op := range []ir.Op{ir.OpMin, ir.OpMax} {
+				for form := range 7 {
+					c := s.elementwise([]any{op, form}, []ir.Type{t, t}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
+						a, b := args[0], args[1]
+						others := []*ir.Expr{b, ir.Math("abs", b), ir.Cast(t, ir.Cast(ir.Int8, b)), ir.Negate(ir.Cast(t, ir.Cast(ir.Int8, b)))}
+						for _, x := range special[:3] {
+							others = append(others, ir.Float(t, x))
+						}
+						return oneOf(s, ir.Apply(op, a, others[form]), ir.Apply(op, others[form], a))
+					})
+					for _, access := range c.kernel.Buffers[:2] {
+						for i := range c.contents[access.Buffer] {
+							c.contents[access.Buffer][i] = ir.FloatValue(t, oneOf(s, special...))
+						}
+					}
+				}
+			}
 		}
 	})
 }
@@ -112,7 +142,7 @@ func TestConversionsAgreeWithFold(t *testing.T) {
 				if from.Bits == to.Bits && from != to && !(isHalf(from) && isHalf(to)) {
 					s.elementwise([]any{"reinterpret as", to}, []ir.Type{from}, func(_ *testCase, args ...*ir.Expr) *ir.Expr {
 						if from.IsFloat() { // NaN has many forms
-							args[0] = with(ir.OpMin, args[0], 9)
+							args[0] = withoutNaN(args[0])
 						}
 						return ir.Reinterpret(to, args[0])
 					})
@@ -162,7 +192,7 @@ func TestApproximationsAreAccurateAndTheSameInVectors(t *testing.T) {
 			apply := func(x *ir.Expr) *ir.Expr {
 				return ir.Math(name, []*ir.Expr{c.load(input, x), c.load(others, x)}[:ir.MathFunctions[name].Arity]...)
 			}
-			bits := func(x *ir.Expr) *ir.Expr { return ir.Reinterpret(ir.Int32, ir.Apply(ir.OpMin, x, f32(math.Inf(1)))) }
+			bits := func(x *ir.Expr) *ir.Expr { return ir.Reinterpret(ir.Int32, withoutNaN(x)) }
 			c.ulps, c.kernel.Body = map[bool]float64{false: 1, true: 2}[s.cuda], ir.Block{
 				c.tiled(size, 16, func(x *ir.Expr) ir.Stmt { return c.store(output, x, apply(x)) }),
 				c.loop(ir.Serial, size, func(x *ir.Expr) ir.Stmt {

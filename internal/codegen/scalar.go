@@ -159,6 +159,8 @@ func (u *unit) scalarMath(e *ir.Expr, args []value) value {
 		return inline("(%s)((%s)%s %s %s)", storedType(t), wordType(t), a, e.Text, args[1])
 	case shiftRight:
 		return inline("%s >> %s", a, args[1])
+	case lesser, greater:
+		return inline("%[1]s %[2]s %[3]s ? %[1]s : %[3]s", a, e.Text, args[1])
 	case truncate:
 		return inline("(%s)%s", storedType(t), a)
 	case "neg":

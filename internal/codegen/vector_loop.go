@@ -312,6 +312,17 @@ func (f *function) varyingAllocate(s *ir.Allocate) {
 	delete(c.private, s.Buffer)
 }
 
+// applyToVectors prints an operator, with whatever it expands to, on vectors that no expression names.
+func (f *function) applyToVectors(op ir.Op, t ir.Type, operands ...value) value {
+	c, outer := f.chunk, len(f.chunk.lets)
+	defer func() { c.lets = c.lets[:outer] }()
+	return f.vector(ir.Apply(op, ir.Map(operands, func(operand value) *ir.Expr {
+		variable := c.lane.Pool().Variable("operand", t, ir.Known{})
+		c.lets = append(c.lets, vectorLet{variable, operand})
+		return variable
+	})...))
+}
+
 // vectorReduction combines the lanes of an atomic update of one element, and reports whether it could.
 func (f *function) vectorReduction(s *ir.Store) bool {
 	c, t := f.chunk, s.Buffer.Type
@@ -322,7 +333,7 @@ func (f *function) vectorReduction(s *ir.Store) bool {
 	partial := f.vector(u.operand)
 	for half := c.lanes / 2; half > 0; half /= 2 {
 		upper := f.shuffle(t, c.lanes, partial, partial, sequence(half, func(i int) int { return half + i }))
-		partial = f.vectorBinary(u.op, t, partial, upper)
+		partial = f.applyToVectors(u.op, t, partial, upper)
 	}
 	total := c.lane.Pool().Variable("total", t, ir.Known{})
 	f.bind(total.Ref, f.pin(scalarType(t), "%s", laneOf(t, partial, 0)))

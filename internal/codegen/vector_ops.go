@@ -90,6 +90,7 @@ func (f *function) blend(t ir.Type, mask, a, b value) value {
 	return f.castVector(t, "(%[1]s & (%[2]s)%[3]s) | (~%[1]s & (%[2]s)%[4]s)", mask, f.vectorType(bitsOf(t)), a, b)
 }
 
+// vectorBinary applies an operator. A minimum or maximum of floats is an ordered one.
 func (f *function) vectorBinary(op ir.Op, t ir.Type, a, b value) value {
 	name := map[ir.Op]string{ir.OpMin: "min", ir.OpMax: "max"}[op]
 	switch {
@@ -143,6 +144,12 @@ func (f *function) vectorMath(e *ir.Expr) value {
 		return f.defineVector(t, "%s %s %s", a, e.Text, second())
 	case (e.Text == quotient || e.Text == remainder) && e.Args[1].Op == ir.OpConst:
 		return f.defineVector(t, "%s %s %s", a, e.Text, second())
+	case e.Text == lesser:
+		return f.vectorBinary(ir.OpMin, t, a, f.vector(e.Args[1]))
+	case e.Text == greater:
+		return f.vectorBinary(ir.OpMax, t, a, f.vector(e.Args[1]))
+	case e.Text == majority:
+		return f.defineVector(t, "%s", f.ternary(f.vectorType(t), "vpternlogd $0xe8,", ir.Map(e.Args, f.vector)...))
 	case e.Text == "neg":
 		return f.defineVector(t, "-%s", a)
 	case e.Text == "abs":

@@ -159,7 +159,11 @@ func (f *Func) defineStart(start int64, args []*ir.Expr, operands []lang.Operand
 		pure[i] = arg
 	}
 	for i, value := range values {
-		if values[i] = ir.Number(value.Type, start); i < len(f.Types) {
+		t := value.Type
+		if start == 0 {
+			t = lang.SumType(t)
+		}
+		if values[i] = ir.Number(t, start); i < len(f.Types) {
 			values[i] = ir.Number(f.Types[i], start)
 		}
 	}

@@ -10,15 +10,13 @@ import (
 
 // inlineReduction describes sum or one of its kin.
 type inlineReduction struct {
-	operator string // of package lang; for one that locates, the comparison that a better value passes
+	operator string // of package lang; empty for one that gives the coordinates of its result too
 	startsAs ir.Op  // the operator whose identity it starts from
-	locates  bool   // gives the coordinates of the result too
 }
 
 var inlineReductions = map[string]inlineReduction{
-	"sum": {"+", ir.OpAdd, false}, "saturating_sum": {"saturating_add", ir.OpAdd, false},
-	"product": {"*", ir.OpMul, false}, "minimum": {"min", ir.OpMin, false}, "maximum": {"max", ir.OpMax, false},
-	"argmin": {"<", ir.OpMin, true}, "argmax": {">", ir.OpMax, true},
+	"sum": {"+", ir.OpAdd}, "saturating_sum": {"saturating_add", ir.OpAdd}, "product": {"*", ir.OpMul},
+	"minimum": {"min", ir.OpMin}, "maximum": {"max", ir.OpMax}, "argmin": {"", ir.OpMin}, "argmax": {"", ir.OpMax},
 }
 
 // Reduce defines f as an inline reduction of value, and reads it. It runs over domain, whereupon
@@ -58,26 +56,37 @@ func Reduce(kind string, value *ir.Expr, domain *RDom, f *Func) ([]*ir.Expr, err
 }
 
 func (r inlineReduction) define(f *Func, args []*ir.Expr, value *ir.Expr, domain *RDom) error {
+	if r.operator == "" {
+		return r.locate(f, args, value, domain)
+	}
+	start := ir.Neutral(r.startsAs, value.Type)
+	if r.startsAs == ir.OpAdd {
+		start = ir.Number(lang.SumType(value.Type), 0)
+	}
+	if err := f.define(args, []*ir.Expr{start}, nil); err != nil {
+		return err
+	}
+	folded, err := lang.Apply(r.operator, lang.Of(f.at(args)[0]), lang.Of(value))
+	if err != nil {
+		return err
+	}
+	return f.define(args, []*ir.Expr{folded}, domain)
+}
+
+// locate defines f as the coordinates and the value of the first best point.
+func (r inlineReduction) locate(f *Func, args []*ir.Expr, value *ir.Expr, domain *RDom) error {
+	if domain.Fault != nil {
+		return domain.Fault
+	}
 	var start, update []*ir.Expr
-	for i := 0; r.locates && i < len(domain.Dims); i++ {
-		start, update = append(start, ir.Int(0)), append(update, RVar{domain, i}.Expr())
+	for i, dim := range domain.Dims {
+		start, update = append(start, dim.Min), append(update, RVar{domain, i}.Expr())
 	}
 	if err := f.define(args, append(start, ir.Neutral(r.startsAs, value.Type)), nil); err != nil {
 		return err
 	}
 	old := f.at(args)
-	best := lang.Of(old[len(old)-1])
-	if !r.locates {
-		folded, err := lang.Apply(r.operator, best, lang.Of(value))
-		if err != nil {
-			return err
-		}
-		return f.define(args, []*ir.Expr{folded}, domain)
-	}
-	better, err := lang.Apply(r.operator, lang.Of(value), best)
-	if err != nil {
-		return err
-	}
+	better := lang.Beats(r.startsAs, value, old[len(old)-1])
 	update = append(update, value)
 	for i := range update {
 		update[i] = ir.Select(better, update[i], old[i])

@@ -125,6 +125,7 @@ type contest struct {
 	candidate *ir.Expr
 	seeks     ir.Op // OpMin or OpMax
 	strict    bool  // a tie keeps the old value
+	findsNaN  bool  // it is lang.Beats
 }
 
 // contestOf matches select(condition, a, b), where one arm is the element's old value and the
@@ -135,18 +136,22 @@ func (m matcher) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 		return c, nil, false
 	}
 	condition, taken, kept := Bare(e.Args[0]), e.Args[1], e.Args[2]
+	condition, findsNaN := lang.WithoutNaN(condition)
 	if condition.Op < ir.OpLT || condition.Op > ir.OpGE {
 		return c, nil, false
 	}
 	less, strict := condition.Op <= ir.OpLE, condition.Op == ir.OpLT || condition.Op == ir.OpGT
 	candidate, old := condition.Args[0], Bare(condition.Args[1])
+	if findsNaN && (m.readsSelf(candidate) || m.readsSelf(taken)) {
+		return c, nil, false
+	}
 	if m.readsSelf(candidate) {
 		candidate, old, less = old, Bare(candidate), !less
 	}
 	if m.readsSelf(taken) {
 		taken, kept, less, strict = kept, taken, !less, !strict
 	}
-	c = contest{int(old.Value), candidate, ir.OpMax, strict}
+	c = contest{int(old.Value), candidate, ir.OpMax, strict, findsNaN}
 	if less {
 		c.seeks = ir.OpMin
 	}
@@ -156,7 +161,7 @@ func (m matcher) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 // keeps reports whether the key element ends up as the winner of c.
 func (m matcher) keeps(c contest) bool {
 	if own, taken, ok := m.contestOf(c.key); ok {
-		return own.key == c.key && own.seeks == c.seeks && same(own.candidate, c.candidate) && same(taken, c.candidate)
+		return own.key == c.key && own.seeks == c.seeks && own.findsNaN == c.findsNaN && same(own.candidate, c.candidate) && same(taken, c.candidate)
 	}
 	e := Bare(m.stage.Values[c.key])
 	return e.Op == c.seeks &&
@@ -179,6 +184,9 @@ func (m matcher) pick(r *Reduction, element int) bool {
 		wins = ir.OpLT
 	}
 	r.combiners[element] = func(a, b []*ir.Expr) *ir.Expr {
+		if c.findsNaN {
+			return ir.Select(lang.Beats(c.seeks, b[c.key], a[c.key]), b[element], a[element])
+		}
 		low, high := b[c.key], a[c.key]
 		if c.seeks == ir.OpMax {
 			low, high = high, low

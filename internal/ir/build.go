@@ -1,5 +1,7 @@
 package ir
 
+import "math"
+
 // These constructors make exactly the node asked for. Package arith has ones that simplify.
 
 // Const is a constant of type t.
@@ -49,6 +51,9 @@ func Add(a, b *Expr) *Expr { return Apply(OpAdd, a, b) }
 
 // Sub is a - b.
 func Sub(a, b *Expr) *Expr { return Apply(OpSub, a, b) }
+
+// Negate is -a. Subtracting a float from -0, unlike from +0, changes the sign of a zero too.
+func Negate(a *Expr) *Expr { return Sub(Neutral(OpAdd, a.Type), a) }
 
 // Mul is a * b.
 func Mul(a, b *Expr) *Expr { return Apply(OpMul, a, b) }
@@ -110,6 +115,8 @@ func Named(name string, meaning *Expr, shown ...*Expr) *Expr {
 // Neutral is the value that an associative operator leaves its other operand unchanged by.
 func Neutral(op Op, t Type) *Expr {
 	switch op {
+	case OpAdd:
+		return Const(t, Convert(Float64, t, FloatValue(Float64, math.Copysign(0, -1))))
 	case OpMul:
 		return Number(t, 1)
 	case OpMin:

@@ -70,10 +70,6 @@ func truncate(to Type, x float64) Value {
 // Binary applies a two-argument operator to values of type t.
 func Binary(op Op, t Type, a, b Value) Value {
 	switch {
-	case op == OpMin && Binary(OpLT, t, a, b) != 0, op == OpMax && Binary(OpGT, t, a, b) != 0:
-		return a
-	case op == OpMin, op == OpMax:
-		return b
 	case op.IsComparison() && t.IsFloat():
 		return compare(op, a.Float(), b.Float())
 	case op.IsComparison() && t.IsInt():
@@ -102,6 +98,10 @@ func floatArithmetic(op Op, t Type, a, b float64) float64 {
 		return a * b
 	case OpDiv:
 		return a / b
+	case OpMin:
+		return min(a, b)
+	case OpMax:
+		return max(a, b)
 	}
 	return a - FloatValue(t, b*math.Floor(FloatValue(t, a/b).Float())).Float()
 }
@@ -120,6 +120,10 @@ func integerArithmetic[T int64 | uint64](op Op, a, b T) T {
 	case OpMod:
 		_, remainder := Euclid(a, b)
 		return remainder
+	case OpMin:
+		return min(a, b)
+	case OpMax:
+		return max(a, b)
 	case OpAnd:
 		return a & b
 	case OpOr:

@@ -25,7 +25,7 @@ var MathFunctions = map[string]MathFunction{
 	"asin": unary(math.Asin), "acos": unary(math.Acos), "atan": unary(math.Atan),
 	"sinh": unary(math.Sinh), "cosh": unary(math.Cosh), "tanh": unary(math.Tanh),
 	"asinh": unary(math.Asinh), "acosh": unary(math.Acosh), "atanh": unary(math.Atanh),
-	"erf": unary(math.Erf), "pow": binary(math.Pow), "atan2": binary(math.Atan2),
+	"erf": unary(math.Erf), "pow": binary(math.Pow), "atan2": binary(math.Atan2), "hypot": binary(math.Hypot),
 	"fma": {Arity: 3, Exact: true, eval: func(t Type, args []Value) Value {
 		return FloatValue(t, math.FMA(args[0].Float(), args[1].Float(), args[2].Float()))
 	}},

@@ -19,8 +19,8 @@ const (
 	OpMul
 	OpDiv // Euclidean on integers, and x/0 is 0
 	OpMod // Euclidean on integers, and x%0 is 0; a - b*floor(a/b) on floats
-	OpMin // a < b ? a : b
-	OpMax // a > b ? a : b
+	OpMin // on floats as in IEEE 754-2019: NaN if either is, and -0 is less than +0
+	OpMax
 
 	OpEQ // comparisons give Bool
 	OpNE

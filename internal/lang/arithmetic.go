@@ -5,7 +5,7 @@ import (
 	"halgo/internal/unwind"
 )
 
-// The arithmetic and comparison operators, and how they match their operands' types.
+// The arithmetic operators, and how they match their operands' types.
 
 func arithmeticOperators() map[string]operator {
 	table := map[string]operator{
@@ -16,19 +16,16 @@ func arithmeticOperators() map[string]operator {
 			}
 			return quotient
 		}),
-		"neg":  taking(1, func(c call) *ir.Expr { return binary(ir.OpSub, like(c.args[0], 0), c.args[0]) }),
-		"min":  {least: 2, most: unlimited, build: func(c call) *ir.Expr { return extremum(ir.OpMin, c.args) }},
-		"max":  {least: 2, most: unlimited, build: func(c call) *ir.Expr { return extremum(ir.OpMax, c.args) }},
+		"neg":  taking(1, func(c call) *ir.Expr { return ir.Negate(counted(c.args[0])) }),
+		"+":    taking(2, func(c call) *ir.Expr { return additive(ir.OpAdd, c) }),
+		"-":    taking(2, func(c call) *ir.Expr { return additive(ir.OpSub, c) }),
 		"abs":  taking(1, func(c call) *ir.Expr { return Abs(c.args[0]) }),
 		"absd": taking(2, absoluteDifference),
 
 		"div_round_to_zero": taking(2, func(c call) *ir.Expr { return towardsZero(ir.OpDiv, c) }),
 		"mod_round_to_zero": taking(2, func(c call) *ir.Expr { return towardsZero(ir.OpMod, c) }),
 	}
-	for name, op := range map[string]ir.Op{
-		"+": ir.OpAdd, "-": ir.OpSub, "*": ir.OpMul, "/": ir.OpDiv, "%": ir.OpMod,
-		"==": ir.OpEQ, "!=": ir.OpNE, "<": ir.OpLT, "<=": ir.OpLE, ">": ir.OpGT, ">=": ir.OpGE,
-	} {
+	for name, op := range map[string]ir.Op{"*": ir.OpMul, "/": ir.OpDiv, "%": ir.OpMod} {
 		table[name] = taking(2, func(c call) *ir.Expr { return arithmetic(op, c) })
 	}
 	return table
@@ -38,6 +35,25 @@ func arithmetic(op ir.Op, c call) *ir.Expr {
 	a, b := c.adapted()
 	return binary(op, a, b)
 }
+
+// additive counts bools, which have no room for a sum or a difference other than 1 - b.
+func additive(op ir.Op, c call) *ir.Expr {
+	isComplement := op == ir.OpSub && c.literals[0] && c.args[0].Is(1)
+	if isBit := func(i int) bool { return c.args[i].Type.IsBool() || c.literals[i] }; isBit(0) && isBit(1) && !isComplement {
+		c.args = ir.Map(c.args, counted)
+	}
+	return arithmetic(op, c)
+}
+
+// SumType is the type in which values of type t are added.
+func SumType(t ir.Type) ir.Type {
+	if t.IsBool() {
+		return ir.Int32
+	}
+	return t
+}
+
+func counted(e *ir.Expr) *ir.Expr { return cast(SumType(e.Type), e) }
 
 // adapted gives an int32 literal beside an operator the type of the other side.
 func (c call) adapted() (a, b *ir.Expr) {
@@ -54,9 +70,8 @@ func (c call) adapted() (a, b *ir.Expr) {
 func coerce(t ir.Type, constant *ir.Expr) *ir.Expr {
 	exact := Lossless(t, constant)
 	if exact == nil {
-		unwind.If(Errorf("Integer constant %d will be implicitly coerced to type %v, which changes its value to %v.",
-			constant.Value.Int(), t, wrappingCast(t, constant)))
-
+		unwind.If(Errorf("Integer constant %d will be implicitly coerced to type %v, which changes its value to %v. "+
+			"Cast the other operand to a type that holds it.", constant.Value.Int(), t, wrappingCast(t, constant)))
 	}
 	return exact
 }
@@ -94,14 +109,6 @@ func commonType(a, b ir.Type) ir.Type {
 	return ir.Type{Code: ir.IntCode, Bits: max(a.Bits, b.Bits)}
 }
 
-func extremum(op ir.Op, args []*ir.Expr) *ir.Expr {
-	result := args[len(args)-1]
-	for i := len(args) - 2; i >= 0; i-- {
-		result = binary(op, args[i], result)
-	}
-	return result
-}
-
 // Abs is the magnitude of e, unsigned for an integer.
 func Abs(e *ir.Expr) *ir.Expr {
 	switch {
@@ -112,7 +119,7 @@ func Abs(e *ir.Expr) *ir.Expr {
 	}
 	// Unlike max(e, -e), this has a tight interval and is right for the least value.
 	zero := like(e, 0)
-	return ir.Named("abs", ir.Max(unsigned(ir.Max(e, zero)), unsigned(negate(ir.Min(e, zero)))), e)
+	return ir.Named("abs", ir.Max(unsigned(ir.Max(e, zero)), unsigned(ir.Negate(ir.Min(e, zero)))), e)
 }
 
 func absoluteDifference(c call) *ir.Expr {

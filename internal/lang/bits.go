@@ -106,7 +106,7 @@ func bySign(count, forwards *ir.Expr, backwards func(size *ir.Expr) *ir.Expr) *i
 	case constant:
 		return backwards(like(count, -n))
 	}
-	return ir.Select(isNegative(count), backwards(negate(count)), forwards)
+	return ir.Select(isNegative(count), backwards(ir.Negate(count)), forwards)
 }
 
 func bitsOf(e *ir.Expr) *ir.Expr { return reinterpret(e.Type.WithCode(ir.UIntCode), e) }

@@ -96,6 +96,9 @@ func Lossless(t ir.Type, e *ir.Expr) *ir.Expr {
 		return nil
 	}
 	converted := cast(t, e)
+	if t.IsFloat() && math.IsNaN(converted.Value.Float()) {
+		return converted
+	}
 	if cast(ir.Float64, converted).Value.Float() != cast(ir.Float64, e).Value.Float() ||
 		ir.Binary(ir.OpNE, e.Type, cast(e.Type, converted).Value, e.Value) != 0 {
 		return nil
@@ -151,9 +154,8 @@ func saturatingCast(t ir.Type, e *ir.Expr) *ir.Expr {
 func saturate(t ir.Type, e *ir.Expr) *ir.Expr {
 	switch {
 	case t.IsFloat():
-		// The limits come first so that NaN passes through.
 		e = cast(commonType(commonType(t, ir.Float32), e.Type), e)
-		e = ir.Max(ir.Float(e.Type, -largestFinite[t]), ir.Min(ir.Float(e.Type, largestFinite[t]), e))
+		e = clamp(e, ir.Float(e.Type, -largestFinite[t]), ir.Float(e.Type, largestFinite[t]))
 	case e.Type.IsFloat() && t.IsBool():
 		return ir.Apply(ir.OpGE, e, like(e, 1))
 	case e.Type.IsInteger():

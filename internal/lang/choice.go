@@ -41,13 +41,21 @@ func isSignedConstant(e *ir.Expr) bool { return e.Op == ir.OpConst && e.Type.IsI
 func adaptConstants(a, b *ir.Expr) (*ir.Expr, *ir.Expr) {
 	switch {
 	case isSignedConstant(a) && isSignedConstant(b) && b.Type == ir.Int32:
-		return a, cast(a.Type, b)
+		return a, adapt(a.Type, b)
 	case isSignedConstant(a):
-		return cast(b.Type, a), b
+		return adapt(b.Type, a), b
 	case isSignedConstant(b):
-		return a, cast(a.Type, b)
+		return a, adapt(a.Type, b)
 	}
 	return a, b
+}
+
+// adapt may round an integer constant, but does not wrap it.
+func adapt(t ir.Type, constant *ir.Expr) *ir.Expr {
+	if t.IsFloat() {
+		return cast(t, constant)
+	}
+	return coerce(t, constant)
 }
 
 func selectChain(c call) *ir.Expr {

@@ -47,7 +47,7 @@ func takingType(count int, build func(call) *ir.Expr) operator {
 var operators = func() map[string]operator {
 	all := map[string]operator{}
 	for _, group := range []map[string]operator{
-		arithmeticOperators(), bitOperators(), castOperators(), mathOperators(), choiceOperators(),
+		arithmeticOperators(), orderOperators(), bitOperators(), castOperators(), mathOperators(), choiceOperators(),
 		fixedPointOperators(), effectOperators(), randomOperators(), deferredOperators(),
 	} {
 		maps.Copy(all, group)

@@ -45,7 +45,7 @@ func TestTypesAndPrintedForms(t *testing.T) {
 		"(int32((uint32)u32) + x)":                 {"+", u32, x},
 		"(int64(x) + (int64)1099511627776)":        {"+", x, 1 << 40},
 		"(float32((uint8)u8) + 0.500000f)":         {"+", u8, 0.5},
-		"(0.000000f - (float32)f)":                 {"neg", f},
+		"(0 - x)":                                  {"neg", x},
 		"(float32)floor_f32((float32)f/2.000000f)": {"//", f, 2},
 		"max(int32((uint8)u8), 0)":                 {"max", u8, 0},
 		"min(x, min(x, 3))":                        {"min", x, x, 3},

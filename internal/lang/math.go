@@ -18,8 +18,10 @@ func mathOperators() map[string]operator {
 			return binary(ir.OpSub, c.args[0], floatMath("trunc", c.args[0]))
 		}),
 		"hypot": taking(2, func(c call) *ir.Expr {
-			x, y := c.args[0], c.args[1]
-			return floatMath("sqrt", binary(ir.OpAdd, binary(ir.OpMul, x, x), binary(ir.OpMul, y, y)))
+			if t := commonType(c.args[0].Type, c.args[1].Type); t.IsFloat() {
+				c.args[0] = cast(t, c.args[0])
+			}
+			return floatMath("hypot", c.args...)
 		}),
 		"fma": taking(3, func(c call) *ir.Expr {
 			t := commonType(commonType(c.args[0].Type, c.args[1].Type), c.args[2].Type)
@@ -30,7 +32,7 @@ func mathOperators() map[string]operator {
 		"fast_inverse_sqrt": taking(1, func(c call) *ir.Expr { return fastInverse(c, floatMath("sqrt", c.args[0])) }),
 	}
 	for name, function := range ir.MathFunctions {
-		if function.Integer || slices.Contains([]string{"pow", "fma", "abs", "neg"}, name) {
+		if function.Integer || slices.Contains([]string{"pow", "hypot", "fma", "abs", "neg"}, name) {
 			continue
 		}
 		table[name] = taking(function.Arity, func(c call) *ir.Expr {
