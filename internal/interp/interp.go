@@ -55,6 +55,9 @@ func Run(ctx context.Context, graph *def.Graph, args []Arg, printer func(string)
 	if err := m.bind(graph, args); err != nil {
 		return err
 	}
+	if graph, err = graph.WithWideSums(); err != nil {
+		return err
+	}
 	defer unwind.Catch(&err)
 	for _, requirement := range graph.Requirements {
 		check := ir.Apply(ir.OpRequire, slices.Concat([]*ir.Expr{requirement.Cond, requirement.Cond}, requirement.Message)...)

@@ -90,6 +90,9 @@ type lowering struct {
 
 // Lower makes one variant of a pipeline. The program has no source yet.
 func Lower(ctx context.Context, graph *def.Graph, config Config) (program *plan.Program, err error) {
+	if graph, err = graph.WithWideSums(); err != nil {
+		return nil, err
+	}
 	defer unwind.Catch(&err)
 	l := newLowering(ctx, graph, config)
 	var body ir.Stmt

@@ -28,7 +28,8 @@ func reduceToOne(kind string, value any) Expr {
 	return values[0]
 }
 
-// Sum adds value, in its own type, over the RDom that it mentions.
+// Sum adds value, in its own type, over the RDom that it mentions. Bools are counted as an int32, and
+// 16-bit floats are rounded only at the end.
 func Sum(value any) Expr { return reduceToOne("sum", value) }
 
 // Product multiplies value over the RDom that it mentions.
