@@ -120,17 +120,24 @@ func (d *differentiator) send(leaves []weighted, vars []variable, guard *ir.Expr
 // deposit adds a flow to a sum.
 func (d *differentiator) deposit(s *sum, f flow) {
 	f.index = ir.Map(f.index, withoutLikely)
-	for dim := 0; ; dim++ {
-		reached := d.reach(f.index, f.vars)
-		if wild := slices.IndexFunc(reached, func(i arith.Interval) bool { return !i.Bounded() }); wild >= 0 {
-			refuse("it depends on a read whose coordinate %d could be anything. Limit that index with clamp().", wild)
+	d.cover(s, f)
+	for dim := range f.index {
+		// A flow that stays with its sum is zero where it loses a clamp, so the box does not grow.
+		if padded := d.pad(s, f, dim); padded != s {
+			s = padded
+			d.cover(s, f)
 		}
-		if s.box = s.box.union(reached); dim == len(f.index) {
-			break
-		}
-		s = d.pad(s, f, dim)
 	}
 	d.transpose(s, f)
+}
+
+// cover grows the box of a sum to all that a flow reaches.
+func (d *differentiator) cover(s *sum, f flow) {
+	reached := d.reach(f.index, f.vars)
+	if wild := slices.IndexFunc(reached, func(i arith.Interval) bool { return !i.Bounded() }); wild >= 0 {
+		refuse("it depends on a read whose coordinate %d could be anything. Limit that index with clamp().", wild)
+	}
+	s.box = s.box.union(reached)
 }
 
 // isExposed reports whether e depends on a pure variable other than as the coordinate of an adjoint.

@@ -84,21 +84,20 @@ func (d *differentiator) pullBack(roots []weighted, share func(adjoint *ir.Expr)
 
 // through gives the share of e's adjoint that goes to one argument.
 func (d *differentiator) through(e *ir.Expr, position int, adjoint *ir.Expr) *ir.Expr {
-	picked := func(first *ir.Expr, isFirst bool) *ir.Expr {
-		if isFirst {
-			return where(first, adjoint)
-		}
-		return unless(first, adjoint)
-	}
 	switch {
 	case e.Op == ir.OpCast:
 		return arith.Cast(wide(e.Args[0].Type), adjoint)
+	case e.Op == ir.OpSelect && position == 1:
+		return where(e.Args[0], adjoint)
 	case e.Op == ir.OpSelect:
-		return picked(e.Args[0], position == 1)
-	case e.Op == ir.OpMin:
-		return picked(arith.LT(e.Args[0], e.Args[1]), position == 0)
-	case e.Op == ir.OpMax:
-		return picked(arith.LT(e.Args[1], e.Args[0]), position == 0)
+		return unless(e.Args[0], adjoint)
+	case e.Op == ir.OpMin, e.Op == ir.OpMax:
+		own, other := e.Args[position], e.Args[1-position]
+		loses := arith.LT(own, other)
+		if e.Op == ir.OpMin {
+			loses = arith.LT(other, own)
+		}
+		return unless(loses, arith.Select(arith.EQ(e.Args[0], e.Args[1]), arith.Mul(adjoint, ir.Float(adjoint.Type, 0.5)), adjoint))
 	case e.Op == ir.OpSub && position == 1, e.Text == "neg":
 		return negative(adjoint)
 	case e.Op == ir.OpAdd, e.Op == ir.OpSub, e.Op.IsHint():
@@ -137,7 +136,10 @@ func partial(e *ir.Expr, position int, result *ir.Expr, args []*ir.Expr) *ir.Exp
 	case e.Text == "pow":
 		return unless(arith.EQ(x, zero), arith.Mul(result, mathOf("log", x)))
 	case e.Text == "atan2":
-		return arith.Div([]*ir.Expr{y, negative(x)}[position], arith.Add(square(x), square(y)))
+		length := mathOf("hypot", x, y)
+		return arith.Div(arith.Div([]*ir.Expr{y, negative(x)}[position], length), length)
+	case e.Text == "hypot":
+		return unless(arith.EQ(result, zero), arith.Div(args[position], result))
 	}
 	switch e.Text {
 	case "abs":
@@ -167,9 +169,9 @@ func partial(e *ir.Expr, position int, result *ir.Expr, args []*ir.Expr) *ir.Exp
 	case "tanh":
 		return arith.Sub(one, square(result))
 	case "asinh":
-		return inverse(mathOf("sqrt", arith.Add(square(x), one)))
+		return inverse(mathOf("hypot", x, one))
 	case "acosh":
-		return inverse(mathOf("sqrt", arith.Sub(square(x), one)))
+		return inverse(arith.Mul(mathOf("sqrt", arith.Sub(x, one)), mathOf("sqrt", arith.Add(x, one))))
 	case "atanh":
 		return inverse(arith.Sub(one, square(x)))
 	case "erf":
@@ -179,7 +181,7 @@ func partial(e *ir.Expr, position int, result *ir.Expr, args []*ir.Expr) *ir.Exp
 	return nil
 }
 
-var tameFunctions = []string{"abs", "neg", "fma", "floor", "ceil", "trunc", "round", "sin", "cos", "atan", "atan2", "tanh", "asinh", "erf"}
+var tameFunctions = []string{"abs", "neg", "fma", "floor", "ceil", "trunc", "round", "sin", "cos", "atan", "atan2", "hypot", "tanh", "asinh", "erf"}
 
 // isSingular reports whether a float may be infinite or NaN although the inputs are moderate.
 func (d *differentiator) isSingular(e *ir.Expr) bool {

@@ -6,6 +6,7 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // Differentiates one definition.
@@ -102,12 +103,15 @@ func (d *differentiator) differentiateSum(f *function, index int, needed box) {
 }
 
 // choice is an update that either keeps an element or replaces it by something that does not depend on it.
-type choice struct{ replaces, by *ir.Expr }
+type choice struct {
+	replaces, by *ir.Expr
+	op           ir.Op // ir.OpMin, ir.OpMax or ir.OpSelect
+}
 
 func (f *function) choiceOf(index int) *choice {
 	e := def.Bare(f.values[index])
 	if !f.isReadIn(e) {
-		return &choice{ir.Truth(true), e}
+		return &choice{ir.Truth(true), e, ir.OpSelect}
 	}
 	if e.Op != ir.OpMin && e.Op != ir.OpMax && e.Op != ir.OpSelect {
 		return nil
@@ -116,14 +120,12 @@ func (f *function) choiceOf(index int) *choice {
 	for i, kept := range arms {
 		switch taken := arms[1-i]; {
 		case !f.isSite(kept, index) || f.isReadIn(taken):
-		case e.Op == ir.OpMin:
-			return &choice{arith.LT(taken, kept), taken}
-		case e.Op == ir.OpMax:
-			return &choice{arith.LT(kept, taken), taken}
+		case e.Op != ir.OpSelect:
+			return &choice{arith.Simplify(lang.Beats(e.Op, taken, kept)), taken, e.Op}
 		case i == 0:
-			return &choice{arith.Not(e.Args[0]), taken}
+			return &choice{arith.Not(e.Args[0]), taken, e.Op}
 		default:
-			return &choice{e.Args[0], taken}
+			return &choice{e.Args[0], taken, e.Op}
 		}
 	}
 	return nil
@@ -146,10 +148,28 @@ func (d *differentiator) differentiateChoice(f *function, index int, needed box)
 		winners.values = append(winners.values, arith.Select(redirect(c.replaces), d.counter(i), winner))
 		won = arith.All(won, arith.EQ(winner, d.counter(i)))
 	}
-	adjoint := f.adjoints[index]
+	adjoint, kept := f.adjoints[index], arith.EQ(winners.at(d.pure(f))[first], nobody)
+	if c.op != ir.OpSelect {
+		won = arith.All(f.guard, arith.Or(won, arith.EQ(c.by, winners.at(f.args)[index])))
+		adjoint, kept = d.shareAmongTies(f, index, needed, won, kept)
+	}
 	d.send(d.pullBack([]weighted{{c.by, adjoint.at(f.args)[0]}}, nil), d.variablesOf(f, needed), won)
-	kept := arith.EQ(winners.at(d.pure(f))[first], nobody)
 	d.deposit(f.previous.sums[index], d.pointwise(needed, where(kept, adjoint.at(d.pure(f))[0])))
+}
+
+// shareAmongTies divides the adjoint of a minimum or maximum by the number of values that tie for it. Those are the
+// iterations where ties holds, and the old value where it is kept, unless that is only an infinity to start from.
+// It also gives the condition on which the old value has a share.
+func (d *differentiator) shareAmongTies(f *function, index int, needed box, ties, kept *ir.Expr) (*function, *ir.Expr) {
+	old, one := f.previous.at(d.pure(f))[index], ir.Int(1)
+	oldTies := arith.All(kept, arith.Not(arith.EQ(old, ir.Neutral(def.Bare(f.values[index]).Op, old.Type))))
+	counts := d.define(f.name+"_ties", f.vars, where(oldTies, one))
+	counts = d.accumulate(counts, stage{args: f.args, domain: f.domain, values: []*ir.Expr{where(ties, one)}})
+	counts.guard = f.guard
+	count, adjoint := counts.at(d.pure(f))[0], f.adjoints[index].at(d.pure(f))[0]
+	shares := newSum(f.name+"_share", f.vars, adjoint.Type)
+	d.deposit(shares, d.pointwise(needed, arith.Div(adjoint, arith.Cast(adjoint.Type, arith.Max(count, one)))))
+	return d.finish(shares), arith.Or(oldTies, arith.EQ(count, ir.Int(0)))
 }
 
 // redirector replaces the reads of f. The coordinates of the read that replace gets are rewritten already.

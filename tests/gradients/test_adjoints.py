@@ -132,11 +132,11 @@ def test_a_factored_reduction():
     check(total, [], src)
 
 
-def test_the_first_of_equal_maxima_takes_the_gradient():
+def test_equal_maxima_share_the_gradient():
     src = image(4)
     src.set(np.array([1.0, 3, 3, 2]))
     d = hl.propagate_adjoints(func((), hl.maximum(src[over(4).x])))
-    assert_array_equal(d[src].realize([4]), [0, 1, 0, 0])
+    assert_array_equal(d[src].realize([4]), [0, 0.5, 0.5, 0])
 
 
 def overwrite(f, src):
