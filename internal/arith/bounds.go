@@ -243,9 +243,13 @@ func (b *Bounder) ofTerms(sum Linear, t ir.Type) Interval {
 	return Interval{total(low), total(high)}
 }
 
+// entangled picks the term for ofCases, or gives -1. A term that another one holds waits for its turn:
+// once taken apart, it would no longer cancel.
 func (b *Bounder) entangled(sum Linear) int {
+	hasCases := func(t Term) bool { return t.Atom.Op == ir.OpMin || t.Atom.Op == ir.OpMax || t.Atom.Op.IsHint() }
 	for i, term := range sum.Terms {
-		if op := term.Atom.Op; op != ir.OpMin && op != ir.OpMax && !op.IsHint() || len(sum.Terms) < 2 {
+		holds := func(other Term) bool { return other.Atom != term.Atom && hasCases(other) && other.Atom.Uses(term.Atom) }
+		if !hasCases(term) || len(sum.Terms) < 2 || slices.ContainsFunc(sum.Terms, holds) {
 			continue
 		}
 		for variable := range b.scope {
