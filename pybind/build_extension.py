@@ -28,6 +28,8 @@ NAME = "native"  # gopy names the module _native
 GENERATED = ROOT / "build" / f"_gopy-{sysconfig.get_config_var('SOABI')}"
 # gopy's output does not compile as C23, the default from gcc 15 on.
 C_FLAGS = ["-O2", "-std=gnu17", f"-I{sysconfig.get_paths()['include']}", f"-I{ROOT}"]
+# See cpython/reserve.c for the wrappers.
+LINK_FLAGS = "-s -w -extldflags=-Wl,--wrap=mmap,--wrap=malloc,--wrap=pthread_create"
 
 EXPORTED_FUNCTION = re.compile(r"^(//halgo:keepgil\n)?func ([A-Z]\w*)(\([^{]*)\{", re.MULTILINE)
 INITIALIZER = re.compile(r"^int (halgo_init_\w+)\(PyObject \*\w+\) \{", re.MULTILINE)
@@ -79,7 +81,9 @@ def adjust_binding_script(script: str) -> str:
 
 
 def adjust_c(source: str, initializers: list[str]) -> str:
-    """Makes the module's initialization call those of the hand-written files."""
+    """Makes the module's initialization call those of the hand-written files, and the language check for memory."""
+    check = "extern int halgo_check_reserve(void);\n    if (halgo_check_reserve() < 0) {\n        return NULL;\n    }"
+    source = replace(source, "retval = pybind_Invoke", f"{check}\n    retval = pybind_Invoke")
     calls = "".join(
         f"    extern int {name}(PyObject *);\n    if ({name}(m) < 0) {{\n        return MOD_ERROR;\n    }}\n"
         for name in initializers
@@ -130,8 +134,8 @@ def build(output: Path) -> None:
     copy_handwritten()
     # Linking to one place lets Go skip an unchanged build.
     library = GENERATED / "library.so"
-    run("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", library, ".",
-        cwd=GENERATED)  # fmt: skip
+    run("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", f"-ldflags={LINK_FLAGS}", "-o", library,
+        ".", cwd=GENERATED)  # fmt: skip
     output.parent.mkdir(parents=True, exist_ok=True)
     output.unlink(missing_ok=True)  # overwriting would crash a process that has the old one mapped
     shutil.copy(library, output)

@@ -69,7 +69,6 @@ var functions = map[string]any{
 	"SetDimStride": halgo.Dimension.SetStride,
 	"EstimateDim":  halgo.Dimension.SetEstimate,
 
-	"SettingNames":     settingNames,
 	"Configure":        configure,
 	"CompileCallable":  compileCallable,
 	"DescribeCallable": describeCallable,

@@ -10,7 +10,7 @@ MODULES = {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for f
 
 # From the bottom up. A module may import only those before it.
 LAYERS = {
-    "the way into Go": "_errors _caller _enums _unsupported _library _handle _bridge _config",
+    "the way into Go": "_errors _caller _enums _unsupported _resources _library _handle _bridge _config",
     "expressions": "_type _element _expr _funcref _reductions _operators _target_features _target",
     "what a caller brings": "_handlers _tracing _context",
     "pipelines": """_param _var _argument _parameter _extern _schedule _autoschedule _probed _runnable _pipeline _func

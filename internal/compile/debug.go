@@ -13,9 +13,6 @@ type debugSwitches struct {
 
 var switches atomic.Pointer[debugSwitches]
 
-// DebugVariables names the variables that SetDebugging reads.
-const DebugVariables = "HALGO_VERIFY HALGO_DUMP"
-
 // SetDebugging reads the debugging switches from an environment. Until it is called, the
 // process's own is used.
 func SetDebugging(getenv func(string) string) {

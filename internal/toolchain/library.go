@@ -27,7 +27,9 @@ func load(image []byte, cache Cache) (*Library, error) {
 		}
 		return true, err
 	})
-	if err != nil {
+	if lacksRoom(err) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot load compiled code; set TMPDIR to a folder that allows executing files: %w", err)
 	}
 	runtime.AddCleanup(library, native.Close, library.handle)

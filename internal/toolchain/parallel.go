@@ -12,9 +12,12 @@ import (
 func InParallel[In, Out any](ctx context.Context, items []In, build func(context.Context, In) (Out, error)) ([]Out, error) {
 	results := make([]Out, len(items))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.NumCPU())
+	group.SetLimit(UsableCores())
 	for i, item := range items {
 		group.Go(func() (err error) {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			followAffinity()
 			defer func() {
 				if cause := recover(); cause != nil {
 					err = fmt.Errorf("internal error in halgo's toolchain: %v", cause)

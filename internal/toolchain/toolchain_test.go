@@ -109,6 +109,15 @@ func TestCompilerFailuresAreExplained(t *testing.T) {
 	assert.ErrorContains(t, err, `"absent -m64" that CC names`)
 	_, err = script(t, "echo broken; exit 1").Build(t.Context(), plan.Source{}, Cache{})
 	assert.ErrorContains(t, err, "broken")
+	for body, explanation := range map[string]string{
+		`exec cc -U__clang_major__ -D__clang__ -D__clang_major__=13 "$@"`: "too old: halgo needs clang 14",
+		"echo virtual memory exhausted; exit 1":                           "ran out of memory",
+		"kill -KILL $$":                                                   "ran out of memory or was killed",
+		"echo vfork: Resource temporarily unavailable; exit 1":            "ulimit -u",
+	} {
+		_, err = script(t, body).Build(t.Context(), plan.Source{}, Cache{})
+		assert.ErrorContains(t, err, explanation)
+	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()

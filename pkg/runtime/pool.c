@@ -48,6 +48,7 @@ static struct pool {
 } pool;
 
 static atomic_uint thread_count = 1;
+static atomic_uint configurations; /* counts the calls of halgo_set_threads */
 static __thread int depth; /* of the loop whose iteration this thread is running */
 
 static void futex(atomic_uint *word, int operation, unsigned value) {
@@ -141,9 +142,19 @@ static int help(loop *own) {
   return 1;
 }
 
+/* Setting a process's affinity moves only its first thread. */
+static void follow_affinity(void) {
+  cpu_set_t mask;
+  if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0) sched_setaffinity(0, sizeof mask, &mask);
+}
+
 static void *worker(void *number) {
   pthread_setname_np(pthread_self(), "halgo");
-  for (;;) {
+  for (unsigned followed = 0;;) {
+    if (followed != configurations) {
+      followed = configurations;
+      follow_affinity();
+    }
     unsigned threads = thread_count, posted = pool.posted;
     if ((uintptr_t)number >= threads) {
       futex(&thread_count, FUTEX_WAIT_PRIVATE, threads);
@@ -182,6 +193,7 @@ __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(NUL
 
 void halgo_set_threads(int count) {
   thread_count = count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : count;
+  configurations++;
   futex(&thread_count, FUTEX_WAKE_PRIVATE, INT_MAX);
   ring(&pool.idle, INT_MAX);
 }

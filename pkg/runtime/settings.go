@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	goruntime "runtime"
 	"strconv"
 	"sync/atomic"
 
@@ -42,7 +41,7 @@ func SettingsFrom(getenv func(name string) string) Settings {
 		CacheBytes:      positive(getenv("HALGO_CACHE_MEGABYTES"), 512) << 20,
 		CUDADriver:      cmp.Or(getenv("HALGO_CUDA_DRIVER"), "libcuda.so.1"),
 		NVRTC:           filepath.SplitList(getenv("HALGO_NVRTC")),
-		Threads:         int(positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), usableCores()))),
+		Threads:         int(positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), int64(toolchain.UsableCores())))),
 		AllocationLimit: 1 << 40,
 		MemoizeBytes:    positive(getenv("HALGO_MEMOIZE_MEGABYTES"), 64) << 20,
 		Debug:           positive(getenv("HALGO_DEBUG"), 0) > 0,
@@ -68,14 +67,6 @@ func cacheDir(getenv func(string) string) string {
 		return filepath.Join(home, ".cache", "halgo")
 	}
 	return ""
-}
-
-// usableCores follows the affinity mask and, through Go's own default, a container's quota.
-func usableCores() int64 {
-	if os.Getenv("GOMAXPROCS") != "" {
-		return int64(goruntime.NumCPU())
-	}
-	return int64(min(goruntime.NumCPU(), goruntime.GOMAXPROCS(0)))
 }
 
 var settings atomic.Pointer[Settings]

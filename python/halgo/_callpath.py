@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from halgo import _library
-from halgo._bridge import call, call_slow
+from halgo._bridge import call_slow
 from halgo._errors import HalideError
 from halgo._handlers import default_jit_handlers
 from halgo._library import go
@@ -36,9 +36,8 @@ _suspend_repeats = go.suspend_repeats
 ON_HOST: int = go.ON_HOST
 HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
 Operation = types.SimpleNamespace(**{name: number for number, name in enumerate(go.operation_names.split())})
-_SETTINGS = call("SettingNames")
 
-_sent_settings: dict[str, str] | None = None
+_sent_settings: tuple[dict[str, str], set[int]] | None = None
 _nvrtc_paths: list[str] = []
 _cuda_is_ready = False
 _cuda_started = False  # as of the last fork
@@ -63,14 +62,15 @@ def no_repeats() -> Iterator[None]:
 
 
 def send_settings() -> None:
-    """Gives Go the environment, whose changes it does not see by itself."""
+    """Gives Go the environment, and has it look at the process's cores. It does not see either change by itself."""
     global _sent_settings
-    settings = {name: os.environ.get(name, "") for name in _SETTINGS}
-    settings["HALGO_NVRTC"] = settings["HALGO_NVRTC"] or os.pathsep.join(_nvrtc_paths)
-    settings["HALGO_ZIG"] = settings["HALGO_ZIG"] or _find_zig()
+    environment = os.environ.copy()
+    for name, found in (("HALGO_NVRTC", os.pathsep.join(_nvrtc_paths)), ("HALGO_ZIG", _find_zig())):
+        environment[name] = environment.get(name) or found
+    settings = environment, os.sched_getaffinity(os.getpid())
     if settings != _sent_settings:
         with no_repeats():
-            call_slow("Configure", *((name, os.fsencode(value)) for name, value in settings.items()))
+            call_slow("Configure", *(os.fsencode(f"{name}={value}") for name, value in environment.items()))
         _sent_settings = settings
 
 

@@ -63,7 +63,12 @@ def _load() -> ModuleType:
     global _module, _saved_objects
     with _lock:
         if _module is None:
+            from halgo import _resources
+
+            _resources.check_room_for_go()
+            open_files = _resources.limit_on_open_files()
             _module = _load_copy(_installed_path()) if generation else _load_file(_installed_path())
+            _module.pybind_Settle(open_files, _resources.spare_threads())
             if generation:
                 saved, _saved_objects = _saved_objects, ""
                 _restore_objects(_module, saved)
@@ -94,6 +99,15 @@ def _load_file(path: str) -> ModuleType:
 
 def _load_copy(path: str) -> ModuleType:
     """Loads the library from a new file, since the dynamic loader would hand back the inherited one."""
+    try:
+        return _write_and_load(path)
+    except OSError as error:
+        raise HalideError(
+            f"A forked process needs its own copy of halgo's library, and making one failed: {error}"
+        ) from None
+
+
+def _write_and_load(path: str) -> ModuleType:
     import shutil
     import tempfile
 

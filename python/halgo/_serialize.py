@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
-from collections.abc import Mapping
-from typing import Any, TypeVar
+import shutil
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO, TypeVar
 
 from halgo._bridge import GoObject, call
 from halgo._errors import HalideError
@@ -60,14 +62,57 @@ def serialize_pipeline(pipeline: Pipeline, filename: Path | None = None, *, get_
         buffer.copy_to_host()
         arrays[f"elements{index}"] = np.asarray(buffer)
         arrays[f"mins{index}"] = np.array([buffer.dim(dim).min() for dim in range(buffer.dimensions())], np.int64)
-    archive = io.BytesIO()
-    np.savez(archive, **arrays)
     parameters = _external_parameters(pipeline) if get_params else None
     if filename is None:
-        return archive.getvalue() if parameters is None else (archive.getvalue(), parameters)
-    with open(filename, "wb") as file:
-        file.write(archive.getvalue())
+        data = _archive_bytes(arrays)
+        return data if parameters is None else (data, parameters)
+    with _replacing(filename) as file:
+        np.savez(file, **arrays)
     return parameters
+
+
+def _archive_bytes(arrays: Mapping[str, Any]) -> bytes:
+    import numpy as np
+
+    archive = io.BytesIO()
+    try:
+        np.savez(archive, **arrays)
+        return archive.getvalue()
+    except (MemoryError, ValueError) as error:
+        # A BytesIO that cannot grow closes itself, and the archive's cleanup then raises the ValueError.
+        if isinstance(error, ValueError) and not archive.closed:
+            raise
+    size = sum(array.nbytes for array in arrays.values())
+    raise MemoryError(
+        f"Out of memory while serializing a pipeline of {size:,} bytes; pass a filename, which takes none"
+    )
+
+
+@contextlib.contextmanager
+def _replacing(filename: Path) -> Iterator[BinaryIO]:
+    """Opens a new file, which takes the place of filename only once it is whole."""
+    exists = os.path.exists(filename)
+    if exists and not os.path.isfile(filename):  # a pipe or a device
+        with open(filename, "wb") as file:
+            yield file
+        return
+    target = os.path.realpath(os.fsdecode(filename))
+    partial = os.path.join(os.path.dirname(target), f".halgo-{os.urandom(8).hex()}")
+    try:
+        if exists:
+            os.close(os.open(target, os.O_WRONLY))  # renaming would not respect a file that is read-only
+        with open(partial, "xb") as file:
+            if exists:
+                shutil.copymode(target, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(filename)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
 
 
 def _read_archive(source: bytes | Path | None) -> dict[str, Any]:

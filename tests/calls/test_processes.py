@@ -1,6 +1,11 @@
 """Forks, signals, exit and the environment. Each case has a process of its own."""
 
 import os
+import select
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -97,6 +102,42 @@ def test_exit_is_clean_while_a_thread_is_compiling(tmp_path):
         assert run_script(WHILE_COMPILING, env=held_compiler(tmp_path), cwd=tmp_path).stderr == ""
     finally:
         (tmp_path / "hold").unlink()
+
+
+@pytest.mark.parametrize(
+    "end",
+    ["pass", "os.kill(os.getpid(), signal.SIGTERM)", "os.kill(os.getpid(), signal.SIGKILL)"],
+    ids=["exit", "terminate", "kill"],
+)
+@pytest.mark.parametrize("forks", [False, True], ids=["alone", "with a fork"])
+def test_the_compiler_its_children_and_its_files_end_with_python(tmp_path, end, forks):
+    compiler, scratch = tmp_path / "cc", tmp_path / "scratch"
+    compiler.write_text("#!/bin/sh\n(touch started; sleep 100) > alive; true\n")
+    compiler.chmod(0o755)
+    scratch.mkdir()
+    os.mkfifo(tmp_path / "alive")
+    script = f"""if True:
+        import os, signal, threading, time, halgo as hl
+
+        out = hl.Func()
+        out[()] = 1
+        threading.Thread(target=out.compile_jit, daemon=True).start()
+        while not os.path.exists("started"):
+            time.sleep(0.01)
+        if {forks} and os.fork() == 0:
+            os.read(0, 1)
+        else:
+            {end}
+    """
+    environment = {**os.environ, "CC": str(compiler), "TMPDIR": str(scratch)}
+    with (
+        subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, env=environment, cwd=tmp_path) as child,
+        open(tmp_path / "alive") as alive,
+    ):
+        assert child.wait(60) in (0, -signal.SIGTERM, -signal.SIGKILL)
+        assert select.select([alive], [], [], 60)[0], "the compiler's child still holds the pipe"
+        while list(scratch.iterdir()):
+            time.sleep(0.01)
 
 
 def test_a_driver_that_another_library_started_before_the_fork_is_an_error(standin):
