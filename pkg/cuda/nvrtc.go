@@ -71,6 +71,9 @@ func findNVRTC(architecture int) (*nvrtc, error) {
 	var reasons []string
 	for _, name := range slices.Concat(runtime.CurrentSettings().NVRTC, []string{"libnvrtc.so.13", "libnvrtc.so.12"}) {
 		n, err := openNVRTC(name)
+		if err == nil {
+			err = n.checkArchitecture(name, architecture)
+		}
 		switch _, missing := err.(runtime.LoadError); {
 		case missing:
 			reasons = append(reasons, err.Error())
@@ -99,6 +102,26 @@ func openNVRTC(name string) (*nvrtc, error) {
 	major, err := n.call(nvrtcVersion, native.Out, native.Pin(&pins, minor))
 	n.NVRTCInfo = NVRTCInfo{native.FileOf(functions[nvrtcVersion.index]), int(major), int(*minor)}
 	return n, err
+}
+
+// checkArchitecture asks about those that are newer than NVRTC 12.0, and gives a LoadError for one that it lacks.
+func (n *nvrtc) checkArchitecture(name string, architecture int) error {
+	if architecture <= 90 {
+		return nil
+	}
+	functions, err := runtime.FindSymbols(name, []string{"nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs"})
+	if err != nil {
+		return err
+	}
+	var pins goruntime.Pinner
+	defer pins.Unpin()
+	_, count := native.Call(functions[0], native.Out)
+	supported := make([]int32, max(count, 1))
+	native.Call(functions[1], native.Pin(&pins, &supported[0]))
+	if !slices.Contains(supported, int32(architecture)) {
+		return runtime.LoadError(fmt.Sprintf("%s is version %d.%d, which is too old for sm_%d", name, n.Major, n.Minor, architecture))
+	}
+	return nil
 }
 
 func (n *nvrtc) call(f function, args ...uintptr) (uintptr, error) {

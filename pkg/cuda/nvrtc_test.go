@@ -11,6 +11,15 @@ import (
 	"halgo/tests/standin"
 )
 
+func TestAnNVRTCThatIsOlderThanTheGPUIsPassedOver(t *testing.T) {
+	standin.Load(t)
+	_, err := findNVRTC(100)
+	require.NoError(t, err)
+	_, err = findNVRTC(990)
+	require.ErrorIs(t, err, ErrNoNVRTC)
+	assert.Regexp(t, `is version \d+\.\d+, which is too old for sm_990`, err.Error())
+}
+
 func TestOnlyAKernelThatSpillsLosesItsLimitOnRegisters(t *testing.T) {
 	standin.Load(t)
 	n, err := findNVRTC(90)

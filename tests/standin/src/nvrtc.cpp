@@ -56,6 +56,16 @@ EXPORT int nvrtcVersion(int *major, int *minor) {
     return 0;
 }
 
+EXPORT int nvrtcGetNumSupportedArchs(int *count) {
+    *count = 3;
+    return 0;
+}
+
+EXPORT int nvrtcGetSupportedArchs(int *architectures) {
+    for (int architecture : {80, 90, 100}) *architectures++ = architecture;
+    return 0;
+}
+
 EXPORT const char *nvrtcGetErrorString(int code) {
     return code == 0 ? "NVRTC_SUCCESS" : code == NVRTC_INVALID_OPTION ? "NVRTC_ERROR_INVALID_OPTION" : "NVRTC_ERROR_COMPILATION";
 }
