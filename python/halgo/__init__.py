@@ -37,6 +37,8 @@ from halgo._type import *
 from halgo._unsupported import *
 from halgo._var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
 
+__version__ = "0.1.0"
+
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(index) for index in range(10))
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 
-from halgo import cuda
+from halgo import __version__, cuda
 from halgo._callpath import prepare_cuda
 from halgo._errors import HalideError
 from halgo._library import go
@@ -27,14 +27,6 @@ def _check(label: str, describe: Callable[[], str]) -> bool:
         _show(label, f"unavailable: {error}")
         return False
     return True
-
-
-def _halgo() -> str:
-    try:
-        version = importlib.metadata.version("halgo")
-    except importlib.metadata.PackageNotFoundError:
-        version = "built in place"
-    return f"{version}, {os.path.dirname(__file__)}"
 
 
 def _compiler() -> str:
@@ -55,7 +47,7 @@ def _device(device: cuda.Device) -> str:
 
 def report() -> bool:
     """Prints the report, and returns whether the CPU and every GPU that the driver sees can be used."""
-    _show("halgo", _halgo())
+    _show("halgo", f"{__version__}, {os.path.dirname(__file__)}")
     _show("Python", f"{platform.python_version()}, {platform.machine()}, NumPy {importlib.metadata.version('numpy')}")
     has_compiler = _check("C compiler", _compiler)
     has_driver = _check("Driver", go.CheckDriver)

@@ -1,0 +1,56 @@
+"""What each release offered and stored still works. release.py records one."""
+
+import json
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from release import IMAGE, TARGET, expected, public_names
+
+import halgo as hl
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*/names.json")), ids=lambda file: file.parent.name)
+def release(request):
+    return request.param.parent
+
+
+@pytest.fixture
+def pickled(release):
+    return pickle.loads((release / "objects.pickle").read_bytes())
+
+
+def test_names_and_their_parameters_remain(release):
+    now, then = public_names(), json.loads((release / "names.json").read_text())
+    assert [name for name, parameters in then.items() if name not in now or set(parameters) - set(now[name])] == []
+
+
+def test_a_serialized_pipeline_runs(release):
+    gain = hl.Param(hl.Int(32), "gain", 5)
+    pipeline = hl.deserialize_pipeline(release / "pipeline.bin", {"gain": gain.parameter()})
+    assert_array_equal(pipeline.realize([7, 5]), expected(5))
+
+
+@pytest.mark.parametrize("kind", ["func", "pipeline"])
+def test_pickled_definitions_run(pickled, kind):
+    assert_array_equal(pickled[kind].realize([7, 5]), expected(3))
+
+
+def test_a_pickled_callable_runs(pickled):
+    out = np.empty((5, 7), np.int32)
+    pickled["callable"](4, out)
+    assert_array_equal(out, expected(4))
+
+
+def test_pickled_values_are_unchanged(pickled):
+    assert_array_equal(pickled["buffer"], IMAGE)
+    assert pickled["type"] == hl.Float(16)
+    assert pickled["target"] == hl.Target(TARGET)
+    assert pickled["tail"] == hl.TailStrategy.RoundUp
+
+
+def test_this_release_has_a_version():
+    assert re.match(r"\d+\.\d+\.\d+", hl.__version__)
