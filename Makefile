@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 VENV_PYTHON = $(VENV)/bin/python
 PACKAGING = $(CURDIR)/build/_packaging
 MACHINE = $(shell uname -m)
 
-.PHONY: test lint test-go test-python test-race test-install ext wheel clean
+.PHONY: test lint test-go test-python test-race test-wheel test-install ext wheel clean
 
 # Everything, on a fresh machine that has Go, a C compiler and Python.
 test: lint test-go test-python
@@ -27,7 +28,7 @@ test-race: $(VENV)/installed
 
 test-python: $(VENV)/installed
 	$(VENV_PYTHON) pybind/build_extension.py
-	$(VENV_PYTHON) -m pytest
+	$(VENV_PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal
 
 # The extension library, in place in python/halgo. PYTHON needs pybindgen.
 ext:
@@ -43,9 +44,13 @@ wheel:
 	PATH="$(PACKAGING)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_$(MACHINE) --wheel-dir dist $(PACKAGING)/out/*.whl
 	cp $(PACKAGING)/out/*.tar.gz dist/
 
-# Installs the wheel, the sdist and the last commit, each in a clean environment, and runs the README's example.
-test-install: wheel
-	$(PYTHON) tests/check_installs.py
+# Installs the wheel in a clean environment outside the checkout, and runs the README's example.
+test-wheel: wheel
+	$(PYTHON) tests/check_installs.py wheel
+
+# The same for the wheel with no compiler but Zig's, the sdist and the last commit.
+test-install: test-wheel
+	$(PYTHON) tests/check_installs.py zig sdist commit
 
 clean:
 	rm -rf build dist python/*.egg-info python/halgo/*.so

@@ -1,6 +1,6 @@
-"""Installs halgo in each way that a user can, outside the checkout, and runs the README's first example.
+"""Installs halgo in the named ways, outside the checkout, and runs the README's first example.
 
-`make test-install` runs this. It downloads packages and builds halgo twice, which is why pytest does not.
+`make test-wheel` and `make test-install` run this. It downloads packages and builds halgo, so pytest does not.
 """
 
 import os
@@ -40,9 +40,13 @@ def check(requirement, programs=None):
             subprocess.run([f"{folder}/bin/python", *step], cwd=folder, env=environment, check=True)
 
 
+WAYS = {
+    "wheel": lambda: check(str(newest("*manylinux*.whl")), programs=["cc", "as", "ld"]),
+    "zig": lambda: check(f"{newest('*manylinux*.whl')}[zig]", programs=[]),
+    "sdist": lambda: check(str(newest("*.tar.gz"))),
+    "commit": lambda: check(f"git+{ROOT.as_uri()}"),
+}
+
 if __name__ == "__main__":
-    wheel = newest("*manylinux*.whl")
-    check(str(wheel), programs=["cc", "as", "ld"])
-    check(f"{wheel}[zig]", programs=[])
-    check(str(newest("*.tar.gz")))
-    check(f"git+{ROOT.as_uri()}")
+    for way in sys.argv[1:] or WAYS:
+        WAYS[way]()
