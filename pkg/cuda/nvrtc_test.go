@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"halgo/internal/plan"
-	"halgo/tests/standin"
+	"halgo/tests/handplan"
 )
 
 func TestAnNVRTCThatIsOlderThanTheGPUIsPassedOver(t *testing.T) {
-	standin.Load(t)
+	handplan.UseStandIn(t)
 	_, err := findNVRTC(100)
 	require.NoError(t, err)
 	_, err = findNVRTC(990)
@@ -21,7 +21,7 @@ func TestAnNVRTCThatIsOlderThanTheGPUIsPassedOver(t *testing.T) {
 }
 
 func TestOnlyAKernelThatSpillsLosesItsLimitOnRegisters(t *testing.T) {
-	standin.Load(t)
+	handplan.UseStandIn(t)
 	n, err := findNVRTC(90)
 	require.NoError(t, err)
 	kernel := func(name string, sums int) string {

@@ -17,6 +17,8 @@ package runtime
 //	execute.go    runs the steps
 //	repeat.go     describes a lone launch, for C to make again
 //
+// The compilers run where a signal can stop them (cancellable.go).
+//
 // Some steps have files of their own: events.go for prints and failures, trace.go, extern.go and
 // memoize.go. A call of another kind finds bounds (bounds.go), or is held open (rehearse.go) to
 // compare schedules (agree.go) or to measure stages (profile.go, profile_memory.go).
