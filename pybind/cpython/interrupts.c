@@ -3,7 +3,8 @@
 // The call stops if one raises, and otherwise goes on from where it was.
 //
 // signal.signal removes the handler in front, and looking for that takes system calls. They are left to a call's first
-// poll, which a watchdog thread asks for once the call has lasted a while.
+// poll, which a watchdog thread asks for once the call has lasted a while. It goes on asking now and then, since
+// _thread.interrupt_main sends no signal.
 #include "calls.h"
 
 #include <dlfcn.h>
@@ -14,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { TICK_MICROSECONDS = 25 * 1000, TICKS_BEFORE_SLEEP = 40 };
+enum { TICK_MICROSECONDS = 25 * 1000, TICKS_BETWEEN_POLLS = 10, TICKS_BEFORE_SLEEP = 40 };
 
 static unsigned long main_thread;
 static struct sigaction next_actions[NSIG];
@@ -127,12 +128,12 @@ static bool run_handlers(void) {
 
 static void *watchdog(void *unused) {
     pthread_setname_np(pthread_self(), "halgo-signals");
-    for (unsigned seen = 0, idle_ticks = 0;; usleep(TICK_MICROSECONDS)) {
+    for (unsigned seen = 0, ticks = 0, idle_ticks = 0;; ticks++, usleep(TICK_MICROSECONDS)) {
         unsigned calls = outermost_calls;
         if (calls != seen || depth > 0) {
             idle_ticks = 0;
         }
-        if (calls == seen && depth > 0 && poll_is_due) {
+        if (calls == seen && depth > 0 && (poll_is_due || ticks % TICKS_BETWEEN_POLLS == 0)) {
             request_poll();
         }
         seen = calls;

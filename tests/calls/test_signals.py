@@ -1,5 +1,6 @@
 """Python's signal handlers run during a call, and stop it by raising."""
 
+import _thread
 import asyncio
 import os
 import signal
@@ -80,6 +81,13 @@ def test_a_handler_that_raises_ends_the_call(count, handle, number):
             handle(number, stop, delay)
             count(FOREVER)
     assert count(3) == after(9)
+
+
+def test_another_thread_can_interrupt_the_main_one(count, handle):
+    handle(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.15, _thread.interrupt_main).start()
+        count(FOREVER)
 
 
 def test_a_caller_that_waits_for_the_pool_runs_handlers(count, handle):
