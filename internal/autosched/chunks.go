@@ -65,6 +65,23 @@ type sweep struct {
 	origin *stage
 }
 
+// sweepsWith reports whether two reductions read one producer, and neither depends on the other.
+func (s *stage) sweepsWith(other *stage) bool {
+	sharesRead := slices.ContainsFunc(s.uses, func(u *use) bool {
+		return slices.ContainsFunc(other.uses, func(v *use) bool { return u.to == v.to })
+	})
+	// Funcs behind equally many updates cannot depend on each other, nor can two such sets.
+	return sharesRead && s.owner != other.owner && s.owner.depth == other.owner.depth &&
+		len(s.owner.stages) == 2 && len(other.owner.stages) == 2
+}
+
+// hasSibling reports whether shareLoops might find another reduction to sweep with.
+func (s *stage) hasSibling() bool {
+	return slices.ContainsFunc(s.uses, func(u *use) bool {
+		return slices.ContainsFunc(u.to.uses, func(v *use) bool { return v.from.reductions() > 1 && s.sweepsWith(v.from) })
+	})
+}
+
 // shareLoops runs a partial result's update in the loops of an earlier one that reads the same
 // producer in the same way, so that memory is swept once for both.
 func (c cursor) shareLoops(origin *stage) {
@@ -77,12 +94,7 @@ func (c cursor) shareLoops(origin *stage) {
 	}
 	for _, other := range c.sweeps {
 		theirs := other.f().Stages[other.index]
-		sharesRead := slices.ContainsFunc(origin.uses, func(u *use) bool {
-			return slices.ContainsFunc(other.origin.uses, func(v *use) bool { return u.to == v.to })
-		})
-		// Funcs behind equally many updates cannot depend on each other, nor can two such sets.
-		if sharesRead && origin.owner != other.origin.owner && origin.owner.depth == other.origin.owner.depth && len(origin.owner.stages) == 2 &&
-			len(other.origin.owner.stages) == 2 && slices.Equal(mine.Loops, theirs.Loops) && slices.EqualFunc(mine.Splits, theirs.Splits, sameSplit) {
+		if origin.sweepsWith(other.origin) && slices.Equal(mine.Loops, theirs.Loops) && slices.EqualFunc(mine.Splits, theirs.Splits, sameSplit) {
 			c.computeWith(level{other.cursor, mine.Loops[0].Var})
 			return
 		}

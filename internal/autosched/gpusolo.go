@@ -27,13 +27,19 @@ func (g gpu) writeSolo(at cursor, s *stage) {
 		g.writePerPoint(at, s)
 	case !s.isPointwise():
 		g.writeScatter(at, s)
-	case r >= 0 && independent*teamFor(s.reductions()) >= g.busy()/2, s.reductions() <= 1<<14 && (r >= 0 || independent < warpThreads):
+	case g.suitsTeams(s):
 		g.writeTeams(at, s)
 	case r < 0 && independent >= g.busy()/2:
 		g.writePerPoint(at, s)
 	default:
 		g.writeChunkedReduction(at, s)
 	}
+}
+
+// suitsTeams reports whether one team of threads for each point of a reduction is enough.
+func (g gpu) suitsTeams(s *stage) bool {
+	inOrder, points := s.streamed(s.owner.along) >= 0, s.owner.size()
+	return inOrder && points*teamFor(s.reductions()) >= g.busy()/2 || s.reductions() <= 1<<14 && (inOrder || points < warpThreads)
 }
 
 // writePerPoint gives a thread to each point of the pure dimensions, and of the reduction variables
@@ -93,10 +99,16 @@ func (s *stage) longestReduction() int {
 	return s.chunkVariable(math.Inf(1))
 }
 
+// team is the reduction variable to deal to the threads of one point, and how many those are.
+func (s *stage) team() (r int, threads float64) {
+	r = s.longestReduction()
+	return r, teamFor(s.vars[r].extent() * min(s.reductions()/s.vars[r].extent(), 4))
+}
+
 // writeTeams gives each pure point a team of threads.
 func (g gpu) writeTeams(at cursor, s *stage) {
-	r, pure := s.longestReduction(), s.pureVars()
-	team := teamFor(s.vars[r].extent() * min(s.reductions()/s.vars[r].extent(), 4))
+	r, team := s.team()
+	pure := s.pureVars()
 	if len(pure) == 0 {
 		spread(at, s, r, s.wideStep(r, team), team)
 		at.mark(ir.GPUBlock, at.split(def.Outermost, "b", 1, def.RoundUp))
@@ -109,6 +121,39 @@ func (g gpu) writeTeams(at cursor, s *stage) {
 	at.mark(ir.GPUBlock, points)
 }
 
+// writeTeamsInBlocks is writeTeams for a Func whose only update is s, and which need not be stored
+// itself. Each block starts and finishes its points in shared memory, and a wrapper stores them.
+// That spares the first stage its own launch.
+func (g gpu) writeTeamsInBlocks(at cursor, s *stage) {
+	r, team := s.team()
+	wrapper, pure := at.wrapper(nil), s.pureVars()
+	if at.err != nil {
+		return
+	}
+	if wrapper.computeRoot(); s.owner.contiguous >= 0 {
+		wrapper.storeInnermost(s.loopVar(s.owner.contiguous))
+	}
+	// The points of a block lie along one dimension, since those of a fused loop would form no box.
+	var rows []def.Var
+	if count := 128 / team; count > 1 && len(pure) > 0 {
+		rows = one(at.fresh(pure[0], "row"))
+		for _, stage := range []cursor{wrapper, at.update(0), at} {
+			stage.splitAs(pure[0], rows[0], count, def.GuardWithIf)
+			stage.reorder(rows, pure)
+			stage.mark(ir.GPUThread, rows...)
+		}
+	} else {
+		wrapper.reorder(pure)
+	}
+	if len(pure) == 0 {
+		pure = one(wrapper.split(def.Outermost, "b", 1, def.RoundUp))
+	}
+	block := wrapper.fuse(pure...)
+	wrapper.mark(ir.GPUBlock, block)
+	at.computeAt(level{wrapper, block})
+	spread(at, s, r, s.wideStep(r, team), team, rows, s.pureVars())
+}
+
 // chunksFor cuts a domain into about so many parts, none shorter than least.
 func (s *stage) chunksFor(parts, least float64) (r int, length float64) {
 	r = s.chunkVariable(parts / 4)
@@ -117,8 +162,9 @@ func (s *stage) chunksFor(parts, least float64) (r int, length float64) {
 	return r, math.Exp2(math.Ceil(math.Log2(length)))
 }
 
-// writeChunkedReduction takes two kernels, so that a few long reductions still fill the device.
-func (g gpu) writeChunkedReduction(at cursor, s *stage) {
+// writeChunks reduces the chunks of a domain in a kernel of their own, so that a few long reductions
+// still fill the device. It describes what is left of the stage: the merge of their results.
+func (g gpu) writeChunks(at cursor, s *stage) *stage {
 	n := s.owner
 	teams := s.streamed(n.along) >= 0 || n.size() < warpThreads
 	parts, least := 2*g.busy()*s.columnStep()/n.size(), 16.0
@@ -127,22 +173,48 @@ func (g gpu) writeChunkedReduction(at cursor, s *stage) {
 	}
 	r, length := s.chunksFor(max(parts, 2), least)
 	partial, update := at.chunked(s, r, length)
-	if at.err != nil {
-		return
+	switch {
+	case at.err != nil:
+		return s
+	case teams && !s.hasSibling():
+		g.writeTeamsInBlocks(partial, update)
+	default:
+		partial.computeRoot()
+		if launch(partial.update(0), update.pureVars(), 128); teams {
+			g.writeTeams(partial, update)
+		} else {
+			g.writePerPoint(partial, update)
+		}
+		partial.shareLoops(s)
 	}
-	partial.computeRoot()
-	launch(partial.update(0), update.pureVars(), 128)
-	if teams {
-		g.writeTeams(partial, update)
-	} else {
-		g.writePerPoint(partial, update)
-	}
-	partial.shareLoops(s)
-	merge := stage{owner: n, index: s.index, Stage: s.Stage, ops: 1,
+	return &stage{owner: n, index: s.index, Stage: s.Stage, ops: 1,
 		vars: append(slices.Clone(n.region), update.vars[s.rank()]), constant: append(slices.Clone(n.fixed), false)}
-	if merge.reductions() >= 64 {
-		g.writeTeams(at, &merge)
+}
+
+// writeChunkedReduction takes one kernel for the chunks, and another to merge them.
+func (g gpu) writeChunkedReduction(at cursor, s *stage) {
+	if merge := g.writeChunks(at, s); merge.reductions() >= 64 {
+		g.writeTeams(at, merge)
 	} else {
-		g.writePerPoint(at, &merge)
+		g.writePerPoint(at, merge)
 	}
+}
+
+// writeInBlocks schedules a whole Func by writeTeamsInBlocks, if it is a reduction that suits that.
+func (g gpu) writeInBlocks(w *writer, n *node) bool {
+	s := n.stages[len(n.stages)-1]
+	if n.layout != nil || len(n.stages) != 2 || !s.isPointwise() || !s.maySpread() || s.reductions() < 64 {
+		return false
+	}
+	switch at := w.at(s); {
+	case g.suitsTeams(s):
+		g.writeTeamsInBlocks(at, s)
+	case n.size() < warpThreads:
+		if merge := g.writeChunks(at, s); w.err == nil {
+			g.writeTeamsInBlocks(at, merge)
+		}
+	default:
+		return false
+	}
+	return true
 }

@@ -21,6 +21,9 @@ func (g gpu) write(w *writer, group *group, o *option) {
 		writePrivateBins(w.at(head.stages[0]), update, head.stages[1])
 		return
 	}
+	if o.solo && g.writeInBlocks(w, group.head) {
+		return
+	}
 	if group.writeUntiled(w, o, g.writeSolo); o.solo {
 		return
 	}

@@ -164,7 +164,11 @@ func (c cursor) fresh(v def.Var, suffix string) def.Var {
 
 // split cuts an inner variable off v, which keeps its name.
 func (c cursor) split(v def.Var, suffix string, factor float64, tail def.Tail) def.Var {
-	inner, call := c.fresh(v, suffix), ""
+	return c.splitAs(v, c.fresh(v, suffix), factor, tail)
+}
+
+func (c cursor) splitAs(v, inner def.Var, factor float64, tail def.Tail) def.Var {
+	call := ""
 	if tail != def.TailAuto {
 		call = ", hl.TailStrategy." + tail.String()
 	}
@@ -252,21 +256,29 @@ func (c cursor) rfactor(loops ...def.Var) (cursor, []def.Var) {
 	return cursor{c.writer, index, 1}, dims
 }
 
-// wrap makes a node stand for a wrapper of its Func, which itself stays inline.
-func (w *writer) wrap(n *node) {
-	wrapped, name := n.index, w.identifier(n.f.Name+"_wrapper")
-	var callers []int // none means all
-	if n.wrappedFor != nil {
-		callers = []int{n.wrappedFor.source}
-	}
-	w.record(name+" = "+w.funcName(wrapped), "in_("+strings.Join(ir.Map(callers, w.funcName), "")+")", func(funcs *[]*def.Func) error {
-		wrapper, err := (*funcs)[wrapped].In(ir.Map(callers, func(index int) *def.Func { return (*funcs)[index] })...)
+// wrapper makes a Func that the callers, or all of them if there are none, read in this one's place.
+func (c cursor) wrapper(callers []int) cursor {
+	name, index := c.identifier(c.f().Name+"_wrapper"), len(c.funcs)
+	c.record(name+" = "+c.funcName(c.function), "in_("+strings.Join(ir.Map(callers, c.funcName), "")+")", func(funcs *[]*def.Func) error {
+		wrapper, err := (*funcs)[c.function].In(ir.Map(callers, func(index int) *def.Func { return (*funcs)[index] })...)
 		*funcs = append(*funcs, wrapper)
 		return err
 	})
-	if w.err == nil {
-		n.index = len(w.funcs) - 1
-		n.f, w.funcNames[n.index] = w.funcs[n.index], name
+	if c.err != nil {
+		return c
+	}
+	c.funcNames[index] = name
+	return cursor{c.writer, index, 0}
+}
+
+// wrap makes a node stand for a wrapper of its Func, which itself stays inline.
+func (w *writer) wrap(n *node) {
+	var callers []int
+	if n.wrappedFor != nil {
+		callers = []int{n.wrappedFor.source}
+	}
+	if wrapper := (cursor{w, n.index, 0}).wrapper(callers); w.err == nil {
+		n.index, n.f = wrapper.function, wrapper.f()
 		n.stages[0].Stage = n.f.Stages[0]
 	}
 }
