@@ -48,27 +48,8 @@ func SetBufferDirty(id int64, onDevice, dirty bool) (err error) {
 	return err
 }
 
-// awaitUnknownStreams waits for the whole context of device memory, if nothing names a stream to wait for.
-func awaitUnknownStreams(buffer *runtime.Buffer, options runtime.Options) error {
-	arg := buffer.Arg()
-	if options.Context != nil || arg.Flags&(runtime.OnDevice|runtime.HasStream) != runtime.OnDevice {
-		return nil
-	}
-	return runtime.WithSession(onDevice(int(arg.Device)), func(s runtime.Session) error { return s.SynchronizeContext(s.Queue()) })
-}
-
-func synchronize(buffer *runtime.Buffer, options runtime.Options) error {
-	if err := awaitUnknownStreams(buffer, options); err != nil {
-		return err
-	}
-	return buffer.DeviceSync(options)
-}
-
 // download copies device memory to host memory with the same layout.
 func download(buffer *runtime.Buffer, address uintptr, options runtime.Options) error {
-	if err := awaitUnknownStreams(buffer, options); err != nil {
-		return err
-	}
 	host, err := buffer.HostCopy(options)
 	if err != nil {
 		return err

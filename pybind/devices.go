@@ -16,7 +16,7 @@ func OrderStreams(device int, first, second uint64) (err error) {
 	defer recoverTo(&err)
 	options := onDevice(device)
 	options.Stream, options.HasStream = uintptr(second), true
-	return runtime.WithSession(options, func(s runtime.Session) error { return s.Follow(uintptr(first)) })
+	return runtime.WithSession(options, func(s runtime.Session) error { return s.Follow(runtime.OwnStream{Handle: uintptr(first)}) })
 }
 
 // MarkStream marks the end of a stream's queued work. It gives 0 for a stream that is being captured.
@@ -38,17 +38,23 @@ func FinishMark(id int64, wait bool) (done bool, err error) {
 		return false, err
 	}
 	if done, err = mark.Finish(wait); done {
-		// There is nothing to do about an event that could not be destroyed.
 		release(id)
 		return true, nil
 	}
 	return false, err
 }
 
-// locateAddress lists the device that an address is on, or -1, and whether it is managed.
-func locateAddress(address uintptr) ([]any, error) {
-	device, managed, err := cuda.Locate(address)
-	return []any{device, managed}, err
+// SynchronizeStream waits for the work on a device's stream.
+func SynchronizeStream(device int, stream uint64) (err error) {
+	defer recoverTo(&err)
+	options := onDevice(device)
+	options.Stream, options.HasStream = uintptr(stream), true
+	return runtime.WithSession(options, func(s runtime.Session) error {
+		if err := s.Follow(runtime.OwnStream{Handle: uintptr(stream)}); err != nil {
+			return err
+		}
+		return s.Synchronize()
+	})
 }
 
 // CUDAHasStarted reports whether the driver is loaded.
@@ -88,4 +94,10 @@ func ReleaseCUDAContext(context uint64) (err error) {
 func ReleaseUnusedAllocations() (err error) {
 	defer recoverTo(&err)
 	return cuda.ReleaseUnusedAllocations()
+}
+
+// locate lists the fields of an address's cuda.Location.
+func locate(address uintptr) ([]any, error) {
+	location, err := cuda.Locate(address)
+	return []any{location.Device, location.IsManaged, location.IsPinned}, err
 }

@@ -61,7 +61,7 @@ func (v *visit) begin(request *C.halgo_request) {
 	*v.owner = request.listener
 	v.Args, v.Buffers = unsafe.Slice((*runtime.Arg)(unsafe.Pointer(request.args)), request.count), nil
 	v.Options = runtime.Options{Fallback: v.fallback(), Interruptible: bool(request.interruptible)}
-	v.Used, v.Repeat = runtime.Queue{}, (*runtime.Repeat)(unsafe.Pointer(request.repeat))
+	v.Used = runtime.Queue{}
 	if request.hooks != 0 || request.cuda_context != 0 || request.has_stream || request.device >= 0 {
 		v.context = runtime.UserContext{
 			Handlers:    v.chosen(uint32(request.hooks)),
@@ -159,7 +159,7 @@ func (v *visit) useBuffer(request *C.halgo_request) error {
 	case C.halgo_operation_copy_to_host:
 		return buffer.CopyToHost(v.Options)
 	case C.halgo_operation_device_sync:
-		return synchronize(buffer, v.Options)
+		return buffer.DeviceSync(v.Options)
 	case C.halgo_operation_device_free:
 		return buffer.DeviceFree(v.Options)
 	case C.halgo_operation_download:

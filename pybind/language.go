@@ -74,7 +74,7 @@ var functions = map[string]any{
 	"DescribeCallable": describeCallable,
 	"BorrowBuffer":     borrowBuffer,
 	"BufferState":      bufferState,
-	"LocateAddress":    locateAddress,
+	"LocateAddress":    locate,
 }
 
 // constants holds the members of Python's enumerations that halgo supports.

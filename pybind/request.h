@@ -51,7 +51,6 @@ typedef struct {
     uintptr_t cuda_context, stream;
     int32_t device;  // negative to leave it open
     bool has_stream, interruptible;
-    halgo_repeat *repeat;  // NULL, or for Go to fill in
 
     // Go fills in the rest.
     char *message;        // after HALGO_FAILED, from malloc

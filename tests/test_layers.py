@@ -16,7 +16,9 @@ LAYERS = {
     "pipelines": """_param _var _argument _parameter _extern _schedule _autoschedule _probed _runnable _pipeline _func
         _serialize _derivative _evaluate BoundaryConditions _generator_fields _generator""",
     "the call path": "_nvrtc _tasks _callpath _hooks",
-    "arrays": "_geometry _torch_fields _frameworks _memory cuda _view _exchange _buffer",
+    "arrays": """_geometry _frameworks.base _frameworks.dlpack _frameworks.interface _frameworks.cupy
+        _frameworks.torch_fields _frameworks.torch _frameworks.__init__ _memory _frameworks.numpy cuda _view _exchange
+        _buffer""",
     "running": "_callable _realize _tuning _profiling _kinds _jit _oracle",
     "display": """_display.__init__ _display.markup _display.layout _display.graph _display.images _display.pipelines
         _display.profiles _display.tracebacks""",
@@ -41,7 +43,8 @@ UPWARDS = {
     "_pipeline": "_display.pipelines cuda",
     "_serialize": "_buffer",
     "_generator_fields": "_buffer",
-    "_frameworks": "_buffer",
+    "_frameworks.dlpack": "_buffer",
+    "_frameworks.interface": "_buffer",
     "_buffer": "_display.images",
     "_profiling": "_display.profiles",
 }

@@ -3,6 +3,8 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	goruntime "runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -24,6 +26,7 @@ type contextState struct {
 
 	retired  atomic.Bool // released, or found to be destroyed
 	sessions atomic.Int64
+	events   eventPool
 
 	mutex sync.Mutex
 	// Modules stay until the context is released, since a captured graph may refer to them.
@@ -57,20 +60,17 @@ func (c caller) retire(state *contextState) {
 }
 
 // exists reports whether a context that halgo has used has not since been destroyed.
-func (c caller) exists(handle uintptr, id uint64) bool {
+func (c caller) exists(handle uintptr, id uint64) (bool, error) {
 	current, err := c.query(cuCtxGetId, handle, native.Out)
-	return err == nil && uint64(current) == id
+	if failure, ok := errors.AsType[*Error](err); ok && slices.Contains(goneContextErrors, failure.Code) {
+		return false, nil
+	}
+	return err == nil && uint64(current) == id, err
 }
 
-// revisit runs work that no graph records, in a context that halgo has used, unless that is gone.
-func revisit(queue runtime.Queue, work func(caller) error) (isGone bool, err error) {
-	c := caller{driver: loadedDriver.Load()}
-	if !c.exists(queue.Context, queue.ContextID) {
-		return true, nil
-	}
-	return false, c.inContext(queue.Context, func() error {
-		return c.despiteCapture(func() error { return work(c) })
-	})
+// revisit runs work that no graph records, in a context that halgo has used.
+func (c caller) revisit(context uintptr, work func() error) error {
+	return c.inContext(context, func() error { return c.despiteCapture(work) })
 }
 
 // isDefault reports whether a stream's handle means a different stream in each context.
@@ -91,15 +91,28 @@ func (c caller) contextOf(stream uintptr) (uintptr, error) {
 	return c.query(cuStreamGetCtx, stream, native.Out)
 }
 
-func (c caller) defaultContext(place runtime.Place, create bool) (uintptr, error) {
-	if !isDefault(place.Stream) {
-		return c.contextOf(place.Stream)
-	}
-	d, err := c.chooseDevice(place.Device)
+// impliedContext is the one whose default streams the handles 0, 1 and 2 mean on a device: the
+// thread's current context if it is on that device, and otherwise the primary one.
+func (c caller) impliedContext(ordinal int, current uintptr, create bool) (uintptr, error) {
+	d, err := c.chooseDevice(ordinal, current)
 	if err != nil {
 		return 0, err
 	}
+	primary, err := c.primaryContext(d, create && current == 0)
+	if err != nil || current == 0 || current == primary {
+		return primary, err
+	}
+	if used, err := c.currentDevice(); err != nil || used == d {
+		return current, err
+	}
 	return c.primaryContext(d, create)
+}
+
+func (c caller) defaultContext(place runtime.Place, current uintptr, create bool) (uintptr, error) {
+	if isDefault(place.Stream) {
+		return c.impliedContext(place.Device, current, create)
+	}
+	return c.contextOf(place.Stream)
 }
 
 func (backend) DefaultContext(place runtime.Place, create bool) (uintptr, error) {
@@ -107,13 +120,19 @@ func (backend) DefaultContext(place runtime.Place, create bool) (uintptr, error)
 	if err != nil {
 		return 0, err
 	}
-	return c.defaultContext(place, create)
+	goruntime.LockOSThread()
+	defer goruntime.UnlockOSThread()
+	current, err := c.query(cuCtxGetCurrent, native.Out)
+	if err != nil {
+		return 0, err
+	}
+	return c.defaultContext(place, current, create)
 }
 
 // settle picks a context and a stream that belong together.
-func (c caller) settle(place runtime.Place) (context, stream uintptr, err error) {
+func (c caller) settle(place runtime.Place, current uintptr) (context, stream uintptr, err error) {
 	if place.Context == 0 {
-		context, err = c.defaultContext(place, true)
+		context, err = c.defaultContext(place, current, true)
 		return context, place.Stream, err
 	}
 	if err := checkHandle("context", place.Context); err != nil || isDefault(place.Stream) {
@@ -147,11 +166,11 @@ func ReleaseContext(context uintptr) error {
 		return fmt.Errorf("cannot release the CUDA context %#x while a call is using it", context)
 	}
 	c.retire(state)
-	if !c.exists(context, state.id) {
-		return nil
+	if exists, err := c.exists(context, state.id); !exists {
+		return err
 	}
 	return c.inContext(context, func() error {
-		err := c.call(cuCtxSynchronize)
+		err := errors.Join(c.call(cuCtxSynchronize), state.events.destroy(c))
 		for _, m := range state.modules {
 			err = errors.Join(err, c.call(cuModuleUnload, m.handle))
 		}

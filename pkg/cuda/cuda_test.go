@@ -104,21 +104,6 @@ func TestACallOnDeviceArraysOnlyEnqueues(t *testing.T) {
 	assertHolds(t, driver, out, chain.Apply(Ramp(64), 2))
 }
 
-func TestOnlyALoneLaunchIsDescribedForRepeating(t *testing.T) {
-	driver := UseStandIn(t)
-	stream, lone := driver.NewStream(driver.Primary(0)), (&Chain{Stages: "g"}).Executable()
-	request := Request(deviceImage(t, driver, 0, 3, 2), 2, deviceImage(t, driver, 0, 3, 2), defaults)
-	request.Buffers, request.Repeat = nil, new(runtime.Repeat)
-	for _, i := range []int{0, 2} {
-		request.Args[i].Flags, request.Args[i].Stream = request.Args[i].Flags|runtime.HasStream, stream
-	}
-	require.NoError(t, lone.Run(request))
-	assert.Equal(t, []int8{0, 2, 1, -1, -1, -1, -1, -1, -1, -1, -1}, request.Repeat.Sources[:request.Repeat.WordCount])
-
-	require.NoError(t, (&Chain{Stages: "gg"}).Executable().Run(request))
-	assert.Zero(t, request.Repeat.WordCount, "a reused Request must not describe an earlier call")
-}
-
 func TestMixedStagesCopyOnlyWhatIsStale(t *testing.T) {
 	driver := UseStandIn(t)
 	for stages, copies := range map[string]int{"g": 3, "cggc": 2, "gcg": 5} {
@@ -397,7 +382,7 @@ func TestMarksAndManagedMemoryMayOutliveTheirContext(t *testing.T) {
 		assert.True(t, done)
 		assert.NoError(t, Free(address))
 		assert.ErrorContains(t, Free(address), "already freed")
-		assert.Equal(t, destroyFirst, count(driver.Calls(), "EventDestroy") == 0)
+		assert.Equal(t, destroyFirst, count(driver.Calls(), "EventSynchronize") == 0)
 	}
 }
 

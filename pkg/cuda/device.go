@@ -98,11 +98,11 @@ func (c caller) currentDevice() (*device, error) {
 	return nil, cmp.Or(err, errors.New("the current CUDA context is on a device that the driver does not list"))
 }
 
-// chooseDevice takes AnyDevice to mean the one that the thread is using, or else the first.
-func (c caller) chooseDevice(ordinal int) (*device, error) {
+// chooseDevice takes AnyDevice to mean that of the thread's current context, or else the first.
+func (c caller) chooseDevice(ordinal int, current uintptr) (*device, error) {
 	if ordinal == runtime.AnyDevice {
-		if current, err := c.query(cuCtxGetCurrent, native.Out); err != nil || current == 0 {
-			return c.devices[0], err
+		if current == 0 {
+			return c.devices[0], nil
 		}
 		return c.currentDevice()
 	}

@@ -117,6 +117,10 @@ const (
 	captureModeRelaxed = 2
 )
 
+// goneContextErrors are the answers about a context that no longer exists: an invalid value, a
+// driver that is shutting down, an invalid context, an invalid handle and a destroyed context.
+var goneContextErrors = []int{1, 4, 201, 400, 709}
+
 const oldestDriver = 12000
 
 // ErrUnavailable is wrapped by the errors that say why CUDA cannot be used at all.

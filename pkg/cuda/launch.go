@@ -198,15 +198,3 @@ func (s *session) Launch(launch *runtime.Launch, args []uint64) error {
 	}
 	return nil
 }
-
-func (s *session) Direct(launch *runtime.Launch) (runtime.DirectLaunch, bool) {
-	direct := runtime.DirectLaunch{
-		LaunchKernel: s.functions[cuLaunchKernel.index], GetContext: s.functions[cuCtxGetCurrent.index],
-		GetContextID: s.functions[cuCtxGetId.index], Kernel: s.kernels[launch.Kernel].handle, ContextID: s.context.id,
-		SharedBytes: uint32(launch.SharedBytes), Zeros: int32(len(gridOrigin{})),
-	}
-	for i := range launch.Grid {
-		direct.Grid[i], direct.Threads[i] = uint32(launch.Grid[i]), uint32(launch.Threads[i])
-	}
-	return direct, slices.Min(launch.Grid[:]) > 0 && max(launch.Grid[1], launch.Grid[2]) <= maxGridHeight
-}

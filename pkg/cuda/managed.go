@@ -18,13 +18,11 @@ func MallocManaged(size int64, options runtime.Options) (address uintptr, err er
 	if err := runtime.CheckAllocation(size); err != nil {
 		return 0, err
 	}
-	err = withSession(options, func(s *session) error {
-		return s.despiteCapture(func() (err error) {
-			if address, err = s.query(cuMemAllocManaged, native.Out, uintptr(max(size, 1)), attachGlobal); err == nil {
-				managed.Store(address, s.Queue())
-			}
-			return err
-		})
+	err = withSession(options, func(s *session) (err error) {
+		if address, err = s.callRelaxed(cuMemAllocManaged, native.Out, uintptr(max(size, 1)), attachGlobal); err == nil {
+			managed.Store(address, s.Queue())
+		}
+		return err
 	})
 	if err != nil && address != 0 {
 		return 0, errors.Join(err, Free(address))
@@ -38,23 +36,35 @@ func Free(address uintptr) error {
 	if !isManaged {
 		return runtime.DefaultFree(nil, address)
 	}
-	queue, tried := entry.(runtime.Queue), false
-	isGone, err := revisit(queue, func(c caller) error {
-		tried = true
-		return c.call(cuMemFree, address)
-	})
-	if !tried && !isGone { // memory goes with its context
+	c, queue := caller{driver: loadedDriver.Load()}, entry.(runtime.Queue)
+	isLeft, err := c.exists(queue.Context, queue.ContextID) // memory goes with its context
+	if isLeft {
+		err = c.revisit(queue.Context, func() error {
+			isLeft = false
+			return c.call(cuMemFree, address)
+		})
+	} else {
+		isLeft = err != nil
+	}
+	if isLeft {
 		managed.Store(address, queue)
 	}
 	return err
 }
 
-// Locate gives the device that an address is on, or runtime.AnyDevice for host memory, and whether
-// the memory is managed.
-func Locate(address uintptr) (device int, isManaged bool, err error) {
+// Location says where an address lies.
+type Location struct {
+	Device    int  // runtime.AnyDevice for host memory that no device can reach
+	IsManaged bool // it moves to the side that uses it
+	IsPinned  bool // it stays on the host, where the device reaches it
+}
+
+// Locate finds an address, whoever allocated it.
+func Locate(address uintptr) (Location, error) {
+	onHost := Location{Device: runtime.AnyDevice}
 	c, err := connect(nil)
 	if err != nil || address == 0 {
-		return runtime.AnyDevice, false, err
+		return onHost, err
 	}
 	var pins goruntime.Pinner
 	defer pins.Unpin()
@@ -62,19 +72,19 @@ func Locate(address uintptr) (device int, isManaged bool, err error) {
 	attributes := &[...]int32{pointerMemoryType, pointerIsManaged, pointerDevice}
 	answers := &[...]uintptr{native.Pin(&pins, kind), native.Pin(&pins, managed), native.Pin(&pins, ordinal)}
 	err = c.call(cuPointerGetAttributes, uintptr(len(attributes)), native.Pin(&pins, attributes), native.Pin(&pins, answers), address)
-	if err != nil || *kind != memoryDevice && *managed == 0 {
-		return runtime.AnyDevice, false, err
+	if err != nil || *kind == 0 && *managed == 0 {
+		return onHost, err
 	}
-	return max(int(*ordinal), 0), *managed != 0, nil
+	return Location{max(int(*ordinal), 0), *managed != 0, *managed == 0 && *kind == memoryHost}, nil
 }
 
 // IsManaged reports whether an address lies in managed memory, whoever allocated it.
 func IsManaged(address uintptr) (bool, error) {
-	_, isManaged, err := Locate(address)
+	location, err := Locate(address)
 	if errors.Is(err, ErrUnavailable) {
 		return false, nil
 	}
-	return isManaged, err
+	return location.IsManaged, err
 }
 
 // NewManagedBuffer allocates a dense Buffer that the host and kernels use with no copies. Its

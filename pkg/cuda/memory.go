@@ -13,10 +13,10 @@ func (s *session) Allocate(bytes int64) (address uintptr, err error) {
 	if d := s.context.device; d.supportsPools {
 		var pool uintptr
 		if pool, err = s.pool(d); err == nil {
-			address, err = s.query(cuMemAllocFromPoolAsync, native.Out, uintptr(bytes), pool, s.stream)
+			address, err = s.callRelaxed(cuMemAllocFromPoolAsync, native.Out, uintptr(bytes), pool, s.stream)
 		}
 	} else {
-		address, err = s.query(cuMemAlloc, native.Out, uintptr(bytes))
+		address, err = s.callRelaxed(cuMemAlloc, native.Out, uintptr(bytes))
 	}
 	if err != nil {
 		return 0, fmt.Errorf("could not allocate %d bytes on CUDA device %d: %w", bytes, s.context.device.Ordinal, err)
@@ -24,11 +24,14 @@ func (s *session) Allocate(bytes int64) (address uintptr, err error) {
 	return address, nil
 }
 
-func (s *session) Free(address uintptr) error {
+func (s *session) Free(address uintptr) (err error) {
 	if s.context.device.supportsPools {
-		return s.call(cuMemFreeAsync, address, s.stream)
+		_, err = s.callRelaxed(cuMemFreeAsync, address, s.stream)
+		return err
 	}
-	return errors.Join(s.Synchronize(), s.call(cuMemFree, address))
+	waited := s.Synchronize()
+	_, err = s.callRelaxed(cuMemFree, address)
+	return errors.Join(waited, err)
 }
 
 // poolProperties is CUmemPoolProps.

@@ -1,9 +1,11 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
+	"unsafe"
 
 	"halgo/internal/native"
 	"halgo/internal/plan"
@@ -15,12 +17,15 @@ type session struct {
 	caller
 	context *contextState
 	stream  uintptr
+	implied uintptr // the context of the arrays' default streams
 	pushed  bool
 	kernels map[string]*kernel // of the code last loaded
 
-	// A launch's arguments. Sessions are pooled, so these lie on the heap, which does not move.
-	values    []uint64
-	addresses []uintptr
+	// The driver gets the addresses of these. Sessions are pooled, so they lie on the heap, which does not move.
+	values      []uint64 // a launch's arguments
+	addresses   []uintptr
+	captureMode int32 // the thread's own, while isRelaxed
+	isRelaxed   bool
 }
 
 var sessions = sync.Pool{New: func() any { return new(session) }}
@@ -39,11 +44,16 @@ func (backend) Open(place runtime.Place) (runtime.Session, error) {
 }
 
 func (s *session) enter(place runtime.Place) error {
-	context, stream, err := s.settle(place)
+	current, err := s.query(cuCtxGetCurrent, native.Out)
 	if err != nil {
 		return err
 	}
-	current, err := s.query(cuCtxGetCurrent, native.Out)
+	context, stream, err := s.settle(place, current)
+	s.implied = place.Implied
+	if err == nil && s.implied == 0 && current != context {
+		s.implied, err = s.impliedContext(place.Device, current, false)
+	}
+	s.implied = cmp.Or(s.implied, context)
 	if err == nil && current != context {
 		err = s.call(cuCtxPushCurrent, context)
 		s.pushed = err == nil
@@ -68,8 +78,11 @@ func (s *session) Close() (err error) {
 	if s.context != nil {
 		s.context.sessions.Add(-1)
 	}
+	if s.isRelaxed {
+		err = s.exchangeCaptureMode()
+	}
 	if s.pushed {
-		err = s.call(cuCtxPopCurrent, native.Out)
+		err = errors.Join(err, s.call(cuCtxPopCurrent, native.Out))
 	}
 	*s = session{values: s.values, addresses: s.addresses}
 	sessions.Put(s)
@@ -93,18 +106,24 @@ func (s *session) isCapturing(stream uintptr) (bool, error) {
 	return status != 0, err
 }
 
-func (s *session) Synchronize() error {
-	return s.despiteCapture(func() error { return s.call(cuStreamSynchronize, s.stream) })
+// callRelaxed makes a call that would otherwise fail, and end the capture, while any thread captures
+// in CUDA's global mode: allocating, freeing or waiting.
+func (s *session) callRelaxed(f function, args ...uintptr) (uintptr, error) {
+	if !s.isRelaxed {
+		s.captureMode = captureModeRelaxed
+		err := s.exchangeCaptureMode()
+		if s.isRelaxed = err == nil || s.captureMode != captureModeRelaxed; err != nil {
+			return 0, err
+		}
+	}
+	return s.query(f, args...)
 }
 
-func (s *session) SynchronizeContext(queue runtime.Queue) error {
-	wait := func() error { return s.call(cuCtxSynchronize) }
-	if queue.ContextID == s.context.id {
-		return wait()
-	}
-	// A context that was released was waited for then, and its handle may no longer be safe to use.
-	if _, known := s.contexts.Load(queue.Context); !known || !s.exists(queue.Context, queue.ContextID) {
-		return nil
-	}
-	return s.inContext(queue.Context, wait)
+func (s *session) exchangeCaptureMode() error {
+	return s.call(cuThreadExchangeStreamCaptureMode, uintptr(unsafe.Pointer(&s.captureMode)))
+}
+
+func (s *session) Synchronize() error {
+	_, err := s.callRelaxed(cuStreamSynchronize, s.stream)
+	return err
 }

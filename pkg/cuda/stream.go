@@ -1,8 +1,6 @@
 package cuda
 
 import (
-	"errors"
-
 	"halgo/internal/native"
 	"halgo/pkg/runtime"
 )
@@ -10,25 +8,37 @@ import (
 // lane names a stream with its context, which a default stream's handle leaves open.
 type lane struct{ context, stream uintptr }
 
-func (s *session) Follow(stream uintptr) error { return s.order(stream, false) }
-func (s *session) Lead(stream uintptr) error   { return s.order(stream, true) }
+func (s *session) Follow(stream runtime.OwnStream) error { return s.orderArray(stream, false) }
+func (s *session) Lead(stream runtime.OwnStream) error   { return s.orderArray(stream, true) }
 
-// order makes the session's stream wait for an array's or, if lead, the other way round.
-func (s *session) order(stream uintptr, lead bool) (err error) {
-	ours, theirs := lane{s.context.handle, max(s.stream, streamLegacy)}, lane{stream: max(stream, streamLegacy)}
-	switch {
-	case isDefault(stream):
-		// With no primary context started, the array can only have been made in this one.
-		if theirs.context, err = s.primaryContext(s.context.device, false); theirs.context == 0 {
-			theirs.context = ours.context
-		}
-	case stream == s.stream:
+// orderArray calls order for each stream that an array's handle may mean.
+func (s *session) orderArray(own runtime.OwnStream, lead bool) error {
+	if own.Handle == s.stream && !isDefault(own.Handle) {
 		return nil
-	default:
-		theirs.context, err = s.contextOf(stream)
 	}
-	if err != nil || theirs == ours {
+	if !isDefault(own.Handle) {
+		context, err := s.contextOf(own.Handle)
+		if err != nil {
+			return err
+		}
+		return s.order(lane{context, own.Handle}, lead)
+	}
+	handle := max(own.Handle, streamLegacy)
+	if err := s.order(lane{s.implied, handle}, lead); err != nil || own.IsCurrent {
 		return err
+	}
+	primary, err := s.primaryContext(s.context.device, false)
+	if primary == 0 || primary == s.implied {
+		return err
+	}
+	return s.order(lane{primary, handle}, lead)
+}
+
+// order makes the session's stream wait for another or, if lead, the other way round.
+func (s *session) order(theirs lane, lead bool) error {
+	ours := lane{s.context.handle, max(s.stream, streamLegacy)}
+	if theirs == ours {
+		return nil
 	}
 	// A graph cannot depend on work outside it. Whoever replays it orders that.
 	if capturing, err := s.Capturing(); err != nil {
@@ -46,32 +56,32 @@ func (s *session) order(stream uintptr, lead bool) (err error) {
 
 // chain makes later work on second wait for what is queued on first.
 func (s *session) chain(first, second lane) error {
-	within := func(context uintptr, work func() error) error {
-		if first.context == second.context {
-			return work()
+	var mark *Mark
+	err := s.within(first.context, func() (err error) {
+		state := s.context
+		if first.context != state.handle {
+			if state, err = s.stateOf(first.context); err != nil {
+				return err
+			}
 		}
-		return s.inContext(context, work)
-	}
-	return within(first.context, func() error {
-		event, err := s.record(first.stream)
-		if err != nil {
-			return err
-		}
-		err = within(second.context, func() error { return s.call(cuStreamWaitEvent, second.stream, event, 0) })
-		return errors.Join(err, s.call(cuEventDestroy, event))
+		mark, err = s.record(state, first.stream)
+		return err
 	})
+	if mark != nil {
+		defer mark.Release()
+	}
+	if err != nil {
+		return err
+	}
+	return s.within(second.context, func() error { return s.call(cuStreamWaitEvent, second.stream, mark.event, 0) })
 }
 
-// record puts a new event, which keeps no time, after what is queued on a stream of the current context.
-func (c caller) record(stream uintptr) (uintptr, error) {
-	event, err := c.query(cuEventCreate, native.Out, eventDisableTiming)
-	if err != nil {
-		return 0, err
+// within runs work in a context that may not be the session's.
+func (s *session) within(context uintptr, work func() error) error {
+	if context == s.context.handle {
+		return work()
 	}
-	if err := c.call(cuEventRecord, event, stream); err != nil {
-		return 0, errors.Join(err, c.call(cuEventDestroy, event))
-	}
-	return event, nil
+	return s.inContext(context, work)
 }
 
 // Stream is a CUstream, for programs with no CUDA library of their own.

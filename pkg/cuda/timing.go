@@ -33,12 +33,10 @@ func (s *session) Time(work func() error) (runtime.Elapsed, error) {
 	}
 	return func() (time.Duration, error) {
 		var bits uintptr
-		err := s.despiteCapture(func() (err error) {
-			if err = s.call(cuEventSynchronize, end); err == nil {
-				bits, err = s.query(cuEventElapsedTime, native.Out, start, end)
-			}
-			return err
-		})
+		_, err := s.callRelaxed(cuEventSynchronize, end)
+		if err == nil {
+			bits, err = s.callRelaxed(cuEventElapsedTime, native.Out, start, end)
+		}
 		milliseconds := float64(math.Float32frombits(uint32(bits)))
 		return time.Duration(milliseconds * float64(time.Millisecond)), errors.Join(err, destroy())
 	}, nil

@@ -105,10 +105,11 @@ func mismatch(param *Param, arg *Arg) error {
 	return argError(param, "is read-only; pass a writable array")
 }
 
-// placeOfArrays finds the arrays' device, and the stream of the first that has one.
+// placeOfArrays finds the arrays' device, and their stream: the first that is a framework's current
+// one, or else the first of all.
 func (e *Executable) placeOfArrays(c *Call) (place Place, onDevice bool, err error) {
 	place.Device = AnyDevice
-	first, managedDevice := -1, AnyDevice
+	first, managedDevice, isCurrent := -1, AnyDevice, false
 	for i := range c.args {
 		arg, device := &c.args[i], AnyDevice
 		switch {
@@ -119,8 +120,8 @@ func (e *Executable) placeOfArrays(c *Call) (place Place, onDevice bool, err err
 		case len(c.buffers) > 0 && c.buffers[i] != nil:
 			device = locked(c.buffers[i], (*storage).place).Device
 		}
-		if arg.Flags&HasStream != 0 && !place.Inherited {
-			place.Stream, place.Inherited = arg.Stream, true
+		if arg.Flags&HasStream != 0 && (!place.Inherited || !isCurrent && arg.Flags&CurrentStream != 0) {
+			place.Stream, place.Inherited, isCurrent = arg.Stream, true, arg.Flags&CurrentStream != 0
 		}
 		onDevice = onDevice || device != AnyDevice || arg.Flags&OnDevice != 0
 		switch {

@@ -31,6 +31,8 @@ const (
 	HasStream   ArgFlags = C.HALGO_HAS_STREAM  // the call runs on Arg.Stream, or after what is queued there
 	Rejoin      ArgFlags = C.HALGO_REJOIN      // with HasStream: later work there waits for the call
 	Unallocated ArgFlags = C.HALGO_UNALLOCATED // has no memory yet; only for bounds queries
+	// CurrentStream, with HasStream, says that Arg.Stream is where the array's framework would queue work now.
+	CurrentStream ArgFlags = C.HALGO_CURRENT_STREAM
 )
 
 // Arg is one argument of a call. It has the layout of halgo_arg in arg.h, and does not keep the
@@ -40,7 +42,7 @@ type Arg struct {
 	// its low bytes.
 	Data   uint64
 	Dims   *Dim    // the first of Rank
-	Stream uintptr // 0, 1 and 2 are the default streams of the device's primary context
+	Stream uintptr // 0, 1 and 2 are default streams: see OwnStream
 	Rank   int32
 	Device int32
 	Type   Type
@@ -49,9 +51,10 @@ type Arg struct {
 
 // These are for the test that holds the layouts together, which cannot import C.
 type (
-	cArg    = C.halgo_arg
-	cDim    = C.halgo_dim
-	cRepeat = C.halgo_repeat
+	cArg = C.halgo_arg
+	cDim = C.halgo_dim
 )
 
 func (a *Arg) dims() []Dim { return unsafe.Slice(a.Dims, a.Rank) }
+
+func (a *Arg) ownStream() OwnStream { return OwnStream{a.Stream, a.Flags&CurrentStream != 0} }

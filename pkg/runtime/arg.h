@@ -17,6 +17,7 @@ enum {
   HALGO_HAS_STREAM = 16,
   HALGO_REJOIN = 32,
   HALGO_UNALLOCATED = 64,
+  HALGO_CURRENT_STREAM = 128,
 };
 
 typedef struct {
@@ -27,27 +28,6 @@ typedef struct {
   uint8_t code, bits;
   uint16_t flags;
 } halgo_arg;
-
-/* repeat.go explains these. */
-enum { HALGO_REPEAT_ARGS = 12, HALGO_REPEAT_WORDS = 48 };
-
-typedef struct {
-  uintptr_t launch_kernel, get_context, get_context_id, kernel;
-  uint64_t context_id;
-  uint32_t grid[3], threads[3], shared_bytes;
-  int32_t zeros;
-} halgo_direct_launch;
-
-typedef struct {
-  halgo_direct_launch launch;
-  uint64_t words[HALGO_REPEAT_WORDS];
-  int8_t sources[HALGO_REPEAT_WORDS];
-  struct {
-    int64_t low, bytes;
-  } spans[HALGO_REPEAT_ARGS];
-  uint32_t pinned;
-  int32_t word_count;
-} halgo_repeat;
 
 /* Stops every running call that is Interruptible. A signal handler may call it. */
 void halgo_interrupt(void);

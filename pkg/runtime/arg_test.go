@@ -19,17 +19,14 @@ func layoutOf(t reflect.Type, name string, offset uintptr) (fields []string) {
 			}
 		}
 		return fields
-	case reflect.Array:
-		return append(layoutOf(t.Elem(), name, offset), fmt.Sprint("times ", t.Len()))
 	}
 	return []string{fmt.Sprint(strings.ToLower(strings.ReplaceAll(name, "_", "")), ": ", t.Size(), " bytes at ", offset)}
 }
 
 func TestStructsHaveTheLayoutsOfTheHeader(t *testing.T) {
 	for inGo, inC := range map[reflect.Type]reflect.Type{
-		reflect.TypeFor[Arg]():    reflect.TypeFor[cArg](),
-		reflect.TypeFor[Dim]():    reflect.TypeFor[cDim](),
-		reflect.TypeFor[Repeat](): reflect.TypeFor[cRepeat](),
+		reflect.TypeFor[Arg](): reflect.TypeFor[cArg](),
+		reflect.TypeFor[Dim](): reflect.TypeFor[cDim](),
 	} {
 		assert.Equal(t, layoutOf(inC, "", 0), layoutOf(inGo, "", 0))
 		assert.Equal(t, inC.Size(), inGo.Size(), inGo)

@@ -26,7 +26,7 @@ type Buffer struct {
 // Memory describes borrowed memory.
 type Memory struct {
 	Address uintptr  // of the element at the minimum coordinates
-	Flags   ArgFlags // any of ReadOnly, OnDevice, Managed, HasStream and Rejoin
+	Flags   ArgFlags // any but Array and Unallocated
 	Device  int
 	Stream  uintptr
 	Owner   any // kept alive with the Buffer

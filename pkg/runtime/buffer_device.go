@@ -108,7 +108,7 @@ func (b *Buffer) DeviceSync(options Options) error {
 			if s.mirror == nil {
 				return nil
 			}
-			return s.mirror.order(c, true)
+			return s.mirror.await(c, true)
 		})
 		if err != nil {
 			return err
@@ -136,13 +136,19 @@ func (b *Buffer) DeviceFree(options Options) error {
 	})
 }
 
-// onDevice runs work with the Buffer's device open, after what is queued on its own stream.
+// onDevice runs work with the Buffer's device open, after what is queued on its own stream or,
+// if it has none, after halgo's calls on such memory.
 func (b *Buffer) onDevice(options Options, work func(*Call) error) error {
 	return withDevice(options, locked(b, (*storage).place), func(c *Call) error {
-		if s := b.storage; s.Flags&HasStream != 0 {
-			if err := c.device.session.Follow(s.Stream); err != nil {
-				return err
-			}
+		var err error
+		switch arg := b.Arg(); {
+		case arg.Flags&HasStream != 0:
+			err = c.device.follow(arg.ownStream(), false)
+		case arg.Flags&OnDevice != 0:
+			err = onRawMemory.await(c.device.session, true)
+		}
+		if err != nil {
+			return err
 		}
 		return work(c)
 	})

@@ -11,7 +11,8 @@ import (
 // Device is the GPU back end. Importing package cuda registers one.
 type Device interface {
 	// DefaultContext is the context to use when the caller supplies none: that of the place's
-	// stream, or else its device's primary context. Without create it may be 0.
+	// stream; or else the thread's current one, if it is on the place's device; or else that
+	// device's primary context. Without create it may be 0.
 	DefaultContext(place Place, create bool) (uintptr, error)
 	// Open makes the place's context current on this thread, until the session is closed.
 	Open(place Place) (Session, error)
@@ -34,7 +35,25 @@ type Place struct {
 	Stream  uintptr
 	// Inherited says that Stream is an array's. If it is not of Context, that one's default serves.
 	Inherited bool
-	Log       func(message string) // nil unless debugging
+	// Implied, if not 0, is what DefaultContext gave before a handler could change the thread's context.
+	Implied uintptr
+	Log     func(message string) // nil unless debugging
+}
+
+// OwnStream is the stream that an array's pending work is on.
+//
+// Each context has default streams of its own, all with the handles 0, 1 and 2. A framework's
+// current stream is in the context that the thread is using. Any other array may also have been
+// made before that became current, so the primary context's default stream counts as its own too.
+type OwnStream struct {
+	Handle    uintptr
+	IsCurrent bool
+}
+
+// Mark is a point in a stream's work. It outlives the stream, and any thread may wait for it.
+type Mark interface {
+	// Release is the last use of the Mark. It does not call the driver.
+	Release()
 }
 
 // Queue is where a call runs.
@@ -83,20 +102,20 @@ type Session interface {
 	Launch(launch *Launch, args []uint64) error
 	// Time measures on the GPU what work queues.
 	Time(work func() error) (Elapsed, error)
-	// Direct describes a launch of the code last loaded, if that takes one call of the driver.
-	Direct(launch *Launch) (DirectLaunch, bool)
 
 	Allocate(bytes int64) (uintptr, error)
 	Free(address uintptr) error
 	Copy(rows Rows, direction Direction) error
 
 	// Follow makes the session's stream wait for an array's; Lead makes the array's wait.
-	Follow(stream uintptr) error
-	Lead(stream uintptr) error
-	// Synchronize waits for the stream.
+	Follow(stream OwnStream) error
+	Lead(stream OwnStream) error
+	// Mark marks the end of the queued work. It gives nil during a capture, whose work does not run yet.
+	Mark() (Mark, error)
+	// Await makes the stream wait for a Mark.
+	Await(mark Mark) error
+	// Synchronize waits for the stream. Waiting for a whole context would end any thread's capture.
 	Synchronize() error
-	// SynchronizeContext waits for all the work of a queue's context, if that still exists.
-	SynchronizeContext(queue Queue) error
 
 	Close() error
 }

@@ -15,7 +15,6 @@ package runtime
 //	program.go    makes a variant's machine code
 //	overlap.go    keeps the outputs apart from the other arrays
 //	execute.go    runs the steps
-//	repeat.go     describes a lone launch, for C to make again
 //
 // The compilers run where a signal can stop them (cancellable.go).
 //
@@ -32,6 +31,7 @@ package runtime
 //	buffer.go         arrays for Go callers
 //	buffer_device.go  their methods that involve a device
 //	mirror.go         the life of their copies there
+//	pending.go        the queued work on memory that has no stream of its own
 //
 // What the caller can replace:
 //

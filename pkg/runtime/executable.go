@@ -55,9 +55,6 @@ func (e *Executable) UsesGPU() bool { return e.config.UseGPU }
 // Run checks every argument and then runs the pipeline. Work on device arrays is queued on the
 // stream and not waited for. A call like an earlier one allocates nothing and takes no lock.
 func (e *Executable) Run(request *Request) (err error) {
-	if request.Repeat != nil {
-		request.Repeat.WordCount = 0
-	}
 	c := beginCall(&request.Options, &e.config)
 	defer c.end(&err)
 	if empty, err := e.admit(c, request, false); empty || err != nil {
@@ -71,10 +68,7 @@ func (e *Executable) Run(request *Request) (err error) {
 	if c.debug {
 		c.logf("run %s", e.config.Name)
 	}
-	if err = e.execute(c, r); err == nil && request.Repeat != nil {
-		e.describeRepeat(c, r, request.Repeat)
-	}
-	return err
+	return e.execute(c, r)
 }
 
 // Precompile makes machine code for a typical call on dense arrays, which reports a faulty

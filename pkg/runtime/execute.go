@@ -118,15 +118,13 @@ func (e *Executable) prepareDevice(c *Call, r *resolution, code *machineCode) (e
 		}
 	}
 	for i := range c.args {
-		arg := &c.args[i]
-		sameStream := func(earlier Arg) bool { return earlier.Flags&HasStream != 0 && earlier.Stream == arg.Stream }
-		if arg.Flags&HasStream != 0 && !slices.ContainsFunc(c.args[:i], sameStream) {
-			if err := d.session.Follow(arg.Stream); err != nil {
+		switch arg := &c.args[i]; {
+		case arg.Flags&HasStream != 0:
+			if err := d.follow(arg.ownStream(), arg.Flags&Rejoin != 0); err != nil {
 				return err
 			}
-		}
-		if arg.Flags&(HasStream|Rejoin) == HasStream|Rejoin && !slices.Contains(d.rejoin, arg.Stream) {
-			d.rejoin = append(d.rejoin, arg.Stream)
+		case arg.Flags&OnDevice != 0:
+			d.note(&onRawMemory, false)
 		}
 	}
 	if len(c.buffers) > 0 {

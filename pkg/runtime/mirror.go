@@ -18,51 +18,30 @@ type mirror struct {
 	context  *UserContext
 	handlers Handlers
 
-	writer  Queue       // whose write may be under way; zero if none
-	users   []mirrorUse // that may still be using it, one for each context
+	work    pendingWork
 	cleanup goruntime.Cleanup
 }
 
-type mirrorUse struct {
-	Queue
-	manyStreams bool
+// await makes the call wait for the queued work that its use of the mirror conflicts with.
+func (m *mirror) await(c *Call, write bool) error {
+	if here := c.device.queue.Device; here != m.device {
+		return fmt.Errorf("the buffer has its copy on CUDA device %d, but this call is on device %d", m.device, here)
+	}
+	return m.work.await(c.device.session, write)
 }
 
-// order waits for the other streams whose use of the mirror conflicts with the call's. A stream
-// may be gone by now, so it is their contexts that are waited for.
+// order is await for work that is still queued when the call returns.
 func (m *mirror) order(c *Call, write bool) error {
-	here, session := c.device.queue, c.device.session
-	if here.Device != m.device {
-		return fmt.Errorf("the buffer has its copy on CUDA device %d, but this call is on device %d", m.device, here.Device)
+	err := m.await(c, write)
+	if err == nil {
+		c.device.note(&m.work, write)
 	}
-	// What a graph will use must be ready before it is replayed, and waiting would end the capture.
-	if capturing, err := session.Capturing(); capturing || err != nil {
-		return err
-	}
-	for i := len(m.users) - 1; i >= 0; i-- {
-		use := m.users[i]
-		if write && (use.Queue != here || use.manyStreams) || m.writer != here && m.writer.ContextID == use.ContextID {
-			if err := session.SynchronizeContext(use.Queue); err != nil {
-				return err
-			}
-			m.users = slices.Delete(m.users, i, i+1)
-		}
-	}
-	if write {
-		m.writer = here
-	} else if m.writer != here {
-		m.writer = Queue{}
-	}
-	if i := slices.IndexFunc(m.users, func(use mirrorUse) bool { return use.ContextID == here.ContextID }); i < 0 {
-		m.users = append(m.users, mirrorUse{Queue: here})
-	} else if m.users[i].Queue != here {
-		m.users[i].manyStreams = true
-	}
-	return nil
+	return err
 }
 
 func (m *mirror) free(c *Call) error {
-	err := m.order(c, true)
+	err := m.await(c, true)
+	m.work.forget()
 	context, handlers := c.options.Context, c.handlers
 	c.options.Context, c.handlers = m.context, m.handlers
 	defer func() { c.options.Context, c.handlers = context, handlers }()
@@ -127,7 +106,7 @@ func (b *Buffer) allocateMirror(c *Call) error {
 	}
 	m := &mirror{
 		allocation: allocation, shift: s.footprint.mirrorAddress(allocation, s.Address) - s.Address, device: here.Device,
-		context: c.options.Context, handlers: c.handlers, writer: here, users: []mirrorUse{{Queue: here}},
+		context: c.options.Context, handlers: c.handlers,
 	}
 	first := locked(b, func(s *storage) bool {
 		if s.mirror == nil {
@@ -139,7 +118,7 @@ func (b *Buffer) allocateMirror(c *Call) error {
 	if !first {
 		return m.free(c)
 	}
-	return nil
+	return m.order(c, true) // the memory may be in use until the stream has got this far
 }
 
 // refresh makes one side current. Like place, it needs the mutex.
@@ -154,7 +133,7 @@ func (s *storage) refresh(c *Call, onDevice bool) error {
 	case onDevice && !s.hostDirty, !onDevice && !s.deviceDirty:
 		return nil
 	}
-	err := m.order(c, onDevice)
+	err := m.await(c, onDevice)
 	if err == nil && onDevice {
 		err = c.copyArray(&s.footprint, s.Address+m.shift, s.Address, HostToDevice, true)
 	} else if err == nil {

@@ -3,6 +3,7 @@ package runtime
 import (
 	"fmt"
 	goruntime "runtime"
+	"slices"
 
 	"halgo/internal/plan"
 )
@@ -13,8 +14,12 @@ type deviceState struct {
 	place   Place
 	session Session
 	queue   Queue
-	arena   uintptr   // holds the call's scratch
-	rejoin  []uintptr // streams that are to wait for the call
+	arena   uintptr // holds the call's scratch
+
+	// These keep their capacity from call to call.
+	followed []OwnStream // that the call waits for
+	rejoin   []OwnStream // that are to wait for the call
+	uses     []use       // that are to be noted when the call's work has been queued
 }
 
 // choosePlace starts from where the arrays live, and applies the caller's choices that are not handlers.
@@ -54,9 +59,16 @@ func (c *Call) openDevice(arrays Place) (err error) {
 	if d.place, err = c.choosePlace(arrays); err != nil {
 		return err
 	}
+	acquire := c.handlers.CUDAAcquireContext
+	if acquire != nil {
+		unchosen := Place{Device: d.place.Device, Log: d.place.Log}
+		if d.place.Implied, err = registeredDevice.DefaultContext(unchosen, false); err != nil {
+			return err
+		}
+	}
 	goruntime.LockOSThread()
 	d.wanted = true
-	if acquire := c.handlers.CUDAAcquireContext; acquire != nil {
+	if acquire != nil {
 		context, err := guardAddress("cuda_acquire_context", func() (uintptr, error) { return acquire(c, true) })
 		if err != nil {
 			return err
@@ -97,13 +109,29 @@ func (c *Call) closeDevice() {
 		for _, stream := range d.rejoin {
 			c.fail(d.session.Lead(stream))
 		}
+		for _, u := range d.uses {
+			c.fail(u.work.add(d.session, u.write))
+		}
+		clear(d.uses)
 		c.fail(d.session.Close())
 	}
 	if release := c.handlers.CUDAReleaseContext; release != nil {
 		c.fail(guard("cuda_release_context", func() error { return release(c) }))
 	}
-	*d = deviceState{rejoin: d.rejoin[:0]}
+	*d = deviceState{followed: d.followed[:0], rejoin: d.rejoin[:0], uses: d.uses[:0]}
 	goruntime.UnlockOSThread()
+}
+
+// follow makes the call wait for an array's stream and, if rejoin, that stream for the call.
+func (d *deviceState) follow(stream OwnStream, rejoin bool) error {
+	if rejoin && !slices.Contains(d.rejoin, stream) {
+		d.rejoin = append(d.rejoin, stream)
+	}
+	if slices.Contains(d.followed, stream) {
+		return nil
+	}
+	d.followed = append(d.followed, stream)
+	return d.session.Follow(stream)
 }
 
 func (c *Call) gpu() *plan.GPU {
@@ -136,7 +164,8 @@ func withDevice(options Options, place Place, work func(*Call) error) (err error
 	return work(c)
 }
 
-// DefaultCUDAAcquireContext returns the context of the call's stream, or its device's primary one.
+// DefaultCUDAAcquireContext returns the context of the call's stream. That of a default stream is the
+// thread's current one if it is on the call's device, and otherwise the device's primary one.
 func DefaultCUDAAcquireContext(call *Call, create bool) (uintptr, error) {
 	place := Place{Device: AnyDevice}
 	if call != nil && call.device.wanted {

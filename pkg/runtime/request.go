@@ -32,7 +32,4 @@ type Request struct {
 
 	// Used is set by a call that used CUDA, to the place where it ran.
 	Used Queue
-
-	// Repeat, if not nil, is filled in by a call that can be repeated with no help from Go.
-	Repeat *Repeat
 }

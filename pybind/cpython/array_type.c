@@ -98,7 +98,7 @@ static PyObject *export_dlpack(ArrayObject *self, PyObject *args) {
 // The view belongs to a NumPy array, and so outlives any later change to the Buffer.
 static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
     view->obj = NULL;
-    PyObject *array = PyObject_CallMethod(self, "numpy_view", NULL);
+    PyObject *array = PyObject_CallMethod(self, "_shared_view", NULL);
     int status = array == NULL ? -1 : PyObject_GetBuffer(array, view, flags);
     Py_XDECREF(array);
     return status;

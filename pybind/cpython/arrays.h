@@ -40,9 +40,9 @@ typedef struct {
 
 extern PyTypeObject array_type;
 
-// Where PyTorch keeps what a call must know of a tensor: a halgo._torch_fields.TensorFields.
+// Where PyTorch keeps what a call must know of a tensor: a halgo._frameworks.torch_fields.TensorFields.
 typedef struct {
-    unsigned long long implementation, keys, negation, autograd, version_counter, version;
+    unsigned long long implementation, keys, plain_keys, autograd, version_counter, version, storage, data, size;
 } tensor_fields;
 
 // What reading an array yields besides its layout.
@@ -59,6 +59,15 @@ static inline int element_bytes(element_type type) { return (type.bits + 7) / 8;
 const char *type_name(element_type type, char name[static 16]);
 int read_scalar(PyObject *value, element_type type, PyObject *subject, uint64_t *bits);
 int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin);
+
+// Returns the fields of PyTorch's Framework, or NULL if they are not known.
+const tensor_fields *fields_of(PyObject *framework);
+
+// Returns whether a tensor's flags say that it is nothing but its memory. fields may be NULL.
+int is_plain_tensor(const tensor_fields *fields, PyObject *tensor);
+
+// Reports whether a plain tensor's elements all lie within its storage.
+bool fits_storage(const tensor_fields *fields, PyObject *tensor, const array_layout *layout);
 
 // Tells autograd that a tensor has been written.
 void bump_version(const tensor_fields *fields, PyObject *tensor);

@@ -8,15 +8,14 @@ typedef struct {
     int passed;    // how many of the parameters are not fixed
     long forks;    // when the signature's target was made
     PyObject *description;  // owns what the parameters refer to
-    PyObject *pipeline_hooks, *process_hooks;  // dictionaries, mostly empty
+    PyObject *pipeline_hooks;  // a dictionary, mostly empty
 } CallableObject;
 
 static PyObject *context_keyword, *stream_keyword;
 
 static PyObject *describe(CallableObject *self, PyObject *args) {
-    PyObject *description, *pipeline_hooks, *process_hooks;
-    if (!PyArg_ParseTuple(args, "O!O!O!", &PyTuple_Type, &description, &PyDict_Type, &pipeline_hooks, &PyDict_Type,
-                          &process_hooks)) {
+    PyObject *description, *pipeline_hooks;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &description, &PyDict_Type, &pipeline_hooks)) {
         return NULL;
     }
     if (self->description != NULL) {
@@ -45,7 +44,6 @@ static PyObject *describe(CallableObject *self, PyObject *args) {
     self->passed = passed;
     self->description = Py_NewRef(description);
     self->pipeline_hooks = Py_NewRef(pipeline_hooks);
-    self->process_hooks = Py_NewRef(process_hooks);
     Py_RETURN_NONE;
 }
 
@@ -146,23 +144,16 @@ static PyObject *invoke_or_query(CallableObject *self, int operation, PyObject *
 }
 
 static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
-    static PyObject *binding_type;
     CallableObject *self = (CallableObject *)object;
     if (ensure_attached(self) < 0) {
         return NULL;
     }
-    PyObject *values[self->signature.count + 1], *context = Py_None, *stream = Py_None, *binding = NULL;
+    PyObject *values[self->signature.count + 1], *context = Py_None, *stream = Py_None, *binding;
     if (match_arguments(self, args, PyVectorcall_NARGS(flagged_count), keywords, values, &context, &stream) < 0) {
         return NULL;
     }
-    if (context != Py_None || stream != Py_None || PyDict_GET_SIZE(self->pipeline_hooks) > 0 ||
-        PyDict_GET_SIZE(self->process_hooks) > 0) {
-        if (python_helper(&binding_type, "halgo._hooks", "Binding") != NULL) {
-            binding = PyObject_CallFunctionObjArgs(binding_type, context, stream, self->pipeline_hooks, NULL);
-        }
-        if (binding == NULL) {
-            return NULL;
-        }
+    if (bind_call(context, stream, self->pipeline_hooks, &binding) < 0) {
+        return NULL;
     }
     PyObject *result = invoke_or_query(self, halgo_operation_run, values, binding, false);
     Py_XDECREF(binding);
@@ -198,17 +189,14 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 static int traverse(CallableObject *self, visitproc visit, void *arg) {
     Py_VISIT(self->description);
     Py_VISIT(self->pipeline_hooks);
-    Py_VISIT(self->process_hooks);
     return 0;
 }
 
 static void destroy(CallableObject *self) {
     PyObject_GC_UnTrack(self);
     PyMem_Free(self->signature.parameters);
-    PyMem_Free(self->signature.last_call);
     Py_XDECREF(self->description);
     Py_XDECREF(self->pipeline_hooks);
-    Py_XDECREF(self->process_hooks);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -224,7 +212,7 @@ static PyTypeObject callable_type = {
     .tp_vectorcall_offset = offsetof(CallableObject, vectorcall),
     .tp_methods = (PyMethodDef[]){
         {"_describe", (PyCFunction)describe, METH_VARARGS,
-         "_describe(((name, subject, (code, bits), is_array, is_output, fixed), ...), pipeline_hooks, process_hooks)"},
+         "_describe(((name, subject, (code, bits), is_array, is_output, fixed), ...), pipeline_hooks)"},
         {"_attach", (PyCFunction)attach, METH_VARARGS, "_attach(target, uses_gpu)"},
         {"_perform", (PyCFunction)perform, METH_VARARGS, "_perform(operation, values, binding)"},
         {NULL},

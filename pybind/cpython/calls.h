@@ -13,7 +13,25 @@
 extern const halgo_entries *library;  // NULL until Python connects it, and again after a fork
 extern long forks;                    // counts them
 
-// Fills in the request's options from a halgo._hooks.Binding, which must outlive the request.
+// The base class of halgo._hooks.Binding: what a caller brings to one call.
+typedef struct {
+    PyObject_HEAD
+    PyObject *hooks;    // a dictionary from names to functions
+    PyObject *stream;   // as the caller gave it
+    PyObject *error;    // the first exception that a hook raised, or NULL
+    PyObject *scratch;  // for Python's own use
+    unsigned long long cuda_context, stream_handle;
+    int device;  // negative to leave it open
+    bool has_stream;
+} BindingObject;
+
+// Returns a new Binding. context and stream may be None, and pipeline_hooks NULL.
+PyObject *new_binding(PyObject *context, PyObject *stream, PyObject *pipeline_hooks);
+
+// Sets *binding to a new Binding, or to NULL if the call takes every default.
+int bind_call(PyObject *context, PyObject *stream, PyObject *pipeline_hooks, PyObject **binding);
+
+// Fills in the request's options from a Binding, which must outlive the request.
 int bind_request(halgo_request *request, PyObject *binding);
 
 // Enters Go with the GIL released, and turns a failure into an exception.

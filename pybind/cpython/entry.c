@@ -11,6 +11,7 @@ const halgo_entries *library;
 long forks;
 
 static bool cuda_is_prepared;
+static PyObject *dispatch_name;
 
 // A thread that asks for the GIL while Python ends is killed, which Go's frames on its stack would not survive.
 static atomic_bool exiting;
@@ -44,27 +45,6 @@ int prepare_cuda(void) {
         return -1;
     }
     cuda_is_prepared = true;
-    return 0;
-}
-
-int bind_request(halgo_request *request, PyObject *binding) {
-    static PyObject *name;
-    if (name == NULL) {
-        name = PyUnicode_InternFromString("options");
-    }
-    PyObject *options = PyObject_GetAttr(binding, name);
-    unsigned long long context, stream;
-    int has_stream;
-    int parsed = options != NULL &&
-                 PyArg_ParseTuple(options, "IKpKi", &request->hooks, &context, &has_stream, &stream, &request->device);
-    Py_XDECREF(options);
-    if (!parsed) {
-        return -1;
-    }
-    request->listener.binding = (uintptr_t)binding;
-    request->cuda_context = context;
-    request->has_stream = has_stream;
-    request->stream = stream;
     return 0;
 }
 
@@ -122,9 +102,8 @@ int enter_library(halgo_request *request) {
 }
 
 static PyObject *binding_of(halgo_listener *listener) {
-    static PyObject *binding_type;
-    if (listener->binding == 0 && python_helper(&binding_type, "halgo._hooks", "Binding") != NULL) {
-        PyObject *binding = PyObject_CallNoArgs(binding_type);
+    if (listener->binding == 0) {
+        PyObject *binding = new_binding(Py_None, Py_None, NULL);
         if (listener->binding == 0) {
             listener->binding = (uintptr_t)binding;
         } else {
@@ -142,14 +121,33 @@ static void keep_first_error(PyObject *binding) {
     if (traceback != NULL) {
         PyException_SetTraceback(error, traceback);
     }
-    PyObject *earlier = binding == NULL ? NULL : PyObject_GetAttrString(binding, "error");
-    if (earlier == Py_None) {
-        PyObject_SetAttrString(binding, "error", error);
+    BindingObject *keeper = (BindingObject *)binding;
+    if (keeper != NULL && (keeper->error == NULL || keeper->error == Py_None)) {
+        Py_XSETREF(keeper->error, Py_NewRef(error));
     }
-    Py_XDECREF(earlier);
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);
+}
+
+static PyObject *dispatch(const halgo_listener *listener, int hook, int64_t scope, uint64_t first, uint64_t second,
+                          const char *text, int64_t text_length) {
+    enum { COUNT = 8 };
+    PyObject *args[COUNT] = {
+        Py_NewRef((PyObject *)listener->binding),
+        PyLong_FromLong(hook),
+        PyLong_FromLongLong(scope),
+        PyLong_FromUnsignedLongLong(first),
+        PyLong_FromUnsignedLongLong(second),
+        PyUnicode_DecodeUTF8(text, text_length, "replace"),
+        Py_NewRef(listener->framework ? (PyObject *)listener->framework : Py_None),
+        PyLong_FromLong(listener->device),
+    };
+    PyObject *value = PyErr_Occurred() ? NULL : PyObject_VectorcallMethod(dispatch_name, args, COUNT, NULL);
+    for (int i = 0; i < COUNT; i++) {
+        Py_XDECREF(args[i]);
+    }
+    return value;
 }
 
 static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_t first, uint64_t second,
@@ -169,10 +167,7 @@ static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_
         keep_first_error(binding);
     }
     if (binding != NULL) {
-        PyObject *framework = listener->framework ? (PyObject *)listener->framework : Py_None;
-        value = PyObject_CallMethod(binding, "dispatch", "iLKKNOi", hook, (long long)scope, (unsigned long long)first,
-                                    (unsigned long long)second, PyUnicode_DecodeUTF8(text, text_length, "replace"),
-                                    framework, listener->device);
+        value = dispatch(listener, hook, scope, first, second, text, text_length);
     }
     if (value != NULL) {
         *result = PyLong_AsUnsignedLongLongMask(value);
@@ -223,7 +218,8 @@ int halgo_init_entry(PyObject *module) {
         {"stop_hooks", stop_hooks, METH_NOARGS, "Waits for running hooks and refuses new ones: Python is ending."},
         {NULL},
     };
-    if (pthread_atfork(NULL, NULL, after_fork) != 0) {
+    dispatch_name = PyUnicode_InternFromString("dispatch");
+    if (dispatch_name == NULL || pthread_atfork(NULL, NULL, after_fork) != 0) {
         PyErr_NoMemory();
         return -1;
     }

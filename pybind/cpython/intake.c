@@ -26,7 +26,7 @@ typedef struct {
     PyObject *framework;
     const DLPackExchangeAPI *exchange;
     const tensor_fields *fields;
-    bool has_lazy_flags;
+    bool is_tensor;
 } array_kind;
 
 static PyTypeObject *ndarray_type;
@@ -193,18 +193,6 @@ static const DLPackExchangeAPI *exchange_api_of(PyTypeObject *type) {
     return api != NULL && api->version.major == DLPACK_MAJOR && api->borrow != NULL ? api : NULL;
 }
 
-// There is one PyTorch in a process, so its fields need only one place.
-static const tensor_fields *fields_of(PyObject *framework) {
-    static tensor_fields found;
-    PyObject *fields = PyObject_GetAttrString(framework, "fields");
-    bool known = fields != NULL && PyTuple_Check(fields) &&
-                 PyArg_ParseTuple(fields, "KKKKKK", &found.implementation, &found.keys, &found.negation,
-                                  &found.autograd, &found.version_counter, &found.version);
-    Py_XDECREF(fields);
-    PyErr_Clear();
-    return known ? &found : NULL;
-}
-
 // Remembers the last few types that it saw.
 static int kind_of(PyTypeObject *type, array_kind *kind) {
     enum { REMEMBERED = 4 };
@@ -226,8 +214,8 @@ static int kind_of(PyTypeObject *type, array_kind *kind) {
     }
     Py_DECREF(kind->framework);
     // Only a known framework can be trusted to keep its memory alive for the work queued on its stream.
-    if (PyObject_HasAttrString(kind->framework, "check_lazy_flags")) {
-        kind->has_lazy_flags = true;
+    if (PyObject_HasAttrString(kind->framework, "check_tensor")) {
+        kind->is_tensor = true;
         kind->exchange = exchange_api_of(type);
         kind->fields = fields_of(kind->framework);
     }
@@ -237,44 +225,13 @@ static int kind_of(PyTypeObject *type, array_kind *kind) {
     return 0;
 }
 
-static uint64_t word_of(const tensor_fields *fields, PyObject *tensor, size_t offset) {
-    const char *implementation = *(const char **)((char *)tensor + fields->implementation);
-    return *(const uint64_t *)(implementation + offset);
-}
-
-void bump_version(const tensor_fields *fields, PyObject *tensor) {
-    char *counter = (char *)word_of(fields, tensor, fields->version_counter);
-    if (counter != NULL) {
-        __atomic_fetch_add((uint32_t *)(counter + fields->version), 1, __ATOMIC_SEQ_CST);
-    }
-}
-
-// DLPack drops what PyTorch records in a tensor's flags. Python judges the rare tensor that has one set.
-static int check_lazy_flags(const array_kind *kind, PyObject *tensor, PyObject *subject) {
-    static PyObject *is_neg, *requires_grad;
-    if (is_neg == NULL) {
-        is_neg = PyUnicode_InternFromString("is_neg");
-        requires_grad = PyUnicode_InternFromString("requires_grad");
-    }
-    const tensor_fields *fields = kind->fields;
-    PyObject *flag = fields == NULL ? PyObject_CallMethodNoArgs(tensor, is_neg)
-                                    : PyBool_FromLong((word_of(fields, tensor, fields->keys) & fields->negation) != 0);
-    if (flag == Py_False && (fields == NULL || word_of(fields, tensor, fields->autograd) != 0)) {
-        Py_SETREF(flag, PyObject_GetAttr(tensor, requires_grad));
-    }
-    if (flag != NULL && flag != Py_False) {
-        Py_SETREF(flag, PyObject_CallMethod(kind->framework, "check_lazy_flags", "OO", tensor, subject));
-    }
-    Py_XDECREF(flag);
-    return flag == NULL ? -1 : 0;
-}
-
 static int read_exported(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin) {
     static PyObject *export_name;
     if (export_name == NULL) {
         export_name = PyUnicode_InternFromString("export");
     }
-    PyObject *exported = PyObject_CallMethodObjArgs(origin->framework, export_name, array, subject, NULL);
+    PyObject *exported =
+        PyObject_VectorcallMethod(export_name, (PyObject *[]){origin->framework, array, subject}, 3, NULL);
     if (exported == NULL) {
         return -1;
     }
@@ -293,30 +250,63 @@ static int read_exported(PyObject *array, PyObject *subject, array_layout *layou
     return status;
 }
 
-int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin) {
-    *origin = (array_origin){0};
-    if (ndarray_type == NULL && python_helper((PyObject **)&ndarray_type, "numpy", "ndarray") == NULL) {
-        return -1;
-    }
-    if (PyObject_TypeCheck(array, ndarray_type)) {
-        return read_numpy((numpy_array *)array, subject, layout);
-    }
-    array_kind kind;
-    if (kind_of(Py_TYPE(array), &kind) < 0 ||
-        (kind.has_lazy_flags && check_lazy_flags(&kind, array, subject) < 0)) {
-        return -1;
-    }
-    origin->framework = kind.framework;
-    origin->fields = kind.fields;
-    if (kind.exchange != NULL) {
+static int drop_result(PyObject *result) {
+    Py_XDECREF(result);
+    return result == NULL ? -1 : 0;
+}
+
+static int read_foreign(PyObject *array, const array_kind *kind, PyObject *subject, array_layout *layout,
+                        array_origin *origin) {
+    origin->framework = kind->framework;
+    origin->fields = kind->fields;
+    if (kind->exchange != NULL) {
         DLTensor tensor;
-        if (kind.exchange->borrow(array, &tensor) == 0) {
-            origin->exchange = kind.exchange;
+        if (kind->exchange->borrow(array, &tensor) == 0) {
+            origin->exchange = kind->exchange;
             return read_tensor(&tensor, false, subject, layout);
         }
         PyErr_Clear();  // the slower path explains
     }
     return read_exported(array, subject, layout, origin);
+}
+
+static int read_torch(PyObject *tensor, const array_kind *kind, PyObject *subject, array_layout *layout,
+                      array_origin *origin) {
+    int is_plain = is_plain_tensor(kind->fields, tensor);
+    if (is_plain < 0) {
+        return -1;
+    }
+    if (is_plain && read_foreign(tensor, kind, subject, layout, origin) == 0 &&
+        fits_storage(kind->fields, tensor, layout)) {
+        return 0;
+    }
+    PyErr_Clear();  // reading again raises it, unless Python knows a better reason
+    Py_CLEAR(origin->owner);
+    if (drop_result(PyObject_CallMethod(kind->framework, "check_tensor", "OO", tensor, subject)) < 0) {
+        return -1;
+    }
+    return read_foreign(tensor, kind, subject, layout, origin);
+}
+
+int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin) {
+    static PyObject *admit_subclass;
+    *origin = (array_origin){0};
+    if (ndarray_type == NULL && python_helper((PyObject **)&ndarray_type, "numpy", "ndarray") == NULL) {
+        return -1;
+    }
+    if (PyObject_TypeCheck(array, ndarray_type)) {
+        if (!Py_IS_TYPE(array, ndarray_type) &&
+            (python_helper(&admit_subclass, "halgo._frameworks.numpy", "admit_subclass") == NULL ||
+             drop_result(PyObject_CallFunctionObjArgs(admit_subclass, array, subject, NULL)) < 0)) {
+            return -1;
+        }
+        return read_numpy((numpy_array *)array, subject, layout);
+    }
+    array_kind kind;
+    if (kind_of(Py_TYPE(array), &kind) < 0) {
+        return -1;
+    }
+    return (kind.is_tensor ? read_torch : read_foreign)(array, &kind, subject, layout, origin);
 }
 
 PyObject *dims_object(const halgo_dim *dims, int rank) {

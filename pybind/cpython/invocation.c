@@ -1,7 +1,5 @@
 #include "invocation.h"
 
-#include "repeat.h"
-
 enum { ARGUMENTS_ON_STACK = 12 };
 
 // What a call holds of one argument.
@@ -18,11 +16,10 @@ typedef struct {
     PyObject *binding;
     bool on_device, is_query;
     const halgo_arg *leader;  // the first array whose framework has a current stream
-    bool leader_is_first;
 } invocation;
 
 static struct {
-    PyObject *lend, *stream_of, *has_current_stream, *mark_written, *tracks;
+    PyObject *lend, *stream_of, *stream, *has_current_stream, *mark_written, *tracks, *after_launch, *is_recording;
 } names;
 
 static bool is_a_buffer(PyObject *value) {
@@ -72,48 +69,69 @@ static int ask(PyObject *answer) {
     return truth;
 }
 
+// Returns a new reference to one of a framework's optional methods, or NULL where it has none.
+static PyObject *optional_method(PyObject *framework, PyObject *name) {
+    PyObject *method = PyObject_GetAttr(framework, name);
+    if (method == Py_None) {
+        Py_CLEAR(method);
+    }
+    return method;
+}
+
 // Whether the framework can be told that an array is in use on the call's stream. If not, its stream has to wait.
-static int is_tracked(const invocation *call, PyObject *framework) {
-    if (call->binding == NULL || !call->request.has_stream) {
+static int is_tracked(const invocation *call, PyObject *framework, const halgo_arg *arg) {
+    if (call->binding == NULL || !call->request.has_stream || call->request.stream == arg->stream) {
         return 0;
     }
     return ask(PyObject_CallMethodOneArg(framework, names.tracks, call->binding));
 }
 
-// Finds the stream that a device array's pending work is on.
-// A Buffer that is written always has its stream wait, because reading it from Python waits for that one alone.
-static int read_stream(invocation *call, held_array *held, halgo_arg *arg, bool is_written_buffer) {
+// Takes a reference to a stream's handle, or to None. Returns whether there is a stream.
+static int take_stream(PyObject *stream, halgo_arg *arg) {
+    bool is_known = stream != NULL && stream != Py_None;
+    arg->stream = is_known ? (uintptr_t)PyLong_AsVoidPtr(stream) : 0;
+    Py_XDECREF(stream);
+    return PyErr_Occurred() ? -1 : is_known;
+}
+
+// Finds the stream that a device array's pending work is on, and returns whether it has one.
+static int find_stream(const invocation *call, const held_array *held, halgo_arg *arg, bool is_buffer) {
     const array_origin *origin = &held->origin;
-    int is_current = 1;
-    if (origin->exchange != NULL && call->request.listener.framework == (uintptr_t)origin->framework &&
-        call->leader->device == arg->device) {
+    if (call->request.listener.framework == (uintptr_t)origin->framework && call->leader->device == arg->device) {
         arg->stream = call->leader->stream;
-    } else if (origin->exchange != NULL) {
-        if (origin->exchange->current_stream(DL_CUDA, arg->device, (void **)&arg->stream) != 0) {
-            return -1;
-        }
-    } else {
-        PyObject *device = PyLong_FromLong(arg->device);
-        PyObject *stream = PyObject_CallMethodObjArgs(origin->framework, names.stream_of, held->array, device, NULL);
-        Py_DECREF(device);
-        if (stream == NULL || stream == Py_None) {
-            Py_XDECREF(stream);
-            return stream == NULL ? -1 : 0;
-        }
-        arg->stream = (uintptr_t)PyLong_AsVoidPtr(stream);
-        Py_DECREF(stream);
-        if (PyErr_Occurred() || (is_current = ask(PyObject_GetAttr(origin->framework, names.has_current_stream))) < 0) {
-            return -1;
-        }
+        arg->flags |= HALGO_CURRENT_STREAM;
+        return 1;
     }
-    int tracked = is_written_buffer ? 0 : is_tracked(call, origin->framework);
+    if (origin->exchange != NULL) {
+        arg->flags |= HALGO_CURRENT_STREAM;
+        return origin->exchange->current_stream(DL_CUDA, arg->device, (void **)&arg->stream) == 0 ? 1 : -1;
+    }
+    int is_current = ask(PyObject_GetAttr(origin->framework, names.has_current_stream));
+    if (is_current < 0) {
+        return -1;
+    }
+    arg->flags |= is_current ? HALGO_CURRENT_STREAM : 0;
+    if (is_buffer) {
+        return take_stream(PyObject_CallMethodNoArgs(PyTuple_GET_ITEM(origin->owner, 0), names.stream), arg);
+    }
+    PyObject *arguments[] = {origin->framework, held->array, PyLong_FromLong(arg->device)};
+    PyObject *stream = arguments[2] == NULL ? NULL : PyObject_VectorcallMethod(names.stream_of, arguments, 3, NULL);
+    Py_XDECREF(arguments[2]);
+    return take_stream(stream, arg);
+}
+
+// A Buffer that is written always has its stream wait, because reading it from Python waits for that one alone.
+static int read_stream(invocation *call, const held_array *held, halgo_arg *arg, bool is_buffer, bool is_output) {
+    int found = find_stream(call, held, arg, is_buffer);
+    if (found <= 0) {
+        return found;
+    }
+    int tracked = is_buffer && is_output ? 0 : is_tracked(call, held->origin.framework, arg);
     arg->flags |= HALGO_HAS_STREAM | (tracked ? 0 : HALGO_REJOIN);
-    if (call->leader == NULL && is_current) {
+    if (call->leader == NULL && arg->flags & HALGO_CURRENT_STREAM) {
         call->leader = arg;
-        call->request.listener.framework = (uintptr_t)origin->framework;
+        call->request.listener.framework = (uintptr_t)held->origin.framework;
         call->request.listener.device = arg->device;
-    } else if (call->leader == NULL) {
-        call->leader_is_first = false;
     }
     return tracked < 0 ? -1 : 0;
 }
@@ -152,46 +170,62 @@ static int read_argument(invocation *call, int index, PyObject *value, const par
     call->on_device = true;
     arg->device = layout->device;
     arg->flags |= HALGO_ON_DEVICE | (layout->managed ? HALGO_MANAGED : 0);
-    return held->origin.framework == NULL ? 0 : read_stream(call, held, arg, is_buffer && parameter->is_output);
+    return held->origin.framework == NULL ? 0 : read_stream(call, held, arg, is_buffer, parameter->is_output);
 }
 
-// Go takes the first array's stream, but a framework's current stream is better than one that is merely an array's.
-static void prefer_current_stream(invocation *call) {
-    halgo_request *request = &call->request;
-    uint32_t choosers = 1 << halgo_hook_cuda_acquire_context | 1 << halgo_hook_cuda_get_stream;
-    if (call->leader != NULL && !call->leader_is_first && !request->has_stream && request->cuda_context == 0 &&
-        !(request->hooks & choosers)) {
-        request->has_stream = true;
-        request->stream = call->leader->stream;
+// A framework that is recording its operations would leave this one out. It judges each of its arrays then.
+static int check_recorders(const invocation *call, const signature *signature) {
+    PyObject *asked = NULL;
+    int is_recording = 0;
+    for (int i = 0; i < signature->count && is_recording >= 0; i++) {
+        PyObject *framework = call->held[i].origin.framework;
+        if (framework != NULL && framework != asked) {
+            PyObject *method = optional_method(asked = framework, names.is_recording);
+            is_recording = method != NULL ? ask(PyObject_CallNoArgs(method)) : PyErr_Occurred() ? -1 : 0;
+            Py_XDECREF(method);
+        }
+        if (framework != NULL && is_recording > 0 &&
+            ask(PyObject_CallMethod(framework, "check_unrecorded", "OO", call->held[i].array,
+                                    signature->parameters[i].subject)) < 0) {
+            return -1;
+        }
     }
+    return is_recording < 0 ? -1 : 0;
+}
+
+static int mark_written(const held_array *held) {
+    if (held->origin.fields != NULL) {
+        bump_version(held->origin.fields, held->array);
+        return 0;
+    }
+    PyObject *method = optional_method(held->origin.framework, names.mark_written);
+    Py_XDECREF(method == NULL ? NULL : PyObject_CallOneArg(method, held->array));
+    Py_XDECREF(method);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+// A framework whose current stream waits for the call will not hand the array's memory out too soon.
+static int after_launch(const invocation *call, const held_array *held, const halgo_arg *arg) {
+    const halgo_request *request = &call->request;
+    bool is_ordered = arg->flags & HALGO_CURRENT_STREAM && arg->flags & HALGO_REJOIN;
+    if (held->layout.device == ON_HOST || request->used_context == 0 || is_ordered) {
+        return 0;
+    }
+    PyObject *arguments[] = {held->origin.framework, held->array, held->origin.owner ? held->origin.owner : Py_None,
+                             call->binding ? call->binding : Py_None,
+                             Py_BuildValue("iKK", request->used_device, (unsigned long long)request->used_context,
+                                           (unsigned long long)request->used_stream)};
+    int status = arguments[4] == NULL ? -1 : ask(PyObject_VectorcallMethod(names.after_launch, arguments, 5, NULL));
+    Py_XDECREF(arguments[4]);
+    return status;
 }
 
 // Tells each array's framework what the call has done with it.
 static int notify_frameworks(const invocation *call, const signature *signature) {
-    const halgo_request *request = &call->request;
     for (int i = 0; i < signature->count; i++) {
         const held_array *held = &call->held[i];
-        PyObject *framework = held->origin.framework;
-        if (framework == NULL) {
-            continue;
-        }
-        if (signature->parameters[i].is_output && held->origin.fields != NULL) {
-            bump_version(held->origin.fields, held->array);
-        } else if (signature->parameters[i].is_output) {
-            PyObject *arrays = PyTuple_Pack(1, held->array);
-            int status = arrays == NULL ? -1 : ask(PyObject_CallMethodOneArg(framework, names.mark_written, arrays));
-            Py_XDECREF(arrays);
-            if (status < 0) {
-                return -1;
-            }
-        }
-        bool needs_nothing = held->origin.exchange != NULL && request->args[i].flags & HALGO_REJOIN;
-        if (held->layout.device != ON_HOST && request->used_context != 0 && !needs_nothing &&
-            ask(PyObject_CallMethod(framework, "after_launch", "OOO(iKK)", held->array,
-                                    held->origin.owner ? held->origin.owner : Py_None,
-                                    call->binding ? call->binding : Py_None, request->used_device,
-                                    (unsigned long long)request->used_context,
-                                    (unsigned long long)request->used_stream)) < 0) {
+        if (held->origin.framework != NULL && ((signature->parameters[i].is_output && mark_written(held) < 0) ||
+                                               after_launch(call, held, &call->request.args[i]) < 0)) {
             return -1;
         }
     }
@@ -209,34 +243,13 @@ static PyObject *all_dimensions(const invocation *call) {
     return result;
 }
 
-// Only a framework's current stream is known to stay in one context, and so to be safe in a repeat.
-static int enter_or_repeat(invocation *call, signature *signature) {
-    halgo_request *request = &call->request;
-    halgo_repeat repeat;
-    if (call->leader != NULL && call->binding == NULL && request->operation == halgo_operation_run) {
-        int repeated = request->buffers == NULL ? repeat_call(signature, request) : 0;
-        if (repeated != 0) {
-            return repeated;
-        }
-        repeat.word_count = 0;
-        request->repeat = &repeat;
-    }
-    long epoch = repeat_epoch();
-    int status = (call->on_device || signature->uses_gpu) && prepare_cuda() < 0 ? -1 : enter_library(request);
-    if (status == 0 && request->repeat != NULL) {
-        remember_call(signature, request, epoch);
-    }
-    request->repeat = NULL;
-    return status;
-}
-
-static PyObject *perform(invocation *call, signature *signature) {
+static PyObject *perform(invocation *call, const signature *signature) {
     int operation = call->request.operation;
     if (call->is_query && operation == halgo_operation_run) {
         return Py_NewRef(Py_NotImplemented);
     }
-    prefer_current_stream(call);
-    if (enter_or_repeat(call, signature) < 0) {
+    if (check_recorders(call, signature) < 0 || ((call->on_device || signature->uses_gpu) && prepare_cuda() < 0) ||
+        enter_library(&call->request) < 0) {
         return NULL;
     }
     if (operation == halgo_operation_output_bounds || operation == halgo_operation_input_bounds) {
@@ -245,7 +258,7 @@ static PyObject *perform(invocation *call, signature *signature) {
     return notify_frameworks(call, signature) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-PyObject *invoke(signature *signature, int operation, PyObject *const *values, PyObject *binding,
+PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
                  bool mirror_outputs) {
     halgo_arg args[ARGUMENTS_ON_STACK];
     int64_t buffers[ARGUMENTS_ON_STACK];
@@ -256,7 +269,6 @@ PyObject *invoke(signature *signature, int operation, PyObject *const *values, P
         .buffers = buffers,
         .held = held,
         .binding = binding,
-        .leader_is_first = true,
     };
     if (binding != NULL && bind_request(&call.request, binding) < 0) {
         return NULL;
@@ -303,6 +315,9 @@ int halgo_init_invocation(PyObject *module) {
     names.stream_of = PyUnicode_InternFromString("stream_of");
     names.has_current_stream = PyUnicode_InternFromString("has_current_stream");
     names.mark_written = PyUnicode_InternFromString("mark_written");
+    names.stream = PyUnicode_InternFromString("stream");
+    names.after_launch = PyUnicode_InternFromString("after_launch");
+    names.is_recording = PyUnicode_InternFromString("is_recording");
     names.tracks = PyUnicode_InternFromString("tracks");
     return PyErr_Occurred() ? -1 : 0;
 }

@@ -20,13 +20,12 @@ typedef struct {
     bool uses_gpu;   // wherever the arrays are
     int count;
     parameter *parameters;
-    struct last_call *last_call;  // NULL, or from PyMem_Malloc
 } signature;
 
 // Performs an operation with a value for each parameter. binding may be NULL. Buffers on the host get a copy on the
 // device if the pipeline runs there: inputs always, and outputs if mirror_outputs. A bounds query returns each
 // argument's dimensions, a run that was given a Buffer with no memory NotImplemented, and anything else None.
-PyObject *invoke(signature *signature, int operation, PyObject *const *values, PyObject *binding,
+PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
                  bool mirror_outputs);
 
 #pragma GCC visibility pop

@@ -11,7 +11,7 @@ import numpy as np
 
 from halgo import _geometry
 from halgo._callpath import ON_HOST, decode_scalar, describe_array, encode_scalar
-from halgo._context import JITUserContext, as_address, device_ordinal
+from halgo._context import CURRENT_DEVICE, JITUserContext, as_address, device_ordinal
 from halgo._element import BFLOAT16, BUFFER_ELEMENTS, NUMPY_ELEMENTS, Element, element_bytes, element_of, typestr_of
 from halgo._errors import HalideError
 from halgo._exchange import Exchange
@@ -90,7 +90,7 @@ class Buffer(Exchange):
             return
         block = ManagedBlock(_geometry.reach(dims)[1] * element_bytes(element), Binding(context, stream))
         memory = Memory(block, block.address, element, dims)
-        memory.device, memory.managed = locate(block.address)
+        memory.device, memory.managed, _ = locate(block.address)
         self._place(element, dims, memory, block.address)
         self._stored()[...] = 0
 
@@ -114,7 +114,8 @@ class Buffer(Exchange):
             memory = Memory(owner, address, element, dims)
             memory.host_dirty, memory.read_only = True, read_only
             if framework is not None:
-                memory.device, memory.managed, memory.framework, memory.source = device, managed, framework, buffer
+                memory.device, memory.managed = device, managed
+                memory.come_from(framework, buffer)
             self._place(element, dims, memory, address)
         if not reverse_axes:
             self._reshape(self._dims[::-1])
@@ -143,13 +144,15 @@ class Buffer(Exchange):
             raise ArrayError(f"from_pointer needs a non-zero address that is aligned for {type}, not {address!r}")
         memory = Memory(owner, start, element, dims)
         on_device = device is not None and str(device) != "cpu"
-        if on_device:
+        if on_device and str(device) != CURRENT_DEVICE:
             memory.device = device_ordinal(device)
         if all(extents) and (on_device or go.CUDAHasStarted()):
-            found, memory.managed = locate(start)
-            if memory.managed:
+            found, is_managed, is_pinned = locate(start)
+            if is_managed or (is_pinned and on_device):
+                memory.device, memory.managed = found, True
+            elif str(device) == CURRENT_DEVICE and found != ON_HOST:
                 memory.device = found
-            elif found != memory.device:
+            elif not is_pinned and (found != memory.device or (on_device and found == ON_HOST)):
                 where = "not device memory" if found == ON_HOST else f"on CUDA device {found}"
                 raise ArrayError(f"from_pointer got device={device!r}, but the address {start:#x} is {where}")
         memory.host_dirty = True
@@ -352,7 +355,8 @@ def from_cuda_array_interface(interface: Mapping[str, Any], owner: object, subje
     memory = Memory(owner, address, element, dims)
     memory.read_only = bool(read_only)
     if all(extents):  # an empty array has no address, and so goes with any device
-        memory.device, memory.managed = locate(address)
+        memory.device, is_managed, is_pinned = locate(address)
+        memory.managed = is_managed or is_pinned  # either way, both sides reach it
         if memory.device == ON_HOST:
             raise HalideError(f"Cannot use {subject}: its __cuda_array_interface__ does not point to device memory")
     return Buffer._of(element, dims, memory, address)

@@ -14,7 +14,7 @@ from halgo._element import Element, element_of
 from halgo._errors import HalideError
 from halgo._handle import Handle
 from halgo._handlers import Hook
-from halgo._hooks import PROCESS_HOOKS, Binding
+from halgo._hooks import Binding
 from halgo._param import EmbeddedImage, Input
 from halgo._probed import Probed
 
@@ -38,7 +38,7 @@ class Slot(NamedTuple):
 class Program(Caller):  # type: ignore[misc]
     """An object in Go that takes a pipeline's arguments: its inputs, then each output's elements."""
 
-    def _adopt(self, handle_id: int, hooks: Mapping[str, Hook], passed: Sequence[Input] = ()) -> None:
+    def _adopt(self, handle_id: int, hooks: dict[str, Hook], passed: Sequence[Input] = ()) -> None:
         """An embedded Buffer is supplied on the caller's behalf, unless it is among those passed."""
         self._handle = Handle._adopt(handle_id)
         arguments, self._uses_gpu = call_slow("DescribeCallable", handle_id)
@@ -46,7 +46,7 @@ class Program(Caller):  # type: ignore[misc]
             self._slots = [Slot(name, element_of(scalar), rank, source) for name, scalar, rank, source in arguments]
             self._outputs = [slot for slot in self._slots if slot.input is None]
             self._hooks = hooks
-            self._described = tuple(_description(slot, passed) for slot in self._slots), hooks, PROCESS_HOOKS
+            self._described = tuple(_description(slot, passed) for slot in self._slots), hooks
             self._describe(*self._described)
         self._attach(handle_id, self._uses_gpu)
         self._generation = _library.generation

@@ -6,13 +6,11 @@ Importing this loads the library. A forked child keeps these types and functions
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import importlib.util
 import os
 import threading
 import types
-from collections.abc import Iterator
 from typing import Any
 
 from halgo import _library
@@ -23,6 +21,7 @@ from halgo._library import go
 from halgo._nvrtc import find_nvrtc
 
 Array: Any = go.Array
+Binder: Any = go.Binder
 Caller: Any = go.Caller
 decode_scalar = go.decode_scalar
 describe_array = go.describe_array
@@ -31,7 +30,6 @@ operate = go.operate
 quick_signature = go.quick_signature
 _connect_library = go.connect_library
 _set_main_thread = go.set_main_thread
-_suspend_repeats = go.suspend_repeats
 
 ON_HOST: int = go.ON_HOST
 HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
@@ -51,16 +49,6 @@ def connect() -> None:
     default_jit_handlers()._send_library_hooks()
 
 
-@contextlib.contextmanager
-def no_repeats() -> Iterator[None]:
-    """Surrounds a change after which C must not repeat an earlier call without asking Go."""
-    _suspend_repeats(True)
-    try:
-        yield
-    finally:
-        _suspend_repeats(False)
-
-
 def send_settings() -> None:
     """Gives Go the environment, and has it look at the process's cores. It does not see either change by itself."""
     global _sent_settings
@@ -69,8 +57,7 @@ def send_settings() -> None:
         environment[name] = environment.get(name) or found
     settings = environment, os.sched_getaffinity(os.getpid())
     if settings != _sent_settings:
-        with no_repeats():
-            call_slow("Configure", *(os.fsencode(f"{name}={value}") for name, value in environment.items()))
+        call_slow("Configure", *(os.fsencode(f"{name}={value}") for name, value in environment.items()))
         _sent_settings = settings
 
 

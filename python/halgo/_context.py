@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from halgo._errors import HalideError
@@ -24,6 +24,10 @@ else:
 
 
 Task = Callable[[int], None]
+CURRENT_DEVICE = "cuda"  # as in PyTorch
+
+# These classes' attributes need no checks, and are quicker than the protocol.
+_HANDLE_ATTRIBUTES = {"torch.cuda.streams.Stream": "cuda_stream", "cupy.cuda.stream.Stream": "ptr"}
 
 
 class JITUserContext:
@@ -109,7 +113,7 @@ class CudaContext(JITUserContext):
         self._handles = (
             None if stream is None else stream_handle(stream),
             0 if context is None else context_handle(context),
-            -1 if device is None else device_ordinal(device),
+            -1 if device is None or str(device) == CURRENT_DEVICE else device_ordinal(device),
         )
 
     @property
@@ -141,19 +145,39 @@ def as_address(value: Any) -> int | None:
     return int(value) if 0 <= int(value) < 1 << 64 else None
 
 
+@lru_cache(maxsize=32)
+def stream_reader(stream_type: type) -> Callable[[Any], int]:
+    """The function that gives the CUstream of a framework's stream, or of a raw handle."""
+    name = f"{stream_type.__module__}.{stream_type.__name__}"
+    if name in _HANDLE_ATTRIBUTES:
+        return operator.attrgetter(_HANDLE_ATTRIBUTES[name])
+    return _read_accelerator_stream if name == "torch.Stream" else _read_stream
+
+
 def stream_handle(stream: Any) -> int:
     """The CUstream of a framework's stream, or of a raw handle."""
-    handle = stream
-    if type(stream) is not int:
-        protocol = getattr(stream, "__cuda_stream__", None)
-        if protocol is None:
-            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-        else:
-            match protocol() if callable(protocol) else protocol:
-                case (0, handle):
-                    pass
-                case other:
-                    raise HalideError(f"The stream's __cuda_stream__ gave {other!r} where (0, handle) is expected")
+    stream_type: type = type(stream)
+    return stream_reader(stream_type)(stream)
+
+
+def _read_accelerator_stream(stream: Any) -> int:
+    if stream.device.type != "cuda":
+        raise HalideError(f"{stream!r} is not a CUDA stream; make one with torch.Stream(device='cuda')")
+    return int(stream.native_handle)
+
+
+def _read_stream(stream: Any) -> int:
+    if type(stream) is int and 0 <= stream < 1 << 64:
+        return stream
+    protocol = getattr(stream, "__cuda_stream__", None)
+    if protocol is None:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    else:
+        match protocol() if callable(protocol) else protocol:
+            case (0, handle):
+                pass
+            case other:
+                raise HalideError(f"The stream's __cuda_stream__ gave {other!r} where (0, handle) is expected")
     address = as_address(handle)
     if address is None:
         raise HalideError(
@@ -174,8 +198,8 @@ def context_handle(context: Any) -> int:
 def device_ordinal(device: Any) -> int:
     """The number of a CUDA device, given as that, as a string such as "cuda:1", or as a framework's object."""
     kind, _, index = str(device).partition(":")
-    if kind == "cuda" and (index or "0").isdecimal():
-        return int(index or 0)
+    if kind == "cuda" and index.isdecimal():
+        return int(index)
     try:
         ordinal = operator.index(getattr(device, "device_id", getattr(device, "id", device)))
     except TypeError:

@@ -13,7 +13,8 @@ from halgo._context import JITUserContext
 from halgo._element import BFLOAT16, element_bytes, numpy_dtype, typestr_of
 from halgo._enums import DeviceAPI
 from halgo._errors import HalideError, unsupported
-from halgo._frameworks import DLPACK_CUDA, DLPACK_HOST, LEGACY_STREAM, Framework
+from halgo._frameworks.base import LEGACY_STREAM, Framework
+from halgo._frameworks.dlpack import DLPACK_CUDA, DLPACK_HOST
 from halgo._hooks import Binding
 from halgo._library import go
 from halgo._memory import Memory, host_block
@@ -41,9 +42,8 @@ class Exchange(View):
             if self._element is None:
                 raise HalideError(f"Undefined buffer passed as {subject}; give it an array, or a type and sizes")
             return _NOTHING_TO_LEND
-        if memory.framework is not None:
-            memory.framework.check_unchanged(memory.source, memory.address, subject)
-        elif memory.managed:
+        memory.check_unchanged(subject)
+        if memory.framework is None and memory.managed:
             borrowed = memory.borrowed(memory.address, memory.dims)
             return (memory, borrowed), None, None, borrowed._id
         if wants_mirror and memory.mirrors_itself and (binding is None or binding.chooses_nothing_of_cuda()):
@@ -142,12 +142,12 @@ class Exchange(View):
             "strides": tuple(dim[2] * element_bytes(element) for dim in reversed(self._dims)),
         }
 
-    def _stored(self, *, writing: bool = False) -> Any:
+    def _stored(self, *, writing: bool = False, lasting: bool = False) -> Any:
         """The current elements as a NumPy array, in the type of `typestr_of`. For device memory it is a snapshot."""
         memory = self._allocated()
-        owner, address, read_only = memory, self._address, memory.read_only
         if memory.framework is not None:
-            memory.framework.check_unchanged(memory.source, memory.address, f"Buffer {self.name()}")
+            memory.check_unchanged(f"Buffer {self.name()}")
+        owner, address, read_only = memory.pinned() if lasting else memory, self._address, memory.read_only
         if writing and (read_only or (memory.device != ON_HOST and not memory.managed)):
             where = "read-only" if read_only else "in device memory"
             raise HalideError(f"Cannot write to Buffer {self.name()} from Python: it is {where}; write to a copy()")
@@ -166,24 +166,35 @@ class Exchange(View):
                 memory.operate_in_place(Operation.download, self._address, self._dims, Binding(), address)
         if writing:
             memory.set_host_dirty(True)
-            if memory.framework is not None:
-                memory.framework.mark_written((memory.source,))
+            if memory.framework is not None and memory.framework.mark_written is not None:
+                memory.framework.mark_written(memory.source)
         return np.asarray(types.SimpleNamespace(__array_interface__=self._interface(address, read_only), owner=owner))
 
     def numpy_view(self, reverse_axes: bool = True) -> Any:
         """A NumPy array on the host's side, brought up to date. Borrowed device memory gives a read-only copy."""
-        array = self._stored()
+        array = self._stored(lasting=True)
         if self._element == BFLOAT16:
             array = array.view(numpy_dtype("bfloat16"))
         return array if reverse_axes else array.T
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         # NumPy comes here when the buffer protocol has failed, and would otherwise make an array of one object.
-        array = np.asarray(self.numpy_view(), dtype)
+        view, memory = self.numpy_view(), self._allocated()
+        array = np.asarray(view, dtype)
+        if copy is False and (array is not view or (memory.device != ON_HOST and not memory.managed)):
+            raise ValueError(f"Buffer {self.name()} is in device memory or of another type, so it needs a copy")
         return array.copy() if copy else array
+
+    def _shared_view(self) -> Any:
+        """Serves the buffer protocol, whose consumers take it that nothing was copied."""
+        memory = self._allocated()
+        if memory.device != ON_HOST and not memory.managed:
+            raise BufferError(f"Buffer {self.name()} is in device memory; use numpy.asarray or copy() for a copy")
+        return self.numpy_view()
 
     def _device_side(self, memory: Memory, stream: int | None) -> tuple[int, int]:
         """The address and ordinal on the device, ready for work on stream if that is not None."""
+        memory.check_unchanged(f"Buffer {self.name()}")
         if memory.device == ON_HOST:
             memory.copy_to_device(Binding())
         producer = memory.stream() if memory.device != ON_HOST else None
@@ -222,7 +233,7 @@ class Exchange(View):
             raise BufferError("A read-only Buffer can be exported only to a consumer of DLPack 1.0 or later")
         if place == (DLPACK_HOST, 0):
             self._stored()
-            return self._export_dlpack(memory, place, versioned)
+            return self._export_dlpack(memory.pinned(), place, versioned)
         if copy or place != (DLPACK_CUDA, memory.mirror_state()[1]):
             raise BufferError(
                 f"Buffer {self.name()} cannot be {'copied' if copy else 'exported'} to the device {place}"

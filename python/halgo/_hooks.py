@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from halgo._callpath import HOOK_NAMES, connect, prepare_cuda
-from halgo._context import CudaContext, JITUserContext, Task, as_address, stream_handle
+from halgo._callpath import HOOK_NAMES, Binder, connect, prepare_cuda
+from halgo._context import JITUserContext, Task, as_address, stream_reader
 from halgo._errors import HalideError
 from halgo._handlers import Hook, JITHandlers, default_jit_handlers
 from halgo._library import go
@@ -17,9 +17,9 @@ from halgo._library import go
 if TYPE_CHECKING:
     from halgo._frameworks import Framework
 
-_BITS = {name: 1 << number for number, name in enumerate(HOOK_NAMES)}
-_BUILT_IN = {name: getattr(JITUserContext, name) for name in HOOK_NAMES if hasattr(JITUserContext, name)}
-_NO_HOOKS: Mapping[str, Hook] = {}
+# C reads these three.
+BITS = {name: 1 << number for number, name in enumerate(HOOK_NAMES)}
+BUILT_IN = {name: getattr(JITUserContext, name) for name in HOOK_NAMES if hasattr(JITUserContext, name)}
 PROCESS_HOOKS = default_jit_handlers()._hooks
 
 
@@ -30,81 +30,55 @@ class _Running(threading.local):
 _running = _Running()
 
 
-def _own_hooks(context: JITUserContext) -> dict[str, Hook]:
-    """The hooks that a context sets or overrides, with the context already bound."""
-    hooks: dict[str, Hook] = {}
-    attributes = vars(context)
-    if type(context) not in (CudaContext, JITUserContext) or not _BUILT_IN.keys().isdisjoint(attributes):
-        for name, built_in in _BUILT_IN.items():
-            method = getattr(context, name)
-            if getattr(method, "__func__", None) is not built_in:
-                hooks[name] = method
-    if "handlers" in attributes:
-        if not isinstance(context.handlers, JITHandlers):
-            raise HalideError(f"The context's handlers must be a halgo.JITHandlers, not {context.handlers!r}")
-        hooks.update({name: partial(hook, context) for name, hook in context.handlers._hooks.copy().items()})
-    return hooks
-
-
-class Binding:
+class Binding(Binder):  # type: ignore[misc]
     """One call's own copy of its hooks, with its stream and the first exception that a hook raised.
 
-    The C call path reads `options` and `error`, and calls `dispatch` and `take_error`.
+    `Binding(context, stream, pipeline_hooks)` is made in C, which takes the context's methods and handles.
     """
 
-    __slots__ = ("__weakref__", "error", "hooks", "options", "scratch", "stream")
+    if not TYPE_CHECKING:  # mypy would take the fields below to be missing
+        __slots__ = ()
 
-    def __init__(
-        self,
-        context: JITUserContext | None = None,
-        stream: Any = None,
-        pipeline_hooks: Mapping[str, Hook] = _NO_HOOKS,
-    ) -> None:
-        if not isinstance(context, JITUserContext | None):
-            raise HalideError(
-                f"context= takes a halgo.JITUserContext, not a {type(context).__name__}; "
-                "for a raw CUcontext use halgo.CudaContext(context=handle)"
-            )
-        self.error: BaseException | None = None
-        self.scratch: dict[int, Callable[[], object]] | None = None
-        self.stream = stream  # as the caller gave it
-        handle, cuda_context, device = context._handles if isinstance(context, CudaContext) else (None, 0, -1)
-        hooks: dict[str, Hook] = {}
-        if pipeline_hooks or PROCESS_HOOKS:
-            context = JITUserContext() if context is None else context
-            hooks = {name: partial(hook, context) for name, hook in {**PROCESS_HOOKS, **pipeline_hooks}.items()}
-            # A CudaContext's handles stand for hooks of the call's own.
-            if cuda_context:
-                hooks.pop("cuda_acquire_context", None)
-                hooks.pop("cuda_release_context", None)
-            if handle is not None:
-                hooks.pop("cuda_get_stream", None)
-        if context is not None:
-            hooks.update(_own_hooks(context))
-        if stream is not None:
-            handle = stream_handle(stream)
-            hooks.pop("cuda_get_stream", None)
-        elif isinstance(context, CudaContext) and "cuda_get_stream" not in hooks:
-            self.stream = context.stream
-        self.hooks = hooks
-        self.options = _mask(hooks) if hooks else 0, cuda_context, handle is not None, handle or 0, device
+    hooks: dict[str, Hook]
+    stream: Any  # as the caller gave it
+    error: BaseException | None
+    scratch: dict[int, Callable[[], object]] | None  # what frees each block from a framework
+    cuda_context: int
+    has_stream: bool
+    stream_handle: int
+    device: int
+
+    def add_handlers(self, context: JITUserContext | None, pipeline_hooks: Mapping[str, Hook] | None) -> None:
+        """Puts the context's handlers above its methods, and those of the pipeline and the process below."""
+        context = JITUserContext() if context is None else context
+        shared = {**PROCESS_HOOKS, **(pipeline_hooks or {})}
+        # A CudaContext's handles stand for hooks of the call's own.
+        if self.cuda_context:
+            shared.pop("cuda_acquire_context", None)
+            shared.pop("cuda_release_context", None)
+        if self.has_stream:
+            shared.pop("cuda_get_stream", None)
+        for name, hook in shared.items():
+            self.hooks.setdefault(name, partial(hook, context))
+        if "handlers" in vars(context):
+            if not isinstance(context.handlers, JITHandlers):
+                raise HalideError(f"The context's handlers must be a halgo.JITHandlers, not {context.handlers!r}")
+            self.hooks.update({name: partial(hook, context) for name, hook in context.handlers._hooks.copy().items()})
 
     def chooses_context(self) -> bool:
         """Whether the caller supplies the CUDA context."""
-        return self.options[1] != 0 or "cuda_acquire_context" in self.hooks
+        return self.cuda_context != 0 or "cuda_acquire_context" in self.hooks
 
     def chooses_nothing_of_cuda(self) -> bool:
         """Whether the device, context, stream and device memory are all left to their defaults."""
-        return self.options[1:] == (0, False, 0, -1) and not any(
-            name.startswith(("cuda", "device")) for name in self.hooks
-        )
+        chooses_place = self.cuda_context != 0 or self.has_stream or self.device >= 0
+        return not chooses_place and not any(name.startswith(("cuda", "device")) for name in self.hooks)
 
     def default_to(self, device: int, stream: int | None) -> None:
         """Gives an operation that has no arrays the device and the stream that arrays would."""
-        hooks, cuda_context, has_stream, handle, _ = self.options
-        if stream is not None and not self.chooses_context() and not has_stream:
-            has_stream, handle = True, stream
-        self.options = hooks, cuda_context, has_stream, handle, device
+        if stream is not None and not self.chooses_context() and not self.has_stream:
+            self.has_stream, self.stream_handle = True, stream
+        self.device = device
 
     def take_error(self) -> BaseException:
         """The first exception that a hook raised, which is then forgotten."""
@@ -116,20 +90,24 @@ class Binding:
     ) -> int:
         """Runs one hook. Go also asks for those that print or allocate when the caller has not set them."""
         name = HOOK_NAMES[number]
+        hook = self.hooks.get(name)
+        if hook is None and name != "print":
+            return self._manage_scratch(name, scope, first, second, framework, device)
         outer, _running.scope = _running.scope, scope
         try:
-            hook = self.hooks.get(name)
-            if hook is not None:
-                return _result(name, hook(*self._arguments(name, scope, first, second, text)))
-            if name == "print":
+            if hook is None:
                 JITUserContext().print(text)
                 return 0
-            return self._manage_scratch(name, first, second, framework, device)
+            return _RESULTS.get(name, _nothing)(name, hook(*self._arguments(name, scope, first, second, text)))
         finally:
             _running.scope = outer
 
     def _arguments(self, name: str, scope: int, first: int, second: int, text: str) -> tuple[Any, ...]:
         match name:
+            case "cuda_get_stream" | "malloc" | "free":
+                return (first,)
+            case "device_malloc" | "device_free":
+                return first, second
             case "print" | "error" | "get_symbol" | "load_library":
                 return (text,)
             case "trace":
@@ -144,13 +122,11 @@ class Binding:
                 return (bool(first),)
             case "cuda_release_context":
                 return ()
-            case "device_malloc" | "device_free":
-                return first, second
-            case "get_library_symbol":
-                return first, text
-        return (first,)
+        return first, text
 
-    def _manage_scratch(self, name: str, first: int, stream: int, framework: Framework | None, device: int) -> int:
+    def _manage_scratch(
+        self, name: str, scope: int, first: int, stream: int, framework: Framework | None, device: int
+    ) -> int:
         """Takes device memory from the arrays' framework where that is safe, and otherwise from halgo's pool."""
         if self.scratch is None:
             self.scratch = {}
@@ -162,32 +138,41 @@ class Binding:
             if block is not None:
                 address, self.scratch[address] = block
                 return address
-        return run_built_in(name, first, stream)
-
-
-def _mask(hooks: Mapping[str, Hook]) -> int:
-    return sum(map(_BITS.__getitem__, hooks))
+        return int(go.RunDefaultHook(scope, HOOK_NAMES.index(name), first, stream))
 
 
 def _signed(word: int) -> int:
     return word - (word >> 63 << 64)
 
 
-def _result(name: str, value: Any) -> int:
-    """Checks the form of what a hook returned. Go checks its value."""
-    if name in ("get_symbol", "load_library", "get_library_symbol"):
-        value = 0 if value is None else getattr(value, "_handle", value)  # that of a ctypes.CDLL
-    elif name == "cuda_get_stream":
-        try:
-            return stream_handle(value)
-        except HalideError as error:
-            raise HalideError(f"The cuda_get_stream handler returned no stream: {error}") from None
-    elif name not in ("malloc", "device_malloc", "cuda_acquire_context"):
-        return 0
+def _nothing(name: str, value: Any) -> int:
+    return 0
+
+
+def _address(name: str, value: Any) -> int:
     address = as_address(value)
     if address is None:
         raise HalideError(f"The {name} handler returned {value!r}; it must return an address, as an integer")
     return address
+
+
+def _stream(name: str, value: Any) -> int:
+    try:
+        return stream_reader(type(value))(value)  # type: ignore[arg-type]
+    except HalideError as error:
+        raise HalideError(f"The {name} handler returned no stream: {error}") from None
+
+
+def _library_handle(name: str, value: Any) -> int:
+    return _address(name, 0 if value is None else getattr(value, "_handle", value))  # that of a ctypes.CDLL
+
+
+# These check the form of what a hook returned. Go checks its value.
+_RESULTS: dict[str, Callable[[str, Any], int]] = {
+    "cuda_get_stream": _stream,
+    **dict.fromkeys(["malloc", "device_malloc", "cuda_acquire_context"], _address),
+    **dict.fromkeys(["get_symbol", "load_library", "get_library_symbol"], _library_handle),
+}
 
 
 class _Iterations:
@@ -228,7 +213,7 @@ def run_on_pool(task: Task, first: int, extent: int) -> None:
         return
     connect()
     binding = Binding()
-    binding.hooks = {"do_task": lambda _, index: task(index)}
+    binding.hooks["do_task"] = lambda _, index: task(index)
     _raising_first_error(binding, go.RunHookOnPool, id(binding), *bounds)
 
 
@@ -249,8 +234,10 @@ _library_binding = Binding()
 
 def send_library_hooks() -> None:
     """Tells Go which of the hooks that find libraries are set."""
-    _library_binding.hooks = default_jit_handlers()._library_hooks.copy()
-    go.SetLibraryHooks(id(_library_binding), _mask(_library_binding.hooks))
+    hooks = default_jit_handlers()._library_hooks.copy()
+    _library_binding.hooks.clear()
+    _library_binding.hooks.update(hooks)
+    go.SetLibraryHooks(id(_library_binding), sum(BITS[name] for name in hooks))
 
 
 def with_library_hooks(function: Callable[..., Any], *args: object) -> Any:

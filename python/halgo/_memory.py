@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from halgo._bridge import call, call_slow
 from halgo._callpath import ON_HOST, Operation, describe_array, operate, prepare_cuda
 from halgo._element import Element, element_bytes, type_of
 from halgo._errors import HalideError
-from halgo._frameworks import Framework
+from halgo._frameworks.base import LEGACY_STREAM, PER_THREAD_STREAM, Framework
 from halgo._geometry import Dims, reach
 from halgo._handle import Handle
 from halgo._hooks import Binding, with_library_hooks
@@ -118,17 +118,35 @@ class Memory:
     managed = False
     framework: Framework | None = None
     source: Any = None  # the framework's own array
+    source_memory: Any = None  # from the framework's `memory_of`
     mirrors_itself = True  # when a pipeline runs on a GPU; false for an array that the caller never made a Buffer of
     prefers_device = False  # whether the mirror was the last side to be used
     host_dirty = False  # while there is no mirror
     words: tuple[memoryview, int] | None = None  # a flat view of it all, and its address
 
     _mirror: _Mirror | None = None
+    _thread: threading.Thread | None = None  # that wrapped the source
     _may_be_stale = False  # on the host
     _lock = threading.RLock()
 
     def __init__(self, owner: object, address: int, element: Element, dims: Dims) -> None:
         self.owner, self.address, self.element, self.dims = owner, address, element, dims
+
+    def come_from(self, framework: Framework, source: Any) -> None:
+        """Notes the array that this is the memory of."""
+        self.framework, self.source, self.source_memory = framework, source, framework.memory_of(source)
+        self._thread = threading.current_thread()
+
+    def check_unchanged(self, subject: str) -> None:
+        """Refuses memory that its array has left."""
+        if self.framework is not None:
+            self.framework.check_unchanged(self.source, self.source_memory, self.address, subject)
+
+    def pinned(self) -> object:
+        """What a view of the host's side must keep, for the memory to stay where it is."""
+        if self.framework is None or self.device != ON_HOST:
+            return self
+        return self, self.framework.pin(self.source_memory)
 
     def bytes_spanned(self) -> tuple[int, int]:
         """The lowest address and the number of bytes from there."""
@@ -221,7 +239,12 @@ class Memory:
 
     def stream(self) -> int | None:
         """The stream on which device memory's pending work is, if that is known."""
-        return None if self.framework is None else self.framework.stream_of(self.source, self.device)
+        if self.framework is None:
+            return None
+        stream = self.framework.stream_of(self.source, self.device)
+        is_foreign = not self.framework.has_current_stream and threading.current_thread() is not self._thread
+        # Another thread's own stream has no handle here, but the legacy stream is ordered with it.
+        return LEGACY_STREAM if stream == PER_THREAD_STREAM and is_foreign else stream
 
     def borrowed(self, address: int, dims: Dims) -> Handle:
         """A Buffer in Go for part of this memory."""
@@ -230,11 +253,18 @@ class Memory:
         return Handle._adopt(call("BorrowBuffer", type_of(self.element), dims, address, *place))
 
 
-def locate(address: int) -> tuple[int, bool]:
-    """The device that an address is on, or ON_HOST, and whether the memory is managed."""
+class Location(NamedTuple):
+    """Where an address lies."""
+
+    device: int  # ON_HOST for memory that no device can reach
+    is_managed: bool
+    is_pinned: bool  # it stays on the host, where the device reaches it
+
+
+def locate(address: int) -> Location:
+    """Finds an address, whoever allocated it."""
     prepare_cuda()
-    device, managed = with_library_hooks(call_slow, "LocateAddress", address)
-    return device, managed
+    return Location(*with_library_hooks(call_slow, "LocateAddress", address))
 
 
 def _new_lock() -> None:

@@ -12,7 +12,6 @@ from typing import Any
 
 from halgo import _library
 from halgo._callable import Program
-from halgo._callpath import no_repeats
 from halgo._errors import HalideError
 from halgo._handle import Handle
 from halgo._library import go
@@ -45,8 +44,7 @@ def prober(
     probe = _Probe()
 
     def call() -> dict[str, Any]:
-        with no_repeats():  # a probe must reach Go, and may change the kernel that later calls launch
-            subject._call_diverted(lambda program: probe.stand_in_for(program, create), args, kwargs)
+        subject._call_diverted(lambda program: probe.stand_in_for(program, create), args, kwargs)
         report: dict[str, Any] = json.loads(go.ProbeReport(probe._handle._id))
         return report
 
@@ -97,8 +95,7 @@ def autotune(subject: Any, /, *args: Any, budget: float = 30, progress: bool = T
     redraws, shown = progress and sys.stderr is not None and sys.stderr.isatty(), None
     try:
         while True:
-            with no_repeats():
-                report = step()
+            report = step()
             found = Tuning(
                 report["Untuned"] / 1e9,
                 report["Best"] / 1e9,

@@ -6,10 +6,10 @@ import dataclasses
 import json
 from typing import Any
 
-from halgo._callpath import cuda_is_inherited, no_repeats, prepare_cuda
+from halgo._callpath import cuda_is_inherited, prepare_cuda
 from halgo._context import JITUserContext, as_address, context_handle
 from halgo._errors import HalideError
-from halgo._frameworks import in_flight
+from halgo._frameworks.dlpack import in_flight
 from halgo._hooks import Binding, with_library_hooks
 from halgo._library import go
 from halgo._memory import allocate_managed, free_dropped, locate
@@ -81,15 +81,14 @@ def is_managed(address: int) -> bool:
     """Whether an address lies in managed memory, whoever allocated it."""
     checked = _address(address)
     free_dropped()
-    return is_available() and locate(checked)[1]
+    return is_available() and locate(checked).is_managed
 
 
 def release_context(context: Any) -> None:
     """Waits for a CUcontext's work and unloads halgo's kernels from it. Call this before destroying the context."""
     handle = context_handle(getattr(context, "context", context))
     _release_leftovers()
-    with no_repeats():
-        with_library_hooks(go.ReleaseCUDAContext, handle)
+    with_library_hooks(go.ReleaseCUDAContext, handle)
 
 
 def release_unused_allocations() -> None:

@@ -24,7 +24,7 @@ class Framework(_frameworks.Framework):
     def stream_of(self, array, device):
         return self.current
 
-    def mark_written(self, arrays):
+    def mark_written(self, array):
         self.writes += 1
 
     def allocate(self, size, device, stream, binding):
@@ -42,17 +42,8 @@ def framework(cuda, standin, monkeypatch):
     standin.set_current(0)
 
 
-@pytest.fixture
-def run(standin):
-    """Makes a call, and says whether C repeated the last one, which asks nothing about the stream."""
-
-    def was_repeated(call, *arguments):
-        arguments = [Owned(each) if hasattr(each, "numpy") else each for each in arguments]
-        standin.clear_calls()
-        call(*arguments)
-        return [each.name for each in standin.calls()] == ["cuCtxGetCurrent", "cuCtxGetId", "cuLaunchKernel"]
-
-    return was_repeated
+def run(call, *arguments, **options):
+    call(*(Owned(each) if hasattr(each, "numpy") else each for each in arguments), **options)
 
 
 def test_its_stream_and_allocator_serve_unless_the_caller_has_others(cuda, standin, framework):
@@ -67,85 +58,54 @@ def test_its_stream_and_allocator_serve_unless_the_caller_has_others(cuda, stand
     standin.destroy_context(second)
 
 
-def test_a_launch_is_repeated_for_new_arrays_and_scalars(cuda, framework, run):
-    call = Scale(on_gpu=True).call
-    for gain in range(3):
-        src, got = cuda.array(VALUES + gain), cuda.array(VALUES)
-        assert run(call, src, gain, got) == (gain > 0)
-        assert_array_equal(got.numpy(), (VALUES + gain) * gain)
-    assert framework.writes == 3
+def test_a_call_asks_the_driver_no_more_with_a_stream_or_context_than_without(cuda, standin, framework):
+    call, src, got = Scale(on_gpu=True).call, Owned(cuda.array(VALUES)), Owned(cuda.array(VALUES))
+    call(src, 2, got)
+    for options in {}, {"stream": framework.current}, {"context": hl.CudaContext(framework.current)}:
+        standin.clear_calls()
+        call(src, 2, got, **options)
+        names = [each.name for each in standin.calls()]
+        assert names == ["cuCtxGetCurrent", "cuStreamGetCtx", "cuCtxGetId", "cuLaunchKernel"]
+    assert framework.writes == 4
 
 
-def test_the_untuned_kernel_is_not_repeated_after_tuning(cuda, framework, run):
-    src, out = hl.ImageParam(hl.Float(32), 1), hl.Func()
-    out[x] = src[x] + 1
-    call, values, got = out.compile_to_callable([src]), cuda.array(ramp(64)), cuda.array(ramp(64))
-    assert [run(call, values, got) for _ in range(2)] == [False, True]
-    hl.autotune(call, Owned(values), Owned(got), budget=1e-9, progress=False)
-    assert not run(call, values, got)
-
-
-def test_any_other_difference_takes_the_general_path(cuda, standin, framework, run):
+def test_each_call_has_its_own_views_scalars_and_stream(cuda, standin, framework):
     call, wide = Scale(on_gpu=True).call, ramp(6, 48)
     src, got = cuda.array(wide), cuda.array(wide)
-
-    def is_repeated_after_the_usual(view, change=lambda: None):
-        run(call, src[:5, :21], 1, got[:5, :21])
-        assert run(call, src[:5, :21], 1, got[:5, :21])
-        change()
-        repeated = run(call, view(src), 3, view(got))
-        assert_array_equal(view(got).numpy(), view(wide) * 3)
-        return repeated
-
-    assert is_repeated_after_the_usual(lambda a: a[1:, 4:25])
-    for view in lambda a: a[:5, :22], lambda a: a[:5, :42:2], lambda a: a[:5, 1:22]:
-        assert not is_repeated_after_the_usual(view)
-    for change in (
+    changes = [
+        lambda: None,
         lambda: setattr(framework, "current", cuda.stream()),
         lambda: hl.cuda.release_context(standin.primary()),
         lambda: standin.set_current(0),
-    ):
-        assert not is_repeated_after_the_usual(lambda a: a[:5, :21], change)
+    ]
+    views = [lambda a: a[1:, 4:25], lambda a: a[:5, :22], lambda a: a[:5, :42:2], lambda a: a[:5, 1:22]]
+    for gain, (change, view) in enumerate(zip(changes, views, strict=True), 2):
+        run(call, src[:5, :21], 1, got[:5, :21])
+        change()
+        run(call, view(src), gain, view(got))
+        assert_array_equal(view(got).numpy(), view(wide) * gain)
 
 
-def test_tuning_forgets_the_launch_that_was_being_repeated(cuda, framework, run):
-    call, src, got = Scale().call, cuda.array(VALUES), cuda.array(VALUES)
-    assert [run(call, src, 2, got) for _ in range(2)] == [False, True]
-    hl.autotune(call, Owned(src), 2, Owned(got), budget=0.01, progress=False)
-    assert [run(call, src, 3, got) for _ in range(2)] == [False, True]
-    assert_array_equal(got.numpy(), VALUES * 3)
-
-
-def test_a_repeat_checks_types_and_overlap(cuda, framework, run):
+def test_a_call_like_the_last_still_checks_types_and_overlap(cuda, framework):
     call, shared = Scale(on_gpu=True).call, cuda.array(ramp(6, 24))
     run(call, cuda.array(ramp(5, 24)), 2, shared[1:])
     before = shared.numpy()
-    assert not run(call, shared[:5], 2, shared[1:])
+    run(call, shared[:5], 2, shared[1:])
     assert_array_equal(shared.numpy()[1:], before[:5] * 2)
     with pytest.raises(hl.HalideError, match="int32"):
         run(call, cuda.array(ramp(5, 24, dtype=np.int32)), 2, shared[1:])
 
 
 @pytest.mark.parametrize("declares_range", [False, True])
-def test_a_scalar_that_decides_a_check_is_never_taken_on_trust(cuda, framework, run, declares_range):
+def test_a_scalar_that_decides_a_check_is_never_taken_on_trust(cuda, framework, declares_range):
     src, shift, out = hl.ImageParam(hl.Float(32), 1), hl.Param(hl.Int(32), "shift"), hl.Func()
     if declares_range:
         shift.set_range(0, 4)
     out[x] = src[x] + shift if declares_range else src[x + shift]
     call = out.gpu_tile(x, xi, 4).compile_to_callable([src, shift])
     values, got = cuda.array(ramp(12)), cuda.array(ramp(8))
-    assert [run(call, values, by, got) for by in (1, 1, 4)] == [False, True, False]
+    for by in 1, 1, 4:
+        run(call, values, by, got)
     assert_array_equal(got.numpy(), ramp(8) + 4)
     with pytest.raises(hl.HalideError):
         run(call, values, 5, got)
-
-
-def test_a_repeat_that_fails_raises_and_the_next_call_works(cuda, standin, framework, run):
-    call, src, got = Scale(on_gpu=True).call, Owned(cuda.array(VALUES)), cuda.array(VALUES)
-    output = Owned(got)
-    call(src, 2, output)
-    standin.fail_call(3)
-    with pytest.raises(hl.HalideError, match="cuLaunchKernel failed"):
-        call(src, 3, output)
-    call(src, 4, output)
-    assert_array_equal(got.numpy(), VALUES * 4)

@@ -47,6 +47,7 @@ static Address allocate_now(size_t size, MemoryKind kind) {
 }
 
 static Address allocate_in_order(size_t size, const std::shared_ptr<Stream> &stream, int device) {
+    if (!stream->capture) refuse_in_global_capture();
     auto memory = allocate(size, stream->capture ? MemoryKind::Graph : MemoryKind::Pooled, device, nullptr);
     memory->usable = false;
     submit(stream, [memory] {
@@ -181,6 +182,7 @@ EXPORT int cuMemAllocFromPoolAsync(Address *address, size_t size, Handle pool, H
 EXPORT int cuMemFreeAsync(Address address, Handle handle) {
     RELEASING_CALL(handle, {
         auto stream = own_stream(handle);
+        if (!stream->capture) refuse_in_global_capture();
         auto memory = allocation_to_free(address);
         bool in_graph = memory->kind == MemoryKind::Graph;
         if (stream->capture && !in_graph) misuse(INVALID_VALUE, "a graph can free only its own allocations");

@@ -1,4 +1,4 @@
-"""Finds where PyTorch keeps three facts about a tensor, so that C can reach them without calling Python.
+"""Finds where PyTorch keeps a few facts about a tensor, so that C can reach them without calling Python.
 
 Asking through Python costs a fifth of a kernel launch. PyTorch does not promise this layout, so each field is tested
 on tensors made for the purpose, and on any surprise halgo asks through Python after all.
@@ -9,8 +9,8 @@ from __future__ import annotations
 import ctypes
 from typing import Any, NamedTuple
 
-_AUTOGRAD, _VERSION_COUNTER, _VERSION = 24, 40, 16
-_KEYS_LIE_WITHIN = 192
+_STORAGE, _AUTOGRAD, _VERSION_COUNTER, _VERSION = 16, 24, 40, 16
+_KEYS_LIE_WITHIN, _SIZE_LIES_WITHIN = 192, 64
 
 
 class TensorFields(NamedTuple):
@@ -18,10 +18,13 @@ class TensorFields(NamedTuple):
 
     implementation: int  # of the pointer to the TensorImpl, in the Python object
     keys: int  # of its dispatch keys
-    negation: int  # the key of a negated view, as a mask
+    plain_keys: int  # those of ordinary tensors on the CPU and CUDA, as a mask
     autograd: int  # of a pointer that is null unless autograd knows the tensor
     version_counter: int  # of a pointer that is null for an inference tensor
     version: int  # of the 32-bit count, behind that pointer
+    storage: int  # of the pointer to the StorageImpl
+    data: int  # of the address of its memory, behind that pointer
+    size: int  # of its number of bytes
 
 
 def _word(address: int) -> int:
@@ -31,14 +34,15 @@ def _word(address: int) -> int:
 def find_fields(torch: Any) -> TensorFields | None:
     """The fields of this PyTorch, or None if they are not where they are expected."""
     try:
-        with torch.inference_mode(False):
+        # The first tensor may come from within a mode, which must neither see the samples nor fake them.
+        with torch.inference_mode(False), torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             return _probe(torch)
     except (AttributeError, RuntimeError, StopIteration, TypeError):
         return None
 
 
 def _probe(torch: Any) -> TensorFields | None:
-    plain, tracked = torch.zeros(2, device="cpu"), torch.zeros(2, device="cpu", requires_grad=True)
+    plain, tracked = torch.zeros(37, device="cpu"), torch.zeros(43, device="cpu", requires_grad=True)
     negated = torch._neg_view(plain)
     with torch.inference_mode():
         inferred = torch.zeros(2, device="cpu")
@@ -50,10 +54,18 @@ def _probe(torch: Any) -> TensorFields | None:
     implementation = next(at for at in (16, 24) if all(_word(id(t) + at) == t._cdata for t in tensors))
     offsets = range(0, _KEYS_LIE_WITHIN, 8)
     keys = next(at for at in offsets if all(_word(t._cdata + at) == keys_of(t) for t in tensors))
-    negation = keys_of(negated) & ~keys_of(plain)
+    plain_keys = keys_of(plain)
+    for name in "CUDA", "AutogradCUDA", "AutocastCUDA":
+        plain_keys |= torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)).raw_repr()
+    storages = [t.untyped_storage() for t in tensors]
+    if any(_word(t._cdata + _STORAGE) != s._cdata for t, s in zip(tensors, storages, strict=True)):
+        return None
+    offsets = range(0, _SIZE_LIES_WITHIN, 8)
+    data = next(at for at in offsets if all(_word(s._cdata + at) == s.data_ptr() for s in storages))
+    size = next(at for at in offsets if all(_word(s._cdata + at) == s.nbytes() for s in storages))
     # A view shares its base's counter.
     counter, shared, other, absent = (_word(t._cdata + _VERSION_COUNTER) for t in tensors)
-    if not negation or _word(plain._cdata + _AUTOGRAD) or not _word(tracked._cdata + _AUTOGRAD):
+    if not keys_of(negated) & ~plain_keys or _word(plain._cdata + _AUTOGRAD) or not _word(tracked._cdata + _AUTOGRAD):
         return None
     if absent or not counter or counter != shared or other in (0, counter):
         return None
@@ -61,4 +73,4 @@ def _probe(torch: Any) -> TensorFields | None:
         plain.add_(1)
         if ctypes.c_uint32.from_address(counter + _VERSION).value != plain._version:
             return None
-    return TensorFields(implementation, keys, negation, _AUTOGRAD, _VERSION_COUNTER, _VERSION)
+    return TensorFields(implementation, keys, plain_keys, _AUTOGRAD, _VERSION_COUNTER, _VERSION, _STORAGE, data, size)

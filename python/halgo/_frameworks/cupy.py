@@ -1,0 +1,44 @@
+"""CuPy's arrays."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from halgo._element import numpy_dtype
+from halgo._frameworks.base import LEGACY_STREAM, Framework, Scratch, refusal
+from halgo._frameworks.dlpack import NO_ORDERING
+
+if TYPE_CHECKING:
+    from halgo._hooks import Binding
+
+
+class CuPy(Framework):
+    has_current_stream = True
+
+    def __init__(self) -> None:
+        self.cupy = sys.modules["cupy"]
+
+    def export(self, array: Any, subject: str) -> Any:
+        try:
+            return array.__dlpack__(stream=NO_ORDERING)  # CuPy has no read-only arrays, so the version adds nothing
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise refusal(subject, error) from error
+
+    def stream_of(self, array: Any, device: int) -> int | None:
+        return int(self.cupy.cuda.get_current_stream(device).ptr)
+
+    def allocate(self, size: int, device: int, stream: int, binding: Binding) -> Scratch | None:
+        cuda = self.cupy.cuda
+        owner = binding.stream if isinstance(binding.stream, cuda.Stream) else cuda.get_current_stream(device)
+        # CuPy's pool would hand out memory again that a captured graph still uses.
+        if owner.ptr != stream or (stream > LEGACY_STREAM and owner.is_capturing()):
+            return None
+        with cuda.Device(device), owner:
+            block = [cuda.alloc(size)]
+        return block[0].ptr, block.clear
+
+    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
+        with like.device:
+            return self.cupy.empty(shape, numpy_dtype(dtype))
