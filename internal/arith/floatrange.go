@@ -58,11 +58,15 @@ func floatBounds(e *ir.Expr, depth int) (lo, hi float64) {
 }
 
 // MayBeNaN is false only for a float that never is.
-func MayBeNaN(e *ir.Expr) bool { return math.IsNaN(floatMagnitude(e, 7)) }
+func MayBeNaN(e *ir.Expr) bool {
+	budget := 64
+	return math.IsNaN(floatMagnitude(e, &budget))
+}
 
-// floatMagnitude bounds the absolute value of e, looking at most depth nodes down. It is NaN if e may be.
-func floatMagnitude(e *ir.Expr, depth int) float64 {
-	of := func(position int) float64 { return floatMagnitude(e.Args[position], depth-1) }
+// floatMagnitude bounds the absolute value of e, looking at no more nodes than the budget. It is NaN if e may be.
+func floatMagnitude(e *ir.Expr, budget *int) float64 {
+	*budget--
+	of := func(position int) float64 { return floatMagnitude(e.Args[position], budget) }
 	finite := func(position int) float64 { // a sum or product of infinities may be NaN
 		size := of(position)
 		return size + (size - size)
@@ -71,7 +75,7 @@ func floatMagnitude(e *ir.Expr, depth int) float64 {
 	switch {
 	case e.Op == ir.OpConst:
 		return math.Abs(e.Value.Float())
-	case depth == 0:
+	case *budget < 0:
 	case e.Op == ir.OpCast && e.Args[0].Type.IsInteger():
 		return rounded(math.Ldexp(1, int(e.Args[0].Type.Bits)))
 	case e.Op == ir.OpCast, e.Op.IsHint():
