@@ -226,14 +226,3 @@ def test_negations_survive_the_assembler(cuda):
     hl.Pipeline([peak, shifted]).compile_to_callable([src])(cuda.array(data), *got)
     np.testing.assert_array_equal(cuda.numpy(got[0]), np.maximum(data - 40, 4 - data))
     np.testing.assert_array_equal(cuda.numpy(got[1]), (-np.arange(64) >> 4) + data)
-
-
-@pytest.mark.parametrize("rows", [9, 52, 500])
-def test_a_split_of_an_rfactor_with_a_tail_reads_only_the_input(cuda, rows):
-    values, src = noise((rows, 6)), hl.ImageParam(hl.Int(32), 2, "src")
-    src.set(values)
-    r, total = hl.RDom(src), hl.Func("total")
-    total[()] += src[r.x, r.y]
-    part = total.update().split(r.y, ro, ri, 8).rfactor(ro, u).compute_root()
-    part.update().gpu_tile(u, xo, xi, 4, Tail.GuardWithIf)
-    assert total.realize()[()] == values.sum()

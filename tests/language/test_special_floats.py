@@ -92,6 +92,21 @@ def test_a_clamped_nan_converts_to_zero(way):
     assert_array_equal(got, want)
 
 
+@pytest.mark.parametrize("stored", [False, True], ids=["input", "func"])
+def test_an_index_clamped_as_a_float_reads_only_its_table(device, stored):
+    @hl.jit
+    def look_up(places, table, low, high):
+        entries = hl.lambda_func(x, table[hl.clamp(x, 0, 9)]).compute_root() if stored else table
+        return hl.lambda_func(x, entries[hl.i32(hl.clamp(places[x], low, high))])
+
+    places, table = np.float32(SPECIAL * 5), device.array(np.int32([-1] * 9 + list(range(10)) + [-1] * 9))[9:19]
+    for low, high in [(2.0, 9.0), (NAN, 9.0), (2.0, NAN)]:
+        (got,) = on_host([look_up(device.array(places), table, low, high)])
+        want = places.clip(low, high)
+        assert got.min() >= 0
+        assert_array_equal(got[~np.isnan(want)], want[~np.isnan(want)])
+
+
 REDUCTIONS = {
     "automatic": lambda out, r: None,
     "serial": lambda out, r: out.update().unscheduled(),

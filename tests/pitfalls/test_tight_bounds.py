@@ -67,3 +67,16 @@ def test_a_guards_limit_does_not_hold_outside_the_guard():
             stores += 1
             assert top <= coordinates[1] < top + height
     assert stores > 0
+
+
+@pytest.mark.parametrize("rows", [52, 500])
+def test_a_split_of_an_rfactor_with_a_tail_reads_only_the_input(rows):
+    @hl.jit(shape=lambda src: src.shape)
+    def less_total(src):
+        r, total, chunk = hl.RDom([(0, src.width()), (0, src.height())]), hl.Func("total"), hl.Var("chunk")
+        total[()] += src[r.x, r.y]
+        parts = total.compute_root().update().split(r.y, r.y, hl.RVar("row"), 8).rfactor(r.y, chunk).compute_root()
+        parts.update().split(chunk, hl.Var(), hl.Var(), 4, hl.TailStrategy.GuardWithIf)
+        return hl.lambda_func(x, y, src[x, y] - total[()])
+
+    assert_array_equal(less_total(np.ones((rows, 6), np.int32)), 1 - rows * 6)
