@@ -22,7 +22,7 @@ LAYERS = {
     "running": "_callable _realize _tuning _profiling _kinds _jit _oracle",
     "display": """_display.__init__ _display.markup _display.layout _display.graph _display.images _display.pipelines
         _display.profiles _display.tracebacks""",
-    "the package": "__init__ __main__ imageio",
+    "the package": "__init__ __main__ _image_formats imageio",
     "Dask": "dask._chunks dask._job dask._apply dask.__init__",
     "PyTorch": """torch._sizes torch._axes torch._numbers torch._op torch._elementwise torch._folds torch._nodes
         torch._decompositions torch._groups torch._recipe torch._layout torch._pipelines torch._report torch._rewrite

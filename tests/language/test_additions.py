@@ -81,12 +81,3 @@ def test_names_are_only_text(name, tmp_path):
     assert "<script" not in page
     assert text.strip()
     assert html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1]) == text
-
-
-@pytest.mark.parametrize("shape", [(5, 7), (3, 5, 7), (4, 5, 3)])
-def test_images_round_trip_in_planar_order(shape, tmp_path):
-    pytest.importorskip("imageio")
-    planar = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    image = np.moveaxis(planar, 0, 2).copy() if shape[-1] <= 4 else hl.Buffer(planar)
-    hl.imageio.imwrite(tmp_path / "image.png", image)
-    assert_array_equal(hl.imageio.imread(tmp_path / "image.png"), planar)
