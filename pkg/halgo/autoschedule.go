@@ -3,6 +3,7 @@ package halgo
 import (
 	"sync/atomic"
 
+	"halgo/internal/autosched"
 	"halgo/internal/compile"
 	"halgo/internal/plan"
 	"halgo/pkg/cuda"
@@ -35,6 +36,13 @@ func (c *Callable) AutoScheduleFor(request *runtime.Request) (schedule AutoSched
 
 // Layout is the dimensions of an array, and the alignment of its first element in bytes.
 type Layout = plan.Layout
+
+// CanAutoSchedule reports whether the pipeline is free of what the automatic scheduler leaves alone,
+// such as prints and undef.
+func (p *Pipeline) CanAutoSchedule() (bool, error) {
+	graph, err := p.Snapshot()
+	return err == nil && autosched.Supports(graph), err
+}
 
 // ApplyAutoSchedule gives the pipeline's Funcs the directives that suit a target and some arrays: a
 // layout for each of Inputs, then for each output's elements. With no layouts it goes by the

@@ -52,11 +52,11 @@ func (p *Pipeline) compile(graph *def.Graph, target Target, autoSchedule bool, i
 	for _, output := range graph.Outputs {
 		names, params = append(names, output.Name), append(params, output.Outputs...)
 	}
-	layouts := ir.Map(params, func(p *def.Param) declaredLayout { return declaredLayout{p, graph.Declared(p).Dims} })
+	layouts := declaredLayouts{params, ir.Map(params, func(p *def.Param) []def.ParamDim { return graph.Declared(p).Dims })}
 	return &Callable{inputs, compiler, runtime.NewExecutable(compiler, runtime.Config{
 		Name: strings.Join(names, ", "), UseGPU: target.Has("cuda"), Debug: target.Has("debug"), Sanitize: options.Sanitize,
 		Handlers: p.Handlers(),
-		Conform:  func(arg int, dims []runtime.Dim) { layouts[arg].conform(dims) },
+		Conform:  layouts.conform,
 	})}, nil
 }
 

@@ -1,6 +1,7 @@
 package halgo
 
 import (
+	"fmt"
 	"slices"
 
 	"halgo/internal/def"
@@ -8,28 +9,58 @@ import (
 	"halgo/pkg/runtime"
 )
 
-// declaredLayout is what was declared of a buffer argument's dimensions.
-type declaredLayout struct {
-	param *def.Param
-	dims  []def.ParamDim
+// maxPadding limits the search for an extent that meets a declaration such as extent / 8 * 8.
+const maxPadding = 4096
+
+// declaredLayouts is what was declared of the dimensions of each argument of a call.
+type declaredLayouts struct {
+	params []*def.Param
+	dims   [][]def.ParamDim
 }
 
-// conform gives dense dimensions the declared bounds, where those cover them, and the declared
-// strides. A declaration that depends on another argument is left for the call to check.
-func (l declaredLayout) conform(dims []runtime.Dim) {
-	for d, declared := range l.dims {
-		dim := &dims[d]
-		if low, ok := l.evaluate(declared.Min, dims); ok && low <= dim.Min {
-			dim.Min, dim.Extent = low, dim.Extent+dim.Min-low
+// conform is runtime.Config.Conform.
+func (l declaredLayouts) conform(args []runtime.Arg, index int, mayShrink bool) (err error) {
+	dims := args[index].Dimensions()
+	for d, declared := range l.dims[index] {
+		dim, needed := &dims[d], dims[d]
+		mayShrink := mayShrink || needed.Extent == 0
+		low, hasMin := l.evaluate(declared.Min, args)
+		if hasMin && (low <= dim.Min || mayShrink) {
+			dim.Min, dim.Extent = low, dim.Extent+max(dim.Min-low, 0)
 		}
-		if extent, ok := l.evaluate(declared.Extent, dims); ok {
-			dim.Extent = max(dim.Extent, extent)
+		extent, hasExtent := l.paddedExtent(declared.Extent, args, dim)
+		if hasExtent && (extent >= dim.Extent || mayShrink) {
+			dim.Extent = max(extent, 0)
+		}
+		if hasMin && low != dim.Min {
+			err = fmt.Errorf("is needed from %d in dimension %d, but its min is declared to be %d", needed.Min, d, low)
+		} else if hasExtent && extent != dim.Extent {
+			err = fmt.Errorf("needs an extent of %d in dimension %d, but that is declared to be %d", dim.Extent, d, extent)
 		}
 	}
+	l.conformStrides(args, index)
+	return err
+}
+
+// paddedExtent evaluates a declared extent. One that rounds the extent itself down is made to round up.
+func (l declaredLayouts) paddedExtent(declared *ir.Expr, args []runtime.Arg, dim *runtime.Dim) (int64, bool) {
+	needed := dim.Extent
+	defer func() { dim.Extent = needed }()
+	unpadded, ok := l.evaluate(declared, args)
+	for ; ok && dim.Extent <= needed+maxPadding; dim.Extent++ {
+		if extent, _ := l.evaluate(declared, args); extent >= needed {
+			return extent, true
+		}
+	}
+	return unpadded, ok
+}
+
+func (l declaredLayouts) conformStrides(args []runtime.Arg, index int) {
+	dims := args[index].Dimensions()
 	var placed []runtime.Dim
 	var free []int
-	for d, declared := range l.dims {
-		if stride, ok := l.evaluate(declared.Stride, dims); ok {
+	for d, declared := range l.dims[index] {
+		if stride, ok := l.evaluate(declared.Stride, args); ok {
 			dims[d].Stride = stride
 			placed = append(placed, dims[d])
 		} else {
@@ -52,14 +83,18 @@ func (l declaredLayout) conform(dims []runtime.Dim) {
 	}
 }
 
-// evaluate computes an expression of constants and the buffer's own dimensions.
-func (l declaredLayout) evaluate(root *ir.Expr, dims []runtime.Dim) (int64, bool) {
+// evaluate computes an expression of constants and the arguments.
+func (l declaredLayouts) evaluate(root *ir.Expr, args []runtime.Arg) (int64, bool) {
 	if root == nil {
 		return 0, false
 	}
 	folded := ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
-		if field, ok := e.Ref.(def.Field); ok && field.Buffer == l.param {
-			dim := dims[field.Dim]
+		if param, ok := e.Ref.(*def.Param); ok && e.Op == ir.OpVar && slices.Contains(l.params, param) {
+			arg := args[slices.Index(l.params, param)]
+			return ir.Const(e.Type, ir.FromStored(arg.Type, arg.Data))
+		}
+		if field, ok := e.Ref.(def.Field); ok && slices.Contains(l.params, field.Buffer) {
+			dim := args[slices.Index(l.params, field.Buffer)].Dimensions()[field.Dim]
 			return ir.Number(e.Type, [...]int64{def.MinField: dim.Min, def.ExtentField: dim.Extent, def.StrideField: dim.Stride}[field.Kind])
 		}
 		e = e.MapArgs(recur)

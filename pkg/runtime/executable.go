@@ -16,9 +16,10 @@ type Config struct {
 	Sanitize bool            // give allocations no slack, for AddressSanitizer
 	Handlers *SharedHandlers // the pipeline's; may be nil
 
-	// Conform, if set, adjusts the dense dimensions that a bounds query proposes for an argument
-	// to the layout that was declared for it.
-	Conform func(arg int, dims []Dim)
+	// Conform, if set, adjusts the dense dimensions that a bounds query proposes for one of the
+	// arguments to the layout that was declared for it. Unless mayShrink, it keeps all of their
+	// region, and fails if a declared bound does not allow that.
+	Conform func(args []Arg, index int, mayShrink bool) error
 }
 
 // Executable runs one pipeline, compiling the variants that its calls need. It is safe for

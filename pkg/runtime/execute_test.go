@@ -261,7 +261,7 @@ func TestBoundsQueries(t *testing.T) {
 	request.Args[0] = runtime.UnallocatedArg(ir.Float32, make([]runtime.Dim, 2))
 	bounds, err = e.InputBounds(request)
 	require.NoError(t, err)
-	assert.Equal(t, runtime.DenseDims(5, 3), bounds[0])
+	assert.Equal(t, [][]runtime.Dim{runtime.DenseDims(8, 3), nil, runtime.DenseDims(8, 3)}, bounds)
 }
 
 func TestTheDebugLogNamesEachCall(t *testing.T) {

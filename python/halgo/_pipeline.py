@@ -28,6 +28,10 @@ _STATEMENT_FORMATS = {
     OutputFileType.conceptual_stmt_html: StmtOutputFormat.HTML,
 }
 
+_NO_SCHEDULE = """def apply_schedule(pipeline):
+    pass  # a pipeline that prints, traces, requires, scatters, has an extern Func or uses undef gets no directives
+"""
+
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -155,7 +159,7 @@ class Pipeline(Compilable, Entity, letter="Q"):
         from halgo._autoschedule import AutoSchedulerResults
 
         check_type(target, Target, "a Target")
-        source, _ = self._apply_auto_schedule(target)
+        source = self._apply_auto_schedule(target)[0] if call("CanAutoSchedule", self) else _NO_SCHEDULE
         return AutoSchedulerResults(target, autoscheduler_params, source)
 
     def _apply_auto_schedule(

@@ -214,3 +214,6 @@ def infer_input_bounds(
             buffer = Buffer()
             buffer._allocate(slot.element, dims)
             slot.input.set(buffer)
+    for output, dims in zip(outputs, bounds[len(inputs) :], strict=True):
+        if isinstance(output, Buffer) and output._memory is None:
+            output._reshape(dims)

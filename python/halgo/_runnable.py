@@ -69,7 +69,10 @@ class Runnable(Probed):
         context: JITUserContext | None = None,
         stream: Any = None,
     ) -> None:
-        """Binds each unbound ImageParam to a new Buffer that covers what these outputs, or sizes, need."""
+        """Binds each unbound ImageParam to a new Buffer that covers what these outputs, or sizes, need.
+
+        An output from `Buffer.make_bounds_query` takes the bounds and strides that it must have.
+        """
         _realizer().infer_input_bounds(self, dst, target, params, context, stream)
 
     def compile_jit(
