@@ -24,9 +24,9 @@ LAYERS = {
         _display.profiles _display.tracebacks""",
     "the package": "__init__ __main__ _image_formats imageio",
     "Dask": "dask._chunks dask._job dask._apply dask.__init__",
-    "PyTorch": """torch._sizes torch._axes torch._numbers torch._op torch._elementwise torch._folds torch._nodes
-        torch._decompositions torch._groups torch._recipe torch._layout torch._pipelines torch._report torch._rewrite
-        torch._warmup torch._backend torch.__init__""",
+    "PyTorch": """torch._sizes torch._axes torch._numbers torch._op torch._elementwise torch._folds torch._eager
+        torch._nodes torch._decompositions torch._groups torch._recipe torch._layout torch._pipelines torch._report
+        torch._rewrite torch._warmup torch._backend torch.__init__""",
 }
 ORDER = " ".join(LAYERS.values()).split()
 

@@ -13,8 +13,9 @@ from torch._decomp import get_decompositions
 from torch._prims_common import is_contiguous_or_false
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from halgo.torch._eager import refusal
 from halgo.torch._nodes import can_hold
-from halgo.torch._numbers import HALVES
+from halgo.torch._numbers import HALVES, fits
 
 aten = torch.ops.aten
 
@@ -29,8 +30,8 @@ _BORROWED = """
     log_sigmoid_backward log_sigmoid_forward logsumexp masked_fill mish mish_backward mse_loss mse_loss_backward
     nan_to_num nansum native_batch_norm native_batch_norm_backward native_dropout_backward native_group_norm
     native_group_norm_backward native_layer_norm native_layer_norm_backward new_full new_ones new_zeros rad2deg rsub
-    sigmoid_backward silu silu_backward smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward softshrink std
-    std_mean tanh_backward threshold threshold_backward xlogy
+    sigmoid_backward silu silu_backward smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward softshrink
+    tanh_backward threshold threshold_backward xlogy
 """
 
 
@@ -45,17 +46,40 @@ def _softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     return result if half_to_float else result.to(x.dtype)
 
 
-def _var_mean(
+def _moments(
     x: Tensor, dim: Sequence[int] | None = None, *, correction: float | None = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Two passes, since the mean of squares less the square of the mean cancels."""
-    dims, wide = list(dim or range(x.dim())), _widened(x)
+    """The variance and the mean, in two passes. The second also measures the rounding error of the first."""
+    dims = list(dim or range(x.dim()))
     count = math.prod(x.shape[d] for d in dims) if x.dim() > 0 else 1
-    mean = wide.mean(dims, keepdim=True)
-    deviation = wide - mean
-    freedom = torch.sym_max(count - (1 if correction is None else correction), 0)
-    variance = (deviation * deviation).sum(dims, keepdim=keepdim) / freedom
-    return variance.to(x.dtype), mean.view(variance.shape).to(x.dtype)
+    estimate = x.mean(dims, keepdim=True)
+    deviation = x - estimate
+    error = deviation.mean(dims, keepdim=True)
+    squares = (deviation * deviation).mean(dims, keepdim=True)
+    variance = torch.where(squares == math.inf, squares, (squares - error * error).relu())
+    if correction != 0:
+        variance = variance * count / torch.sym_max(count - (1 if correction is None else correction), 0)
+    mean = estimate + error
+    return (variance, mean) if keepdim else (variance.squeeze(dims), mean.squeeze(dims))
+
+
+def _var_mean(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    variance, mean = _moments(_widened(x), *args, **kwargs)
+    return variance.to(x.dtype), mean.to(x.dtype)
+
+
+def _for_squares(x: Tensor) -> Tensor:
+    """PyTorch's CPU kernel takes the spread of float32 in float64, where no square overflows or vanishes."""
+    return x.double() if x.is_cpu and x.dtype == torch.float32 else _widened(x)
+
+
+def _var(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return _moments(_for_squares(x), *args, **kwargs)[0].to(x.dtype)
+
+
+def _std_mean(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    variance, mean = _moments(_for_squares(x), *args, **kwargs)
+    return variance.sqrt().to(x.dtype), mean.to(x.dtype)
 
 
 def _full_like(x: Tensor, value: Any, *, memory_format: Any = None, **options: Any) -> Any:
@@ -65,13 +89,19 @@ def _full_like(x: Tensor, value: Any, *, memory_format: Any = None, **options: A
     return x.new_full(x.shape, value, **options)
 
 
-def _where_fusible(decompose: Callable[..., Any]) -> Callable[..., Any]:
+def _where_fusible(operator: Any, decompose: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator that is kept whole raises its own errors."""
+
     @functools.wraps(decompose)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         tensors = [each for each in args if isinstance(each, Tensor)]
-        if all(map(can_hold, tensors)) and not (tensors and statically_known_true(tensors[0].numel() == 0)):
-            return decompose(*args, **kwargs)
-        return NotImplemented
+        if not all(map(can_hold, tensors)) or (tensors and statically_known_true(tensors[0].numel() == 0)):
+            return NotImplemented
+        if operator is aten.masked_fill.Scalar and not fits(args[2], tensors[0].dtype):
+            return NotImplemented  # a symbolic value may fit now and not later
+        if "backward" not in operator.name() and refusal(operator, args, kwargs):
+            return NotImplemented
+        return decompose(*args, **kwargs)
 
     return guarded
 
@@ -84,6 +114,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.zeros_like.default: functools.partial(_full_like, value=0),
         aten.ones_like.default: functools.partial(_full_like, value=1),
         aten.var_mean.correction: _var_mean,
-        aten.var.correction: lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
+        aten.var.correction: _var,
+        aten.std_mean.correction: _std_mean,
+        aten.std.correction: lambda *args, **kwargs: _std_mean(*args, **kwargs)[0],
     }
-    return {operator: _where_fusible(decompose) for operator, decompose in table.items()}
+    return {operator: _where_fusible(operator, decompose) for operator, decompose in table.items()}

@@ -77,17 +77,14 @@ def _ordering(compare: Formula) -> Formula:
 _less, _greater = _ordering(operator.lt), _ordering(operator.gt)
 
 
-def _minimum(a: Expr, b: Expr) -> Expr:
-    return hl.select(_less(b, a) | _is_nan(b), b, a)
-
-
-def _maximum(a: Expr, b: Expr) -> Expr:
-    return hl.select(_greater(b, a) | _is_nan(b), b, a)
+def _extremum(combine: Formula, on_bools: Formula) -> Rule:
+    return Rule(lambda a, b: on_bools(a, b) if a.type().is_bool() else combine(a, b))
 
 
 def _clamp(x: Expr, low: Expr | None, high: Expr | None) -> Expr:
-    x = x if low is None else _maximum(x, low)
-    return x if high is None else _minimum(x, high)
+    """Unlike hl.clamp, it keeps the sign of a zero that equals a bound."""
+    x = x if low is None else hl.select(_greater(low, x) | _is_nan(low), low, x)
+    return x if high is None else hl.select(_less(high, x) | _is_nan(high), high, x)
 
 
 def _whole(function: Formula) -> Rule:
@@ -196,13 +193,13 @@ RULES: dict[str, Rule] = {name: Rule(getattr(hl, name)) for name in _SAME_NAMES.
     "ceil": _whole(hl.ceil),
     "round": _whole(hl.round),
     "trunc": _whole(hl.trunc),
-    "minimum": Rule(_minimum),
-    "maximum": Rule(_maximum),
+    "minimum": _extremum(hl.min, operator.and_),
+    "maximum": _extremum(hl.max, operator.or_),
     "fmin": Rule(lambda a, b: hl.select(_less(b, a) | _is_nan(a), b, a)),
     "fmax": Rule(lambda a, b: hl.select(_greater(b, a) | _is_nan(a), b, a)),
     "clamp": Rule(_clamp),
-    "clamp_min": Rule(_maximum),
-    "clamp_max": Rule(_minimum),
+    "clamp_min": Rule(lambda x, low: _clamp(x, low, None)),
+    "clamp_max": Rule(lambda x, high: _clamp(x, None, high)),
     "relu": Rule(lambda x: hl.select(x < 0, like(x, 0), x)),
     "where": Rule(hl.select, Promotion.CONDITION),
     "eq": _predicate(operator.eq),

@@ -10,6 +10,7 @@ from torch import fx
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from halgo.torch._axes import Dims, Mismatch, Unifier
+from halgo.torch._eager import refusal
 from halgo.torch._elementwise import DIVISIONS, RULES, Promotion
 from halgo.torch._folds import FOLDS
 from halgo.torch._numbers import HALVES, TYPES, Number, fits
@@ -27,6 +28,7 @@ _COPIES = (aten.clone, aten._to_copy, prims.convert_element_type)
 _FILLS = {aten.full: 1, aten.full_like: 1, aten.scalar_tensor: 0}  # where the value is
 _ZEROS, _ONES = (aten.zeros, aten.zeros_like), (aten.ones, aten.ones_like)
 _WHOLE_REDUCTIONS = {aten.max.default: "amax", aten.min.default: "amin"}
+_RANGE_CHECKED = ("min", "max", "alpha", "exponent")  # PyTorch wraps other numbers to the dtype, as a pipeline does
 
 Operand: TypeAlias = fx.Node | Number | None
 
@@ -135,10 +137,6 @@ def read(node: fx.Node, symbols: Symbols) -> Reading:
     is_known = name != "copy" and target.namespace == "aten" if name in RULES or name in FOLDS else False
     if not (is_known or packet in _COPIES) or target._schema.is_mutable or not is_tensor(node):
         raise Unsupported("it is not an elementwise operator or a reduction that halgo has")
-    arguments = {
-        formal.name: node.args[i] if i < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
-        for i, formal in enumerate(target._schema.arguments)
-    }
     tensors = [each for each in node.all_input_nodes if is_tensor(each)]
     for each in (node, *tensors):
         check_tensor(each, symbols)
@@ -146,7 +144,14 @@ def read(node: fx.Node, symbols: Symbols) -> Reading:
     for tensor in map(value_of, tensors):
         if tensor.device != device and (name == "copy" or tensor.dim() > 0 or tensor.device.type != "cpu"):
             raise Unsupported("it copies between devices")
-    return _read_reduction(node, name, arguments) if name in FOLDS else _read_elementwise(node, name, arguments)
+    arguments = {
+        formal.name: node.args[i] if i < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
+        for i, formal in enumerate(target._schema.arguments)
+    }
+    reading = (_read_reduction if name in FOLDS else _read_elementwise)(node, name, arguments)
+    if error := refusal(target, *fx.map_arg((node.args, node.kwargs), value_of)):
+        raise Unsupported(f"PyTorch refuses it: {error}")
+    return reading
 
 
 def _read_reduction(node: fx.Node, name: str, arguments: dict[str, Any]) -> Reading:
@@ -176,8 +181,9 @@ def _read_elementwise(node: fx.Node, name: str, arguments: dict[str, Any]) -> Re
         raise Unsupported("an operand is not a real number")
 
     dtypes = _operand_dtypes(RULES[name].promotion, values, dtype)
-    for value, wanted in zip(values, dtypes, strict=True):
-        if isinstance(value, Number) and not fits(value, wanted):
+    for formal, value, wanted in zip(arguments, values, dtypes, strict=False):
+        is_checked = formal in _RANGE_CHECKED and isinstance(value, torch.SymInt | torch.SymFloat)
+        if (is_checked or isinstance(value, Number)) and not fits(value, wanted):
             raise Unsupported(f"a number is out of the range of {wanted}")
     _check_domain(name, values, dtype, dict(options).get("exponent", 0))
     result = shape_of(node)[::-1]
@@ -202,7 +208,8 @@ def _check_domain(name: str, values: list[Any], dtype: torch.dtype, exponent: Nu
     if dtype.is_floating_point:
         if name in DIVISIONS and name != "trunc_divide" and dtype == torch.float64:
             raise Unsupported("halgo has no exact float64 remainder")
-        if name == "trunc_divide" and dtype in HALVES:
+        is_by_tensor = name == "floor_divide" and isinstance(values[1], torch.Tensor)
+        if (name == "trunc_divide" or is_by_tensor) and dtype in HALVES:
             raise Unsupported("PyTorch's 16-bit quotient is rounded differently on each device")
     elif name in DIVISIONS and (not isinstance(values[1], Number) or values[1] in (0, -1)):
         raise Unsupported("an integer division may be by zero, or overflow")

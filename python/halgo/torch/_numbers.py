@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 
 import halgo as hl
 
@@ -69,9 +70,15 @@ def unsigned(value: hl.Expr) -> hl.Expr:
     return hl.cast(hl.UInt(kind.bits()), value) if kind.is_int() else value
 
 
-def fits(number: Number, dtype: torch.dtype) -> bool:
-    if dtype == torch.bool:
+def fits(number: Number | torch.SymInt | torch.SymFloat, dtype: torch.dtype) -> bool:
+    """For a symbolic number, the graph is then used only while the answer stays the same."""
+    if dtype in (torch.bool, torch.float64):
         return True
-    if dtype.is_floating_point:
-        return not math.isfinite(number) or abs(number) <= torch.finfo(dtype).max
-    return bool(torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max)
+    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    if isinstance(number, Number):
+        return bool(limits.min <= number <= limits.max or (dtype.is_floating_point and not math.isfinite(number)))
+    if isinstance(number, torch.SymInt) and limits.max >= torch.iinfo(torch.int64).max:
+        return True
+    # A backward graph is compiled too late to add a guard.
+    holds = statically_known_true if number.node.shape_env.frozen else guard_or_false
+    return bool(holds(number >= limits.min) and holds(number <= limits.max))

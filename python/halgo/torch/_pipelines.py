@@ -11,9 +11,9 @@ import torch
 import halgo as hl
 from halgo import Expr
 from halgo._target import target_text
-from halgo.torch._elementwise import RULES
+from halgo.torch._elementwise import RULES, add
 from halgo.torch._folds import FOLDS
-from halgo.torch._numbers import HALVES, TYPES, convert, held_type, literal, rounded
+from halgo.torch._numbers import HALVES, TYPES, convert, held_type, like, literal, rounded
 from halgo.torch._recipe import Constant, Head, Load, Loops, Recipe, Scalar, Step, loops_of
 
 
@@ -157,12 +157,15 @@ class Writer:
         step = self._step(number)
         name, options = step.operation.name, dict(step.operation.options)
         if name in FOLDS:  # over no loops
-            return self._operand(step, 0, point)
+            only = self._operand(step, 0, point)
+            return add(only, like(only, 0)) if name in ("sum", "mean") else only  # no sum is -0.0
         if name == "div" and step.dtype in HALVES and self._loops[step.operands[1] or 0] < self._loops[number]:
             name = "divide_by_reciprocal"  # which is then taken once, outside the loop
         rule = RULES[name]
+        # Unlike the remainder, floor division does not round its divisor to 16 bits.
+        exact = [rule.jumps and (name, i) != ("floor_divide", 1) for i in range(len(step.operands))]
         operands = [
-            None if each is None else self._operand(step, i, point, exact=rule.jumps)
+            None if each is None else self._operand(step, i, point, exact=exact[i])
             for i, each in enumerate(step.operands)
         ]
         result = rule.formula(*operands, **options)
@@ -208,7 +211,7 @@ class Writer:
     def _finish(self, step: Step, total: Expr) -> Expr:
         if step.operation.name == "mean":
             total = total / math.prod(hl.cast(total.type(), extent) for extent in self._extents(step))
-        return FOLDS[step.operation.name].result(total, held_type(step.dtype))
+        return total != 0 if step.dtype == torch.bool else hl.cast(held_type(step.dtype), total)
 
 
 def _element(values: hl.FuncRef, element: int) -> Expr:

@@ -35,6 +35,9 @@ class Rewriter:
         self._attributes: dict[str, Any] = {}
         for node in module.graph.find_nodes(op="placeholder"):
             self._copy(node)
+        for node in module.graph.find_nodes(op="placeholder"):
+            if kind == "backward" and is_tensor(node) and node.name.startswith("tangents"):
+                self._copies[node] = self._graph.call_function(_in_memory, (self._copies[node],))
         for node in module.graph.find_nodes(op="get_attr"):
             self._copies[node] = self._attribute(operator.attrgetter(node.target)(module))
         self._grouping = Grouping(module.graph, self.symbols)
@@ -129,6 +132,11 @@ class Rewriter:
         name = f"halgo_constant{len(self._attributes)}"
         self._attributes[name] = value
         return self._graph.get_attr(name)
+
+
+def _in_memory(gradient: torch.Tensor) -> torch.Tensor:
+    """Autograd may pass zeros that have no memory, or a negation that is only a flag. No guard checks a gradient."""
+    return gradient.clone() if gradient._is_zerotensor() or gradient.is_neg() else gradient
 
 
 def _name(node: fx.Node) -> str:
