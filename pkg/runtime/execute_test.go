@@ -53,20 +53,31 @@ func TestRepeatCallsPatchScalarsWithoutResolvingOrAllocating(t *testing.T) {
 }
 
 func TestScalarsThatThePlanReadsAreCheckedOnEachCall(t *testing.T) {
-	// A fixed range is tested on the spot; a limit that depends on the arrays makes a new signature.
-	for resolutions, limit := range map[int64]func(*Builder) *ir.Expr{
-		1: func(*Builder) *ir.Expr { return ir.Float(ir.Float32, 3) },
-		2: func(b *Builder) *ir.Expr { return ir.Cast(ir.Float32, b.Width()) },
+	// A short condition is tested on the spot; a long one makes a new signature.
+	width := func(b *Builder) *ir.Expr { return ir.Cast(ir.Float32, b.Width()) }
+	for _, each := range []struct {
+		resolutions int64
+		limit       func(*Builder) *ir.Expr
+	}{
+		{1, func(*Builder) *ir.Expr { return ir.Float(ir.Float32, 3) }},
+		{1, width},
+		{2, func(b *Builder) *ir.Expr {
+			limit := width(b)
+			for range 6 {
+				limit = ir.Apply(ir.OpMin, limit, ir.Add(limit, limit))
+			}
+			return limit
+		}},
 	} {
 		chain := &Chain{Stages: "c", Edit: func(b *Builder) {
 			gain := b.Args[1].Scalar
-			b.Prepend(&ir.Assert{Cond: ir.Apply(ir.OpLT, gain, limit(b)), Message: []*ir.Expr{ir.String("gain is "), gain}})
+			b.Prepend(&ir.Assert{Cond: ir.Apply(ir.OpLT, gain, each.limit(b)), Message: []*ir.Expr{ir.String("gain is "), gain}})
 		}}
 		e, image := chain.Executable(), Image(t, 3, 2)
 		for _, gain := range []float32{1, 2, 1} {
 			assert.NoError(t, e.Run(Request(image, gain, image, defaults)))
 		}
-		assert.Equal(t, resolutions, chain.Specializations.Load())
+		assert.Equal(t, each.resolutions, chain.Specializations.Load())
 		assert.EqualError(t, e.Run(Request(image, 4, image, defaults)), "gain is 4.000000")
 	}
 }

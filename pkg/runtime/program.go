@@ -20,6 +20,9 @@ type program struct {
 	steers  []int              // the scalar arguments that decide what the host plan does
 	kernels map[*ir.Kernel]int // indices into machineCode.cpu
 
+	extents  map[*ir.Expr]argumentDim
+	rechecks map[*ir.Expr][]int // the conditions that each call tests, with the scalars that they read
+
 	memos map[*ir.Memo]int // numbers that no other program has
 
 	slotCount       int
@@ -40,12 +43,16 @@ func newProgram(source *plan.Program) *program {
 	p := &program{
 		Program: source, slots: map[*ir.Buffer]int{}, scalars: map[*ir.Expr]int{}, kernels: map[*ir.Kernel]int{},
 		memos: map[*ir.Memo]int{}, slotCount: len(source.Args), building: make(chan struct{}, 1), code: map[int]*machineCode{},
+		extents: map[*ir.Expr]argumentDim{}, rechecks: map[*ir.Expr][]int{},
 	}
 	for i, binding := range source.Args {
 		if binding.Scalar != nil {
 			p.scalars[binding.Scalar] = i
 		} else {
 			p.slots[binding.Buffer] = i
+		}
+		for d, dim := range binding.Dims {
+			p.extents[dim.Extent] = argumentDim{i, d}
 		}
 	}
 	for i, kernel := range source.Kernels {
@@ -66,7 +73,9 @@ func newProgram(source *plan.Program) *program {
 		case *ir.Memoized:
 			p.memos[s.Memo] = int(lastMemo.Add(1))
 		case *ir.Assert:
-			if !p.isRecheck(s.Cond) {
+			if scalars, ok := p.scalarsToRecheck(s); ok {
+				p.rechecks[s.Cond] = scalars
+			} else {
 				noteScalars(s.Cond)
 			}
 			return false
@@ -74,6 +83,7 @@ func newProgram(source *plan.Program) *program {
 		ir.Children(s, noteScalars, nil)
 		return true
 	})
+	p.dropSettledRechecks()
 	return p
 }
 

@@ -21,6 +21,7 @@ type resolution struct {
 	footprints   []footprint                 // of the arguments
 	usedOnDevice []bool                      // likewise
 	rechecks     []*ir.Expr                  // the conditions that the signature does not settle
+	passed       []uint64                    // each argument's Data in the call that it was worked out for
 
 	steps      []step
 	streamed   bool     // too long for steps
@@ -75,6 +76,7 @@ func (r *refusal) Error() string { return r.message }
 // resolve checks the whole plan, before any of it runs.
 func resolve(c *Call, p *program, footprints []footprint) (*resolution, error) {
 	r := &resolution{program: p, footprints: footprints, usedOnDevice: make([]bool, len(footprints))}
+	r.passed = ir.Map(c.args, func(arg Arg) uint64 { return arg.Data })
 	largest := map[int]int{}
 	err := walkPlan(c, p, func(s step) error {
 		if s.kind == recheck {

@@ -100,7 +100,7 @@ func (w *walker) walk(s ir.Stmt) {
 		if w.value(s.Cond) == 0 {
 			unwind.If(&refusal{w.message(s.Message), s.Retry, w.program})
 		}
-		if w.program.isRecheck(s.Cond) {
+		if w.program.rechecks[s.Cond] != nil {
 			unwind.If(w.emit(step{kind: recheck, condition: s.Cond}))
 		}
 	case *ir.Allocate:
