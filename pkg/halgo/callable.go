@@ -98,7 +98,7 @@ func (c *Callable) request(options runtime.Options, values []any) (*runtime.Requ
 		case buffer != nil:
 			request.Args[i], request.Buffers[i] = buffer.Arg(), buffer
 		case param.IsBuffer:
-			err = fmt.Errorf("must be a *runtime.Buffer that is not nil, not %T(%[1]v)", values[i])
+			err = fmt.Errorf("must be a *runtime.Buffer that is not nil, not a %T: wrap a slice with runtime.FromSlice", values[i])
 		default:
 			request.Args[i], err = runtime.Scalar(param.Type, values[i])
 		}

@@ -13,7 +13,7 @@ from halgo import _geometry
 from halgo._callpath import ON_HOST, decode_scalar, describe_array, encode_scalar
 from halgo._context import CURRENT_DEVICE, JITUserContext, as_address, device_ordinal
 from halgo._element import BFLOAT16, BUFFER_ELEMENTS, NUMPY_ELEMENTS, Element, element_bytes, element_of, typestr_of
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._exchange import Exchange
 from halgo._expr import Expr
 from halgo._geometry import Dims
@@ -36,7 +36,7 @@ class ArrayError(HalideError, TypeError, ValueError, RuntimeError):
 def _checked_element(element_type: Type) -> Element:
     if not isinstance(element_type, Type):
         raise TypeError(
-            f"incompatible function arguments: expected a Type, such as halgo.Float(32), not {element_type!r}"
+            f"incompatible function arguments: expected a Type, such as halgo.Float(32), not {described(element_type)}"
         )
     element = element_of(element_type)
     if element not in BUFFER_ELEMENTS or element_type.lanes() != 1:
@@ -141,7 +141,9 @@ class Buffer(Exchange):
                 raise ArrayError(f"from_pointer got {len(strides)} strides for {len(extents)} dimensions")
             dims = tuple(zip(itertools.repeat(0), extents, map(_geometry.integer, reversed(strides))))
         if start is None or (all(extents) and (start == 0 or start % element_bytes(element))):
-            raise ArrayError(f"from_pointer needs a non-zero address that is aligned for {type}, not {address!r}")
+            raise ArrayError(
+                f"from_pointer needs a non-zero address that is aligned for {type}, not {described(address)}"
+            )
         memory = Memory(owner, start, element, dims)
         on_device = device is not None and str(device) != "cpu"
         if on_device and str(device) != CURRENT_DEVICE:
@@ -269,7 +271,7 @@ class Buffer(Exchange):
     def __setitem__(self, index: int | Sequence[int], value: Number) -> None:
         coordinates = _integers(index)
         if coordinates is None:
-            raise TypeError(f"incompatible function arguments: an element is set at integer coordinates, not {index!r}")
+            raise TypeError("incompatible function arguments: an element is set at integer coordinates")
         word = self._encoded(value)
         words, place = self._element_at(coordinates, writing=True)
         words[place] = word

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._handlers import JITHandlers
 
 if TYPE_CHECKING:
@@ -181,7 +181,7 @@ def _read_stream(stream: Any) -> int:
     address = as_address(handle)
     if address is None:
         raise HalideError(
-            f"{stream!r} is not a CUDA stream; pass a PyTorch or CuPy stream, an object with __cuda_stream__, "
+            f"{described(stream)} is not a CUDA stream; pass a PyTorch or CuPy stream, an object with __cuda_stream__, "
             "or an integer handle"
         )
     return address
@@ -191,7 +191,7 @@ def context_handle(context: Any) -> int:
     """The CUcontext of a framework's context, or of a raw handle."""
     address = as_address(getattr(context, "handle", context))
     if not address:
-        raise HalideError(f"{context!r} is not a CUDA context; pass a CUcontext handle, as an integer")
+        raise HalideError(f"{described(context)} is not a CUDA context; pass a CUcontext handle, as an integer")
     return address
 
 
@@ -205,5 +205,5 @@ def device_ordinal(device: Any) -> int:
     except TypeError:
         ordinal = -1
     if not 0 <= ordinal < 1 << 31:
-        raise HalideError(f"{device!r} is not a CUDA device; pass its number, counting from 0")
+        raise HalideError(f"{described(device)} is not a CUDA device; pass its number, counting from 0")
     return ordinal

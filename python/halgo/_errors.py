@@ -1,5 +1,6 @@
 """The exceptions that halgo raises."""
 
+import reprlib
 from typing import Any
 
 
@@ -22,6 +23,12 @@ def check_type(value: object, kind: Any, expected: str) -> None:
     """Raises unless value is an instance of kind, which expected puts in words."""
     if not isinstance(value, kind):
         raise ArgumentTypeError(f"incompatible function arguments: expected {expected}, got {type(value).__name__}")
+
+
+def described(value: object) -> str:
+    """A value as a message shows it: only the type of anything that could hold an array's contents."""
+    is_plain = value is None or isinstance(value, int | float | str)
+    return reprlib.repr(value) if is_plain else f"an object of type {type(value).__name__}"
 
 
 def unsupported(feature: str, remedy: str) -> HalideError:

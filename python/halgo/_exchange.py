@@ -12,7 +12,7 @@ from halgo._callpath import ON_HOST, Operation, prepare_cuda
 from halgo._context import JITUserContext
 from halgo._element import BFLOAT16, element_bytes, numpy_dtype, typestr_of
 from halgo._enums import DeviceAPI
-from halgo._errors import HalideError, unsupported
+from halgo._errors import HalideError, described, unsupported
 from halgo._frameworks.base import LEGACY_STREAM, Framework
 from halgo._frameworks.dlpack import DLPACK_CUDA, DLPACK_HOST
 from halgo._hooks import Binding
@@ -257,4 +257,6 @@ def _check_is_cuda(device_api: DeviceAPI | Target | None) -> None:
     if isinstance(device_api, DeviceAPI) and device_api not in (DeviceAPI.CUDA, DeviceAPI.Default_GPU):
         raise unsupported(f"{device_api} for a Buffer's device memory", "use DeviceAPI.CUDA")
     if not isinstance(device_api, DeviceAPI | Target | None):
-        raise TypeError(f"incompatible function arguments: expected a DeviceAPI or a Target, not {device_api!r}")
+        raise TypeError(
+            f"incompatible function arguments: expected a DeviceAPI or a Target, not {described(device_api)}"
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from halgo._bridge import Entity, as_number, call
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._expr import Operand, as_operand
 from halgo._library import after_load
 from halgo._param import EmbeddedImage, ImageParam, Param, as_image
@@ -70,7 +70,7 @@ def _address_of(function: Any) -> int:
         return ctypes.cast(function, ctypes.c_void_p).value or 0
     if type(function).__module__ == "_cffi_backend":
         return int(__import__("cffi").FFI().cast("uintptr_t", function))
-    raise TypeError(f"define_extern takes a name, a ctypes or cffi function or an address, not {function!r}")
+    raise TypeError(f"define_extern takes a name, a ctypes or cffi function or an address, not {described(function)}")
 
 
 def _register_again() -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from halgo._callpath import HOOK_NAMES, Binder, connect, prepare_cuda
 from halgo._context import JITUserContext, Task, as_address, stream_reader
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._handlers import Hook, JITHandlers, default_jit_handlers
 from halgo._library import go
 
@@ -62,7 +62,7 @@ class Binding(Binder):  # type: ignore[misc]
             self.hooks.setdefault(name, partial(hook, context))
         if "handlers" in vars(context):
             if not isinstance(context.handlers, JITHandlers):
-                raise HalideError(f"The context's handlers must be a halgo.JITHandlers, not {context.handlers!r}")
+                raise HalideError(f"The context's handlers must be a JITHandlers, not {described(context.handlers)}")
             self.hooks.update({name: partial(hook, context) for name, hook in context.handlers._hooks.copy().items()})
 
     def chooses_context(self) -> bool:
@@ -152,7 +152,7 @@ def _nothing(name: str, value: Any) -> int:
 def _address(name: str, value: Any) -> int:
     address = as_address(value)
     if address is None:
-        raise HalideError(f"The {name} handler returned {value!r}; it must return an address, as an integer")
+        raise HalideError(f"The {name} handler returned {described(value)}; it must return an address, as an integer")
     return address
 
 

@@ -14,7 +14,7 @@ from halgo._callable import Diversion, Program, Slot
 from halgo._callpath import ON_HOST, Operation, send_settings
 from halgo._context import JITUserContext
 from halgo._element import HANDLE, Element, type_of
-from halgo._errors import ArgumentTypeError, HalideError
+from halgo._errors import ArgumentTypeError, HalideError, described
 from halgo._expr import Operand
 from halgo._geometry import Dims
 from halgo._hooks import PROCESS_HOOKS, Binding
@@ -66,7 +66,7 @@ def input_values(program: Program, params: Bindings | None, *, for_query: bool =
 
 def _by_input(program: Program, params: Bindings) -> dict[int, Any]:
     if not isinstance(params, Mapping):
-        raise TypeError(f"params= takes a dictionary from Params and ImageParams to values, not {params!r}")
+        raise TypeError(f"params= takes a dictionary from Params and ImageParams to values, not {described(params)}")
     given = {}
     for key, value in params.items():
         if isinstance(key, str):
@@ -77,7 +77,9 @@ def _by_input(program: Program, params: Bindings) -> dict[int, Any]:
         elif isinstance(key, Input):
             given[id(key)] = value
         else:
-            raise HalideError(f"params= has the key {key!r}, which is not a Param, an ImageParam or the name of one")
+            raise HalideError(
+                f"params= has the key {described(key)}, which is not a Param, an ImageParam or the name of one"
+            )
     return given
 
 
@@ -99,7 +101,7 @@ def output_arrays(program: Program, destination: Any) -> Sequence[Any]:
         raise TypeError(f"incompatible function arguments: realize takes a list of sizes, as in [{destination}]")
     arrays = destination if isinstance(destination, list | tuple) else (destination,)
     if any(isinstance(array, float) for array in arrays):
-        raise TypeError(f"incompatible function arguments: sizes are integers, not {destination!r}")
+        raise TypeError("incompatible function arguments: sizes are integers, not floats")
     for array in arrays:
         if array is None or isinstance(array, str | int | list | dict | Type | GoObject | Operand):
             raise ArgumentTypeError(

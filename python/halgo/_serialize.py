@@ -123,7 +123,9 @@ def _read_archive(source: bytes | Path | None) -> dict[str, Any]:
     if source is None:
         raise TypeError("incompatible function arguments: expected bytes or a file name")
     try:
-        with np.load(io.BytesIO(source) if isinstance(source, bytes) else source, allow_pickle=False) as archive:
+        # np.load would take any other file for a pickle, and advise trusting it.
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+            archive = np.lib.npyio.NpzFile(file)
             return {"graph": archive["graph"], **archive}
     except (OSError, EOFError, ValueError, KeyError, TypeError, NotImplementedError, zipfile.BadZipFile) as error:
         raise HalideError(f"Can't deserialize: this is not what serialize_pipeline writes ({error})") from error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from halgo._bridge import call, value_decoders
 from halgo._enums import Choice, DeviceAPI
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._expr import Expr, apply
 from halgo._type import Type
 
@@ -239,7 +239,7 @@ value_decoders["g"] = _decode
 def target_text(target: Target | None) -> str:
     """An empty string leaves the target to the schedule and to where the arrays are."""
     if not isinstance(target, Target | None):
-        raise TypeError(f"incompatible function arguments: expected a Target, not {target!r}")
+        raise TypeError(f"incompatible function arguments: expected a Target, not {described(target)}")
     if target is not None and (text := target.to_string()) != _no_target():
         return text
     return os.environ.get("HL_JIT_TARGET", "")

@@ -12,7 +12,7 @@ from typing import Any
 
 from halgo import _library
 from halgo._callable import Program
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._handle import Handle
 from halgo._library import go
 
@@ -40,7 +40,7 @@ def prober(
 ) -> Callable[[], dict[str, Any]]:
     """A function that makes a call of subject into a call of one probe, and returns the probe's report."""
     if not hasattr(subject, "_call_diverted"):
-        raise TypeError(f"Expected a halgo.jit function, a Callable, a Func or a Pipeline, not {subject!r}")
+        raise TypeError(f"Expected a halgo.jit function, a Callable, a Func or a Pipeline, not {described(subject)}")
     probe = _Probe()
 
     def call() -> dict[str, Any]:
@@ -89,7 +89,7 @@ def autotune(subject: Any, /, *args: Any, budget: float = 30, progress: bool = T
     standard error. Ctrl-C ends it early: the best so far is kept, and KeyboardInterrupt is raised.
     """
     if not isinstance(budget, numbers.Real) or not budget > 0:
-        raise HalideError(f"autotune's budget must be a positive number of seconds, not {budget!r}")
+        raise HalideError(f"autotune's budget must be a positive number of seconds, not {described(budget)}")
     nanoseconds, began = int(min(budget, _LONGEST_BUDGET) * 1e9), time.monotonic()
     step = prober(subject, lambda callable_id: go.ProbeTuning(callable_id, nanoseconds), args, kwargs)
     redraws, shown = progress and sys.stderr is not None and sys.stderr.isatty(), None

@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsIndex
 from halgo import _geometry
 from halgo._callpath import ON_HOST, Array
 from halgo._element import Element, element_bytes, type_of
-from halgo._errors import HalideError, check_type
+from halgo._errors import HalideError, check_type, described
 from halgo._geometry import Dim, Dims
 from halgo._memory import Memory
 from halgo._type import Type
@@ -91,7 +91,7 @@ class View(Array):  # type: ignore[misc]
     def set_name(self, name: str, /) -> None:
         """Changes the name."""
         if not isinstance(name, str):
-            raise TypeError(f"incompatible function arguments: a Buffer's name is a str, not {name!r}")
+            raise TypeError(f"incompatible function arguments: a Buffer's name is a str, not {described(name)}")
         self._name = name
 
     def same_as(self, other: View) -> bool:

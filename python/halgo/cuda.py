@@ -8,7 +8,7 @@ from typing import Any
 
 from halgo._callpath import cuda_is_inherited, prepare_cuda
 from halgo._context import JITUserContext, as_address, context_handle
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._frameworks.dlpack import in_flight
 from halgo._hooks import Binding, with_library_hooks
 from halgo._library import go
@@ -107,5 +107,5 @@ def _release_leftovers() -> None:
 def _address(value: int) -> int:
     address = as_address(value)
     if address is None:
-        raise HalideError(f"{value!r} is not an address; pass an integer")
+        raise HalideError(f"{described(value)} is not an address; pass an integer")
     return address

@@ -33,7 +33,7 @@ def apply(function: JitFunction, /, *args: Any, chunks: Any = None, **kwargs: An
     chunks gives the result's chunks; by default they follow those of the largest Dask array.
     """
     if not isinstance(function, JitFunction):
-        raise TypeError(f"halgo.dask.apply takes a function made by halgo.jit, not {function!r}")
+        raise TypeError(f"halgo.dask.apply takes a function made by halgo.jit, not a {type(function).__name__}")
     names, args, keywords = function._flatten(args, kwargs)
     arrays = {
         i: args[i] for i, name in enumerate(names) if isinstance(args[i], da.Array) and name not in function._static
