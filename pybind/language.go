@@ -20,6 +20,7 @@ var functions = map[string]any{
 	"NewRVar":           halgo.NewRVar,
 	"NewRDom":           halgo.NewRDom,
 	"NewParam":          halgo.NewParam,
+	"NewWeakParam":      halgo.NewWeakParam,
 	"NewImageParam":     halgo.NewImageParam,
 	"NewEmbeddedImage":  halgo.NewEmbeddedImage,
 	"NewFunc":           halgo.NewFunc,

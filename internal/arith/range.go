@@ -62,12 +62,14 @@ func ranged(e *ir.Expr) *memo {
 // IsHash reports whether e is arithmetic on coordinates that is meant to wrap, and is not assumed never to.
 func IsHash(e *ir.Expr) bool { return isSum(e) && ranged(e).hugeMultiplier && Wraps(e) }
 
+// LeastHashMultiplier is more than any coordinate is scaled by.
+const LeastHashMultiplier = 1 << 24
+
 // hasHugeMultiplier reports whether an int32 sum scales something by more than any coordinate is.
 func hasHugeMultiplier(e *ir.Expr) bool {
-	const least = 1 << 24
 	return e.Type == ir.Int32 && isSum(e) && slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool {
 		if n, constant := arg.AsInt(); constant {
-			return e.Op == ir.OpMul && max(n, -n) >= least
+			return e.Op == ir.OpMul && max(n, -n) >= LeastHashMultiplier
 		}
 		return isSum(arg) && ranged(arg).hugeMultiplier
 	})

@@ -111,7 +111,9 @@ func (d *differentiator) finish(s *sum) *function {
 func (d *differentiator) send(leaves []weighted, vars []variable, guard *ir.Expr) {
 	for _, leaf := range leaves {
 		read := d.elements[leaf.node.Ref]
-		if err := unwind.Try(func() { d.deposit(read.sums[read.index], flow{vars, leaf.node.Args, where(guard, leaf.adjoint)}) }); err != nil {
+		total := read.sums[read.index]
+		adjoint := where(guard, arith.Cast(total.t, leaf.adjoint))
+		if err := unwind.Try(func() { d.deposit(total, flow{vars, leaf.node.Args, adjoint}) }); err != nil {
 			read.fault = err
 		}
 	}

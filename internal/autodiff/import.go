@@ -34,7 +34,7 @@ func (d *differentiator) importFunc(f *def.Func) *function {
 	isPlain := !f.Directed && len(f.Wrappers) == 0 && !f.Trace.Any()
 	var last *function
 	for _, definition := range f.Stages {
-		next := d.declare(f.Name, f.Args, f.Types)
+		next := d.declare(f.Title(), f.Args, f.Types)
 		next.previous, next.source, next.update = last, f, definition.Index-1
 		next.sums = d.newSums(next, "_adjoint")
 		isPlain = d.importStage(next, definition) && isPlain
@@ -219,8 +219,11 @@ func (d *differentiator) uniform(e *ir.Expr) *ir.Expr {
 	}
 	symbol := d.pool.Variable(e.Ref.Label(), e.Type, known)
 	d.uniforms[e.Ref], d.originals[symbol] = symbol, e
-	if p, isScalar := e.Ref.(*def.Param); isScalar {
-		d.elements[symbol.Ref] = element{d.importInput(p), 0}
+	switch ref := e.Ref.(type) {
+	case *def.Param:
+		d.elements[symbol.Ref] = element{d.importInput(ref), 0}
+	case def.Unrounded:
+		d.elements[symbol.Ref] = element{d.importInput(ref.Param), 0}
 	}
 	return symbol
 }

@@ -85,7 +85,7 @@ func nodesOf(graph *def.Graph) (nodes []Node) {
 	}
 	for _, f := range graph.Funcs {
 		node := Node{
-			Name: f.Name, Origin: f.Origin, Types: ir.Map(f.Types, ir.Type.String), Rank: f.Rank(), Updates: len(f.Stages) - 1,
+			Name: f.Title(), Origin: f.Origin, Types: ir.Map(f.Types, ir.Type.String), Rank: f.Rank(), Updates: len(f.Stages) - 1,
 			Role:      [...]string{def.Inlined: "inline", def.Root: "root", def.AtLoop: "loop"}[f.ComputeAt.Kind],
 			Producers: ir.Map(f.Callees(), func(callee ir.Referent) int { return indices[callee] }),
 		}
@@ -93,7 +93,7 @@ func nodesOf(graph *def.Graph) (nodes []Node) {
 		case slices.Contains(graph.Outputs, f):
 			node.Role = "output"
 		case level.Kind == def.AtLoop:
-			node.Loop = fmt.Sprint(level.Func.Name, ".", level.Var.Name)
+			node.Loop = fmt.Sprint(level.Func.Title(), ".", level.Var.Name)
 		case f.IsInlineReader():
 			indices[f] = node.Producers[0]
 			continue

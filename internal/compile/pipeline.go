@@ -43,7 +43,7 @@ func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, err
 	}
 	add := func(param *def.Param, isOutput bool) {
 		p.params = append(p.params, plan.Param{
-			Name: param.Name, Type: param.Type, IsBuffer: param.IsBuffer, IsOutput: isOutput, Rank: len(param.Dims),
+			Name: param.Name, Type: graph.ArgumentType(param), IsBuffer: param.IsBuffer, IsOutput: isOutput, Rank: len(param.Dims),
 			Alignment: graph.Declared(param).HostAlignment,
 			Repeats:   slices.ContainsFunc(graph.Declared(param).Dims, func(d def.ParamDim) bool { return d.Stride != nil && d.Stride.Is(0) }),
 		})

@@ -13,6 +13,7 @@ import (
 // Bounds; dimensions with none, or with zero ones, pass through.
 type Source interface {
 	ir.Referent
+	Title() string
 	arguments() []Var
 	read(coordinates []*ir.Expr) ([]*ir.Expr, error)
 }
@@ -120,6 +121,7 @@ func extend(name string, source Source, bounds []Bounds, inward func(*ir.Expr, B
 		return nil, err
 	}
 	f := NewFunc(name)
+	f.Alias = source.Title() + ".boundary"
 	return f, f.define(args, values, nil)
 }
 

@@ -21,10 +21,16 @@ func expandPlaceholder(args []*ir.Expr, count int) []*ir.Expr {
 }
 
 // callCoordinates checks the arguments of a call, and converts them to int32.
-func callCoordinates(callee string, rank int, args []*ir.Expr) ([]*ir.Expr, error) {
+func callCoordinates(callee Source, rank int, args []*ir.Expr) ([]*ir.Expr, error) {
 	args = slices.Clone(expandPlaceholder(args, rank-len(args)+1))
 	if len(args) != rank {
-		return nil, lang.Errorf("Func %q was called with %d arguments, but was defined with %d", callee, len(args), rank)
+		kind := "Func"
+		if _, isBuffer := callee.(*Param); isBuffer {
+			kind = "Buffer"
+		}
+		return nil, lang.Errorf("%s %q was called with %d arguments, but was defined with %d. Give one coordinate for each "+
+			"dimension, fastest first: an array of shape (height, width, channels) is read at (c, x, y).",
+			kind, callee, len(args), rank)
 	}
 	for i, arg := range args {
 		switch {
@@ -44,7 +50,7 @@ func (f *Func) Call(coordinates []*ir.Expr) ([]*ir.Expr, error) {
 	if !f.Defined() {
 		return nil, lang.Errorf("Can't call Func %q because it has not yet been defined.", f)
 	}
-	coordinates, err := callCoordinates(f.Name, len(f.Args), coordinates)
+	coordinates, err := callCoordinates(f, len(f.Args), coordinates)
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +74,13 @@ func (f *Func) settle(operands []lang.Operand) ([]*ir.Expr, error) {
 	}
 	values := make([]*ir.Expr, len(operands))
 	for i, operand := range operands {
-		if values[i] = operand.Settle(); i < len(f.Types) {
-			values[i] = operand.Beside(f.Types[i])
+		element, err := ir.Float32, error(nil)
+		if i < len(f.Types) {
+			element = f.Types[i]
 		}
-		if values[i] == nil {
+		if values[i], err = operand.Beside(element); err != nil {
+			return nil, lang.Errorf("In definition of Func %q:\n%w", f, err)
+		} else if values[i] == nil {
 			return nil, lang.Errorf("In definition of Func %q:\nUndefined expression in right-hand-side of function definition.", f)
 		}
 		if err := lang.CheckNumeric(values[i].Type); err != nil {
@@ -198,6 +207,7 @@ func (f *Func) define(args, values []*ir.Expr, domain *RDom) error {
 	for _, call := range mentions.calls {
 		if callee, ok := call.Ref.(*Func); ok && callee != f {
 			callee.Frozen = true
+			f.claim(callee)
 		}
 	}
 	if stage.RDom != nil {
@@ -300,7 +310,7 @@ func (s *Stage) asUpdate(args []*ir.Expr) (err error) {
 	case s.Index >= MaxStages:
 		return s.refuse("A pipeline is limited to %d stages. Use an RDom in place of many updates.", MaxStages)
 	}
-	if s.Args, err = callCoordinates(f.Name, len(f.Args), args); err != nil {
+	if s.Args, err = callCoordinates(f, len(f.Args), args); err != nil {
 		return err
 	}
 	if domains := surveyOf(s.Definition()...).domains; s.RDom == nil && len(domains) > 0 {

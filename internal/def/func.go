@@ -11,6 +11,7 @@ import (
 // Func is a function over integer coordinates. An ir.OpCall names it.
 type Func struct {
 	Name    string
+	Alias   string // its Title, if the language made it
 	Origin  string // where the user defined it, as "file:line"; may be empty
 	Args    []Var
 	Types   []ir.Type // one for each tuple element
@@ -23,6 +24,9 @@ type Func struct {
 	State
 	Directed bool // has had a directive other than bound or an estimate
 	Frozen   bool // is read by another Func or a pipeline, so takes no more updates
+	// Anonymous marks an inline reduction with no name of the user's, until a definition reads it.
+	Anonymous bool
+	expected  []expectedDomain
 	Wrapping
 	// Owner belongs to the public API, which keeps there what it derives from a live Func.
 	Owner any

@@ -19,6 +19,7 @@ type Graph struct {
 	Requirements []Requirement
 
 	declared  map[*Param]*Param
+	wide      []*Param // that are read as Unrounded
 	originals []*Func
 	sources   []*State      // of every live object that the copy depends on
 	taken     uint64        // the count of revisions when it was made
@@ -32,6 +33,15 @@ func (g *Graph) Declared(p *Param) *Param {
 		return declared
 	}
 	return p
+}
+
+// ArgumentType is the type in which calls pass p: float64 if the graph needs more of its digits than
+// its own type has.
+func (g *Graph) ArgumentType(p *Param) ir.Type {
+	if slices.Contains(g.wide, p) {
+		return ir.Float64
+	}
+	return p.Type
 }
 
 // MeasuredOutputs lists the output buffers whose bounds or strides a definition mentions.

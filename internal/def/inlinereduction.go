@@ -47,6 +47,7 @@ func Reduce(kind string, value *ir.Expr, domain *RDom, f *Func) ([]*ir.Expr, err
 		}
 	}
 	undefined := *f
+	f.Anonymous = f.Name == kind
 	if err := reduction.define(f, args, substituter(outer)(value), domain); err != nil {
 		*f = undefined
 		return nil, err

@@ -18,6 +18,7 @@ type Param struct {
 	IsBuffer bool
 
 	Min, Max, Estimate *ir.Expr // of a scalar; nil if undeclared
+	Weak               bool     // stands for a number that has no width of its own, as a literal does
 
 	Dims          []ParamDim // of a buffer
 	HostAlignment int        // in bytes; 0 if undeclared
@@ -61,6 +62,31 @@ func (f Field) Label() string {
 	return f.Buffer.Name + [...]string{".min.", ".extent.", ".stride."}[f.Kind] + strconv.Itoa(f.Dim)
 }
 
+// Unrounded is a weak float32 Param with all the digits that the call gave. An ir.OpVar names it.
+type Unrounded struct{ Param *Param }
+
+// Label implements ir.Referent.
+func (u Unrounded) Label() string { return u.Param.Name }
+
+// Expr is the value, a float64.
+func (u Unrounded) Expr() *ir.Expr { return ir.Var(ir.Float64, u) }
+
+// Scalar reads a scalar. The second result is as lang.Weak takes it.
+func (p *Param) Scalar() (value, wide *ir.Expr) {
+	switch value = ir.Var(p.Type, p); {
+	case p.Weak && p.Type == ir.Float32:
+		return value, Unrounded{p}.Expr()
+	case p.Weak && !p.Type.IsBool():
+		return value, value
+	}
+	return value, nil
+}
+
+// MentionsWeak reports whether e uses a weak Param.
+func MentionsWeak(e *ir.Expr) bool {
+	return slices.ContainsFunc(surveyOf(e).params, func(p *Param) bool { return p.Weak })
+}
+
 // NewScalar makes a scalar input. Like the other constructors, it reports an error as the Fault of
 // an object that is harmless to use.
 func NewScalar(t ir.Type, name string) *Param {
@@ -92,7 +118,7 @@ func (p *Param) Call(coordinates []*ir.Expr) (*ir.Expr, error) {
 	if p.IsOutput {
 		return nil, lang.Errorf("Can't read the output buffer %q: call its Func instead.", p)
 	}
-	coordinates, err := callCoordinates(p.CallLabel(), len(p.Dims), coordinates)
+	coordinates, err := callCoordinates(p, len(p.Dims), coordinates)
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +137,7 @@ func (p *Param) Func() (*Func, error) {
 		return nil, err
 	}
 	p.Reader = NewFunc(p.CallLabel())
+	p.Reader.Alias = p.Name
 	p.Touch()
 	return p.Reader, p.Reader.define(args, []*ir.Expr{value}, nil)
 }

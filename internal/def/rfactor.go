@@ -190,6 +190,7 @@ func (s *Stage) partialFunc(reduction *Reduction, space *reductionSpace, preserv
 	update.setDomain(domain)
 	update.setLoops(space.pureSplits, loops)
 	partial.Stages = append(partial.Stages, update)
+	partial.Alias = s.Func.Title() + "_intm"
 	partial.Origin, partial.Directed, partial.Frozen = s.Func.Origin, true, true
 	return partial, nil
 }

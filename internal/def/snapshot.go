@@ -1,6 +1,7 @@
 package def
 
 import (
+	"cmp"
 	"slices"
 
 	"halgo/internal/ir"
@@ -57,7 +58,7 @@ func checkOutputs(outputs []*Func) error {
 // copyOf gives the copy of f, which copyAll fills in later.
 func (s *snapshotter) copyOf(f *Func) *Func {
 	if s.copies[f] == nil {
-		s.copies[f] = &Func{Name: f.Name, Outputs: f.Outputs, Frozen: true}
+		s.copies[f] = &Func{Name: f.Name, Alias: f.Alias, Outputs: f.Outputs, Frozen: true}
 		s.originals = append(s.originals, f)
 	}
 	return s.copies[f]
@@ -67,8 +68,8 @@ func (s *snapshotter) copyAll() error {
 	stages := 0
 	for i := 0; i < len(s.originals); i++ {
 		f := s.originals[i]
-		if f.Fault != nil {
-			return f.Fault
+		if err := cmp.Or(f.Fault, f.checkExpectedDomains()); err != nil {
+			return err
 		}
 		for _, stage := range f.Stages {
 			stages += len(stage.Variants())
@@ -249,7 +250,12 @@ func (s *snapshotter) collectParams() error {
 		exprs = append(exprs, requirement.exprs()...)
 	}
 	outputs := g.OutputBuffers()
-	for pending := append(surveyOf(exprs...).params, outputs...); len(pending) > 0; pending = pending[1:] {
+	paramsOf := func(exprs []*ir.Expr) []*Param {
+		mentions := surveyOf(exprs...)
+		g.wide = append(g.wide, mentions.wide...)
+		return mentions.params
+	}
+	for pending := append(paramsOf(exprs), outputs...); len(pending) > 0; pending = pending[1:] {
 		p := pending[0]
 		if g.declared[p] != nil {
 			continue
@@ -265,7 +271,7 @@ func (s *snapshotter) collectParams() error {
 		}
 		declared.Dims, declared.Reader = slices.Clone(declared.Dims), nil
 		g.declared[p], g.sources = &declared, append(g.sources, &p.State)
-		pending = append(pending, surveyOf(declared.declarations()...).params...)
+		pending = append(pending, paramsOf(declared.declarations())...)
 	}
 	return nil
 }

@@ -7,12 +7,13 @@ import (
 	"halgo/internal/lang"
 )
 
-// survey is what some expressions mention. Each list is in order of first mention.
+// survey is what some expressions mention. Each list is in order of first mention, and only wide may repeat.
 type survey struct {
 	vars    []Var // pure
 	rvars   []RVar
 	domains []*RDom
 	params  []*Param
+	wide    []*Param   // those of params that are read as Unrounded
 	calls   []*ir.Expr // of Funcs and buffers
 	random  bool
 }
@@ -29,8 +30,11 @@ func surveyOf(exprs ...*ir.Expr) *survey {
 			s.calls = append(s.calls, e)
 		}
 		ref := e.Ref
-		if field, ok := ref.(Field); ok {
-			ref = field.Buffer
+		switch part := ref.(type) {
+		case Field:
+			ref = part.Buffer
+		case Unrounded:
+			ref, s.wide = part.Param, append(s.wide, part.Param)
 		}
 		if ref == nil || !first(ref) {
 			return true

@@ -2,6 +2,7 @@ package def
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -151,6 +152,37 @@ func (r *RDom) Where(condition *ir.Expr) error {
 		return lang.Errorf("The predicate of RDom %q may not be undef.", r.Name)
 	}
 	r.Predicates = append(r.Predicates, condition)
+	for _, call := range surveyOf(condition).calls {
+		if f, ok := call.Ref.(*Func); ok && !f.Frozen {
+			f.ExpectDomain(r)
+		}
+	}
+	return nil
+}
+
+// expectedDomain is an RDom with a predicate, and the index of the first stage that might use it.
+type expectedDomain struct {
+	*RDom
+	from int
+}
+
+// ExpectDomain notes that r's predicates look meant for f's next update.
+func (f *Func) ExpectDomain(r *RDom) {
+	if expected := (expectedDomain{r, max(len(f.Stages), 1)}); !slices.Contains(f.expected, expected) {
+		f.expected = append(f.expected, expected)
+	}
+}
+
+// checkExpectedDomains refuses an update that runs once and unconditionally, while the RDom that was
+// to repeat or limit it has found no use at all.
+func (f *Func) checkExpectedDomains() error {
+	for _, r := range f.expected {
+		if !r.Frozen && r.from < len(f.Stages) && f.Stages[r.from].RDom == nil {
+			return fmt.Errorf("update %d of %v does not mention the RDom %q, so it would run once and ignore that RDom's "+
+				"where(). Mention the RDom in the update, for example by adding 0 * r.x to an index or an integer value, "+
+				"or drop the where()", r.from-1, f, r.Name)
+		}
+	}
 	return nil
 }
 

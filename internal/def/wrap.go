@@ -74,11 +74,16 @@ func (f *Func) wrap(consumers []*Func, isClone bool, define func(*Func) error) (
 	if !f.Defined() {
 		return nil, lang.Errorf("Can't wrap or clone Func %q because it has not yet been defined.", f)
 	}
-	name := f.Name + "_global_wrapper"
 	if len(consumers) == 0 {
 		consumers = []*Func{nil}
-	} else if name = f.Name + "_in_" + consumers[0].Name; isClone {
-		name = f.Name + "_clone_in_" + consumers[0].Name
+	}
+	nameBy := func(nameOf func(*Func) string) string {
+		if consumers[0] == nil {
+			return nameOf(f) + "_global_wrapper"
+		} else if isClone {
+			return nameOf(f) + "_clone_in_" + nameOf(consumers[0])
+		}
+		return nameOf(f) + "_in_" + nameOf(consumers[0])
 	}
 	wrapper := f.wrapperFor(consumers[0])
 	for _, consumer := range consumers {
@@ -96,7 +101,8 @@ func (f *Func) wrap(consumers []*Func, isClone bool, define func(*Func) error) (
 		}
 		return wrapper, nil
 	}
-	wrapper = NewFunc(name)
+	wrapper = NewFunc(nameBy((*Func).Label))
+	wrapper.Alias, wrapper.Origin = nameBy((*Func).Title), f.Origin
 	if err := define(wrapper); err != nil {
 		return nil, err
 	}

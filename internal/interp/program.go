@@ -67,6 +67,8 @@ func (m *machine) evaluator(e *ir.Expr, within *def.Stage, variables []def.Var) 
 	case def.Field:
 		dim := m.args[ref.Buffer].Dims[ref.Dim]
 		return constant(ir.IntValue(ir.Int32, [...]int64{dim.Min, dim.Extent, dim.Stride}[ref.Kind]))
+	case def.Unrounded:
+		return constant(ir.FromStored(ir.Float64, m.args[ref.Param].Scalar))
 	case *def.Param:
 		return m.reader(ref)
 	case *def.Func:
@@ -91,7 +93,7 @@ func (m *machine) evaluator(e *ir.Expr, within *def.Stage, variables []def.Var) 
 func (m *machine) reader(p *def.Param) func(_, _ []ir.Value) ir.Value {
 	arg := m.args[p]
 	if !p.IsBuffer {
-		return constant(ir.FromStored(p.Type, arg.Scalar))
+		return constant(ir.Convert(arg.Type, p.Type, ir.FromStored(arg.Type, arg.Scalar)))
 	}
 	return func(coordinates, _ []ir.Value) ir.Value {
 		memory := arg.element(coordinates)

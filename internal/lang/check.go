@@ -107,3 +107,16 @@ func CheckDepth(e *ir.Expr) error {
 	}
 	return nil
 }
+
+// IsBinaryQuotient reports whether e is an integer division that its operands' types leave no larger than 1.
+func IsBinaryQuotient(e *ir.Expr) bool {
+	if e.Op != ir.OpDiv || !e.Type.IsInteger() {
+		return false
+	}
+	dividend := e.Args[0]
+	for dividend.Op == ir.OpCast && CanRepresent(dividend.Type, dividend.Args[0].Type) {
+		dividend = dividend.Args[0]
+	}
+	divisor, constant := e.Args[1].AsInt()
+	return dividend.Is(1) || constant && divisor > 0 && uint64(dividend.Type.Highest())/uint64(divisor) <= 1
+}

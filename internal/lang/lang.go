@@ -80,12 +80,15 @@ func (op operator) settle(name string, operands []Operand) call {
 		if o.kind != literalKind && o.node.Type == ir.Float64 && !op.message && (op.peers == 0 || i < op.peers) {
 			beside = ir.Float64
 		}
+		if o.kind == typeKind && (name == "cast" || name == "saturating_cast") && o.node.Type.IsInteger() && o.node.Type.Bits >= 32 {
+			beside = ir.Float64 // such an integer has more digits than a float32
+		}
 	}
 	for _, o := range operands {
 		if o.kind == typeKind {
 			c.target = o.node.Type
 		} else {
-			c.args, c.literals = append(c.args, o.Beside(beside)), append(c.literals, o.isIntLiteral())
+			c.args, c.literals = append(c.args, o.settled(beside)), append(c.literals, o.isIntLiteral())
 		}
 	}
 	require(len(c.args) >= op.least && len(c.args) <= op.most && len(operands) >= int(ir.BoolValue(op.typed)),

@@ -1,6 +1,9 @@
 package lang
 
-import "halgo/internal/ir"
+import (
+	"halgo/internal/ir"
+	"halgo/internal/unwind"
+)
 
 type operandKind uint8
 
@@ -14,6 +17,7 @@ const (
 // undefined expression.
 type Operand struct {
 	node *ir.Expr
+	wide *ir.Expr // set if it is Weak
 	kind operandKind
 }
 
@@ -21,18 +25,18 @@ type Operand struct {
 func Of(e *ir.Expr) Operand { return Operand{node: e} }
 
 // TypeOperand is the first operand of a cast.
-func TypeOperand(t ir.Type) Operand { return Operand{ir.Const(t, 0), typeKind} }
+func TypeOperand(t ir.Type) Operand { return Operand{node: ir.Const(t, 0), kind: typeKind} }
 
 // FromGo converts a Go number, bool or string. An int or a float64 gives a literal.
 func FromGo(value any) (Operand, bool) {
 	switch v := value.(type) {
 	case int:
 		if v != int(int32(v)) {
-			return Operand{ir.Number(ir.Int64, int64(v)), literalKind}, true
+			return literal(ir.Number(ir.Int64, int64(v))), true
 		}
-		return Operand{ir.Int(int64(v)), literalKind}, true
+		return literal(ir.Int(int64(v))), true
 	case float64:
-		return Operand{ir.Float(ir.Float64, v), literalKind}, true
+		return literal(ir.Float(ir.Float64, v)), true
 	case float32:
 		return Of(ir.Float(ir.Float32, float64(v))), true
 	case bool:
@@ -59,20 +63,28 @@ func FromGo(value any) (Operand, bool) {
 	return Operand{}, false
 }
 
+func literal(constant *ir.Expr) Operand { return Operand{node: constant, kind: literalKind} }
+
 func integer[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32](t ir.Type, n T) (Operand, bool) {
 	return Of(ir.Number(t, int64(n))), true
 }
 
-// Settle gives a literal its default type. It is nil for a type or an undefined expression.
-func (o Operand) Settle() *ir.Expr { return o.Beside(ir.Float32) }
+// Beside gives a literal or a weak operand its type: a float is a float32, unless t is float64. The
+// result is nil for a type or an undefined expression.
+func (o Operand) Beside(t ir.Type) (_ *ir.Expr, err error) {
+	defer unwind.Catch(&err)
+	return o.settled(t), nil
+}
 
-// Beside is Settle, except that a float literal beside a float64 keeps its precision.
-func (o Operand) Beside(t ir.Type) *ir.Expr {
+func (o Operand) settled(t ir.Type) *ir.Expr {
 	switch {
 	case o.kind == typeKind:
 		return nil
 	case o.kind == literalKind && o.node.Type.IsFloat() && t != ir.Float64:
+		unwind.If(checkFinite(ir.Float32, o.node))
 		return cast(ir.Float32, o.node)
+	case o.isWeak() && t == ir.Float64:
+		return o.wide
 	}
 	return o.node
 }

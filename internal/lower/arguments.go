@@ -38,8 +38,9 @@ func (l *lowering) bindArguments() {
 		if param.IsBuffer {
 			l.program.Args = append(l.program.Args, l.bindBuffer(param, l.graph.Declared(param), l.Facts[i], i >= len(l.Inputs)))
 		} else {
-			l.parameters[param] = l.pool.Variable(param.Name, param.Type, ir.Known{MayBeExtreme: true})
-			l.program.Args = append(l.program.Args, plan.Binding{Scalar: l.parameters[param]})
+			passed := l.pool.Variable(param.Name, l.graph.ArgumentType(param), ir.Known{MayBeExtreme: true})
+			l.parameters[param], l.parameters[def.Unrounded{Param: param}] = ir.Cast(param.Type, passed), passed
+			l.program.Args = append(l.program.Args, plan.Binding{Scalar: passed})
 		}
 	}
 	for _, param := range params {
@@ -56,7 +57,7 @@ func (l *lowering) bindArguments() {
 func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isOutput bool) plan.Binding {
 	buffer := l.pool.Buffer(param.Name, param.Type, ir.External)
 	buffer.Alignment = max(buffer.Alignment, facts.Alignment)
-	external := &storage{name: param.Name, buffers: []*ir.Buffer{buffer}, role: "Input", traced: declared.TraceLoads}
+	external := &storage{name: param.Name, buffers: []*ir.Buffer{buffer}, param: param, role: "Input", traced: declared.TraceLoads}
 	if isOutput {
 		external.role = "Output"
 	}

@@ -57,6 +57,7 @@ func (l *lowering) tailRetry() ir.Retry {
 
 // checkExternals makes sure that every argument covers what is touched of it.
 func (l *lowering) checkExternals(touched footprint) {
+	accessed := indexingOf(l.graph)
 	for _, external := range touched.storages() {
 		region := touched[external]
 		for d := range region {
@@ -64,15 +65,11 @@ func (l *lowering) checkExternals(touched footprint) {
 		}
 		external.requireBounded(region)
 		empty := region.isEmpty()
-		remedy := ". Pass a larger buffer, ask for a smaller output, or give the input a boundary condition."
-		if external.role == "Output" {
-			remedy = ". Pass a larger buffer, or split with TailStrategy.GuardWithIf."
-		}
 		for d, dim := range external.dims {
 			external.bindings[d].TouchedMin, external.bindings[d].TouchedMax = region[d].Min, region[d].Max
 			last := dim.interval().Max
 			subject := fmt.Sprintf("%s buffer %s is accessed at ", external.role, external.name)
-			place := fmt.Sprintf(") in dimension %d%s", d, remedy)
+			place := fmt.Sprintf(") in dimension %d. %s", d, accessed.remedy(l.graph, external.param, d))
 			l.check(arith.Or(empty, arith.LE(dim.min, region[d].Min)), l.tailRetry(),
 				subject, region[d].Min, ", which is before the min (", dim.min, place)
 			l.check(arith.Or(empty, arith.LE(region[d].Max, last)), l.tailRetry(),

@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"fmt"
 	"slices"
 
 	"halgo/internal/arith"
@@ -58,13 +57,6 @@ type alternative struct {
 	cond    *ir.Expr
 	stage   *stage
 	failure string
-}
-
-func (f *function) String() string {
-	if f.Origin == "" {
-		return fmt.Sprintf("Func %q", f.Name)
-	}
-	return fmt.Sprintf("Func %q (%s)", f.Name, f.Origin)
 }
 
 // isInline reports whether f has no place of its own in the loop nest.

@@ -79,14 +79,14 @@ func (s *site) isNamedLoop() bool {
 }
 
 func (s *site) level() string {
-	return fmt.Sprintf("%s.%s", s.nest.owner.Name, s.variable.Name)
+	return fmt.Sprintf("%s.%s", s.nest.owner.Title(), s.variable.Name)
 }
 
 func describeLevel(level def.LoopLevel) string {
 	if level.Kind != def.AtLoop {
 		return "root"
 	}
-	return fmt.Sprintf("%s.%s", level.Func.Name, level.Var.Name)
+	return fmt.Sprintf("%s.%s", level.Func.Title(), level.Var.Name)
 }
 
 // enclosingLevels lists the places from which a value would reach s.

@@ -121,6 +121,7 @@ func newLowering(ctx context.Context, graph *def.Graph, config Config) *lowering
 		}
 	}
 	l.bindArguments()
+	l.checkArgumentOverflow()
 	l.importFunctions()
 	l.linkStages()
 	return l

@@ -226,7 +226,7 @@ func (s *site) checkBounds(f *function, r *regions) {
 		everywhere.requireBounded(f.String())
 		given, needed, worst := everywhere[0], everywhere[1], everywhere[2].Max
 		s.check(arith.Or(arith.LT(needed.Max, needed.Min), arith.LE(worst, ir.Int(0))), ir.RetryGuarded,
-			fmt.Sprintf("Bounds given for %s in %s (from ", f.Name, f.Args[d].Name), given.Min, " to ", given.Max,
+			fmt.Sprintf("Bounds given for %s in %s (from ", f.Title(), f.Args[d].Name), given.Min, " to ", given.Max,
 			") do not cover required region (from ", needed.Min, " to ", needed.Max, "). Widen the bound, or ask for less.")
 	}
 }

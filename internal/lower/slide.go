@@ -107,7 +107,7 @@ func (s *site) explicitFold(f *function, d int, height *ir.Expr) *ir.Expr {
 	}
 	s.checkPositive(factor, fmt.Sprintf("The fold factor of %s in %v", f.Args[d].Name, f))
 	s.check(arith.LE(needed, factor), ir.RetryGuarded, "The fold factor (", factor,
-		fmt.Sprintf(") of dimension %s of %s is too small to store the required region accessed by loop (", f.Args[d].Name, f.Name),
+		fmt.Sprintf(") of dimension %s of %s is too small to store the required region accessed by loop (", f.Args[d].Name, f.Title()),
 		needed, "). Raise it.")
 	return factor
 }

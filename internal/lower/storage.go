@@ -24,7 +24,8 @@ type storage struct {
 	buffers []*ir.Buffer // one for each tuple element
 	dims    []dimLayout
 
-	role     string // of an argument: "Input" or "Output"
+	param    *def.Param // of an argument
+	role     string     // "Input" or "Output"
 	traced   bool
 	bindings []plan.DimBinding
 
@@ -52,7 +53,7 @@ func (st *storage) requireBounded(region box) {
 
 // newStorage is the memory for f, which is computed at s.
 func (s *site) newStorage(f *function) *storage {
-	st := &storage{name: f.Name, owner: f, computedAt: s, storedAt: s}
+	st := &storage{name: f.Title(), owner: f, computedAt: s, storedAt: s}
 	if f.isOutput {
 		// Each element keeps its own storage, with the strides of its argument.
 		st.buffers = ir.Map(f.Outputs, func(param *def.Param) *ir.Buffer { return s.externals[param].buffers[0] })
@@ -60,7 +61,7 @@ func (s *site) newStorage(f *function) *storage {
 	}
 	st.storedAt, st.dims = s.outerSite(f, f.StoreAt), make([]dimLayout, len(f.Args))
 	for _, t := range f.Types {
-		buffer := s.pool.Buffer(f.Name, t, ir.Heap)
+		buffer := s.pool.Buffer(f.Title(), t, ir.Heap)
 		buffer.Alignment = 16
 		st.buffers, s.storages[buffer] = append(st.buffers, buffer), st
 	}
@@ -172,7 +173,7 @@ func (s *site) storageExtent(f *function, d int, needed *ir.Expr) *ir.Expr {
 	}
 	declared := s.parameterExpr(f.Dims[d].StorageExtent)
 	s.check(arith.LE(extent, declared), ir.RetryGuarded, "The explicit allocation bound (", declared,
-		fmt.Sprintf(") of dimension %s of %s is too small to store the required region (", f.Args[d].Name, f.Name), extent, "). Raise it.")
+		fmt.Sprintf(") of dimension %s of %s is too small to store the required region (", f.Args[d].Name, f.Title()), extent, "). Raise it.")
 	return declared
 }
 

@@ -93,7 +93,7 @@ func (d *decoder) declare(replacements []*def.Param) {
 	d.params = mapAll(d.Params, func(saved param) *def.Param {
 		return &def.Param{
 			Name: saved.Name, Type: typeNamed(saved.Type), IsBuffer: saved.IsBuffer, IsOutput: saved.IsOutput, Embedded: saved.Embedded,
-			Dims: make([]def.ParamDim, len(saved.Dims)), HostAlignment: saved.Alignment, TraceLoads: saved.TraceLoads,
+			Dims: make([]def.ParamDim, len(saved.Dims)), HostAlignment: saved.Alignment, TraceLoads: saved.TraceLoads, Weak: saved.Weak,
 		}
 	})
 	d.replaced, d.displaced = map[int]bool{}, map[*def.Param]*def.Func{}
@@ -106,7 +106,8 @@ func (d *decoder) declare(replacements []*def.Param) {
 	})
 	d.funcs = mapAll(d.Funcs, func(saved function) *def.Func {
 		return &def.Func{
-			Name: saved.Name, Origin: saved.Origin, Types: mapAll(saved.Types, typeNamed), Outputs: findAll(d.params, saved.Outputs),
+			Name: saved.Name, Alias: saved.Alias, Origin: saved.Origin,
+			Types: mapAll(saved.Types, typeNamed), Outputs: findAll(d.params, saved.Outputs),
 			Args:   mapAll(saved.Args, func(name string) def.Var { return def.Var{Name: name} }),
 			Extern: saved.Extern, Directed: saved.Directed, Frozen: saved.Frozen, Trace: def.Trace(saved.Trace),
 		}
@@ -166,6 +167,10 @@ func (d *decoder) reference(saved expr, args []*ir.Expr) *ir.Expr {
 		require(len(d.Funcs[saved.Ref-1].Stages) > 0 && len(args) == len(f.Args), "a call does not match the definition of %q", f.Name)
 		element := index(len(f.Types))
 		return ir.Call(f.Types[element], f, element, args...)
+	case "unrounded":
+		p := find(d.params, saved.Ref)
+		require(!p.IsBuffer && p.Type == ir.Float32, "%q is read as a float32 scalar, but is none", p.Name)
+		return def.Unrounded{Param: p}.Expr()
 	case "param":
 		p := find(d.params, saved.Ref)
 		if !p.IsBuffer {

@@ -105,6 +105,8 @@ func (e *encoder) expr(node *ir.Expr) id {
 		saved.Op, saved.Ref, saved.Value = fieldNames[ref.Kind], e.param(ref.Buffer), ir.Value(ref.Dim)
 	case *def.Param:
 		saved.Op, saved.Ref = "param", e.param(ref)
+	case def.Unrounded:
+		saved.Op, saved.Ref = "unrounded", e.param(ref.Param)
 	case *def.Func:
 		saved.Op, saved.Ref = "call", e.function(ref)
 	case lang.RandomSite:
@@ -123,7 +125,7 @@ func (e *encoder) param(p *def.Param) id {
 	return enter(e, &e.Params, p, func(p *def.Param) param {
 		e.params = append(e.params, p)
 		return param{
-			Name: p.Name, Type: p.Type.String(), IsBuffer: p.IsBuffer, IsOutput: p.IsOutput, Embedded: p.Embedded,
+			Name: p.Name, Type: p.Type.String(), IsBuffer: p.IsBuffer, IsOutput: p.IsOutput, Embedded: p.Embedded, Weak: p.Weak,
 			Scalar:    [3]id(e.slots(scalarSlots(p))),
 			Dims:      mapAll(p.Dims, func(d def.ParamDim) [5]id { return [5]id(e.slots(paramDimSlots(&d))) }),
 			Alignment: p.HostAlignment, TraceLoads: p.TraceLoads, Reader: e.function(p.Reader),
@@ -141,7 +143,7 @@ func (e *encoder) domain(r *def.RDom) id {
 func (e *encoder) function(f *def.Func) id {
 	return enter(e, &e.Funcs, f, func(f *def.Func) function {
 		return function{
-			Name: f.Name, Origin: f.Origin, Rank: f.Rank(), Args: mapAll(f.Args, def.Var.Label),
+			Name: f.Name, Alias: f.Alias, Origin: f.Origin, Rank: f.Rank(), Args: mapAll(f.Args, def.Var.Label),
 			Types: mapAll(f.Types, ir.Type.String), Stages: mapAll(f.Stages, e.stage), Outputs: mapAll(f.Outputs, e.param),
 			Extern: f.Extern, Directed: f.Directed, Frozen: f.Frozen,
 			ComputeAt: e.level(f.ComputeAt), StoreAt: e.level(f.StoreAt), HoistAt: e.level(f.HoistAt),

@@ -101,6 +101,7 @@ type param struct {
 	IsBuffer   bool    `json:"buffer,omitzero"`
 	IsOutput   bool    `json:"output,omitzero"`
 	Embedded   bool    `json:"embedded,omitzero"`
+	Weak       bool    `json:"weak,omitzero"`
 	Scalar     [3]id   `json:"scalar,omitzero"` // as scalarSlots
 	Dims       [][5]id `json:"dims,omitempty"`  // as paramDimSlots
 	Alignment  int     `json:"alignment,omitzero"`
@@ -135,6 +136,7 @@ type domainDim struct {
 
 type function struct {
 	Name     string   `json:"name"`
+	Alias    string   `json:"alias,omitzero"`
 	Origin   string   `json:"origin,omitzero"`
 	Extern   string   `json:"extern,omitzero"`
 	Rank     int      `json:"rank"`

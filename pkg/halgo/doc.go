@@ -21,6 +21,7 @@ package halgo
 // Defining:
 //
 //	state.go       the lock, and how a handle keeps its first error
+//	origin.go      the caller's line, for errors
 //	expr.go        Expr, and the conversion of operands
 //	operators.go   the common operators by name
 //	var.go         Var

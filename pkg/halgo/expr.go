@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lang"
 )
@@ -29,6 +30,7 @@ var (
 // Expr is an immutable scalar expression. The zero Expr is undefined.
 type Expr struct {
 	node *ir.Expr
+	wide *ir.Expr // as lang.Weak takes it
 	err  error
 }
 
@@ -41,8 +43,15 @@ func newExpr(node *ir.Expr, err error) Expr {
 
 // ExprOf converts an operand. A literal int becomes an int32 if it fits, and a float64 a float32.
 func ExprOf(value any) Expr {
-	operand, err := operandOf(value)
-	return newExpr(operand.Settle(), err)
+	return settle(operandOf(value))
+}
+
+func settle(operand lang.Operand, err error) Expr {
+	if err != nil {
+		return Expr{err: err}
+	}
+	node, err := operand.Beside(Float32)
+	return Expr{node, operand.Wide(), err}
 }
 
 // Constant is the value of any numeric type that has the given bits in memory.
@@ -61,7 +70,7 @@ func Apply(name string, args ...any) Expr {
 	if err != nil {
 		return Expr{err: err}
 	}
-	return newExpr(lang.Apply(name, operands...))
+	return settle(lang.Combine(name, def.IsUniform, operands...))
 }
 
 // Operators lists the names that Apply knows.
@@ -89,11 +98,18 @@ func (e Expr) AsInt() (int64, bool) {
 	return e.node.AsInt()
 }
 
+// IsBinaryQuotient reports whether e is an integer division that can give no more than 1, such as a
+// uint16 by 65535. Its author most likely meant floats.
+func (e Expr) IsBinaryQuotient() bool { return e.node != nil && lang.IsBinaryQuotient(e.node) }
+
 // AsVar gives the Var that e is.
 func (e Expr) AsVar() (Var, bool) { return varOfNode(e.node) }
 
 // String prints e as Halide does.
 func (e Expr) String() string { return e.node.String() }
+
+// Describe prints e for a message: shortened, and with the user's names for all that it reads.
+func (e Expr) Describe() string { return lang.Describe(e.node) }
 
 // Expr returns e.
 func (e Expr) Expr() Expr { return e }
@@ -107,7 +123,7 @@ func operandOf(value any) (lang.Operand, error) {
 		return lang.Operand{}, nil
 	case expression:
 		e := value.Expr()
-		return lang.Of(e.node), e.err
+		return lang.Weak(e.node, e.wide), e.err
 	case Type:
 		return lang.TypeOperand(value), nil
 	}

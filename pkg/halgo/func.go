@@ -19,7 +19,7 @@ func funcOf(f *def.Func) Func { return Func{Stage{fn: f}} }
 
 func failedFunc(err error) Func {
 	f := def.NewFunc("")
-	f.Fault = err
+	f.Fault = located(err)
 	return funcOf(f)
 }
 
@@ -49,9 +49,17 @@ func Lambda(value any, args ...Var) Func {
 // Name is the Func's name, which need not be unique.
 func (f Func) Name() string { return read(f.fn, func() string { return f.fn.Name }) }
 
-// SetOrigin says where f is defined, as "file:line", for error messages.
+// SetOrigin says where f is defined, as "file:line", for error messages. The default is the line
+// of Go that gives f its pure definition.
 func (f Func) SetOrigin(origin string) Func {
 	change(f.fn, nil, func() error { f.fn.Origin = origin; return nil })
+	return f
+}
+
+// ExpectDomain notes that r's conditions look meant for f's next update. Pipelines then refuse f if that
+// update has no RDom and nothing uses r. Where does this for the Funcs that a condition reads.
+func (f Func) ExpectDomain(r RDom) Func {
+	change(f.fn, r.Err(), func() error { f.fn.ExpectDomain(r.domain); return nil })
 	return f
 }
 
@@ -167,6 +175,9 @@ func (r Ref) define(values []any, add func([]lang.Operand) error) Stage {
 	operands, err := convertAll(values, operandOf)
 	stage := Stage{fn: r.fn}
 	change(r.fn, errors.Join(r.err, err), func() error {
+		if r.fn.Origin == "" && !r.fn.Defined() {
+			r.fn.Origin = callerLine()
+		}
 		if err := add(operands); err != nil {
 			return err
 		}

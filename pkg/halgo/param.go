@@ -56,12 +56,23 @@ type Param struct{ argument }
 // NewParam makes a scalar parameter.
 func NewParam(t Type, name string) Param { return Param{argument{def.NewScalar(t, name)}} }
 
+// NewWeakParam makes a scalar parameter that acts as a literal does. If it is a float32, it keeps the
+// digits of a float64 when it is combined with one, or cast to one or to a wide integer, also after
+// arithmetic with other weak parameters, literals and sizes. A pipeline that uses those digits takes it
+// as a float64.
+func NewWeakParam(t Type, name string) Param {
+	p := NewParam(t, name)
+	p.param.Weak = true
+	return p
+}
+
 // Expr is the parameter's value.
 func (p Param) Expr() Expr {
 	if err := p.Err(); err != nil {
 		return Expr{err: err}
 	}
-	return Expr{node: ir.Var(p.param.Type, p.param)}
+	node, wide := p.param.Scalar()
+	return Expr{node: node, wide: wide}
 }
 
 // SetRange declares the values that calls may pass. Nil leaves a side open.

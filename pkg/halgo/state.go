@@ -29,9 +29,11 @@ func change[T tracked](object T, conversion error, edit func() error) {
 	if state.Fault != nil {
 		return
 	}
-	if state.Fault = conversion; conversion == nil {
-		state.Fault = edit()
+	err := conversion
+	if err == nil {
+		err = edit()
 	}
+	state.Fault = located(err)
 	state.Touch()
 }
 

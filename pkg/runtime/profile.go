@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ type Profile struct {
 
 // StageProfile describes all the launches of one kernel or extern stage in one call.
 type StageProfile struct {
-	Name     string // of the Funcs that it stores
+	Name     string // of the Funcs that it stores, with a number if an earlier stage has that name
 	OnGPU    bool
 	Launches int
 	Time     time.Duration
@@ -98,7 +99,12 @@ func (r *Rehearsal) Profile(e *Executable) (Profile, error) {
 	if profile.PeakBytes, err = p.countBytes(r.call, resolved); err != nil {
 		return Profile{}, err
 	}
+	taken := map[string]bool{}
 	for _, stage := range p.order {
+		for count, name := 2, stage.Name; taken[stage.Name]; count++ {
+			stage.Name = fmt.Sprintf("%s (%d)", name, count)
+		}
+		taken[stage.Name] = true
 		stage.Time, stage.MemoryBytes = median(stage.times), stage.MemoryBytes+stage.heapBytes
 		stage.Launches = (stage.Launches + p.runs - 1) / p.runs
 		profile.Stages = append(profile.Stages, stage.StageProfile)

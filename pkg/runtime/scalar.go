@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 
 	"halgo/internal/ir"
@@ -22,14 +23,18 @@ func scalarOf(value any) (Type, ir.Value) {
 	return Type{}, 0
 }
 
-// Scalar converts a Go bool or number to an argument of type t. Only floats are rounded.
+// Scalar converts a Go bool or number to an argument of type t. Only floats are rounded, and never to infinity.
 func Scalar(t Type, value any) (Arg, error) {
 	from, v := scalarOf(value)
 	if from.Bits == 0 || from.IsBool() != t.IsBool() || from.IsFloat() && !t.IsFloat() {
 		return Arg{}, fmt.Errorf("must be a %v, not a %T", t, value)
 	}
 	converted := ir.Convert(from, t, v)
-	if !t.IsFloat() && (converted != v || from.IsInt() != t.IsInt() && v.Int() < 0) {
+	fits := converted == v && (from.IsInt() == t.IsInt() || v.Int() >= 0)
+	if t.IsFloat() {
+		fits = !math.IsInf(converted.Float(), 0) || from.IsFloat() && math.IsInf(v.Float(), 0)
+	}
+	if !fits {
 		return Arg{}, fmt.Errorf("is %v, which does not fit a %v", value, t)
 	}
 	return Arg{Data: converted.Stored(t), Type: t}, nil

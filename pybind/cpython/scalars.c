@@ -67,13 +67,20 @@ static int read_float(PyObject *value, element_type type, PyObject *subject, uin
     if (number.wide == -1 && PyErr_Occurred()) {
         return refuse(value, type, subject, "pass a real number");
     }
+    double given = number.wide, held = given;
     if (type.bits == 64) {
         *bits = number.wide_bits;
     } else if (type.bits == 32) {
-        number.single = (float)number.wide;
+        held = number.single = (float)given;
         *bits = number.single_bits;
     } else {
-        *bits = narrow_float(number.wide, fraction_bits(type));
+        *bits = narrow_float(given, fraction_bits(type));
+        held = widen_float(*bits, fraction_bits(type));
+    }
+    if (isinf(held) && !isinf(given)) {
+        char reason[128];
+        snprintf(reason, sizeof reason, "%g would become infinity; use a wider type, or pass infinity if that is meant", given);
+        return refuse(value, type, subject, reason);
     }
     return 0;
 }
