@@ -11,10 +11,10 @@ MODULES = {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for f
 # From the bottom up. A module may import only those before it.
 LAYERS = {
     "the way into Go": "_errors _caller _enums _unsupported _resources _library _handle _bridge _config",
-    "expressions": "_type _element _expr _funcref _reductions _operators _target_features _target",
+    "expressions": "_type _element _habits _expr _funcref _operators _target_features _target",
     "what a caller brings": "_handlers _tracing _context",
-    "pipelines": """_param _var _argument _parameter _extern _schedule _autoschedule _probed _runnable _pipeline _func
-        _serialize _derivative _evaluate BoundaryConditions _generator_fields _generator""",
+    "pipelines": """_param _var _reductions _argument _parameter _extern _schedule _autoschedule _probed _runnable
+        _pipeline _func _serialize _derivative _evaluate BoundaryConditions _generator_fields _generator""",
     "the call path": "_nvrtc _tasks _callpath _hooks",
     "arrays": """_geometry _frameworks.base _frameworks.dlpack _frameworks.interface _frameworks.cupy
         _frameworks.torch_fields _frameworks.torch _frameworks.__init__ _memory _frameworks.numpy cuda _view _exchange

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from halgo._bridge import call
-from halgo._expr import ExprLike, Region, as_operands, as_ranges, warn_of_rounding
+from halgo._expr import ExprLike, Region, as_operands, as_ranges
 from halgo._func import Func
 from halgo._param import as_image
 
@@ -29,10 +29,7 @@ def _extend(name: str, source: Any, bounds: Region | None, *args: object) -> Fun
 
 def constant_exterior(f: Any, exterior: ExprLike | Sequence[ExprLike], bounds: Region | None = None) -> Func:
     """Gives one value everywhere outside: `k k | a b c | k k`."""
-    values = as_operands(exterior)
-    extended = _extend("ConstantExterior", f, bounds, values)
-    warn_of_rounding(values, extended.types())
-    return extended
+    return _extend("ConstantExterior", f, bounds, as_operands(exterior))
 
 
 def repeat_edge(f: Any, bounds: Region | None = None) -> Func:

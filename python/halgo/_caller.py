@@ -21,6 +21,12 @@ def user_frame() -> tuple[FrameType, int]:
     return frame, level
 
 
+def user_call() -> object:
+    """Identifies the running call of the user's function, without keeping its variables alive."""
+    frame, _ = user_frame()
+    return id(frame), frame.f_code
+
+
 def user_line() -> str:
     """The file:line that the user's code is at. A notebook's cell is named as its tracebacks name it."""
     frame, _ = user_frame()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import array
-import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, SupportsFloat, TypeAlias
@@ -11,11 +9,26 @@ from typing import Any, SupportsFloat, TypeAlias
 from halgo._bridge import NOTHING_HELD, GoObject, Held, as_number, call, encode_all
 from halgo._caller import user_frame
 from halgo._errors import ArgumentTypeError, HalideError
+from halgo._habits import Symbolic, foreign_function_error, operand_error
 from halgo._library import go
-from halgo._type import Float, Type
+from halgo._type import Type
 
 ExprLike: TypeAlias = "Operand | SupportsFloat"
 """An Expr, Var, RVar, one-dimensional RDom, Param, FuncRef, or a Python or NumPy number."""
+
+# The operators that may take an integer beside a float without converting it.
+_TAKE_INTEGERS = ("mux", "print", "print_when", "require", "memoize_tag", "random_float", "reinterpret", "extract_bits")
+
+# The operator for each of NumPy's ufuncs that has one. Its scalars reach the arithmetic ones.
+_UFUNCS = {
+    **{name: name for name in "sin cos tan sinh cosh tanh exp log sqrt floor ceil trunc".split()},  # noqa: SIM905
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    "isnan": "is_nan", "isinf": "is_inf", "isfinite": "is_finite", "rint": "round", "minimum": "min", "maximum": "max",
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "power": "**",
+    "left_shift": "<<", "right_shift": ">>", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "invert": "~",
+    "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
+    "negative": "neg",
+}  # fmt: skip
 
 
 def as_operand(value: object) -> Any:
@@ -27,7 +40,7 @@ def as_operand(value: object) -> Any:
         return number
     if isinstance(value, tuple | Tuple) and len(value) == 1:
         return as_operand(value[0])
-    raise TypeError(f"incompatible function arguments: expected an Expr or a number, got {type(value).__name__}")
+    raise operand_error(value)
 
 
 def as_index(value: object) -> Any:
@@ -54,35 +67,42 @@ def as_operands(values: Any) -> list[Any]:
     return [as_operand(values)]
 
 
-def warn_of_rounding(operands: Sequence[object], neighbours: Sequence[object] = ()) -> None:
-    """Warns, as Halide does, of a Python float that float32 cannot hold, unless a float64 is beside it."""
-    for value in operands:
-        if type(value) is float and array.array("f", (value,))[0] != value and not math.isnan(value):
-            if not any(map(_is_float64, (*operands, *neighbours))):
-                warnings.warn(
-                    f"The floating-point value {value:.17g} will be interpreted as a float32 and lose precision; "
-                    "add an explicit `f32()` or `f64()` cast to avoid this warning.",
-                    RuntimeWarning,
-                    user_frame()[1],
-                )
-            return
-
-
-def _is_float64(value: object) -> bool:
-    return (Expr(value).type() if isinstance(value, Operand) else value) == Float(64)
-
-
-def apply_quietly(name: str, *operands: object) -> Expr:
+def apply(name: str, *operands: object) -> Expr:
     """Applies the operator that Halide calls name."""
     held: Held = set()
-    return Expr._wrap(go.Apply(name, encode_all(operands, held)), held or NOTHING_HELD)
-
-
-def apply(name: str, *operands: object) -> Expr:
-    """`apply_quietly`, with a warning for a float that gets rounded."""
-    result = apply_quietly(name, *operands)
-    warn_of_rounding(operands)
+    result = Expr._wrap(go.Apply(name, encode_all(operands, held)), held or NOTHING_HELD)
+    if name == "/" or any(map(_is_quotient, operands)):
+        _follow_quotient(name, operands, result)
     return result
+
+
+def _follow_quotient(name: str, operands: Sequence[object], result: Expr) -> None:
+    """Warns of an integer `/` that can only have been meant for floats, and marks any other."""
+    quotients = sum(map(_is_quotient, operands))
+    is_float = result.type().is_float()
+    if quotients and name not in _TAKE_INTEGERS and (is_float or any(map(_is_float, operands))):
+        _warn_of_division("its quotient is then used as a float")
+    elif name == "/" and call("IsBinaryQuotient", result):
+        _warn_of_division("this one can give no more than 1")
+    elif not is_float and (name in ("/", "neg", "**", "pow") or (name == "*" and quotients == 2)):
+        result._is_quotient = True
+
+
+def _is_quotient(operand: object) -> bool:
+    return hasattr(operand, "_is_quotient")
+
+
+def _is_float(operand: object) -> bool:
+    return Expr(operand).type().is_float() if isinstance(operand, Operand) else isinstance(operand, float)
+
+
+def _warn_of_division(evidence: str) -> None:
+    warnings.warn(
+        f"/ on integers drops the fraction, and {evidence}. "
+        "Cast an operand first, as in hl.f32(a) / b, or write // if that is meant.",
+        RuntimeWarning,
+        user_frame()[1],
+    )
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Operand, ExprLike], Expr]:
@@ -94,11 +114,10 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Operand, ExprLik
     return operator
 
 
-class Operand:
+class Operand(Symbolic):
     """The operators of an Expr, shared by everything that stands for one."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # makes NumPy's scalars defer to the reflected operators
 
     __add__, __radd__ = _binary("+"), _binary("+", reflected=True)
     __sub__, __rsub__ = _binary("-"), _binary("-", reflected=True)
@@ -118,6 +137,22 @@ class Operand:
     def __neg__(self) -> Expr:
         return apply("neg", self)
 
+    def __pos__(self) -> Expr:
+        return Expr(self)
+
+    def __abs__(self) -> Expr:
+        """The magnitude, in the same type. That of `hl.abs` is unsigned, and would wrap in `abs(a) - b`."""
+        return apply("cast", kind, apply("abs", self)) if (kind := Expr(self).type()).is_int() else apply("abs", self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: object) -> Expr:
+        name = ufunc.__name__
+        if method == "__call__" and not options:
+            if name in _UFUNCS:
+                return apply(_UFUNCS[name], *map(as_operand, inputs))
+            if name in ("absolute", "square"):
+                return abs(self) if name == "absolute" else apply("*", self, self)
+        raise foreign_function_error("NumPy", name, self._subject())
+
     def __invert__(self) -> Expr:
         return apply("~", self)
 
@@ -135,15 +170,14 @@ class Operand:
 class Expr(Operand, GoObject, letter="E"):
     """An immutable scalar expression. `Expr()` is the undefined one."""
 
-    __slots__ = ()
+    __slots__ = ("_is_quotient",)
+    _is_quotient: bool  # of integers, by `/`; unset on most
 
     def __init__(self, value: ExprLike | str | None = None, /) -> None:
         if value is None:
             self._attach(0, NOTHING_HELD)
             return
-        operand = value if isinstance(value, str) else as_operand(value)
-        warn_of_rounding([operand])
-        self._create("ExprOf", operand)
+        self._create("ExprOf", value if isinstance(value, str) else as_operand(value))
 
     def type(self) -> Type:
         """The type of the value."""
@@ -156,11 +190,8 @@ class Expr(Operand, GoObject, letter="E"):
         """Whether it has a value."""
         return self._id != 0
 
-    def __bool__(self) -> bool:
-        raise ValueError(
-            f"The halide.Expr ({self._text()}) cannot be converted to a bool. If this error occurs using the "
-            "'and'/'or' keywords, consider using the '&'/'|' operators instead."
-        )
+    def _subject(self) -> str:
+        return f"the Expr {call('Describe', self)}" if self._id else "an undefined Expr"
 
     def _text(self) -> str:
         return str(call("String", self)) if self._id else "(undefined)"
@@ -187,6 +218,9 @@ class Tuple:
 
     def __iter__(self) -> Iterator[Expr]:
         return iter(self._values)
+
+    def __bool__(self) -> bool:
+        return bool(self._values[0])  # which raises
 
     def __repr__(self) -> str:
         return f"<halide.Tuple of size {len(self)}>"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
 from halgo._bridge import Entity, as_number, call, change
-from halgo._caller import user_line
+from halgo._caller import user_call, user_line
 from halgo._enums import DeviceAPI, MemoryType, NameMangling
 from halgo._errors import HalideError, check_type, unsupported
 from halgo._expr import (
@@ -20,15 +20,15 @@ from halgo._expr import (
     as_operand,
     as_operands,
     as_ranges,
-    warn_of_rounding,
 )
 from halgo._extern import ExternFuncArgument, symbol_of
 from halgo._funcref import FuncRef, PendingUpdate, as_coordinates
+from halgo._habits import Indexed
 from halgo._param import ImageParam, OutputImageParam, as_image
 from halgo._pipeline import Compilable, Pipeline
 from halgo._schedule import LoopDirectives, LoopLevel, Stage, as_level, check_gpu_api, spread
 from halgo._type import Type
-from halgo._var import LoopVar, RVar, Var
+from halgo._var import LoopVar, RVar, Var, conditioned
 
 if TYPE_CHECKING:
     from halgo._buffer import Buffer
@@ -43,7 +43,7 @@ class EvictionKey:
         self.key = Expr(key)
 
 
-class Func(LoopDirectives, Compilable, Entity, letter="F"):
+class Func(Indexed, LoopDirectives, Compilable, Entity, letter="F"):
     """A function over integer coordinates: a pure definition `f[x, y] = ...`, any updates, and a schedule.
 
     It is made from a name, from required types, dimensions and a name, or from an Expr, Buffer or ImageParam to wrap.
@@ -80,18 +80,18 @@ class Func(LoopDirectives, Compilable, Entity, letter="F"):
 
     def __setitem__(self, index: ExprLike | Sequence[ExprLike], value: ExprLike | Sequence[ExprLike] | Tuple) -> None:
         coordinates = as_coordinates(index)
+        if conditioned and (isinstance(value, PendingUpdate) or self.defined()):
+            domain = conditioned.pop(user_call(), None)
+            if domain is not None:
+                change(None, "ExpectDomain", self, domain)
         if isinstance(value, PendingUpdate):
             value.check_target(self, coordinates)
-            values = [value.value]
-            change(self, "Accumulate", self, user_line(), coordinates, value.operator, *values)
+            change(self, "Accumulate", self, user_line(), coordinates, value.operator, value.value)
         else:
-            values = as_operands(value)
-            change(self, "Define", self, user_line(), coordinates, *values)
-        if float in map(type, values):
-            warn_of_rounding(values, self.types())
+            change(self, "Define", self, user_line(), coordinates, *as_operands(value))
 
     def __iter__(self) -> NoReturn:
-        raise TypeError("a Func is not iterable")
+        raise TypeError(f"{self._subject()} is not iterable: index it with Vars, or with an RDom to reduce it")
 
     def __repr__(self) -> str:
         return f"<halide.Func '{self.name()}'>"

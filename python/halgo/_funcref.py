@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from halgo._bridge import Held, call, encode, encode_all
 from halgo._errors import HalideError
 from halgo._expr import Expr, ExprLike, Operand, as_operand, as_operands
+from halgo._habits import Symbolic
 from halgo._type import Type
 
 if TYPE_CHECKING:
@@ -69,6 +70,9 @@ class FuncRef(Operand):
     def _encode(self, held: Held) -> str:
         return self._only_value()._encode(held)
 
+    def _subject(self) -> str:
+        return f"{self._func.name()}[...]"
+
     def _combine(self, name: str, other: ExprLike) -> Any:
         if not self._values and name in _ACCUMULATIONS and not self.size():
             return PendingUpdate(self, name, other)
@@ -91,14 +95,20 @@ class FuncTupleElementRef(Operand):
     def _encode(self, held: Held) -> str:
         return encode(self._value, held)
 
+    def _subject(self) -> str:
+        return self._value._subject()
 
-class PendingUpdate:
+
+class PendingUpdate(Symbolic):
     """The right side of `f[x] += value` while f is undefined. Assigning it defines f from the operator's identity."""
 
     __slots__ = ("operator", "ref", "value")
 
     def __init__(self, ref: FuncRef, operator: str, value: ExprLike) -> None:
         self.ref, self.operator, self.value = ref, operator, as_operand(value)
+
+    def _subject(self) -> str:
+        return self.ref._subject()
 
     def check_target(self, func: Func, coordinates: list[Any]) -> None:
         """Refuses an assignment to anything but the place that was read."""

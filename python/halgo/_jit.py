@@ -22,11 +22,11 @@ from halgo._callpath import ON_HOST, quick_signature
 from halgo._config import config
 from halgo._context import JITUserContext
 from halgo._element import Element, numpy_dtype, type_of
-from halgo._errors import HalideError
+from halgo._errors import HalideError, described
 from halgo._func import Func
 from halgo._hooks import Binding
 from halgo._kinds import ArrayArgument, Classified, as_constant, classifier_of, settled
-from halgo._param import EmbeddedImage, ImageParam, Input, Param
+from halgo._param import EmbeddedImage, ImageParam, Input, NumberArgument
 from halgo._pipeline import Pipeline
 from halgo._probed import Probed
 from halgo._realize import new_output
@@ -187,14 +187,18 @@ class JitFunction(Probed):
         for position, (name, (element, rank)) in enumerate(zip(names, settled(kinds), strict=True)):
             if element != "constant":
                 declared = type_of(element)
-                stand_ins[position] = Param(declared, name) if rank is None else ImageParam(declared, rank, name)
+                stand_ins[position] = (
+                    NumberArgument(declared, name) if rank is None else ImageParam(declared, rank, name)
+                )
                 passed.append(position)
         for position in windowed:
             change(stand_ins[position], "SetWhole", stand_ins[position], *args[position].shape[::-1])
         result = call_flat(self._function, names, stand_ins, keywords)
         funcs = list(result) if isinstance(result, tuple | list) else [result]
         if not isinstance(result, Pipeline) and not (funcs and all(isinstance(func, Func) for func in funcs)):
-            raise HalideError(f"{self._name} must return a Func, a tuple of Funcs or a Pipeline, not {result!r}")
+            raise HalideError(
+                f"{self._name} must return a Func, a tuple of Funcs or a Pipeline, not {described(result)}"
+            )
         source = result if isinstance(result, Pipeline | Func) else Pipeline(funcs)
         own = {stand_ins[position]._id: stand_ins[position] for position in passed}
         others = [each for each in source._parameters().values() if each._id not in own]

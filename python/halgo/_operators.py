@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
 from halgo._errors import HalideError
-from halgo._expr import Expr, ExprLike, Operand, Tuple, apply, apply_quietly, as_operand, as_operands
+from halgo._expr import Expr, ExprLike, Operand, Tuple, apply, as_operand, as_operands
 from halgo._funcref import FuncRef
 from halgo._type import Float, Int, Type, UInt
 
@@ -49,7 +49,7 @@ def _ternary(name: str, doc: str) -> Callable[[ExprLike, ExprLike, ExprLike], Ex
 
 def _concise_cast(name: str, target: Type) -> Callable[[ExprLike], Expr]:
     operator, how = ("saturating_cast", "to the nearest") if name.endswith("_sat") else ("cast", "to")
-    return _named(lambda x: apply_quietly(operator, target, as_operand(x)), name, f"Converts x {how} {target}.")
+    return _named(lambda x: apply(operator, target, as_operand(x)), name, f"Converts x {how} {target}.")
 
 
 sin = _unary("sin", "The sine of an angle in radians.")
@@ -172,7 +172,7 @@ def concat_bits(values: Sequence[ExprLike]) -> Expr:
 
 def _extremum(name: str, values: Sequence[ExprLike]) -> Expr:
     if len(values) < 2:
-        raise ValueError(f"{name}() must have at least 2 arguments")
+        raise ValueError(f"{name}() must have at least 2 arguments; hl.{name}imum reduces over an RDom")
     return apply(name, *map(as_operand, values))
 
 

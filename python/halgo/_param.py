@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import math
+import sys
 import weakref
 from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 from halgo._bridge import Entity, Held, as_number, call, change, encode_all
+from halgo._caller import is_internal
 from halgo._enums import MemoryType
-from halgo._errors import HalideError, check_type, unsupported
+from halgo._errors import HalideError, check_type, described, unsupported
 from halgo._expr import Expr, ExprLike, Operand, Range, Region, as_estimate, as_index, as_operand, as_ranges
 from halgo._funcref import as_coordinates
+from halgo._habits import Indexed, lookup_error
 from halgo._type import Type
 
 if TYPE_CHECKING:
     from halgo._buffer import Buffer
     from halgo._func import Func
     from halgo._parameter import Parameter
+
+# Half way from each type's largest value to the next power of two.
+_ROUNDS_TO_INFINITY = {
+    "float16": 2**16 - 2**4,
+    "bfloat16": 2**128 - 2**119,
+    "float32": 2**128 - 2**103,
+    "float64": 2**1024 - 2**970,
+}
 
 
 class Input(Entity):
@@ -86,8 +98,12 @@ class Param(Operand, Input, letter="P"):
     def _checked(self, value: object) -> bool | int | float:
         number, element = as_number(value), self.type()
         if number is None:
-            raise TypeError(f"incompatible function arguments: Param {self.name()} takes a number, not {value!r}")
+            raise TypeError(
+                f"incompatible function arguments: Param {self.name()} takes a number, not {described(value)}"
+            )
         if element.is_float():
+            if math.inf > abs(number) >= _ROUNDS_TO_INFINITY[str(element)]:
+                raise HalideError(f"Param {self.name()} is a {element}, in which the value would become infinity")
             return float(number)
         if element.is_handle():
             return int(number)
@@ -109,6 +125,22 @@ class Param(Operand, Input, letter="P"):
 
     def __repr__(self) -> str:
         return f"<halide.Param '{self.name()}' type {self.type()}>"
+
+
+class NumberArgument(Param):
+    """A number that a jit function is called with. As a literal does, it keeps its digits beside a float64."""
+
+    def __init__(self, type: Type, name: str) -> None:
+        self._create("NewWeakParam", type, name)
+
+    def __hash__(self) -> int:
+        """By identity, and for halgo alone: `n in {1, 2}` and `table.get(n)` would never find it."""
+        if not is_internal(sys._getframe(1)):
+            raise lookup_error(self._subject())
+        return object.__hash__(self)
+
+    def _subject(self) -> str:
+        return f"the Param {self.name()}"
 
 
 class Dimension:
@@ -267,7 +299,7 @@ class OutputImageParam(Input):
         return f"<halide.{kind} '{self.name()}', dims: {self.dimensions()}, type: {self.type()}>"
 
 
-class ImageParam(OutputImageParam, letter="I"):
+class ImageParam(Indexed, OutputImageParam, letter="I"):
     """A buffer that a pipeline reads, supplied by each call."""
 
     _constructor = "NewImageParam"

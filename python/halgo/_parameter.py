@@ -8,7 +8,7 @@ from halgo._argument import Argument, ArgumentEstimates
 from halgo._bridge import Held, call, change
 from halgo._enums import MemoryType
 from halgo._errors import HalideError
-from halgo._expr import Expr, ExprLike, Range, apply_quietly, as_operand
+from halgo._expr import Expr, ExprLike, Range, apply, as_operand
 from halgo._param import ImageParam, Input, OutputImageParam, Param
 from halgo._type import Type
 
@@ -68,7 +68,7 @@ class Parameter:
 
     def scalar_expr(self) -> Expr:
         """The bound number, as a constant of the parameter's type."""
-        return apply_quietly("cast", self.type(), self.scalar())
+        return apply("cast", self.type(), self.scalar())
 
     def set_scalar(self, value: float) -> None:
         """Binds a number."""

@@ -6,8 +6,11 @@ from typing import Any
 
 from halgo._bridge import call
 from halgo._expr import Expr, ExprLike, as_operand
+from halgo._var import RDom
 
 __all__ = ["argmax", "argmin", "maximum", "minimum", "product", "sum"]
+
+_PAIRWISE = {"maximum": "hl.max(a, b)", "minimum": "hl.min(a, b)", "sum": "a + b", "product": "a * b"}
 
 
 def _reduce(kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Expr, ...]:
@@ -18,6 +21,11 @@ def _reduce(kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[E
     if kwargs or len(operands) not in (1, 2):
         raise TypeError(f"{kind}(): incompatible function arguments. It takes (expr, name) or (rdom, expr, name)")
     *domain, value = operands
+    if domain and not isinstance(domain[0], RDom):
+        raise TypeError(
+            f"{kind}(): incompatible function arguments. It reduces over an RDom, which is the first of two operands. "
+            f"To combine two values, use {_PAIRWISE.get(kind, 'hl.select')}"
+        )
     return tuple(call("Reduce", kind, name, as_operand(value), *domain))
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Iterator
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from halgo._bridge import Entity, GoObject, Held, call, change, encode, from_hex, to_hex, value_decoders
+from halgo._caller import user_call
 from halgo._errors import HalideError, check_type
 from halgo._expr import Expr, ExprLike, Operand, Region, as_operand, as_ranges
 from halgo._param import OutputImageParam, as_image
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
     from halgo._buffer import Buffer
 
 LoopVar: TypeAlias = "Var | RVar | RDom | VarOrRVar"
+
+conditioned: weakref.WeakValueDictionary[object, RDom] = weakref.WeakValueDictionary()
+"""For each `user_call`, the RDom that it has given a condition since its last update, and so means for its next."""
 
 
 class Var(Operand):
@@ -155,6 +160,7 @@ class RDom(Operand, Entity, letter="D"):
     def where(self, predicate: ExprLike) -> None:
         """Skips the points at which a condition is false. Call it before the RDom is used in an update."""
         change(self, "Where", self, as_operand(predicate))
+        conditioned[user_call()] = self
 
     @property
     def x(self) -> RVar:
@@ -193,6 +199,9 @@ class RDom(Operand, Entity, letter="D"):
 
     def _text(self) -> str:
         return str(call("String", self)) if self._id else "RDom()"
+
+    def _subject(self) -> str:
+        return "an RDom"
 
     def __repr__(self) -> str:
         return f"<halide.RDom {self._text()}>"

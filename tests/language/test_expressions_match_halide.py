@@ -1,7 +1,6 @@
 """Evaluates the same snippets with halgo and with the halide wheel, and compares what a user would see."""
 
 import re
-import warnings
 
 import pytest
 
@@ -139,14 +138,3 @@ def test_errors_have_the_same_type_and_key_phrase(snippet, phrase):
             evaluate(module, snippet)
         kinds.append(caught.type.__name__)
     assert kinds[1] == kinds[0]
-
-
-@pytest.mark.parametrize("snippet", ["x + 0.1", "x + 0.75", "hl.f32(0.1)", "hl.min(x, 0.1)", "u.__setitem__(x, 0.1)"])
-def test_rounding_a_float_warns_alike(snippet):
-    seen = []
-    for module in (halide, halgo):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            evaluate(module, snippet)
-        seen.append([(warning.category, warning.filename) for warning in caught])
-    assert seen[1] == seen[0]
