@@ -84,6 +84,7 @@ REFUSED = {
     "zero alpha": lambda x: torch.celu_(x - 1, 0.0),
     "negative lambda": lambda x: F.softshrink(x + 1, -1.0),
     "fill beyond float16": lambda x: (x.half() + 1).masked_fill(x > 0.5, -1e9),
+    "tensor beyond float16": lambda x: (x.half() + 1).masked_fill(x > 0.5, x.cpu().sum() * 1e9),
     "fill beyond int8": lambda x: (x.char() + 1).masked_fill(x > 0.5, 300),
     "target beyond one": lambda x: F.binary_cross_entropy(x.cpu(), x.cpu() + 2),
     "softmax of integers": lambda x: x.long().softmax(0),

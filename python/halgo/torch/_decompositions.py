@@ -89,6 +89,10 @@ def _full_like(x: Tensor, value: Any, *, memory_format: Any = None, **options: A
     return x.new_full(x.shape, value, **options)
 
 
+def _always_fits(value: Any, dtype: torch.dtype) -> bool:
+    return bool(value.dtype == dtype) if isinstance(value, Tensor) else fits(value, dtype)
+
+
 def _where_fusible(operator: Any, decompose: Callable[..., Any]) -> Callable[..., Any]:
     """An operator that is kept whole raises its own errors."""
 
@@ -97,8 +101,8 @@ def _where_fusible(operator: Any, decompose: Callable[..., Any]) -> Callable[...
         tensors = [each for each in args if isinstance(each, Tensor)]
         if not all(map(can_hold, tensors)) or (tensors and statically_known_true(tensors[0].numel() == 0)):
             return NotImplemented
-        if operator is aten.masked_fill.Scalar and not fits(args[2], tensors[0].dtype):
-            return NotImplemented  # a symbolic value may fit now and not later
+        if operator.overloadpacket is aten.masked_fill and not _always_fits(args[2], tensors[0].dtype):
+            return NotImplemented
         if "backward" not in operator.name() and refusal(operator, args, kwargs):
             return NotImplemented
         return decompose(*args, **kwargs)
