@@ -29,7 +29,7 @@ def backend(
     options: _Mapping[str, _typing.Any] | None = None,
 ) -> _Callable[..., _typing.Any]:
     """What `torch.compile(model, backend="halgo")` calls. Pass it as `backend=` where halgo is not installed."""
-    _require_torch("halgo's backend for torch.compile", "2.9")
+    _require_torch("halgo's backend for torch.compile", "2.10")
     from halgo.torch._backend import compile_graph  # imports most of PyTorch's compiler
 
     return compile_graph(module, example_inputs, mode, options or {})
