@@ -188,6 +188,17 @@ def test_a_mask_is_black_and_white(tmp_path):
         assert_same(imread(tmp_path / name), np.eye(5, dtype=np.uint8) * 255)
 
 
+def test_other_keywords_go_to_the_libraries(tmp_path):
+    image = pixels(3, 8, 9)
+    imwrite(tmp_path / "a.jpg", image, quality=90, progressive=True)
+    assert Image.open(tmp_path / "a.jpg").info["progressive"]
+    imwrite(tmp_path / "a.png", image, compress_level=9)
+    assert_same(imread(tmp_path / "a.png", mode="L"), np.asarray(Image.open(tmp_path / "a.png").convert("L")))
+    assert_same(imread(tmp_path / "a.png", mode="RGB"), image)
+    imwrite(tmp_path / "a.tif", image, compression="zlib")
+    assert Image.open(tmp_path / "a.tif").info["compression"] == "tiff_adobe_deflate"
+
+
 def test_quality_sets_the_size_of_a_jpeg(tmp_path):
     for quality in (20, 95):
         imwrite(tmp_path / f"{quality}.jpg", pixels(3, 64, 64), quality=quality)

@@ -1,7 +1,7 @@
 """Image files as arrays in (..., y, x, channel) order.
 
 OpenImageIO has the formats and colour models. tifffile has TIFF's arrays of plain samples, whose types and stacks
-OpenImageIO does not all know.
+OpenImageIO does not all know. imageio takes a call that has its keywords, as in Halide.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ import contextlib
 import logging
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 try:
+    import imageio.v2 as iio
     import OpenImageIO as oiio
     import tifffile
 except ImportError as error:
@@ -62,19 +63,28 @@ def read_pages(path: str, only: int | None) -> list[Page]:
         return pages
 
 
-def write_pages(path: str, format_name: str, pages: Page, quality: int | None) -> None:
+def read_converted(path: str, options: Mapping[str, Any]) -> Page:
+    """The first image, as imageio's keywords ask for it."""
+    return np.atleast_3d(iio.imread(path, **options))
+
+
+def write_pages(path: str, format_name: str, pages: Page, quality: int | None, options: Mapping[str, Any]) -> None:
     """Raises ValueError if the format cannot hold them."""
     if quality is not None and (format_name not in ("jpeg", "webp") or not 1 <= quality <= 100):
         raise ValueError(f"quality is from 1 to 100 and for JPEG or WebP, not {quality} for {format_name}")
     if format_name == "tiff":
-        _write_tiff(path, pages)
+        _write_tiff(path, pages, options)
     elif (count := math.prod(pages.shape[:-3])) > 1:
         raise ValueError(f"A {format_name} file cannot hold {count} pages; write a TIFF")
     elif pages.dtype.name not in _TYPES:
         raise ValueError(f"A {format_name} file cannot hold {pages.dtype}; convert the image, or write a TIFF")
     else:
         page = pages.reshape(pages.shape[-3:])
-        _write_page(path, page, quality)
+        if options:
+            keywords = {**options} if quality is None else {**options, "quality": quality}
+            iio.imwrite(path, page if pages.shape[-1] > 1 else page[..., 0], **keywords)
+        else:
+            _write_page(path, page, quality)
         _check_holds(path, page)
 
 
@@ -150,7 +160,7 @@ def _samples(part: Any) -> Page:
     return _upright(array, part.keyframe.tags.valueof("Orientation", 1))
 
 
-def _write_tiff(path: str, pages: Page) -> None:
+def _write_tiff(path: str, pages: Page, chosen: Mapping[str, Any]) -> None:
     channels = pages.shape[-1]
     options: dict[str, Any] = {
         "photometric": "rgb" if channels in (3, 4) else "minisblack",
@@ -158,7 +168,7 @@ def _write_tiff(path: str, pages: Page) -> None:
         "extrasamples": ["unassalpha"] if channels in (2, 4) else None,
         "metadata": {"axes": "Q" * (pages.ndim - 3) + ("YXS" if channels > 1 else "YX")} if pages.ndim > 4 else None,
     }
-    tifffile.imwrite(path, pages if channels > 1 else pages[..., 0], **options)
+    tifffile.imwrite(path, pages if channels > 1 else pages[..., 0], **{**options, **chosen})
 
 
 def _write_page(path: str, page: Page, quality: int | None) -> None:

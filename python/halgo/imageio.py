@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from halgo._buffer import as_buffer
-from halgo._image_formats import Page, format_of, read_pages, write_pages
+from halgo._image_formats import Page, format_of, read_converted, read_pages, write_pages
 
 __all__ = ["Stack", "copy_to_interleaved", "copy_to_planar", "imread", "imwrite", "is_interleaved"]
 
@@ -55,15 +55,24 @@ def copy_to_planar(im: Any) -> NDArray[Any]:
 
 
 def imread(
-    uri: str | os.PathLike[str] | bytes | IO[bytes], format: str | None = None, *, page: int | None = None
+    uri: str | os.PathLike[str] | bytes | IO[bytes],
+    format: str | None = None,
+    *,
+    page: int | None = None,
+    **kwargs: Any,
 ) -> NDArray[Any]:
     """Reads a path, a binary file or bytes, upright and in the file's own type: (y, x) if grey, else (channel, y, x).
 
     The pages of a TIFF are stacked along further first axes, unless page picks one. format is for Halide's sake:
-    the contents tell it.
+    the contents tell it. With other keywords, such as mode, `imageio.v2.imread` reads the first image instead.
     """
+    if kwargs and page is not None:
+        raise TypeError(f"page= cannot be combined with imageio's keywords; leave out {next(iter(kwargs))}=")
     with _as_path(uri) as path:
-        pages = read_pages(path, page) if page is None or page >= 0 else []
+        if kwargs:
+            pages = [read_converted(path, kwargs)]
+        else:
+            pages = read_pages(path, page) if page is None or page >= 0 else []
     if not pages:
         raise IndexError(f"There is no page {page or 0} in {_named(uri)}")
     if len({(each.shape, each.dtype) for each in pages}) > 1:
@@ -74,12 +83,18 @@ def imread(
 
 
 def imwrite(
-    uri: str | os.PathLike[str] | IO[bytes], im: Any, format: str | None = None, *, quality: int | None = None
+    uri: str | os.PathLike[str] | IO[bytes],
+    im: Any,
+    format: str | None = None,
+    *,
+    quality: int | None = None,
+    **kwargs: Any,
 ) -> None:
     """Writes a planar or interleaved array, tensor or Buffer, in the format of the suffix unless one is given.
 
     It refuses a format that cannot hold the type, the channels or the pages. quality, from 1 to 100, is that of a JPEG
-    or a WebP, which is otherwise lossless. A write that fails leaves an existing file as it was.
+    or a WebP, which is otherwise lossless. Other keywords go to `tifffile.imwrite` for a TIFF, and otherwise to
+    `imageio.v2.imwrite`. A write that fails leaves an existing file as it was.
     """
     name = uri if isinstance(uri, str | os.PathLike) else getattr(uri, "name", "")
     suffix = (format or Path(str(name)).suffix).lower().lstrip(".")
@@ -87,7 +102,7 @@ def imwrite(
         raise ValueError(f"There is no image format {suffix!r} for {_named(uri)}; use a suffix or format= such as png")
     pages = _pages(_on_host(im), format_name)
     with _replacing(uri, suffix) as path:
-        write_pages(path, format_name, pages, quality)
+        write_pages(path, format_name, pages, quality, kwargs)
 
 
 def _on_host(im: Any) -> NDArray[Any]:
