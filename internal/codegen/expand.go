@@ -8,55 +8,47 @@ import (
 	"halgo/internal/ir"
 )
 
-// opIntrinsic is the operator of the primitives that only this package makes, about which package arith
-// must assume nothing. The node's text is one of the following, or the name of a CUDA function.
-const opIntrinsic ir.Op = math.MaxUint8
+// OpIntrinsic is the operator of the primitives that only the printers make, about which package arith
+// must assume nothing. The node's text is one of the following, a name of a dialect's own, or a function to call.
+const OpIntrinsic ir.Op = math.MaxUint8
 
+// The intrinsics that every dialect has.
 const (
-	shiftLeft  = "<<"       // by less than the width
-	shiftRight = ">>"       // by less than the width
-	quotient   = "/"        // of a number that is not negative by a positive one
-	remainder  = "%"        // likewise
-	truncate   = "truncate" // a float to an integer type that can hold it
-	scale      = "scale"    // (x, n): x * 2**n for a whole float n, on AVX-512 vectors
-	majority   = "majority" // of three words, bit by bit, on AVX-512 vectors
-	lesser     = "<"        // (a, b): a < b ? a : b
-	greater    = ">"        // (a, b): a > b ? a : b
+	ShiftLeft  = "<<"       // by less than the width
+	ShiftRight = ">>"       // by less than the width
+	Quotient   = "/"        // of a number that is not negative by a positive one
+	Remainder  = "%"        // likewise
+	Truncate   = "truncate" // a float to an integer type that can hold it
+	Lesser     = "<"        // (a, b): a < b ? a : b
+	Greater    = ">"        // (a, b): a > b ? a : b
 )
 
-func intrinsic(name string, t ir.Type, args ...*ir.Expr) *ir.Expr {
-	return ir.New(ir.Expr{Op: opIntrinsic, Type: t, Text: name, Args: args})
+// Intrinsic makes a node of [OpIntrinsic].
+func Intrinsic(name string, t ir.Type, args ...*ir.Expr) *ir.Expr {
+	return ir.New(ir.Expr{Op: OpIntrinsic, Type: t, Text: name, Args: args})
 }
 
-// with applies op to e and a constant of its type.
-func with(op ir.Op, e *ir.Expr, n int64) *ir.Expr { return ir.Apply(op, e, ir.Number(e.Type, n)) }
+// With applies op to e and a constant of its type.
+func With(op ir.Op, e *ir.Expr, n int64) *ir.Expr { return ir.Apply(op, e, ir.Number(e.Type, n)) }
 
-func shifted(direction string, e *ir.Expr, count int) *ir.Expr {
-	return intrinsic(direction, e.Type, e, ir.Number(e.Type, int64(count)))
+// Shifted is e after a [ShiftLeft] or [ShiftRight] by a constant.
+func Shifted(direction string, e *ir.Expr, count int) *ir.Expr {
+	return Intrinsic(direction, e.Type, e, ir.Number(e.Type, int64(count)))
 }
 
-// isAVX512Vector reports whether e is about to be printed as one.
-func (f *function) isAVX512Vector(e *ir.Expr) bool {
-	return f.isa.level == avx512 && f.chunk != nil && f.chunk.varies(e)
-}
-
-func choose(condition, a, b *ir.Expr) *ir.Expr { return ir.Apply(ir.OpSelect, condition, a, b) }
-
-// expand rewrites a node whose meaning C does not share, a step closer to primitives that both scalars and
+// Expand rewrites a node whose meaning C does not share, a step closer to primitives that both scalars and
 // vectors have. It returns a primitive unchanged.
-func (f *function) expand(e *ir.Expr) *ir.Expr {
+func (f *Function) Expand(e *ir.Expr) *ir.Expr {
+	if own := f.dialect.Rewrite(e); own != nil {
+		return own
+	}
 	switch e.Op {
 	case ir.OpLoad:
 		if e.Type.IsBool() {
-			return with(ir.OpNE, ir.New(ir.Expr{Op: ir.OpLoad, Type: ir.UInt8, Ref: e.Ref, Args: e.Args}), 0)
+			return With(ir.OpNE, ir.New(ir.Expr{Op: ir.OpLoad, Type: ir.UInt8, Ref: e.Ref, Args: e.Args}), 0)
 		}
 		return e
-	case opIntrinsic:
-		if f.cuda && e.Text == quotient {
-			return cudaQuotient(e)
-		}
-		return e
-	case ir.OpEvent, ir.OpShuffle, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpNot:
+	case OpIntrinsic, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpNot:
 		return e
 	case ir.OpGT:
 		return ir.Apply(ir.OpLT, e.Args[1], e.Args[0])
@@ -73,16 +65,16 @@ func (f *function) expand(e *ir.Expr) *ir.Expr {
 		}
 		return e
 	case ir.OpCast:
-		return f.expandCast(e)
+		return expandCast(e)
 	case ir.OpStrict:
-		return f.expandStrict(e)
+		return e.Args[0] // a dialect has taken those that could fuse
 	}
 	if len(e.Args) == 0 {
-		panic(refuse("operator %d is left in a kernel", e.Op))
+		panic(Refuse("operator %d is left in a kernel", e.Op))
 	}
 	switch t := e.Args[0].Type; {
 	case t.IsFloat():
-		return f.expandFloat(e)
+		return expandFloat(e)
 	case t.IsBool():
 		return expandBool(e)
 	case e.Op == ir.OpDiv || e.Op == ir.OpMod:
@@ -93,17 +85,18 @@ func (f *function) expand(e *ir.Expr) *ir.Expr {
 	return e
 }
 
-// inType is e computed from its arguments converted to t.
-func inType(t ir.Type, e *ir.Expr) *ir.Expr {
+// InType is e computed from its arguments converted to t.
+func InType(t ir.Type, e *ir.Expr) *ir.Expr {
 	node := *e
-	node.Args = ir.Map(e.Args, func(arg *ir.Expr) *ir.Expr { return converted(t, arg) })
+	node.Args = ir.Map(e.Args, func(arg *ir.Expr) *ir.Expr { return Converted(t, arg) })
 	if !e.Op.IsComparison() && !ir.MathFunctions[e.Text].Predicate {
 		node.Type = t
 	}
 	return ir.New(node)
 }
 
-func converted(t ir.Type, e *ir.Expr) *ir.Expr {
+// Converted is a cast, which is folded if e is a constant.
+func Converted(t ir.Type, e *ir.Expr) *ir.Expr {
 	if e.Op == ir.OpConst {
 		return ir.Const(t, ir.Convert(e.Type, t, e.Value))
 	}
@@ -117,62 +110,62 @@ func expandBool(e *ir.Expr) *ir.Expr {
 	case e.Op == ir.OpMath:
 		return ir.Apply(ir.OpNot, e.Args[0])
 	case e.Op.IsComparison():
-		return inType(ir.UInt8, e)
+		return InType(ir.UInt8, e)
 	}
-	return with(ir.OpNE, with(ir.OpAnd, inType(ir.UInt8, e), 1), 0)
+	return With(ir.OpNE, With(ir.OpAnd, InType(ir.UInt8, e), 1), 0)
 }
 
-func (f *function) expandCast(e *ir.Expr) *ir.Expr {
+func expandCast(e *ir.Expr) *ir.Expr {
 	a, from, to := e.Args[0], e.Args[0].Type, e.Type
 	switch {
 	case to.IsBool():
-		return with(ir.OpNE, a, 0)
+		return With(ir.OpNE, a, 0)
 	case from.IsBool():
-		return choose(a, ir.Number(to, 1), ir.Number(to, 0))
-	case isHalf(from) && to == ir.Float32, isHalf(to) && from == ir.Float32:
-		return f.expandHalfCast(e)
-	case isHalf(from) || isHalf(to):
+		return ir.Select(a, ir.Number(to, 1), ir.Number(to, 0))
+	case IsHalfCast(e):
+		return expandHalfCast(e)
+	case IsHalf(from) || IsHalf(to):
 		return ir.Cast(to, ir.Cast(ir.Float32, a))
 	case from.IsFloat() && !to.IsFloat():
-		return f.expandTruncation(e)
-	case to.IsFloat() && !from.IsFloat() && from != ir.Int32 && within(a, math.MinInt32, math.MaxInt32):
+		return expandTruncation(e)
+	case to.IsFloat() && !from.IsFloat() && from != ir.Int32 && Within(a, math.MinInt32, math.MaxInt32):
 		return ir.Cast(to, ir.Cast(ir.Int32, a))
 	}
 	return e
 }
 
-func isNonNegative(e *ir.Expr) bool { return e.Type.IsUInt() || within(e, 0, math.MaxInt64) }
+func isNonNegative(e *ir.Expr) bool { return e.Type.IsUInt() || Within(e, 0, math.MaxInt64) }
 
 // expandDivision reduces Euclidean division to that of unsigned numbers. Complementing a negative numerator
 // before and after makes the quotient round down.
 func expandDivision(op ir.Op, a, b *ir.Expr) *ir.Expr {
-	t, unsigned := a.Type, bitsOf(a.Type)
+	t, unsigned := a.Type, BitsOf(a.Type)
 	divisor, constant := b.AsInt()
-	positive := within(b, 1, math.MaxInt64)
+	positive := Within(b, 1, math.MaxInt64)
 	switch {
 	case constant && divisor > 0 && divisor&(divisor-1) == 0 && op == ir.OpDiv:
-		return shifted(shiftRight, a, bits.TrailingZeros64(uint64(divisor)))
+		return Shifted(ShiftRight, a, bits.TrailingZeros64(uint64(divisor)))
 	case constant && divisor > 0 && divisor&(divisor-1) == 0:
-		return with(ir.OpAnd, a, divisor-1)
+		return With(ir.OpAnd, a, divisor-1)
 	case positive && isNonNegative(a) && op == ir.OpDiv:
-		return intrinsic(quotient, t, a, b)
+		return Intrinsic(Quotient, t, a, b)
 	case positive && isNonNegative(a):
-		return intrinsic(remainder, t, a, b)
+		return Intrinsic(Remainder, t, a, b)
 	}
 	negated := func(x, sign *ir.Expr) *ir.Expr { return ir.Apply(ir.OpSub, ir.Apply(ir.OpXor, x, sign), sign) }
-	signOf := func(x *ir.Expr) *ir.Expr { return ir.Cast(unsigned, shifted(shiftRight, x, int(t.Bits)-1)) }
+	signOf := func(x *ir.Expr) *ir.Expr { return ir.Cast(unsigned, Shifted(ShiftRight, x, int(t.Bits)-1)) }
 
-	size := converted(unsigned, b)
+	size := Converted(unsigned, b)
 	if !isNonNegative(b) {
 		size = negated(size, signOf(b))
 	}
 	if !positive {
-		size = with(ir.OpMax, size, 1)
+		size = With(ir.OpMax, size, 1)
 	}
-	numerator := converted(unsigned, a)
-	result := intrinsic(quotient, unsigned, numerator, size)
+	numerator := Converted(unsigned, a)
+	result := Intrinsic(Quotient, unsigned, numerator, size)
 	if !isNonNegative(a) {
-		result = ir.Apply(ir.OpXor, intrinsic(quotient, unsigned, ir.Apply(ir.OpXor, numerator, signOf(a)), size), signOf(a))
+		result = ir.Apply(ir.OpXor, Intrinsic(Quotient, unsigned, ir.Apply(ir.OpXor, numerator, signOf(a)), size), signOf(a))
 	}
 	if op == ir.OpMod {
 		return ir.Cast(t, ir.Apply(ir.OpSub, numerator, ir.Apply(ir.OpMul, result, size)))
@@ -181,32 +174,29 @@ func expandDivision(op ir.Op, a, b *ir.Expr) *ir.Expr {
 		result = negated(result, signOf(b))
 	}
 	if !positive {
-		result = choose(with(ir.OpEQ, b, 0), ir.Number(unsigned, 0), result)
+		result = ir.Select(With(ir.OpEQ, b, 0), ir.Number(unsigned, 0), result)
 	}
 	return ir.Cast(t, result)
 }
 
 func expandShift(op ir.Op, a, count *ir.Expr) *ir.Expr {
-	t, direction, last := a.Type, shiftLeft, int64(a.Type.Bits)-1
+	t, direction, last := a.Type, ShiftLeft, int64(a.Type.Bits)-1
 	if op == ir.OpShr {
-		direction = shiftRight
+		direction = ShiftRight
 	}
-	if within(count, 0, last) {
-		return intrinsic(direction, t, a, count)
+	if Within(count, 0, last) {
+		return Intrinsic(direction, t, a, count)
 	}
-	unsigned := converted(bitsOf(count.Type), count)
+	unsigned := Converted(BitsOf(count.Type), count)
 	if op == ir.OpShr && t.IsInt() {
-		return intrinsic(direction, t, a, ir.Cast(t, with(ir.OpMin, unsigned, last)))
+		return Intrinsic(direction, t, a, ir.Cast(t, With(ir.OpMin, unsigned, last)))
 	}
-	return choose(with(ir.OpLE, unsigned, last), intrinsic(direction, t, a, with(ir.OpAnd, count, last)), ir.Number(t, 0))
+	return ir.Select(With(ir.OpLE, unsigned, last), Intrinsic(direction, t, a, With(ir.OpAnd, count, last)), ir.Number(t, 0))
 }
 
 // expandTruncation saturates a float, on the sides where it may be out of range, and then converts it.
-func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
+func expandTruncation(e *ir.Expr) *ir.Expr {
 	x, to := e.Args[0], e.Type
-	if f.cuda && x.Type == ir.Float32 && to.Bits <= 32 {
-		return cudaTruncation(x, to)
-	}
 	if to.Bits == 64 {
 		x = ir.Cast(ir.Float64, x)
 	}
@@ -219,16 +209,16 @@ func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
 	case to.IsUInt() || low >= 0:
 		x = ordered(ir.OpMax, x, number(0)) // which also replaces NaN
 	default:
-		x = choose(ir.Apply(ir.OpEQ, x, x), x, number(0))
+		x = ir.Select(ir.Apply(ir.OpEQ, x, x), x, number(0))
 		if low <= to.Lowest().Int() {
 			x = ordered(ir.OpMax, x, number(float64(to.Lowest().Int())))
 		}
 	}
 	convert := func(x *ir.Expr) *ir.Expr {
 		if to.Bits < 32 {
-			return ir.Cast(to, intrinsic(truncate, ir.Int32, x))
+			return ir.Cast(to, Intrinsic(Truncate, ir.Int32, x))
 		}
-		return intrinsic(truncate, to, x)
+		return Intrinsic(Truncate, to, x)
 	}
 	limit := number(float64(uint64(to.Highest())))
 	switch {
@@ -239,5 +229,5 @@ func (f *function) expandTruncation(e *ir.Expr) *ir.Expr {
 	}
 	// The type's greatest value rounded up to the limit, so the float below that is the last to fit.
 	below := ir.Const(x.Type, ir.FromStored(x.Type, limit.Value.Stored(x.Type)-1))
-	return choose(ir.Apply(ir.OpLE, limit, original), ir.Const(to, to.Highest()), convert(ordered(ir.OpMin, x, below)))
+	return ir.Select(ir.Apply(ir.OpLE, limit, original), ir.Const(to, to.Highest()), convert(ordered(ir.OpMin, x, below)))
 }

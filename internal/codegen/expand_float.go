@@ -8,17 +8,17 @@ import (
 
 func f32(x float64) *ir.Expr { return ir.Float(ir.Float32, x) }
 
-func (f *function) expandFloat(e *ir.Expr) *ir.Expr {
+func expandFloat(e *ir.Expr) *ir.Expr {
 	x := e.Args[0]
 	infinity := ir.Const(x.Type, x.Type.Highest())
 	switch {
 	case e.Op == ir.OpMod:
 		multiple := ir.Apply(ir.OpMul, e.Args[1], ir.Math("floor", ir.Apply(ir.OpDiv, x, e.Args[1])))
 		return ir.Apply(ir.OpSub, x, ir.Apply(ir.OpStrict, multiple))
-	case isHalf(x.Type):
-		return ir.Cast(e.Type, inType(ir.Float32, e))
+	case IsHalf(x.Type):
+		return ir.Cast(e.Type, InType(ir.Float32, e))
 	case e.Op == ir.OpMin || e.Op == ir.OpMax:
-		return f.expandExtremum(e)
+		return ExpandExtremum(e, nil)
 	case e.Text == "hypot":
 		return hypot(x, e.Args[1])
 	case e.Text == "is_nan":
@@ -27,8 +27,6 @@ func (f *function) expandFloat(e *ir.Expr) *ir.Expr {
 		return ir.Apply(ir.OpEQ, ir.Math("abs", x), infinity)
 	case e.Text == "is_finite":
 		return ir.Apply(ir.OpLT, ir.Math("abs", x), infinity)
-	case x.Type == ir.Float32 && !f.cuda:
-		return f.approximate(e)
 	}
 	return e
 }
@@ -42,37 +40,35 @@ func hypot(x, y *ir.Expr) *ir.Expr {
 	power := func(n int) *ir.Expr { return ir.Float(x.Type, math.Ldexp(1, n)) }
 	longer := ordered(ir.OpMax, ir.Math("abs", x), ir.Math("abs", y))
 	factor := func(n int) *ir.Expr {
-		return choose(ir.Apply(ir.OpLT, longer, power(-extreme)), power(n), choose(ir.Apply(ir.OpLT, power(extreme), longer), power(-n), power(0)))
+		return ir.Select(ir.Apply(ir.OpLT, longer, power(-extreme)), power(n), ir.Select(ir.Apply(ir.OpLT, power(extreme), longer), power(-n), power(0)))
 	}
 	a, b := ir.Mul(x, factor(shift)), ir.Mul(y, factor(shift))
 	length := ir.Mul(ir.Math("sqrt", multiplyAdd(a, a, ir.Apply(ir.OpStrict, ir.Mul(b, b)))), factor(-shift))
-	return choose(ir.Or(ir.Math("is_inf", x), ir.Math("is_inf", y)), ir.Const(x.Type, x.Type.Highest()), length) // even beside NaN
+	return ir.Select(ir.Or(ir.Math("is_inf", x), ir.Math("is_inf", y)), ir.Const(x.Type, x.Type.Highest()), length) // even beside NaN
 }
 
-func (f *function) expandStrict(e *ir.Expr) *ir.Expr {
-	product := e.Args[0]
-	switch {
-	case f.StrictFloat || product.Op != ir.OpMul || !isNativeFloat(e.Type):
-		return product
-	case f.cuda && e.Type == ir.Float32:
-		return intrinsic("__fmul_rn", e.Type, product.Args...)
-	case f.cuda:
-		return intrinsic("__dmul_rn", e.Type, product.Args...)
+// IsStrictProduct reports whether e is a product that the compiler would fuse with an addition, and must not.
+func (t *Target) IsStrictProduct(e *ir.Expr) bool {
+	return e.Op == ir.OpStrict && !t.StrictFloat && e.Args[0].Op == ir.OpMul && IsNativeFloat(e.Type)
+}
+
+// IsHalfCast reports whether e converts between float32 and a 16-bit format.
+func IsHalfCast(e *ir.Expr) bool {
+	if e.Op != ir.OpCast {
+		return false
 	}
-	return e
+	from, to := e.Args[0].Type, e.Type
+	return IsHalf(from) && to == ir.Float32 || IsHalf(to) && from == ir.Float32
 }
 
-// expandHalfCast converts between float32 and a 16-bit format by integer operations, unless hardware can.
-func (f *function) expandHalfCast(e *ir.Expr) *ir.Expr {
-	const firstBFloatArchitecture = 80
+// expandHalfCast converts between float32 and a 16-bit format by integer operations.
+func expandHalfCast(e *ir.Expr) *ir.Expr {
 	x := e.Args[0]
 	switch {
 	case x.Type == ir.BFloat16:
-		return ir.Reinterpret(ir.Float32, shifted(shiftLeft, halfBits(x), 16))
-	case e.Type == ir.BFloat16 && (!f.cuda || f.Architecture < firstBFloatArchitecture):
+		return ir.Reinterpret(ir.Float32, Shifted(ShiftLeft, halfBits(x), 16))
+	case e.Type == ir.BFloat16:
 		return ir.Reinterpret(e.Type, ir.Cast(ir.UInt16, roundToBFloat(x)))
-	case f.cuda || f.isa.f16c:
-		return e
 	case x.Type == ir.Float16:
 		return widenHalf(halfBits(x))
 	}
@@ -83,32 +79,32 @@ func halfBits(x *ir.Expr) *ir.Expr { return ir.Cast(ir.UInt32, ir.Reinterpret(ir
 
 // dropBits shifts a word right, rounding ties to even.
 func dropBits(word *ir.Expr, count int) *ir.Expr {
-	odd := with(ir.OpAnd, shifted(shiftRight, word, count), 1)
-	return shifted(shiftRight, ir.Apply(ir.OpAdd, with(ir.OpAdd, word, 1<<(count-1)-1), odd), count)
+	odd := With(ir.OpAnd, Shifted(ShiftRight, word, count), 1)
+	return Shifted(ShiftRight, ir.Apply(ir.OpAdd, With(ir.OpAdd, word, 1<<(count-1)-1), odd), count)
 }
 
 func roundToBFloat(x *ir.Expr) *ir.Expr {
-	return choose(ir.Apply(ir.OpEQ, x, x), dropBits(ir.Reinterpret(ir.UInt32, x), 16), ir.Number(ir.UInt32, 0x7fc0))
+	return ir.Select(ir.Apply(ir.OpEQ, x, x), dropBits(ir.Reinterpret(ir.UInt32, x), 16), ir.Number(ir.UInt32, 0x7fc0))
 }
 
 // halfBiasGap is the difference of the two formats' exponent biases, in a float32's exponent field.
 const halfBiasGap = (127 - 15) << 23
 
 func widenHalf(word *ir.Expr) *ir.Expr {
-	size := with(ir.OpAnd, word, 0x7fff)
-	normal := with(ir.OpAdd, shifted(shiftLeft, size, 13), halfBiasGap)
+	size := With(ir.OpAnd, word, 0x7fff)
+	normal := With(ir.OpAdd, Shifted(ShiftLeft, size, 13), halfBiasGap)
 	subnormal := ir.Reinterpret(ir.UInt32, ir.Apply(ir.OpMul, ir.Cast(ir.Float32, ir.Cast(ir.Int32, size)), f32(0x1p-24)))
-	result := choose(with(ir.OpLT, size, 0x7c00), normal, with(ir.OpAdd, normal, halfBiasGap))
-	result = choose(with(ir.OpLT, size, 0x400), subnormal, result)
-	return ir.Reinterpret(ir.Float32, ir.Apply(ir.OpOr, result, shifted(shiftLeft, with(ir.OpAnd, word, 0x8000), 16)))
+	result := ir.Select(With(ir.OpLT, size, 0x7c00), normal, With(ir.OpAdd, normal, halfBiasGap))
+	result = ir.Select(With(ir.OpLT, size, 0x400), subnormal, result)
+	return ir.Reinterpret(ir.Float32, ir.Apply(ir.OpOr, result, Shifted(ShiftLeft, With(ir.OpAnd, word, 0x8000), 16)))
 }
 
 func roundToHalf(x *ir.Expr) *ir.Expr {
 	size := ir.Math("abs", x)
-	normal := with(ir.OpMin, dropBits(with(ir.OpSub, ir.Reinterpret(ir.UInt32, size), halfBiasGap), 13), 0x7c00)
+	normal := With(ir.OpMin, dropBits(With(ir.OpSub, ir.Reinterpret(ir.UInt32, size), halfBiasGap), 13), 0x7c00)
 	// Floats just above 1/2 are as far apart as subnormal halves.
-	subnormal := with(ir.OpAnd, ir.Reinterpret(ir.UInt32, ir.Apply(ir.OpAdd, size, f32(0.5))), 0x7ff)
-	result := choose(ir.Apply(ir.OpLT, size, f32(0x1p-14)), subnormal, normal)
-	result = choose(ir.Apply(ir.OpEQ, x, x), result, ir.Number(ir.UInt32, 0x7e00))
-	return ir.Apply(ir.OpOr, result, with(ir.OpAnd, shifted(shiftRight, ir.Reinterpret(ir.UInt32, x), 16), 0x8000))
+	subnormal := With(ir.OpAnd, ir.Reinterpret(ir.UInt32, ir.Apply(ir.OpAdd, size, f32(0.5))), 0x7ff)
+	result := ir.Select(ir.Apply(ir.OpLT, size, f32(0x1p-14)), subnormal, normal)
+	result = ir.Select(ir.Apply(ir.OpEQ, x, x), result, ir.Number(ir.UInt32, 0x7e00))
+	return ir.Apply(ir.OpOr, result, With(ir.OpAnd, Shifted(ShiftRight, ir.Reinterpret(ir.UInt32, x), 16), 0x8000))
 }

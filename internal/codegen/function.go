@@ -2,41 +2,44 @@ package codegen
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"halgo/internal/ir"
 )
 
-// value is a variable or literal of the emitted code.
-type value struct {
-	text     string
+// Value is a variable or literal of the emitted code.
+type Value struct {
+	Text     string
+	Data     bool   // derived from memory, so that signed arithmetic on it may overflow
+	MaskBits int    // for a vector of bools, the width of its lanes, which are all ones or all zeros
 	scope    *scope // where it is defined; nil if it is usable everywhere
-	data     bool   // derived from memory, so that signed arithmetic on it may overflow
-	maskBits int    // for a vector of bools, the width of its lanes, which are all ones or all zeros
 }
 
-func (v value) String() string { return v.text }
+func (v Value) String() string { return v.Text }
 
-func (v value) live() bool { return v.scope == nil || !v.scope.closed }
+// Live reports whether the value is still in scope.
+func (v Value) Live() bool { return v.scope == nil || !v.scope.closed }
 
-// scopeKind says what may be moved out of a scope.
-type scopeKind uint8
+// ScopeKind says what may be moved out of a scope.
+type ScopeKind uint8
 
+// The kinds of scope.
 const (
-	plainScope  scopeKind = iota // runs once: anything
-	branchScope                  // may be cold: nothing
-	guardScope                   // skips an empty loop: arithmetic
-	loopScope                    // runs at least once: arithmetic, and loads of what it leaves alone
+	PlainScope  ScopeKind = iota // runs once: anything
+	BranchScope                  // may be cold: nothing
+	GuardScope                   // skips an empty loop: arithmetic
+	LoopScope                    // runs at least once: arithmetic, and loads of what it leaves alone
 )
 
 // scope is a pair of braces. Its text joins its parent's when it closes, so until then code can be
 // placed ahead of it by writing to the parent.
 type scope struct {
-	kind    scopeKind
+	kind    ScopeKind
 	parent  *scope
 	depth   int
 	closed  bool
-	effects *effects // of a loop's body
+	effects *Effects // of a loop's body
 	text    strings.Builder
 }
 
@@ -53,62 +56,68 @@ type definition struct {
 	version     int
 }
 
-// function prints the body of one C function.
-type function struct {
-	*unit
+// Function prints the body of one C function.
+type Function struct {
+	*Unit
+	Caller   *Function     // that this one is a task of, if any
+	Captured []ir.Referent // what it uses and does not bind
+
+	dialect     Dialect
 	scope       *scope
-	bindings    map[ir.Referent]value
-	definitions map[definition]value
-	scalars     memo
+	bindings    map[ir.Referent]Value
+	definitions map[definition]Value
+	scalars     Memo
 	versions    map[*ir.Buffer]int // when each buffer last changed
 	fence       int                // when all of them last did
 	clock       int
-
-	caller   *function     // of a task
-	captured []ir.Referent // what it uses and does not bind
-	onError  string        // the label that frees the live allocations and returns
-
-	chunk     *chunk // the lanes being printed as vectors, if any
-	enclosing *chunk // the same, also while its lanes run one by one
-	run       *run   // CUDA's straight-line code, if any
 }
 
-// memo holds the values of nodes. Those that read memory or have effects last for one statement.
-type memo struct{ pure, impure map[*ir.Expr]value }
+// Memo holds the values of nodes. Those that read memory or have effects last for one statement.
+type Memo struct{ pure, impure map[*ir.Expr]Value }
 
-func (m *memo) get(e *ir.Expr, compute func(*ir.Expr) value) value {
+// ForgetImpure ends a statement.
+func (m *Memo) ForgetImpure() { m.impure = nil }
+
+// Get gives a node's value, which it computes unless one is in scope.
+func (m *Memo) Get(e *ir.Expr, compute func(*ir.Expr) Value) Value {
 	table := &m.pure
-	if !isPure(e) {
+	if !IsPure(e) {
 		table = &m.impure
 	}
-	if v, ok := (*table)[e]; ok && v.live() {
+	if v, ok := (*table)[e]; ok && v.Live() {
 		return v
 	}
 	v := compute(e)
 	if *table == nil {
-		*table = map[*ir.Expr]value{}
+		*table = map[*ir.Expr]Value{}
 	}
 	(*table)[e] = v
 	return v
 }
 
-func isPure(e *ir.Expr) bool { return !e.Has(ir.ReadsMemory | ir.HasEffect) }
+// IsPure reports whether e neither reads memory nor has an effect.
+func IsPure(e *ir.Expr) bool { return !e.Has(ir.ReadsMemory | ir.HasEffect) }
 
-func (u *unit) newFunction() *function {
-	return &function{
-		unit:        u,
+// NewFunction starts a function in a dialect.
+func (u *Unit) NewFunction(dialect Dialect) *Function {
+	return &Function{
+		Unit:        u,
+		dialect:     dialect,
 		scope:       &scope{depth: 1},
-		bindings:    map[ir.Referent]value{},
-		definitions: map[definition]value{},
+		bindings:    map[ir.Referent]Value{},
+		definitions: map[definition]Value{},
 		versions:    map[*ir.Buffer]int{},
-		onError:     "done",
 	}
 }
 
-func (f *function) line(format string, args ...any) { f.scope.line(fmt.Sprintf(format, args...)) }
+// Body is all that has been printed.
+func (f *Function) Body() string { return f.scope.text.String() }
 
-// nest prints head, then in braces whatever body prints.
-func (f *function) nest(kind scopeKind, head string, body func()) {
+// Line prints a line in the current scope.
+func (f *Function) Line(format string, args ...any) { f.scope.line(fmt.Sprintf(format, args...)) }
+
+// Nest prints head, then in braces whatever body prints.
+func (f *Function) Nest(kind ScopeKind, head string, body func()) {
 	inner := &scope{kind: kind, parent: f.scope, depth: f.scope.depth + 1}
 	f.scope = inner
 	body()
@@ -118,8 +127,8 @@ func (f *function) nest(kind scopeKind, head string, body func()) {
 	f.scope.line("}")
 }
 
-// bind gives a symbol or buffer its value. Copies of a statement bind the same symbol again.
-func (f *function) bind(ref ir.Referent, v value) {
+// Bind gives a symbol or buffer its value. Copies of a statement bind the same symbol again.
+func (f *Function) Bind(ref ir.Referent, v Value) {
 	if _, again := f.bindings[ref]; again {
 		f.forget()
 	}
@@ -127,67 +136,86 @@ func (f *function) bind(ref ir.Referent, v value) {
 }
 
 // forget drops what is known of every node. Equal computations still get one name.
-func (f *function) forget() {
-	f.scalars = memo{}
-	if f.chunk != nil {
-		f.chunk.forget()
-	}
+func (f *Function) forget() {
+	f.scalars = Memo{}
+	f.dialect.Forget()
 }
 
-// lookup gives the value of a symbol or buffer. One that is not bound here becomes a parameter.
-func (f *function) lookup(ref ir.Referent) value {
+// Lookup gives the value of a symbol or buffer. One that is not bound here becomes a parameter.
+func (f *Function) Lookup(ref ir.Referent) Value {
 	v, ok := f.bindings[ref]
 	if !ok {
-		v = value{text: f.newName("p"), data: f.caller != nil && f.caller.lookup(ref).data}
+		v = Value{Text: f.NewName("p"), Data: f.Caller != nil && f.Caller.Lookup(ref).Data}
 		f.bindings[ref] = v
-		f.captured = append(f.captured, ref)
+		f.Captured = append(f.Captured, ref)
 	}
 	return v
 }
 
-// here is a value that exists from this point of the current scope on.
-func (f *function) here(text string, data bool) value {
-	return value{text: text, scope: f.scope, data: data}
+// IsBound reports whether a symbol or buffer has a value that is in scope.
+func (f *Function) IsBound(ref ir.Referent) bool {
+	v, ok := f.bindings[ref]
+	return ok && v.Live()
 }
 
-// define names a computation that has no effects and cannot fault. The values among args are its operands.
-func (f *function) define(ctype, format string, args ...any) value {
+// KernelParameters lists a kernel's buffers and then its scalars.
+func KernelParameters(k *ir.Kernel) []ir.Referent {
+	buffers := ir.Map(k.Buffers, func(a ir.Access) ir.Referent { return a.Buffer })
+	return append(buffers, ir.Map(k.Scalars, func(e *ir.Expr) ir.Referent { return e.Ref })...)
+}
+
+// CheckCaptures refuses a function that uses anything but its parameters and what it binds.
+func (f *Function) CheckCaptures(parameters []ir.Referent) {
+	for _, ref := range f.Captured {
+		if !slices.Contains(parameters, ref) {
+			panic(Refuse("%s is used but never bound", ref.Label()))
+		}
+	}
+}
+
+// Here is a value that exists from this point of the current scope on.
+func (f *Function) Here(text string, data bool) Value {
+	return Value{Text: text, scope: f.scope, Data: data}
+}
+
+// Define names a computation that has no effects and cannot fault. The values among args are its operands.
+func (f *Function) Define(ctype, format string, args ...any) Value {
 	return f.place(nil, ctype, format, args)
 }
 
-// defineLoad names a read of buffer.
-func (f *function) defineLoad(buffer *ir.Buffer, ctype, format string, args ...any) value {
+// DefineLoad names a read of buffer.
+func (f *Function) DefineLoad(buffer *ir.Buffer, ctype, format string, args ...any) Value {
 	return f.place(buffer, ctype, format, args)
 }
 
-// pin names a computation that must happen exactly here.
-func (f *function) pin(ctype, format string, args ...any) value {
-	v := f.here(f.newName("t"), true)
-	f.line("const %s %s = %s;", ctype, v, fmt.Sprintf(format, args...))
+// Pin names a computation that must happen exactly here.
+func (f *Function) Pin(ctype, format string, args ...any) Value {
+	v := f.Here(f.NewName("t"), true)
+	f.Line("const %s %s = %s;", ctype, v, fmt.Sprintf(format, args...))
 	return v
 }
 
-func (f *function) place(reads *ir.Buffer, ctype, format string, args []any) value {
+func (f *Function) place(reads *ir.Buffer, ctype, format string, args []any) Value {
 	key := definition{ctype: ctype, text: fmt.Sprintf(format, args...)}
 	if reads != nil {
 		key.version = max(f.versions[reads], f.fence)
 	}
-	if v, ok := f.definitions[key]; ok && v.live() {
+	if v, ok := f.definitions[key]; ok && v.Live() {
 		return v
 	}
-	needs := combine("", args...)
-	v := value{text: f.newName("t"), scope: f.outermost(needs.scope, reads), data: needs.data || reads != nil}
-	v.scope.line("const " + ctype + " " + v.text + " = " + key.text + ";")
+	needs := Combine("", args...)
+	v := Value{Text: f.NewName("t"), scope: f.outermost(needs.scope, reads), Data: needs.Data || reads != nil}
+	v.scope.line("const " + ctype + " " + v.Text + " = " + key.text + ";")
 	f.definitions[key] = v
 	return v
 }
 
-// combine is a value with the given text that depends on the values among operands.
-func combine(text string, operands ...any) value {
-	result := value{text: text}
+// Combine is a value with the given text that depends on the values among operands.
+func Combine(text string, operands ...any) Value {
+	result := Value{Text: text}
 	for _, operand := range operands {
-		if v, ok := operand.(value); ok {
-			result.data = result.data || v.data
+		if v, ok := operand.(Value); ok {
+			result.Data = result.Data || v.Data
 			if v.scope != nil && (result.scope == nil || v.scope.depth > result.scope.depth) {
 				result.scope = v.scope
 			}
@@ -196,59 +224,19 @@ func combine(text string, operands ...any) value {
 	return result
 }
 
-// inline is a computation that is printed where it is used.
-func inline(format string, args ...any) value { return combine(fmt.Sprintf(format, args...), args...) }
+// Inline is a computation that is printed where it is used.
+func Inline(format string, args ...any) Value { return Combine(fmt.Sprintf(format, args...), args...) }
 
 // outermost is the scope just outside the last loop that a computation can leave.
-func (f *function) outermost(operands *scope, reads *ir.Buffer) *scope {
+func (f *Function) outermost(operands *scope, reads *ir.Buffer) *scope {
 	best := f.scope
-	for s := f.scope; s != operands && s.parent != nil && s.kind != branchScope; s = s.parent {
-		if reads != nil && (s.kind == guardScope || s.kind == loopScope && s.effects.disturb(reads)) {
+	for s := f.scope; s != operands && s.parent != nil && s.kind != BranchScope; s = s.parent {
+		if reads != nil && (s.kind == GuardScope || s.kind == LoopScope && s.effects.disturb(reads)) {
 			break
 		}
-		if s.kind == loopScope {
+		if s.kind == LoopScope {
 			best = s.parent
 		}
 	}
 	return best
-}
-
-// changed records that earlier loads of buffer are stale.
-func (f *function) changed(buffer *ir.Buffer) {
-	f.clock++
-	f.versions[buffer] = f.clock
-}
-
-// effects is what a statement may do to the loads around it.
-type effects struct {
-	writes          map[*ir.Buffer]bool
-	barrier, events bool
-}
-
-func effectsOf(s ir.Stmt) *effects {
-	found := &effects{writes: map[*ir.Buffer]bool{}}
-	ir.WalkStmts(s, func(s ir.Stmt) bool {
-		switch s := s.(type) {
-		case *ir.Store:
-			found.writes[s.Buffer] = true
-		case *ir.Barrier:
-			found.barrier = true
-		}
-		ir.Children(s, func(e *ir.Expr) { found.events = found.events || e.Has(ir.HasEffect) }, nil)
-		return true
-	})
-	return found
-}
-
-// disturb reports whether a load of buffer must stay in place. An event may be what makes it safe.
-func (e *effects) disturb(buffer *ir.Buffer) bool { return e.barrier || e.events || e.writes[buffer] }
-
-func (f *function) apply(e *effects) {
-	f.clock++
-	for buffer := range e.writes {
-		f.versions[buffer] = f.clock
-	}
-	if e.barrier {
-		f.fence = f.clock
-	}
 }

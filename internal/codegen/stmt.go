@@ -7,23 +7,21 @@ import (
 	"halgo/internal/ir"
 )
 
-// stmt prints a statement.
-func (f *function) stmt(s ir.Stmt) {
-	stmts := flatten(nil, s)
+// Stmt prints a statement.
+func (f *Function) Stmt(s ir.Stmt) {
+	stmts := Flatten(s)
 	for len(stmts) > 0 {
-		f.beginStatement()
-		printed := 0
-		if f.cuda {
-			printed = f.straightLine(stmts)
-		} else if f.chunk != nil {
-			printed = f.vectorStmts(stmts)
-		}
+		f.BeginStatement()
+		printed := f.dialect.PrintStmts(stmts)
 		if printed == 0 {
 			f.single(stmts[0])
 		}
 		stmts = stmts[max(printed, 1):]
 	}
 }
+
+// Flatten lists the statements of a body, with nested blocks opened.
+func Flatten(s ir.Stmt) []ir.Stmt { return flatten(nil, s) }
 
 func flatten(into []ir.Stmt, s ir.Stmt) []ir.Stmt {
 	switch s := s.(type) {
@@ -40,137 +38,92 @@ func flatten(into []ir.Stmt, s ir.Stmt) []ir.Stmt {
 	return append(into, s)
 }
 
-func (f *function) beginStatement() {
-	f.scalars.impure = nil
-	if f.chunk != nil {
-		f.chunk.vectors.impure = nil
-	}
-}
+// BeginStatement forgets the loads and events of the last statement.
+func (f *Function) BeginStatement() { f.scalars.ForgetImpure() }
 
-// single prints a statement whose own expressions are scalars.
-func (f *function) single(s ir.Stmt) {
+// single prints a statement that all dialects share.
+func (f *Function) single(s ir.Stmt) {
 	switch s := s.(type) {
 	case *ir.Let:
-		f.bind(s.Var.Ref, f.scalar(s.Value))
+		f.Bind(s.Var.Ref, f.Scalar(s.Value))
 	case *ir.Evaluate:
-		f.scalar(s.Value)
+		f.Scalar(s.Value)
 	case *ir.Store:
-		f.store(s)
+		f.Store(s)
 	case *ir.If:
-		f.nest(branchScope, fmt.Sprintf("if (%s)", f.scalar(s.Cond)), func() { f.stmt(s.Then) })
-		if len(flatten(nil, s.Else)) > 0 {
-			f.nest(branchScope, "else", func() { f.stmt(s.Else) })
+		f.Nest(BranchScope, fmt.Sprintf("if (%s)", f.Scalar(s.Cond)), func() { f.Stmt(s.Then) })
+		if len(Flatten(s.Else)) > 0 {
+			f.Nest(BranchScope, "else", func() { f.Stmt(s.Else) })
 		}
-	case *ir.For:
-		f.loop(s)
-	case *ir.Allocate:
-		f.allocate(s)
-	case *ir.Barrier:
-		f.line("__syncthreads();")
-		f.apply(&effects{barrier: true})
 	default:
-		panic(refuse("a kernel holds a %T", s))
+		panic(Refuse("a kernel holds a %T", s))
 	}
 }
 
-// offset is where an access falls in the memory that was allocated for it.
-func (f *function) offset(buffer *ir.Buffer, index []*ir.Expr) *ir.Expr {
+// Offset is where an access falls in the memory that was allocated for it.
+func (f *Function) Offset(buffer *ir.Buffer, index []*ir.Expr) *ir.Expr {
 	if len(index) != 1 {
-		panic(refuse("an access has %d coordinates", len(index)))
+		panic(Refuse("an access has %d coordinates", len(index)))
 	}
-	if c := f.enclosing; c != nil && c.private[buffer] {
-		return interleaved(index[0], c.lane, c.lanes)
-	}
-	return index[0]
+	return f.dialect.Locate(buffer, index[0])
 }
 
-// element is the memory of one access.
-func (f *function) element(buffer *ir.Buffer, index []*ir.Expr) value {
-	return inline("%s[%s]", f.lookup(buffer), f.scalar(f.offset(buffer, index)))
+// Element is the memory of one access.
+func (f *Function) Element(buffer *ir.Buffer, index []*ir.Expr) Value {
+	return Inline("%s[%s]", f.Lookup(buffer), f.Scalar(f.Offset(buffer, index)))
 }
 
-func (f *function) store(s *ir.Store) {
-	if s.Atomic && f.contended(s.Buffer) {
-		f.atomicStore(s)
-	} else {
-		stored := f.scalar(s.Value)
-		f.line("%s = %s;", f.element(s.Buffer, s.Index), stored)
-	}
-	f.changed(s.Buffer)
+// Store prints a store that needs no atomic instruction.
+func (f *Function) Store(s *ir.Store) {
+	stored := f.Scalar(s.Value)
+	f.Line("%s = %s;", f.Element(s.Buffer, s.Index), stored)
+	f.Changed(s.Buffer)
 }
 
-func (f *function) loop(loop *ir.For) {
-	switch {
-	case loop.Kind == ir.Serial:
-		if wide, rest := f.widen(loop); wide != nil {
-			f.serialLoop(wide)
-			loop = rest
-		}
-		f.serialLoop(loop)
-	case loop.Kind == ir.Parallel && !f.cuda:
-		f.parallelLoop(loop)
-	case loop.Kind == ir.Vectorized && !f.cuda && f.chunk == nil:
-		f.vectorLoop(loop)
-	default:
-		panic(refuse("a loop of kind %d is out of place", loop.Kind))
-	}
-}
-
-func (f *function) serialLoop(loop *ir.For) {
-	first, last := f.scalar(loop.Min), f.scalar(loop.Max)
-	iterate := func() {
-		f.repeat(f.unrollHint(loop), loop.Var, first, last, loop.Body, func() {
-			if !f.cuda && mayRunLong(loop) {
-				f.poll()
-			}
-			f.prefetch(loop)
-			f.stmt(loop.Body)
-		})
-	}
+// UnlessEmpty prints a loop's bounds, and has iterate print the loop where it is sure to run at least once.
+func (f *Function) UnlessEmpty(loop *ir.For, iterate func(first, last Value)) {
+	first, last := f.Scalar(loop.Min), f.Scalar(loop.Max)
 	if shortest, _ := arith.Range(arith.Sub(loop.Max, loop.Min)); shortest >= 0 {
-		iterate()
+		iterate(first, last)
 	} else {
-		f.nest(guardScope, fmt.Sprintf("if (%s <= %s)", first, last), iterate)
+		f.Nest(GuardScope, fmt.Sprintf("if (%s <= %s)", first, last), func() { iterate(first, last) })
 	}
 }
 
-// repeat prints a loop that runs at least once, around what body prints for the statement s.
-func (f *function) repeat(hint string, variable *ir.Expr, first, last value, s ir.Stmt, body func()) {
-	counter, inside := f.newName("n"), effectsOf(s)
-	f.nest(loopScope, fmt.Sprintf("%[4]sfor (i32 %[1]s = %[2]s; %[1]s <= %[3]s; %[1]s++)", counter, first, last, hint), func() {
+// Repeat prints a loop that runs at least once, around what body prints for the statement s.
+func (f *Function) Repeat(hint string, variable *ir.Expr, first, last Value, s ir.Stmt, body func()) {
+	counter, inside := f.NewName("n"), EffectsOf(s)
+	head := fmt.Sprintf("for (i32 %[1]s = %[2]s; %[1]s <= %[3]s; %[1]s++)", counter, first, last)
+	f.Nest(LoopScope, hint+head, func() {
 		f.scope.effects = inside
-		f.apply(inside)
-		f.bind(variable.Ref, f.here(counter, false))
+		f.Apply(inside)
+		f.Bind(variable.Ref, f.Here(counter, false))
 		body()
 	})
 }
 
-func (f *function) allocate(s *ir.Allocate) {
+// StackSize is the number of elements in an allocation on the stack. It refuses any other.
+func StackSize(s *ir.Allocate) int64 {
 	size, constant := s.Size.AsInt()
-	switch {
-	case s.Buffer.Memory == ir.Stack && constant:
-		f.stackArray(s, size)
-	case s.Buffer.Memory == ir.Heap && !f.cuda:
-		f.heapArray(s)
-	default:
-		panic(refuse("an allocation is in memory of kind %d or has no constant size", s.Buffer.Memory))
+	if s.Buffer.Memory != ir.Stack || !constant {
+		panic(Refuse("an allocation is in memory of kind %d or has no constant size", s.Buffer.Memory))
 	}
+	return size
 }
 
-// mostInRegisters is the largest array that a CUDA thread might keep out of memory.
-const mostInRegisters = 256
-
-func (f *function) stackArray(s *ir.Allocate, size int64) {
+// AlignedArray prints an allocation on the stack that suits accesses of up to some bytes.
+func (f *Function) AlignedArray(s *ir.Allocate, size int64, widestAccess int) {
 	t := s.Buffer.Type
-	alignment := max(s.Buffer.Alignment, min(f.isa.vectorBytes(), floorPowerOfTwo(int(size)*t.Bytes())))
-	format := fmt.Sprintf("%s %%s[%%d] __attribute__((aligned(%d)));", storedType(t), alignment)
-	if f.cuda && size <= mostInRegisters {
-		format = scalarType(t) + " %s[%d];" // narrow elements would be masked at every use
-	}
-	f.nest(plainScope, "", func() {
-		array := f.here(f.newName("b"), false)
-		f.line(format, array, max(size, 1))
-		f.bind(s.Buffer, array)
-		f.stmt(s.Body)
+	alignment := max(s.Buffer.Alignment, min(widestAccess, FloorPowerOfTwo(int(size)*t.Bytes())))
+	f.Array(s, StoredType(t), size, fmt.Sprintf(" __attribute__((aligned(%d)))", alignment))
+}
+
+// Array prints an allocation as a local array, and its body.
+func (f *Function) Array(s *ir.Allocate, ctype string, size int64, attributes string) {
+	f.Nest(PlainScope, "", func() {
+		array := f.Here(f.NewName("b"), false)
+		f.Line("%s %s[%d]%s;", ctype, array, max(size, 1), attributes)
+		f.Bind(s.Buffer, array)
+		f.Stmt(s.Body)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"halgo/internal/autosched"
-	"halgo/internal/codegen"
+	"halgo/internal/codegen/cpu"
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
@@ -108,7 +108,7 @@ func (p *Pipeline) scheduleRequest(request plan.Request) autosched.Request {
 	return autosched.Request{
 		Layouts: layouts, Picks: p.options.Picks, GPU: request.GPU,
 		Exact: request.Retry&ir.RetryGuarded != 0, Inline: request.Retry&ir.RetryInlined != 0,
-		VectorBytes: codegen.VectorBytes(p.options.CPUFeatures), Cores: runtime.NumCPU(),
+		VectorBytes: cpu.VectorBytes(p.options.CPUFeatures), Cores: runtime.NumCPU(),
 	}
 }
 

@@ -7,7 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"halgo/internal/codegen"
+	"halgo/internal/codegen/cpu"
+	"halgo/internal/codegen/cuda"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
@@ -23,23 +24,24 @@ func (p *Pipeline) Source(ctx context.Context, request plan.Request) (string, er
 	if err != nil {
 		return "", err
 	}
-	cpu, cpuErr := program.CPUSource()
-	cuda, cudaErr := program.CUDASource()
-	texts := ir.Map(slices.Concat(cpu, cuda), func(source plan.Source) string { return source.Text })
+	onCPU, cpuErr := program.CPUSource()
+	onGPU, cudaErr := program.CUDASource()
+	texts := ir.Map(slices.Concat(onCPU, onGPU), func(source plan.Source) string { return source.Text })
 	return strings.Join(texts, "\f\n"), errors.Join(cpuErr, cudaErr)
 }
 
 // attachSources lets a program print its kernels, when they are first needed.
 func (p *Pipeline) attachSources(program *plan.Program, request plan.Request) {
-	options := codegen.Options{
+	cpuOptions := cpu.Options{
 		Features: p.options.CPUFeatures, StrictFloat: p.options.StrictFloat, Sanitize: p.options.Sanitize,
 		WideOffsets: request.Retry&ir.RetryWide != 0,
 	}
+	cudaOptions := cuda.Options{StrictFloat: p.options.StrictFloat}
 	if request.GPU != nil {
-		options.Architecture = request.GPU.Architecture
+		cudaOptions.Architecture = request.GPU.Architecture
 	}
 	var pool sync.Mutex // both printers add to the program's expressions
-	printer := func(onGPU bool, emit func([]*ir.Kernel, codegen.Options) ([]plan.Source, error)) func() ([]plan.Source, error) {
+	printer := func(onGPU bool) func() ([]plan.Source, error) {
 		return sync.OnceValues(func() ([]plan.Source, error) {
 			kernels := slices.DeleteFunc(slices.Clone(program.Kernels), func(k *ir.Kernel) bool { return (k.CUDA != nil) != onGPU })
 			if len(kernels) == 0 {
@@ -47,8 +49,11 @@ func (p *Pipeline) attachSources(program *plan.Program, request plan.Request) {
 			}
 			pool.Lock()
 			defer pool.Unlock()
-			return emit(kernels, options)
+			if onGPU {
+				return cuda.Sources(kernels, cudaOptions)
+			}
+			return cpu.Sources(kernels, cpuOptions)
 		})
 	}
-	program.CPUSource, program.CUDASource = printer(false, codegen.CPU), printer(true, codegen.CUDA)
+	program.CPUSource, program.CUDASource = printer(false), printer(true)
 }

@@ -25,7 +25,8 @@ var layers = [][]string{
 	{"internal/arith", "internal/lang", "internal/plan"},
 	{"internal/def", "internal/toolchain"},
 	{"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial"},
-	{"internal/compile", "pkg/runtime"},
+	{"internal/codegen/cpu", "internal/codegen/cuda"},
+	{"internal/codegen/kerneltest", "internal/compile", "pkg/runtime"},
 	{"pkg/cuda"},
 	{"pkg/halgo"},
 	{"pybind"},
@@ -33,10 +34,12 @@ var layers = [][]string{
 
 // only narrows that for the packages whose independence the design rests on.
 var only = map[string][]string{
-	"pkg/runtime":      {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "internal/unwind"},
-	"pkg/cuda":         {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
-	"internal/codegen": {"internal/arith", "internal/ir", "internal/plan", "internal/unwind"},
-	"internal/interp":  {"internal/def", "internal/ir", "internal/plan", "internal/unwind"}, // the oracle shares no analysis with the compiler
+	"pkg/runtime":           {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "internal/unwind"},
+	"pkg/cuda":              {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
+	"internal/codegen":      {"internal/arith", "internal/ir", "internal/plan", "internal/unwind"},
+	"internal/codegen/cpu":  {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
+	"internal/codegen/cuda": {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
+	"internal/interp":       {"internal/def", "internal/ir", "internal/plan", "internal/unwind"}, // the oracle shares no analysis with the compiler
 }
 
 func layerOf(name string) int {

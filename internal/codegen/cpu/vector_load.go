@@ -1,0 +1,107 @@
+package cpu
+
+import (
+	"fmt"
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/codegen"
+	"halgo/internal/ir"
+)
+
+// vectorLoad reads an element for each active lane, by the cheapest means that the offsets allow.
+func (f *function) vectorLoad(e *ir.Expr) value {
+	c, t, a := f.chunk, e.Type, f.addressOf(e.Buffer(), e.Args)
+	f.vectorType(t)
+	switch pattern, course := c.pattern(a), c.linearCourse(a.varying, 0); {
+	case c.active == nil && pattern != nil:
+		return f.patternLoad(t, a, pattern)
+	case strideOf(pattern) == 1 && f.canMask(t, c.lanes):
+		return f.DefineLoad(a.buffer, f.vectorType(t), "%s", f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
+	case course.spread < int64(f.largestWindow(t)) && (c.active == nil || course.period == 1):
+		return f.windowLoad(t, a, course)
+	case f.isSmallTable(t, a):
+		return f.tableLoad(t, a)
+	case c.active != nil:
+		return f.maskedGather(t, a)
+	}
+	return f.gather(t, a)
+}
+
+// memoryAs is count elements at a pointer, as one vector or, if they are too few for that, one integer.
+func (f *function) memoryAs(t ir.Type, count int, pointer value) value {
+	whole := f.sizedVector(t, count)
+	if bytes := count * t.Bytes(); bytes < smallestVector {
+		whole = codegen.StoredType(ir.UInt8.WithBits(8 * bytes))
+	}
+	f.Need("typedef %[1]s unaligned_%[1]s __attribute__((aligned(1)));", whole)
+	return codegen.Inline("*(unaligned_%s *)%s", whole, pointer)
+}
+
+// denseLoad reads count elements into the first lanes.
+func (f *function) denseLoad(buffer *ir.Buffer, t ir.Type, count int, pointer value) value {
+	memory, ctype := f.memoryAs(t, count, pointer), f.sizedVector(t, count)
+	if bytes := count * t.Bytes(); bytes < smallestVector {
+		memory = codegen.Inline("(%s)(%s){%s}", ctype, f.sizedVector(ir.UInt8.WithBits(8*bytes), 1), memory)
+	}
+	return f.resize(t, f.DefineLoad(buffer, ctype, "%s", memory), count, f.chunk.lanes)
+}
+
+// mostPieces is the number of vectors up to which shuffling them beats moving single elements.
+const mostPieces = 4
+
+// patternLoad covers the elements with dense pieces that stay between the first and the last, and shuffles those.
+func (f *function) patternLoad(t ir.Type, a address, pattern []int) value {
+	c, first := f.chunk, f.chunk.firstLane(a)
+	at := func(distance int) value { return f.pointer(a, first.Plus(arith.Linear{Constant: int64(distance)}, 1)) }
+	if strideOf(pattern) == 1 {
+		return f.denseLoad(a.buffer, t, c.lanes, at(0))
+	}
+	sorted := slices.Sorted(slices.Values(pattern))
+	end := sorted[len(sorted)-1] + 1
+	size := min(padded(t, c.lanes), codegen.FloorPowerOfTwo(end-sorted[0]))
+	var starts []int
+	for _, distance := range sorted {
+		if len(starts) == 0 || distance >= starts[len(starts)-1]+size {
+			starts = append(starts, min(distance, end-size))
+		}
+	}
+	if len(starts) > mostPieces {
+		base := at(0)
+		elements := ir.Map(pattern, func(distance int) value { return codegen.Inline("%s[%d]", base, distance) })
+		return f.DefineLoad(a.buffer, f.vectorType(t), "{%s}", codegen.List(elements))
+	}
+	pieces := ir.Map(starts, func(start int) value { return f.denseLoad(a.buffer, t, size, at(start)) })
+	return f.rearrange(t, pieces, ir.Map(pattern, func(distance int) origin {
+		piece := slices.IndexFunc(starts, func(start int) bool { return distance < start+size })
+		return origin{piece, distance - starts[piece]}
+	}))
+}
+
+func (f *function) canMask(t ir.Type, count int) bool {
+	return f.isa.level == avx512 || f.isa.level == avx2 && t.Bytes() >= 4 && padded(t, count) == count
+}
+
+// maskOperand is the active lanes in the form that masked accesses to elements of type t take.
+func (f *function) maskOperand(t ir.Type) value {
+	if f.isa.level == avx512 {
+		return f.maskWord(f.chunk.active.mask)
+	}
+	return f.resizeMask(f.chunk.active.mask, 8*t.Bytes())
+}
+
+// maskedBuiltin names the function for a masked "load" or "store". It is the same in gcc and clang.
+func (f *function) maskedBuiltin(access string, t ir.Type, count int) string {
+	bits := 8 * t.Bytes() * padded(t, count)
+	if f.isa.level == avx512 {
+		return fmt.Sprintf("__builtin_ia32_%sdqu%s%d_mask", access, map[int]string{1: "qi", 2: "hi", 4: "si", 8: "di"}[t.Bytes()], bits)
+	}
+	return "__builtin_ia32_mask" + access + sizeLetter(t) + map[int]string{256: "256"}[bits]
+}
+
+func (f *function) maskedLoad(t ir.Type, count int, pointer, mask value) value {
+	if f.isa.level == avx512 {
+		mask = codegen.Inline("(%s){0}, %s", f.sizedVector(codegen.BitsOf(t), count), mask)
+	}
+	return codegen.Inline("(%s)%s((void *)%s, %s)", f.sizedVector(t, count), f.maskedBuiltin("load", t, count), pointer, mask)
+}

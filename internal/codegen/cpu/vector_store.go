@@ -1,0 +1,122 @@
+package cpu
+
+import (
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/codegen"
+	"halgo/internal/ir"
+)
+
+// vectorStores prints a store, with those of the next statements that interleave with it, and returns their number.
+func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
+	c, t, a := f.chunk, s.Buffer.Type, f.addressOf(s.Buffer, s.Index)
+	stride := strideOf(c.pattern(a))
+	if s.Atomic && (stride == 0 || f.contended(s.Buffer)) {
+		if !f.vectorReduction(s) {
+			f.serialize(s)
+		}
+		return 1
+	}
+	defer f.Changed(s.Buffer)
+	if channels := f.channels(s, next, stride); channels != nil {
+		f.interleave(channels)
+		return len(channels)
+	}
+
+	stored := f.storedVector(s)
+	switch {
+	case stride == 1 && c.active == nil:
+		f.denseStore(t, f.pointer(a, c.firstLane(a)), stored)
+	case stride == 1 && f.canMask(t, c.lanes):
+		// gcc would fuse the store with a vextract, which faults on the lanes that are masked off.
+		words := f.vectorType(codegen.BitsOf(t))
+		operands := []value{codegen.Inline("%s((%s)%s)", f.opaque(words), words, stored), f.maskOperand(t)}
+		if f.isa.level < avx512 {
+			slices.Reverse(operands)
+		}
+		f.Line("%s((void *)%s, %s);", f.maskedBuiltin("store", t, c.lanes), f.pointer(a, c.firstLane(a)), codegen.List(operands))
+	case stride == -1 && c.active == nil:
+		reversed := f.shuffle(t, c.lanes, stored, stored, sequence(c.lanes, func(i int) int { return c.lanes - 1 - i }))
+		f.denseStore(t, f.pointer(a, c.firstLane(a).Plus(arith.Linear{Constant: int64(1 - c.lanes)}, 1)), reversed)
+	default:
+		f.scatter(a, stride, stored)
+	}
+	return 1
+}
+
+func (f *function) storedVector(s *ir.Store) value {
+	if s.Value.Type.IsBool() {
+		return f.vector(ir.Cast(ir.UInt8, s.Value))
+	}
+	return f.vector(s.Value)
+}
+
+func (f *function) denseStore(t ir.Type, pointer, stored value) {
+	if bytes := f.chunk.lanes * t.Bytes(); bytes < smallestVector {
+		stored = codegen.Inline("((%s)%s)[0]", f.sizedVector(ir.UInt8.WithBits(8*bytes), 1), stored)
+	}
+	f.Line("%s = %s;", f.memoryAs(t, f.chunk.lanes, pointer), stored)
+}
+
+// scatter writes the active lanes in order.
+func (f *function) scatter(a address, stride int, stored value) {
+	c := f.chunk
+	var element value
+	if stride != 0 {
+		element = codegen.Inline("%s[%d * i]", f.pointer(a, c.firstLane(a)), stride)
+	} else {
+		offsets, t := f.offsets(a)
+		element = codegen.Inline("%s[%s]", f.Lookup(a.buffer), laneOf(t, offsets, "i"))
+	}
+	if c.active != nil {
+		element = codegen.Inline("if (%s[i]) %s", c.active.mask, element)
+	}
+	f.Line("for (int i = 0; i < %d; i++) %s = %s[i];", c.lanes, element, stored)
+}
+
+// channels gives, in the order of their offsets, the consecutive stores that fill the gaps of a strided one.
+// It returns nil if there are gaps left, or if one of the stores might read what another writes.
+func (f *function) channels(first *ir.Store, next []ir.Stmt, stride int) []*ir.Store {
+	if stride < 2 || stride > mostPieces || stride-1 > len(next) || f.chunk.active != nil {
+		return nil
+	}
+	distances, stores := map[*ir.Store]int64{}, []*ir.Store{first}
+	for _, s := range next[:stride-1] {
+		store, ok := s.(*ir.Store)
+		if !ok || store.Buffer != first.Buffer || store.Atomic || readsBuffer(store, first.Buffer) {
+			return nil
+		}
+		distance := arith.Modular(f.Offset(store.Buffer, store.Index)).Plus(arith.Modular(f.Offset(first.Buffer, first.Index)), -1)
+		if len(distance.Terms) > 0 {
+			return nil
+		}
+		distances[store], stores = distance.Constant, append(stores, store)
+	}
+	slices.SortStableFunc(stores, func(a, b *ir.Store) int { return int(distances[a] - distances[b]) })
+	for i, store := range stores {
+		if distances[store] != distances[stores[0]]+int64(i) {
+			return nil
+		}
+	}
+	return stores
+}
+
+func readsBuffer(s ir.Stmt, buffer *ir.Buffer) bool {
+	found := false
+	ir.WalkExprs(s, func(e *ir.Expr) bool {
+		found = found || e.Buffer() == buffer
+		return !found && e.Has(ir.ReadsMemory)
+	})
+	return found
+}
+
+func (f *function) interleave(channels []*ir.Store) {
+	c, first := f.chunk, channels[0]
+	t, a, sources := first.Buffer.Type, f.addressOf(first.Buffer, first.Index), ir.Map(channels, f.storedVector)
+	for piece := range channels {
+		start := piece * c.lanes
+		origins := sequence(c.lanes, func(i int) origin { return origin{(start + i) % len(channels), (start + i) / len(channels)} })
+		f.denseStore(t, f.pointer(a, c.firstLane(a).Plus(arith.Linear{Constant: int64(start)}, 1)), f.rearrange(t, sources, origins))
+	}
+}

@@ -1,0 +1,125 @@
+// Package cuda prints kernels as CUDA C++. It is a [codegen.Dialect], which adds to the shared printer a kernel's
+// signature (kernel.go), the GPU's own instructions (intrinsics.go, atomic.go), and cheaper accesses to memory in
+// straight-line code (wide.go, unaligned*.go, early.go).
+//
+// A new statement is a case of PrintStmts. A new primitive is a case of Rewrite, which keeps the shared rules from
+// expanding it, and one of PrintScalar.
+package cuda
+
+import (
+	"fmt"
+
+	"halgo/internal/codegen"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+// Options are the settings that emitted code depends on.
+type Options struct {
+	StrictFloat  bool // never fuse a multiplication with an addition
+	Architecture int  // 90 for sm_90
+}
+
+// The first architectures that have certain instructions.
+const (
+	firstWithHalfWordSwap = 70 // atomicCAS of 16 bits
+	firstWithBFloat       = 80 // rounding to bfloat16
+	firstWithNaNExtrema   = 80 // min and max that keep NaN
+)
+
+// Sources prints kernels that run on the GPU.
+func Sources(kernels []*ir.Kernel, o Options) ([]plan.Source, error) {
+	target := &codegen.Target{
+		StrictFloat: o.StrictFloat, Flags: []string{fmt.Sprint("--fmad=", !o.StrictFloat)},
+		InlineQualifiers: "static __device__ inline", PopCount: "__popc", LeadingZeros: "__clz",
+	}
+	return target.Sources(kernels, func(u *codegen.Unit) {
+		f := &function{architecture: o.Architecture}
+		f.Function = u.NewFunction(f)
+		f.printKernel()
+	})
+}
+
+type value = codegen.Value
+
+// function prints the body of one kernel.
+type function struct {
+	*codegen.Function
+	architecture int
+	run          *run // the straight-line code being printed, if any
+}
+
+func (f *function) PrintStmts(stmts []ir.Stmt) int {
+	switch s := stmts[0].(type) {
+	case *ir.Let, *ir.Store:
+		return f.straightLine(stmts)
+	case *ir.For:
+		f.loop(s)
+	case *ir.Allocate:
+		f.allocate(s)
+	case *ir.Barrier:
+		f.Line("__syncthreads();")
+		f.Apply(&codegen.Effects{Barrier: true})
+	default:
+		return 0
+	}
+	return 1
+}
+
+func (f *function) loop(loop *ir.For) {
+	if loop.Kind != ir.Serial {
+		panic(codegen.Refuse("a loop of kind %d is out of place", loop.Kind))
+	}
+	f.UnlessEmpty(loop, func(first, last value) {
+		f.Repeat("", loop.Var, first, last, loop.Body, func() { f.Stmt(loop.Body) })
+	})
+}
+
+// mostInRegisters is the largest array that a thread might keep out of memory.
+const mostInRegisters = 256
+
+func (f *function) allocate(s *ir.Allocate) {
+	if size := codegen.StackSize(s); size <= mostInRegisters {
+		f.Array(s, codegen.ScalarType(s.Buffer.Type), size, "") // narrow elements would be masked at every use
+	} else {
+		f.AlignedArray(s, size, widestAccess)
+	}
+}
+
+func (f *function) Rewrite(e *ir.Expr) *ir.Expr {
+	switch {
+	case e.Op == ir.OpShuffle, codegen.IsHalfCast(e) && f.hasConversion(e.Args[0].Type, e.Type):
+		return e
+	case e.Op == codegen.OpIntrinsic && e.Text == codegen.Quotient:
+		return smallQuotient(e)
+	case f.IsStrictProduct(e):
+		return roundedProduct(e.Args[0])
+	case e.Op == ir.OpCast && e.Args[0].Type == ir.Float32 && !e.Type.IsFloat() && !e.Type.IsBool() && e.Type.Bits <= 32:
+		return truncation(e.Args[0], e.Type)
+	case (e.Op == ir.OpMin || e.Op == ir.OpMax) && e.Type == ir.Float32 && f.architecture >= firstWithNaNExtrema:
+		return codegen.Intrinsic(f.extremum(e.Op), e.Type, e.Args...)
+	}
+	return nil
+}
+
+func (f *function) PrintScalar(e *ir.Expr) (value, bool) {
+	switch {
+	case e.Op == ir.OpLoad && f.run != nil:
+		return f.runLoad(e), true
+	case e.Op == ir.OpShuffle:
+		x, laneMask := f.Scalar(e.Args[0]), f.Scalar(e.Args[1])
+		return f.Pin(codegen.ScalarType(e.Type), "__shfl_xor_sync(0xffffffffu, %s, %s)", x, laneMask), true
+	case codegen.IsHalfCast(e):
+		x := f.Scalar(e.Args[0])
+		return f.Define(codegen.ScalarType(e.Type), "%s(%s)", f.halfConversion(e.Args[0].Type, e.Type), x), true
+	case e.Op == ir.OpMin || e.Op == ir.OpMax || e.Text == codegen.ShiftRight:
+		args := ir.Map(e.Args, f.Scalar)
+		f.shieldNegations(e, args)
+		return f.Compute(e, args), true
+	}
+	return value{}, false
+}
+
+func (*function) Locate(_ *ir.Buffer, offset *ir.Expr) *ir.Expr { return offset }
+
+func (*function) Forget() {}

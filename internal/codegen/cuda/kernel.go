@@ -1,0 +1,97 @@
+package cuda
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"halgo/internal/codegen"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+func (f *function) printKernel() {
+	k := f.Kernel
+	var declarations []string
+	synchronizes := codegen.EffectsOf(k.Body).Barrier
+	for _, access := range k.Buffers {
+		format := "const %s *__restrict__ %s"
+		if access.Write && access.Read && synchronizes {
+			format = "%s *%s" // restrict would let accesses cross the barriers
+		} else if access.Write {
+			format = "%s *__restrict__ %s"
+		}
+		declarations = append(declarations, fmt.Sprintf(format, codegen.StoredType(access.Buffer.Type), f.Lookup(access.Buffer)))
+	}
+	for _, scalar := range k.Scalars {
+		declarations = append(declarations, fmt.Sprintf("%s %s", codegen.StoredType(scalar.Type), f.Scalar(scalar)))
+	}
+	declarations = append(declarations, "i32 first_y", "i32 first_z")
+
+	for axis, name := range []string{"x", "y", "z"} {
+		if index := k.CUDA.BlockIndex[axis]; index != nil {
+			f.Bind(index.Ref, f.Define("i32", "blockIdx.%s%s", name, []string{"", " + first_y", " + first_z"}[axis]))
+		}
+		if index := k.CUDA.ThreadIndex[axis]; index != nil {
+			f.Bind(index.Ref, f.Define("i32", "threadIdx.%s", name))
+		}
+	}
+	f.placeShared(k.CUDA.Shared)
+	f.Stmt(k.Body)
+	f.CheckCaptures(codegen.KernelParameters(k))
+
+	// Without a bound, the compiler may take more registers than the largest block can have.
+	threads := cmp.Or(k.CUDA.MaxThreads, 1024)
+	bounds := fmt.Sprint(threads)
+	if blocks := blocksAt64Registers(k, threads); blocks > 1 {
+		macro := plan.ResidencyMacro(k.Name)
+		fmt.Fprintf(&f.Text, "\n#ifndef %s\n#define %[1]s , %d\n#endif", macro, blocks)
+		bounds += " " + macro
+	}
+	fmt.Fprintf(&f.Text, "\nextern \"C\" __global__ void __launch_bounds__(%s) %s(%s) {\n%s}\n",
+		bounds, k.Name, strings.Join(declarations, ", "), f.Body())
+}
+
+// blocksAt64Registers is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the
+// compiler choose. Left to itself, it squeezes a kernel into 32 by making its loads one after another. That is right
+// for one with few loads, or that waits on shuffles. One with large arrays needs more than 64.
+func blocksAt64Registers(k *ir.Kernel, threads int) int {
+	const residentThreads, mostBlocks, fewLoads, largeArrays = 1024, 16, 12, 40
+	loads, shuffles := 0, false
+	ir.WalkExprs(k.Body, func(e *ir.Expr) bool {
+		if e.Op == ir.OpLoad && isInMainMemory(e.Buffer()) {
+			loads++
+		}
+		shuffles = shuffles || e.Op == ir.OpShuffle
+		return true
+	})
+	if loads < fewLoads || shuffles || arrayElements(k.Body) > largeArrays {
+		return 0
+	}
+	return min(residentThreads/threads, mostBlocks)
+}
+
+// arrayElements is the most that a thread's own arrays hold at once.
+func arrayElements(s ir.Stmt) (most int64) {
+	ir.Children(s, nil, func(inner ir.Stmt) { most = max(most, arrayElements(inner)) })
+	if a, ok := s.(*ir.Allocate); ok {
+		size, _ := a.Size.AsInt()
+		most += size
+	}
+	return most
+}
+
+func (f *function) placeShared(buffers []ir.SharedBuffer) {
+	if len(buffers) == 0 {
+		return
+	}
+	f.Need(`#ifndef HALGO_SHARED_MEMORY
+#define HALGO_SHARED_MEMORY(name) extern __shared__ __align__(16) unsigned char name[]
+#endif`)
+	f.Line("HALGO_SHARED_MEMORY(shared);")
+	for _, shared := range buffers {
+		pointer, offset := f.Here(f.NewName("b"), false), f.Scalar(shared.Offset)
+		f.Line("%[1]s *const %[2]s = (%[1]s *)(shared + %[3]s);", codegen.StoredType(shared.Buffer.Type), pointer, offset)
+		f.Bind(shared.Buffer, pointer)
+	}
+}
