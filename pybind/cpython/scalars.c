@@ -57,7 +57,7 @@ static bool is_array(PyObject *value) {
     return !PyLong_Check(value) && !PyFloat_Check(value) && PySequence_Check(value) && PyObject_Length(value) >= 0;
 }
 
-static int read_float(PyObject *value, element_type type, PyObject *subject, uint64_t *bits) {
+static int read_float(PyObject *value, element_type type, bool may_overflow, PyObject *subject, uint64_t *bits) {
     union {
         double wide;
         float single;
@@ -77,9 +77,10 @@ static int read_float(PyObject *value, element_type type, PyObject *subject, uin
         *bits = narrow_float(given, fraction_bits(type));
         held = widen_float(*bits, fraction_bits(type));
     }
-    if (isinf(held) && !isinf(given)) {
+    if (!may_overflow && isinf(held) && !isinf(given)) {
         char reason[128];
-        snprintf(reason, sizeof reason, "%g would become infinity; use a wider type, or pass infinity if that is meant", given);
+        snprintf(reason, sizeof reason, "%g would become infinity; use a wider type, or pass infinity if that is meant",
+                 given);
         return refuse(value, type, subject, reason);
     }
     return 0;
@@ -107,14 +108,19 @@ static int read_integer(PyObject *value, element_type type, PyObject *subject, u
     return 0;
 }
 
-int read_scalar(PyObject *value, element_type type, PyObject *subject, uint64_t *bits) {
+static int read_number(PyObject *value, element_type type, bool may_overflow, PyObject *subject, uint64_t *bits) {
     if (is_array(value)) {
         return refuse(value, type, subject, "pass a number, not an array");
     }
     if (PyErr_Occurred()) {
         PyErr_Clear();  // an array of no dimensions has no length, and does stand for a number
     }
-    return is_float(type) ? read_float(value, type, subject, bits) : read_integer(value, type, subject, bits);
+    return is_float(type) ? read_float(value, type, may_overflow, subject, bits)
+                          : read_integer(value, type, subject, bits);
+}
+
+int read_scalar(PyObject *value, element_type type, PyObject *subject, uint64_t *bits) {
+    return read_number(value, type, false, subject, bits);
 }
 
 static PyObject *scalar_object(uint64_t bits, element_type type) {
@@ -136,12 +142,13 @@ static PyObject *scalar_object(uint64_t bits, element_type type) {
                                  : PyLong_FromUnsignedLongLong(bits << unused >> unused);
 }
 
+// An element, unlike an argument, rounds to infinity as it does in NumPy.
 static PyObject *encode_scalar(PyObject *module, PyObject *args) {
     PyObject *value, *subject;
     element_type type;
     uint64_t bits;
     if (!PyArg_ParseTuple(args, "O(bb)U", &value, &type.code, &type.bits, &subject) ||
-        read_scalar(value, type, subject, &bits) < 0) {
+        read_number(value, type, true, subject, &bits) < 0) {
         return NULL;
     }
     return PyLong_FromUnsignedLongLong(bits);
