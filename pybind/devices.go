@@ -3,6 +3,7 @@
 package pybind
 
 import (
+	"halgo/internal/backend"
 	"halgo/pkg/cuda"
 	"halgo/pkg/runtime"
 )
@@ -16,7 +17,7 @@ func OrderStreams(device int, first, second uint64) (err error) {
 	defer recoverTo(&err)
 	options := onDevice(device)
 	options.Stream, options.HasStream = uintptr(second), true
-	return runtime.WithSession(options, func(s runtime.Session) error { return s.Follow(runtime.OwnStream{Handle: uintptr(first)}) })
+	return runtime.WithSession(options, func(s backend.Session) error { return s.Follow(backend.OwnStream{Handle: uintptr(first)}) })
 }
 
 // MarkStream marks the end of a stream's queued work. It gives 0 for a stream that is being captured.
@@ -49,8 +50,8 @@ func SynchronizeStream(device int, stream uint64) (err error) {
 	defer recoverTo(&err)
 	options := onDevice(device)
 	options.Stream, options.HasStream = uintptr(stream), true
-	return runtime.WithSession(options, func(s runtime.Session) error {
-		if err := s.Follow(runtime.OwnStream{Handle: uintptr(stream)}); err != nil {
+	return runtime.WithSession(options, func(s backend.Session) error {
+		if err := s.Follow(backend.OwnStream{Handle: uintptr(stream)}); err != nil {
 			return err
 		}
 		return s.Synchronize()

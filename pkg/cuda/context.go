@@ -8,15 +8,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/internal/toolchain"
-	"halgo/pkg/runtime"
 )
 
-// backend implements runtime.Device.
-type backend struct{}
+// provider implements backend.Device.
+type provider struct{}
 
-func init() { runtime.RegisterDevice(backend{}) }
+func init() { backend.Registered = provider{} }
 
 // contextState is what halgo keeps for a context. A new context may reuse a handle, but never an ID.
 type contextState struct {
@@ -78,7 +78,7 @@ func isDefault(stream uintptr) bool { return stream <= streamPerThread }
 
 // checkHandle catches the small numbers that are plainly not handles. The driver cannot check one.
 func checkHandle(kind string, handle uintptr) error {
-	if handle < runtime.MinimumHandle || int(handle) < 0 {
+	if handle < backend.MinimumHandle || int(handle) < 0 {
 		return fmt.Errorf("%d is not a CUDA %s; pass the handle that CUDA gave", int(handle), kind)
 	}
 	return nil
@@ -108,14 +108,14 @@ func (c caller) impliedContext(ordinal int, current uintptr, create bool) (uintp
 	return c.primaryContext(d, create)
 }
 
-func (c caller) defaultContext(place runtime.Place, current uintptr, create bool) (uintptr, error) {
+func (c caller) defaultContext(place backend.Place, current uintptr, create bool) (uintptr, error) {
 	if isDefault(place.Stream) {
 		return c.impliedContext(place.Device, current, create)
 	}
 	return c.contextOf(place.Stream)
 }
 
-func (backend) DefaultContext(place runtime.Place, create bool) (uintptr, error) {
+func (provider) DefaultContext(place backend.Place, create bool) (uintptr, error) {
 	c, err := connect(place.Log)
 	if err != nil {
 		return 0, err
@@ -130,7 +130,7 @@ func (backend) DefaultContext(place runtime.Place, create bool) (uintptr, error)
 }
 
 // settle picks a context and a stream that belong together.
-func (c caller) settle(place runtime.Place, current uintptr) (context, stream uintptr, err error) {
+func (c caller) settle(place backend.Place, current uintptr) (context, stream uintptr, err error) {
 	if place.Context == 0 {
 		context, err = c.defaultContext(place, current, true)
 		return context, place.Stream, err

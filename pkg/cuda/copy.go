@@ -4,8 +4,8 @@ import (
 	"math"
 	goruntime "runtime"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
-	"halgo/pkg/runtime"
 )
 
 // copy2D is CUDA_MEMCPY2D.
@@ -30,12 +30,12 @@ func newCopyEnd(onHost bool, address uintptr, pitch int64) copyEnd {
 }
 
 var linearCopies = [...]function{
-	runtime.HostToDevice: cuMemcpyHtoDAsync, runtime.DeviceToHost: cuMemcpyDtoHAsync, runtime.DeviceToDevice: cuMemcpyDtoDAsync,
+	backend.HostToDevice: cuMemcpyHtoDAsync, backend.DeviceToHost: cuMemcpyDtoHAsync, backend.DeviceToDevice: cuMemcpyDtoDAsync,
 }
 
-func (s *session) Copy(rows runtime.Rows, direction runtime.Direction) (err error) {
+func (s *session) Copy(rows backend.Rows, direction backend.Direction) (err error) {
 	// The driver limits a pitch to 31 bits, and within a device to the pitches that it chose itself.
-	if rows.Count == 1 || rows.Pitch > math.MaxInt32 || direction == runtime.DeviceToDevice {
+	if rows.Count == 1 || rows.Pitch > math.MaxInt32 || direction == backend.DeviceToDevice {
 		for row := int64(0); row < rows.Count && err == nil; row++ {
 			skip := uintptr(row * rows.Pitch)
 			err = s.call(linearCopies[direction], rows.To+skip, rows.From+skip, uintptr(rows.Bytes), s.stream)
@@ -45,8 +45,8 @@ func (s *session) Copy(rows runtime.Rows, direction runtime.Direction) (err erro
 	var pins goruntime.Pinner
 	defer pins.Unpin()
 	return s.call(cuMemcpy2DAsync, native.Pin(&pins, &copy2D{
-		from:  newCopyEnd(direction == runtime.HostToDevice, rows.From, rows.Pitch),
-		to:    newCopyEnd(direction == runtime.DeviceToHost, rows.To, rows.Pitch),
+		from:  newCopyEnd(direction == backend.HostToDevice, rows.From, rows.Pitch),
+		to:    newCopyEnd(direction == backend.DeviceToHost, rows.To, rows.Pitch),
 		width: uintptr(rows.Bytes), height: uintptr(rows.Count),
 	}), s.stream)
 }

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/internal/plan"
-	"halgo/pkg/runtime"
 )
 
 // DeviceInfo describes a GPU.
@@ -100,7 +100,7 @@ func (c caller) currentDevice() (*device, error) {
 
 // chooseDevice takes AnyDevice to mean that of the thread's current context, or else the first.
 func (c caller) chooseDevice(ordinal int, current uintptr) (*device, error) {
-	if ordinal == runtime.AnyDevice {
+	if ordinal == backend.AnyDevice {
 		if current == 0 {
 			return c.devices[0], nil
 		}

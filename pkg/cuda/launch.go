@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/internal/plan"
 	"halgo/internal/toolchain"
-	"halgo/pkg/runtime"
 )
 
 // The limits that all supported GPUs share.
@@ -24,7 +24,7 @@ const (
 	defaultSharedBytes = 48 << 10
 )
 
-// code implements runtime.Code. It is for one architecture.
+// code implements backend.Code. It is for one architecture.
 type code struct {
 	images []image
 
@@ -56,7 +56,7 @@ type kernel struct {
 	sharedBytes atomic.Int64
 }
 
-func (backend) CheckLaunch(gpu *plan.GPU, launch *runtime.Launch) error {
+func (provider) CheckLaunch(gpu *plan.GPU, launch *backend.Launch) error {
 	threads := launch.Threads
 	switch {
 	case slices.Max(threads[:]) > maxBlockSize || launch.BlockSize() > maxBlockSize || threads[2] > maxBlockDepth:
@@ -73,7 +73,7 @@ func (backend) CheckLaunch(gpu *plan.GPU, launch *runtime.Launch) error {
 	return nil
 }
 
-func (s *session) Load(loadable runtime.Code, largest []runtime.Launch) (err error) {
+func (s *session) Load(loadable backend.Code, largest []backend.Launch) (err error) {
 	c := loadable.(*code)
 	if s.kernels = c.boundIn(s.context); s.kernels == nil {
 		if s.kernels, err = s.bind(c); err != nil {
@@ -177,7 +177,7 @@ func (s *session) loadModule(from *image) (*module, error) {
 type gridOrigin [2]uint64
 
 // Launch cuts a grid that is too tall or deep into pieces, and tells each where it starts.
-func (s *session) Launch(launch *runtime.Launch, args []uint64) error {
+func (s *session) Launch(launch *backend.Launch, args []uint64) error {
 	s.values, s.addresses = append(append(s.values[:0], args...), new(gridOrigin)[:]...), s.addresses[:0]
 	origin := (*gridOrigin)(s.values[len(args):])
 	for i := range s.values {

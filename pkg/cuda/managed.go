@@ -5,11 +5,12 @@ import (
 	goruntime "runtime"
 	"sync"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/pkg/runtime"
 )
 
-// managed maps each live address from MallocManaged to the runtime.Queue that it was made in.
+// managed maps each live address from MallocManaged to the backend.Queue that it was made in.
 var managed sync.Map
 
 // MallocManaged allocates memory that the host and every device can use, in the context that
@@ -36,7 +37,7 @@ func Free(address uintptr) error {
 	if !isManaged {
 		return runtime.DefaultFree(nil, address)
 	}
-	c, queue := caller{driver: loadedDriver.Load()}, entry.(runtime.Queue)
+	c, queue := caller{driver: loadedDriver.Load()}, entry.(backend.Queue)
 	isLeft, err := c.exists(queue.Context, queue.ContextID) // memory goes with its context
 	if isLeft {
 		err = c.revisit(queue.Context, func() error {
@@ -54,14 +55,14 @@ func Free(address uintptr) error {
 
 // Location says where an address lies.
 type Location struct {
-	Device    int  // runtime.AnyDevice for host memory that no device can reach
+	Device    int  // backend.AnyDevice for host memory that no device can reach
 	IsManaged bool // it moves to the side that uses it
 	IsPinned  bool // it stays on the host, where the device reaches it
 }
 
 // Locate finds an address, whoever allocated it.
 func Locate(address uintptr) (Location, error) {
-	onHost := Location{Device: runtime.AnyDevice}
+	onHost := Location{Device: backend.AnyDevice}
 	c, err := connect(nil)
 	if err != nil || address == 0 {
 		return onHost, err
@@ -100,5 +101,5 @@ func NewManagedBuffer(t runtime.Type, sizes []int, options runtime.Options) (*ru
 		return nil, err
 	}
 	queue, _ := managed.Load(address)
-	return runtime.Borrow(t, dims, runtime.Memory{Address: address, Flags: runtime.Managed, Device: queue.(runtime.Queue).Device})
+	return runtime.Borrow(t, dims, runtime.Memory{Address: address, Flags: runtime.Managed, Device: queue.(backend.Queue).Device})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/pkg/runtime"
 )
@@ -73,7 +74,7 @@ func (m *Mark) Release() {
 	}
 }
 
-func (s *session) Mark() (runtime.Mark, error) {
+func (s *session) Mark() (backend.Mark, error) {
 	if capturing, err := s.Capturing(); capturing || err != nil {
 		return nil, err
 	}
@@ -84,7 +85,7 @@ func (s *session) Mark() (runtime.Mark, error) {
 	return mark, nil
 }
 
-func (s *session) Await(awaited runtime.Mark) error {
+func (s *session) Await(awaited backend.Mark) error {
 	mark := awaited.(*Mark)
 	capturing, err := s.Capturing()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"halgo/internal/backend"
 	"halgo/internal/ir"
 	"halgo/internal/native"
 	"halgo/internal/plan"
@@ -215,7 +216,7 @@ func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int)
 	}
 }
 
-func (backend) Compile(ctx context.Context, sources []plan.Source, architecture int) (runtime.Code, error) {
+func (provider) Compile(ctx context.Context, sources []plan.Source, architecture int) (backend.Code, error) {
 	n, err := findNVRTC(architecture)
 	if err != nil {
 		return nil, err

@@ -7,12 +7,12 @@ import (
 	"sync"
 	"unsafe"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/internal/plan"
-	"halgo/pkg/runtime"
 )
 
-// session implements runtime.Session.
+// session implements backend.Session.
 type session struct {
 	caller
 	context *contextState
@@ -30,7 +30,7 @@ type session struct {
 
 var sessions = sync.Pool{New: func() any { return new(session) }}
 
-func (backend) Open(place runtime.Place) (runtime.Session, error) {
+func (provider) Open(place backend.Place) (backend.Session, error) {
 	c, err := connect(place.Log)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (backend) Open(place runtime.Place) (runtime.Session, error) {
 	return s, nil
 }
 
-func (s *session) enter(place runtime.Place) error {
+func (s *session) enter(place backend.Place) error {
 	current, err := s.query(cuCtxGetCurrent, native.Out)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (s *session) enter(place runtime.Place) error {
 		return err
 	}
 	s.stream = stream
-	if ordinal := s.context.device.Ordinal; place.Device != runtime.AnyDevice && place.Device != ordinal {
+	if ordinal := s.context.device.Ordinal; place.Device != backend.AnyDevice && place.Device != ordinal {
 		return fmt.Errorf("the call's stream or context is on CUDA device %d, but its arrays or chosen device are on "+
 			"device %d; use a stream and context of that device", ordinal, place.Device)
 	}
@@ -89,8 +89,8 @@ func (s *session) Close() (err error) {
 	return err
 }
 
-func (s *session) Queue() runtime.Queue {
-	return runtime.Queue{Device: s.context.device.Ordinal, Context: s.context.handle, ContextID: s.context.id, Stream: s.stream}
+func (s *session) Queue() backend.Queue {
+	return backend.Queue{Device: s.context.device.Ordinal, Context: s.context.handle, ContextID: s.context.id, Stream: s.stream}
 }
 
 func (s *session) GPU() *plan.GPU { return &s.context.device.GPU }

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"halgo/internal/backend"
 	"halgo/internal/native"
 	"halgo/pkg/runtime"
 )
@@ -8,11 +9,11 @@ import (
 // lane names a stream with its context, which a default stream's handle leaves open.
 type lane struct{ context, stream uintptr }
 
-func (s *session) Follow(stream runtime.OwnStream) error { return s.orderArray(stream, false) }
-func (s *session) Lead(stream runtime.OwnStream) error   { return s.orderArray(stream, true) }
+func (s *session) Follow(stream backend.OwnStream) error { return s.orderArray(stream, false) }
+func (s *session) Lead(stream backend.OwnStream) error   { return s.orderArray(stream, true) }
 
 // orderArray calls order for each stream that an array's handle may mean.
-func (s *session) orderArray(own runtime.OwnStream, lead bool) error {
+func (s *session) orderArray(own backend.OwnStream, lead bool) error {
 	if own.Handle == s.stream && !isDefault(own.Handle) {
 		return nil
 	}
@@ -111,5 +112,5 @@ func (s Stream) Destroy() error {
 }
 
 func withSession(options runtime.Options, work func(*session) error) error {
-	return runtime.WithSession(options, func(s runtime.Session) error { return work(s.(*session)) })
+	return runtime.WithSession(options, func(s backend.Session) error { return work(s.(*session)) })
 }

@@ -5,12 +5,12 @@ import (
 	"math"
 	"time"
 
+	"halgo/internal/backend"
 	"halgo/internal/native"
-	"halgo/pkg/runtime"
 )
 
 // Time puts an event before and after what work queues on the stream.
-func (s *session) Time(work func() error) (runtime.Elapsed, error) {
+func (s *session) Time(work func() error) (backend.Elapsed, error) {
 	var start, end uintptr
 	destroy := func() (err error) {
 		for _, event := range [...]uintptr{start, end} {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"halgo/internal/backend"
+	"halgo/internal/footprint"
 	"halgo/internal/plan"
 )
 
@@ -28,14 +30,14 @@ func (e *Executable) admit(c *Call, request *Request, query bool) (empty bool, e
 		if int(arg.Rank) != param.Rank || param.IsOutput && arg.Flags&ReadOnly != 0 {
 			return false, mismatch(param, arg)
 		}
-		if arg.Data == 0 && !(query && arg.Flags&Unallocated != 0) && !isEmpty(arg.dims()) {
+		if arg.Data == 0 && !(query && arg.Flags&Unallocated != 0) && !footprint.IsEmpty(arg.dims()) {
 			return false, argError(param, "has no memory; bind it to an array")
 		}
-		if param.Alignment != 0 && arg.Data&uint64(param.Alignment-1) != 0 && !isEmpty(arg.dims()) {
+		if param.Alignment != 0 && arg.Data&uint64(param.Alignment-1) != 0 && !footprint.IsEmpty(arg.dims()) {
 			return false, fmt.Errorf("the host pointer of %s is not aligned to a %d bytes boundary; pass an aligned array, or "+
 				"drop set_host_alignment", param.Name, param.Alignment)
 		}
-		empty = empty && (!param.IsOutput || isEmpty(arg.dims()))
+		empty = empty && (!param.IsOutput || footprint.IsEmpty(arg.dims()))
 	}
 	if empty || flags&OnDevice == 0 && !e.config.UseGPU && len(c.buffers) == 0 {
 		return empty, nil
@@ -48,22 +50,22 @@ func (e *Executable) admit(c *Call, request *Request, query bool) (empty bool, e
 }
 
 // describeCall checks the arrays' layouts, and puts them in the compiler's terms.
-func (e *Executable) describeCall(c *Call) ([]footprint, plan.Request, error) {
-	footprints := make([]footprint, len(c.args))
+func (e *Executable) describeCall(c *Call) ([]footprint.Footprint, plan.Request, error) {
+	footprints := make([]footprint.Footprint, len(c.args))
 	request := plan.Request{GPU: c.gpu(), Layouts: make([]plan.Layout, len(c.args))}
 	for i := range c.args {
 		arg, param := &c.args[i], &e.params[i]
 		if !param.IsBuffer {
 			continue
 		}
-		f, err := newFootprint(arg.Type, arg.dims())
+		f, err := footprint.Of(arg.Type, arg.dims())
 		switch {
 		case err != nil:
 			return nil, request, argError(param, "%w", err)
-		case f.span > 0 && alignmentOf(arg) < arg.Type.Bytes():
+		case f.Span > 0 && alignmentOf(arg) < arg.Type.Bytes():
 			return nil, request, argError(param, "is at the address %#x, which is not aligned to its %d-byte elements; "+
 				"pass an aligned copy", arg.Data, arg.Type.Bytes())
-		case param.IsOutput && (f.broadcast && !param.Repeats || f.tangled):
+		case param.IsOutput && (f.Broadcast && !param.Repeats || f.Tangled):
 			return nil, request, argError(param, "has strides that make its elements overlap in memory; "+
 				"pass an array whose elements are distinct")
 		}
@@ -107,7 +109,7 @@ func mismatch(param *Param, arg *Arg) error {
 
 // placeOfArrays finds the arrays' device, and their stream: the first that is a framework's current
 // one, or else the first of all.
-func (e *Executable) placeOfArrays(c *Call) (place Place, onDevice bool, err error) {
+func (e *Executable) placeOfArrays(c *Call) (place backend.Place, onDevice bool, err error) {
 	place.Device = AnyDevice
 	first, managedDevice, isCurrent := -1, AnyDevice, false
 	for i := range c.args {

@@ -6,6 +6,7 @@ import "C"
 import (
 	"unsafe"
 
+	"halgo/internal/backend"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
@@ -42,7 +43,7 @@ type Arg struct {
 	// its low bytes.
 	Data   uint64
 	Dims   *Dim    // the first of Rank
-	Stream uintptr // 0, 1 and 2 are default streams: see OwnStream
+	Stream uintptr // 0, 1 and 2 are default streams
 	Rank   int32
 	Device int32
 	Type   Type
@@ -57,4 +58,6 @@ type (
 
 func (a *Arg) dims() []Dim { return unsafe.Slice(a.Dims, a.Rank) }
 
-func (a *Arg) ownStream() OwnStream { return OwnStream{a.Stream, a.Flags&CurrentStream != 0} }
+func (a *Arg) ownStream() backend.OwnStream {
+	return backend.OwnStream{Handle: a.Stream, IsCurrent: a.Flags&CurrentStream != 0}
+}

@@ -29,11 +29,4 @@ typedef struct {
   uint16_t flags;
 } halgo_arg;
 
-/* Stops every running call that is Interruptible. A signal handler may call it. */
-void halgo_interrupt(void);
-
-/* Has those calls run poll soon, on the thread whose pthread_t is given, and stop if it returns
- * true. A signal handler may call this too. */
-void halgo_request_poll(unsigned long thread, bool (*poll)(void));
-
 #endif

@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"halgo/internal/ir"
-	"halgo/internal/unwind"
+	"halgo/internal/steps"
 )
 
 // maxBoundsRounds limits a bounds query whose answer keeps changing its own question.
@@ -54,7 +54,7 @@ func (e *Executable) findBounds(request *Request, settle func(*Call, [][]Dim) ([
 func (e *Executable) settleOutputs(c *Call, bounds [][]Dim) ([][]Dim, error) {
 	for round := 0; ; round++ {
 		_, err := e.resolved(c)
-		refused, ok := errors.AsType[*refusal](err)
+		refused, ok := errors.AsType[*steps.Refusal](err)
 		if !ok || round == maxBoundsRounds {
 			return bounds, err
 		}
@@ -62,7 +62,7 @@ func (e *Executable) settleOutputs(c *Call, bounds [][]Dim) ([][]Dim, error) {
 		if changed, _ := e.conformAll(c, bounds, false); changed {
 			continue
 		}
-		if changed, _ := e.adoptTouched(c, refused.program, bounds, false); !changed {
+		if changed, _ := e.adoptTouched(c, refused.Plan, bounds, false); !changed {
 			return nil, err
 		}
 	}
@@ -85,7 +85,7 @@ func (e *Executable) settleInputs(c *Call, bounds [][]Dim) ([][]Dim, error) {
 		if err != nil {
 			return nil, err
 		}
-		if changed, err := e.adoptTouched(c, p, bounds, true); !changed {
+		if changed, err := e.adoptTouched(c, p.Plan, bounds, true); !changed {
 			return bounds, err
 		}
 	}
@@ -106,10 +106,11 @@ func detachUnallocated(c *Call) [][]Dim {
 
 // adoptTouched sets the bounds of inputs to the region that the program touches, and grows those of
 // outputs to it. A declaration that is not met is an error, which matters only once nothing changes.
-func (e *Executable) adoptTouched(c *Call, p *program, bounds [][]Dim, outputsMayShrink bool) (changed bool, err error) {
-	defer unwind.Catch(&err)
-	v := newEvaluator(p, c.args)
-	v.bindLeadingLets(p.Host)
+func (e *Executable) adoptTouched(c *Call, p *steps.Plan, bounds [][]Dim, outputsMayShrink bool) (changed bool, err error) {
+	regions, err := p.Regions(c.callbacks())
+	if err != nil {
+		return false, err
+	}
 	before := ir.Map(bounds, slices.Clone[[]Dim])
 	for i, dims := range bounds {
 		grow := e.params[i].IsOutput
@@ -118,7 +119,10 @@ func (e *Executable) adoptTouched(c *Call, p *program, bounds [][]Dim, outputsMa
 			if binding.TouchedMin == nil {
 				continue
 			}
-			low, high := v.integer(binding.TouchedMin), v.integer(binding.TouchedMax)
+			low, high, err := regions.Touched(binding)
+			if err != nil {
+				return false, err
+			}
 			if grow && high < low {
 				continue
 			} else if grow {
@@ -157,19 +161,3 @@ func (e *Executable) conform(c *Call, bounds [][]Dim, outputsMayShrink bool) (er
 }
 
 func sameBounds(a, b [][]Dim) bool { return slices.EqualFunc(a, b, slices.Equal[[]Dim]) }
-
-// bindLeadingLets binds the variables that touched regions may mention, passing over the asserts.
-func (v *evaluator) bindLeadingLets(host ir.Stmt) {
-	switch s := host.(type) {
-	case *ir.Let:
-		v.bind(s.Var, v.value(s.Value))
-	case *ir.Extern:
-		if s.IsQuery {
-			v.queryBounds(s)
-		}
-	case ir.Block:
-		for _, inner := range s {
-			v.bindLeadingLets(inner)
-		}
-	}
-}

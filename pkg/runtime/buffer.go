@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"unsafe"
 
+	"halgo/internal/footprint"
+	"halgo/internal/host"
 	"halgo/internal/native"
 )
 
@@ -35,7 +37,7 @@ type Memory struct {
 // storage is what the views of a Buffer share.
 type storage struct {
 	Memory
-	footprint footprint
+	footprint footprint.Footprint
 
 	mutex                  sync.Mutex
 	mirror                 *mirror
@@ -62,8 +64,8 @@ func packed(dims []Dim) []Dim {
 	for i := range dims {
 		dims[i].Stride = stride
 		// A size too large to hold saturates, to be refused with the rest of the checks.
-		if extent := max(dims[i].Extent, 1); stride > maxSpan/extent {
-			stride = maxSpan
+		if extent := max(dims[i].Extent, 1); stride > footprint.MaxSpan/extent {
+			stride = footprint.MaxSpan
 		} else {
 			stride *= extent
 		}
@@ -74,11 +76,11 @@ func packed(dims []Dim) []Dim {
 // SpanBytes is the distance from an array's first byte to just past its last.
 func SpanBytes(t Type, dims []Dim) (int64, error) {
 	f, err := bufferFootprint(t, dims)
-	return f.span, err
+	return f.Span, err
 }
 
-func bufferFootprint(t Type, dims []Dim) (footprint, error) {
-	f, err := newFootprint(t, dims)
+func bufferFootprint(t Type, dims []Dim) (footprint.Footprint, error) {
+	f, err := footprint.Of(t, dims)
 	if err != nil {
 		return f, fmt.Errorf("the buffer %w", err)
 	}
@@ -91,7 +93,7 @@ func Borrow(t Type, dims []Dim, memory Memory) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if memory.Address == 0 && f.span > 0 {
+	if memory.Address == 0 && f.Span > 0 {
 		return nil, errors.New("a buffer with elements cannot have a null address")
 	}
 	if memory.Flags&Managed != 0 {
@@ -109,20 +111,20 @@ func Allocate(t Type, dims []Dim) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckAllocation(f.span); err != nil {
+	if err := CheckAllocation(f.Span); err != nil {
 		return nil, err
 	}
 	const risky = 64 << 20
-	if f.span >= risky {
+	if f.Span >= risky {
 		// Go ends the process when it is refused memory, so ask the system first.
-		probe, err := syscall.Mmap(-1, 0, int(f.span), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+		probe, err := syscall.Mmap(-1, 0, int(f.Span), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
 		if err != nil || syscall.Munmap(probe) != nil {
-			return nil, hostAllocationError(f.span)
+			return nil, hostAllocationError(f.Span)
 		}
 	}
-	bytes := make([]byte, f.span+hostAlignment)
-	start := (uintptr(unsafe.Pointer(&bytes[0])) + hostAlignment - 1) &^ (hostAlignment - 1)
-	return Borrow(t, dims, Memory{Address: start - uintptr(f.low), Owner: bytes})
+	bytes := make([]byte, f.Span+host.Alignment)
+	start := (uintptr(unsafe.Pointer(&bytes[0])) + host.Alignment - 1) &^ (host.Alignment - 1)
+	return Borrow(t, dims, Memory{Address: start - uintptr(f.Low), Owner: bytes})
 }
 
 // Type is the type of the elements.
@@ -188,7 +190,7 @@ func FromSlice[T Element](elements []T, sizes ...int) (*Buffer, error) {
 	b, err := Borrow(t, DenseDims(sizes...), Memory{
 		Address: uintptr(unsafe.Pointer(unsafe.SliceData(elements))), Owner: elements,
 	})
-	if err == nil && b.storage.footprint.span != int64(len(elements)*t.Bytes()) {
+	if err == nil && b.storage.footprint.Span != int64(len(elements)*t.Bytes()) {
 		return nil, fmt.Errorf("%d elements do not fill a buffer of sizes %v", len(elements), sizes)
 	}
 	return b, err
@@ -207,11 +209,11 @@ func ToSlice[T Element](b *Buffer) ([]T, error) {
 		return nil, errors.New("the buffer was last written on the device; call CopyToHost first")
 	}
 	elements := []T{}
-	axes := make([]axis, len(b.dims))
+	axes := make([]footprint.Axis, len(b.dims))
 	for i, d := range b.dims {
-		axes[i] = axis{d.Extent, d.Stride * int64(t.Bytes())}
+		axes[i] = footprint.Axis{Extent: d.Extent, Stride: d.Stride * int64(t.Bytes())}
 	}
-	err := eachOffset(axes, 0, func(offset int64) error {
+	err := footprint.EachOffset(axes, 0, func(offset int64) error {
 		elements = append(elements, *(*T)(native.Pointer(b.address + uintptr(offset))))
 		return nil
 	})

@@ -3,6 +3,8 @@ package runtime
 import (
 	"errors"
 	goruntime "runtime"
+
+	"halgo/internal/backend"
 )
 
 // DeviceAddress is where a device finds the element at the minimum coordinates, and which device.
@@ -79,20 +81,20 @@ func (b *Buffer) CopyToHost(options Options) error {
 
 // HostCopy returns a new Buffer on the host with the same layout and current contents.
 func (b *Buffer) HostCopy(options Options) (*Buffer, error) {
-	host, err := Allocate(b.elementType, b.dims)
+	copied, err := Allocate(b.elementType, b.dims)
 	if err != nil {
 		return nil, err
 	}
-	f := &host.storage.footprint
+	f := &copied.storage.footprint
 	if b.storage.Flags&OnDevice != 0 {
 		err = b.onDevice(options, func(c *Call) error {
-			return c.copyArray(f, host.address, b.address, DeviceToHost, true)
+			return c.copyArray(f, copied.address, b.address, backend.DeviceToHost, true)
 		})
 	} else if err = b.CopyToHost(options); err == nil {
-		err = new(Call).copyArray(f, host.address, b.address, HostToHost, true)
+		err = new(Call).copyArray(f, copied.address, b.address, backend.HostToHost, true)
 	}
 	goruntime.KeepAlive(b)
-	return host, err
+	return copied, err
 }
 
 // DeviceSync waits for the queued work that uses the Buffer.
@@ -145,7 +147,7 @@ func (b *Buffer) onDevice(options Options, work func(*Call) error) error {
 		case arg.Flags&HasStream != 0:
 			err = c.device.follow(arg.ownStream(), false)
 		case arg.Flags&OnDevice != 0:
-			err = onRawMemory.await(c.device.session, true)
+			err = onRawMemory.Await(c.device.session, true)
 		}
 		if err != nil {
 			return err

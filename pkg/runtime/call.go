@@ -6,16 +6,20 @@ import (
 	"fmt"
 	"sync"
 
+	"halgo/internal/host"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
+
+// Interrupt stops every running call that is Interruptible, with ErrInterrupted.
+func Interrupt() { host.Interrupt() }
 
 // ErrInterrupted is the error of a call that Interrupt stopped.
 var ErrInterrupted = errors.New("the call was interrupted")
 
 // Call is the state of one running call, as its handlers see it.
 type Call struct {
-	frame       frame
+	frame       host.Frame
 	options     Options
 	handlers    Handlers
 	hasHandlers bool
@@ -41,7 +45,11 @@ type Call struct {
 	slots   []slot
 }
 
-var calls = sync.Pool{New: newCall}
+var calls = sync.Pool{New: func() any {
+	c := new(Call)
+	c.frame = host.NewFrame(c.callbacks())
+	return c
+}}
 
 // Context is the caller's context, or nil.
 func (c *Call) Context() *UserContext {
@@ -55,7 +63,7 @@ func (c *Call) Context() *UserContext {
 func beginCall(options *Options, config *Config) *Call {
 	c := calls.Get().(*Call)
 	c.options, c.debug = *options, config.Debug || settings.Load().Debug
-	c.frame.begin(options.Interruptible, config.Sanitize)
+	c.frame.Begin(options.Interruptible, config.Sanitize)
 	c.mergeHandlers(config.Handlers.load())
 	if options.Cancel != nil {
 		c.watch(options.Cancel)
@@ -108,7 +116,7 @@ func (c *Call) end(err *error) {
 	c.options = Options{}
 	clear(c.buffers)
 	c.buffers = c.buffers[:0]
-	c.frame.end()
+	c.frame.End()
 	calls.Put(c)
 }
 
@@ -138,11 +146,11 @@ func (c *Call) fail(err error) bool {
 	if c.err == nil {
 		c.err = err
 	}
-	c.frame.stop().Store(stopFailed)
+	c.frame.Stop().Store(host.Failed)
 	return true
 }
 
-func (c *Call) stopped() bool { return c.frame.stop().Load() != 0 && c.frame.attend() }
+func (c *Call) stopped() bool { return c.frame.Stop().Load() != 0 && c.frame.Attend() }
 
 // stopReason is why the call has stopped.
 func (c *Call) stopReason() error {
@@ -151,10 +159,10 @@ func (c *Call) stopReason() error {
 	switch {
 	case c.err != nil:
 		return c.err
-	case c.frame.stop().Load() == stopInterrupted:
+	case c.frame.Stop().Load() == host.Interrupted:
 		return ErrInterrupted
-	case c.frame.refusedBytes() != 0:
-		return hostAllocationError(c.frame.refusedBytes())
+	case c.frame.RefusedBytes() != 0:
+		return hostAllocationError(c.frame.RefusedBytes())
 	}
 	return errors.New("a kernel failed without giving a reason")
 }

@@ -3,30 +3,32 @@ package runtime
 import (
 	"cmp"
 
+	"halgo/internal/backend"
+	"halgo/internal/footprint"
 	"halgo/internal/native"
 )
 
 // copyArray copies between two arrays with one footprint. It writes the gaps between elements only
 // if ownGaps. A copy to or from the host has finished when it returns.
-func (c *Call) copyArray(f *footprint, to, from uintptr, direction Direction, ownGaps bool) error {
-	if f.span == 0 {
+func (c *Call) copyArray(f *footprint.Footprint, to, from uintptr, direction backend.Direction, ownGaps bool) error {
+	if f.Span == 0 {
 		return nil
 	}
-	session, crosses := c.device.session, direction == HostToDevice || direction == DeviceToHost
+	session, crosses := c.device.session, direction == backend.HostToDevice || direction == backend.DeviceToHost
 	if crosses {
 		if err := c.refuseCapture("copies between the host and the device"); err != nil {
 			return err
 		}
 	}
-	rows, outer := Rows{Bytes: f.run, Count: 1}, f.axes
-	if ownGaps && (f.dense() || direction == DeviceToDevice) {
-		rows.Bytes, outer = f.span, nil
-	} else if len(outer) > 0 && outer[0].stride >= f.run {
-		rows.Count, rows.Pitch, outer = outer[0].extent, outer[0].stride, outer[1:]
+	rows, outer := backend.Rows{Bytes: f.Run, Count: 1}, f.Axes
+	if ownGaps && (f.Dense() || direction == backend.DeviceToDevice) {
+		rows.Bytes, outer = f.Span, nil
+	} else if len(outer) > 0 && outer[0].Stride >= f.Run {
+		rows.Count, rows.Pitch, outer = outer[0].Extent, outer[0].Stride, outer[1:]
 	}
-	err := eachOffset(outer, f.low, func(offset int64) error {
+	err := footprint.EachOffset(outer, f.Low, func(offset int64) error {
 		rows.To, rows.From = to+uintptr(offset), from+uintptr(offset)
-		if direction != HostToHost {
+		if direction != backend.HostToHost {
 			return session.Copy(rows, direction)
 		}
 		for row := range rows.Count {
@@ -40,13 +42,4 @@ func (c *Call) copyArray(f *footprint, to, from uintptr, direction Direction, ow
 		err = cmp.Or(err, session.Synchronize())
 	}
 	return err
-}
-
-// dense reports whether copying the gaps too is cheaper than skipping them.
-func (f *footprint) dense() bool {
-	payload := f.run
-	for _, a := range f.axes {
-		payload *= a.extent
-	}
-	return f.tangled || f.span <= 4*payload
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"halgo/internal/backend"
 	"halgo/internal/plan"
 )
 
@@ -78,7 +79,7 @@ func (e *Executable) Precompile(options Options) (err error) {
 	c := beginCall(&options, &e.config)
 	defer c.end(&err)
 	if e.config.UseGPU {
-		if err := c.openDevice(Place{Device: AnyDevice}); err != nil {
+		if err := c.openDevice(backend.Place{Device: AnyDevice}); err != nil {
 			return err
 		}
 	}

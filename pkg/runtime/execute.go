@@ -4,6 +4,8 @@ import (
 	"fmt"
 	goruntime "runtime"
 	"slices"
+
+	"halgo/internal/steps"
 )
 
 // execute runs a resolved plan. The call's end frees whatever it leaves allocated.
@@ -25,11 +27,11 @@ func (e *Executable) execute(c *Call, r *resolution) (err error) {
 	if err := e.separateArrays(c); err != nil {
 		return err
 	}
-	if r.streamed {
-		err = walkPlan(c, r.program, func(s step) error { return c.perform(&s, r, code) })
+	if r.Streamed {
+		err = r.program.Walk(c.callbacks(), func(s steps.Step) error { return c.perform(&s, r, code) })
 	}
-	for i := 0; i < len(r.steps) && err == nil; i++ {
-		err = c.perform(&r.steps[i], r, code)
+	for i := 0; i < len(r.Steps) && err == nil; i++ {
+		err = c.perform(&r.Steps[i], r, code)
 	}
 	goruntime.KeepAlive(code)
 	if err != nil || c.device.session == nil {
@@ -38,43 +40,43 @@ func (e *Executable) execute(c *Call, r *resolution) (err error) {
 	return e.bringOutputsHome(c)
 }
 
-func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
+func (c *Call) perform(s *steps.Step, r *resolution, code *machineCode) error {
 	if c.stopped() {
 		return c.stopReason()
 	}
-	if c.memos.skipping > 0 && (s.kind == runOnCPU || s.kind == runOnDevice || s.kind == callExtern || s.kind == event) {
+	if c.memos.skipping > 0 && (s.Kind == steps.RunOnCPU || s.Kind == steps.RunOnDevice || s.Kind == steps.CallExtern || s.Kind == steps.Event) {
 		return nil
 	}
-	switch s.kind {
-	case beginMemoized:
+	switch s.Kind {
+	case steps.BeginMemoized:
 		c.memos.begin(s)
 		return nil
-	case endMemoized:
+	case steps.EndMemoized:
 		return c.endMemoized(s)
-	case allocate:
-		c.slots[s.index] = slot{bytes: s.bytes, arenaOffset: s.arenaOffset}
+	case steps.Allocate:
+		c.slots[s.Index] = slot{bytes: s.Bytes, arenaOffset: s.ArenaOffset}
 		return nil
-	case release:
-		c.releaseSlot(&c.slots[s.index])
+	case steps.Release:
+		c.releaseSlot(&c.slots[s.Index])
 		return nil
-	case event:
-		return c.report(&c.sites[s.index], s.words)
-	case recheck:
+	case steps.Event:
+		return c.report(&c.sites[s.Index], s.Words)
+	case steps.Recheck:
 		return nil
 	}
 	side := onHost
-	if s.kind == runOnDevice {
+	if s.Kind == steps.RunOnDevice {
 		side = onDevice
 	}
-	c.words = append(c.words[:0], s.words...)
-	for i, o := range s.operands {
-		memory := &c.slots[o.slot]
+	c.words = append(c.words[:0], s.Words...)
+	for i, o := range s.Operands {
+		memory := &c.slots[o.Slot]
 		if !memory.current[side] {
 			if err := c.fetch(memory, side); err != nil {
 				return err
 			}
 		}
-		if o.write {
+		if o.Write {
 			memory.current[side.other()], memory.blank = false, false
 		}
 		c.words[i] = uint64(memory.address[side])
@@ -86,24 +88,24 @@ func (c *Call) perform(s *step, r *resolution, code *machineCode) error {
 }
 
 // launch runs a kernel or an extern stage, whose operands are in the call's words.
-func (c *Call) launch(s *step, r *resolution, code *machineCode) error {
-	if s.kind == callExtern {
-		return s.extern.run(c.words)
+func (c *Call) launch(s *steps.Step, r *resolution, code *machineCode) error {
+	if s.Kind == steps.CallExtern {
+		return s.Extern.Run(c.words)
 	}
-	for _, p := range s.patches {
-		c.words[p.word] = c.args[p.arg].Data
+	for _, p := range s.Patches {
+		c.words[p.Word] = c.args[p.Arg].Data
 	}
 	if c.debug {
-		c.logf("launch %s on the %s", r.program.Kernels[s.index].Label, [...]string{runOnCPU: "CPU", runOnDevice: "GPU"}[s.kind])
+		c.logf("launch %s on the %s", r.program.Kernels[s.Index].Label, [...]string{steps.RunOnCPU: "CPU", steps.RunOnDevice: "GPU"}[s.Kind])
 	}
-	if s.kind == runOnDevice {
+	if s.Kind == steps.RunOnDevice {
 		// The kernel may use managed memory, which the host must then wait for.
 		for i := range c.args {
 			c.slots[i].current[onHost] = c.slots[i].current[onHost] && !c.slots[i].managed
 		}
-		return c.device.session.Launch(s.launch, c.words)
+		return c.device.session.Launch(s.Launch, c.words)
 	}
-	if !c.frame.runKernel(code.cpu[s.index], c.words) {
+	if !c.frame.RunKernel(code.cpu[s.Index], c.words) {
 		return c.stopReason()
 	}
 	return nil
@@ -112,8 +114,8 @@ func (c *Call) launch(s *step, r *resolution, code *machineCode) error {
 // prepareDevice loads the kernels, orders the stream after the arrays' own, and takes the scratch.
 func (e *Executable) prepareDevice(c *Call, r *resolution, code *machineCode) (err error) {
 	d := &c.device
-	if len(r.largest) > 0 {
-		if err := d.session.Load(code.device, r.largest); err != nil {
+	if len(r.Largest) > 0 {
+		if err := d.session.Load(code.device, r.Largest); err != nil {
 			return err
 		}
 	}
@@ -132,8 +134,8 @@ func (e *Executable) prepareDevice(c *Call, r *resolution, code *machineCode) (e
 			return err
 		}
 	}
-	if r.arenaBytes > 0 {
-		d.arena, err = c.allocateDevice(r.arenaBytes)
+	if r.ArenaBytes > 0 {
+		d.arena, err = c.allocateDevice(r.ArenaBytes)
 	}
 	return err
 }
@@ -141,13 +143,13 @@ func (e *Executable) prepareDevice(c *Call, r *resolution, code *machineCode) (e
 // bindMirrors picks the side that each Buffer with two is used on, and brings that up to date.
 // The outputs all take one side, since two of them may be views of one Buffer.
 func (e *Executable) bindMirrors(c *Call, r *resolution) error {
-	outputsOnDevice := slices.ContainsFunc(e.outputs, func(i int) bool { return r.usedOnDevice[i] })
+	outputsOnDevice := slices.ContainsFunc(e.outputs, func(i int) bool { return r.UsedOnDevice[i] })
 	for i, buffer := range c.buffers {
 		if buffer == nil {
 			continue
 		}
 		param, memory := &e.params[i], &c.slots[i]
-		useDevice := r.usedOnDevice[i] || param.IsOutput && outputsOnDevice
+		useDevice := r.UsedOnDevice[i] || param.IsOutput && outputsOnDevice
 		err := locked(buffer, func(s *storage) error {
 			if err := s.refresh(c, useDevice); err != nil || s.mirror == nil {
 				return err

@@ -138,5 +138,5 @@ func (c *Call) mergeHandlers(pipeline *Handlers) {
 // route has kernels come to Go for what the handlers replace.
 func (c *Call) route() {
 	h := &c.handlers
-	c.frame.route(h.Malloc != nil || h.Free != nil, h.DoParFor != nil || h.DoTask != nil)
+	c.frame.Route(h.Malloc != nil || h.Free != nil, h.DoParFor != nil || h.DoTask != nil)
 }

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"halgo/internal/native"
@@ -65,4 +66,25 @@ func FindSymbols(library string, names []string) ([]uintptr, error) {
 		}
 	}
 	return addresses, nil
+}
+
+var registeredExterns sync.Map
+
+// RegisterExtern gives the address of a function that extern Funcs name. A name that is not
+// registered goes to the GetSymbol handler, and then to the process's global symbols.
+func RegisterExtern(name string, address uintptr) { registeredExterns.Store(name, address) }
+
+func findExtern(name string) (address uintptr, err error) {
+	if known, ok := registeredExterns.Load(name); ok {
+		address = known.(uintptr)
+	} else if hooks := libraryHandlers.Load(); hooks != nil && hooks.GetSymbol != nil {
+		address, err = guardAddress("get_symbol", func() (uintptr, error) { return hooks.GetSymbol(name) })
+	}
+	if address == 0 && err == nil {
+		if address = native.Symbol(0, name); address == 0 {
+			err = fmt.Errorf("the extern function %q was not found; pass the function itself to define_extern, load its "+
+				"library with RTLD_GLOBAL, or set a get_symbol handler", name)
+		}
+	}
+	return address, err
 }

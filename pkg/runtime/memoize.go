@@ -5,20 +5,16 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"halgo/internal/ir"
 	"halgo/internal/native"
-	"halgo/internal/unwind"
+	"halgo/internal/steps"
 )
 
 // keptOverhead is what a kept result counts for beyond its key and data.
 const keptOverhead = 256
 
-var (
-	lastMemo    atomic.Int64
-	keptResults = resultCache{byKey: map[string]*list.Element{}}
-)
+var keptResults = resultCache{byKey: map[string]*list.Element{}}
 
 // keptResult holds the tuple elements of a memoized Func. It never changes.
 type keptResult struct {
@@ -71,47 +67,35 @@ type memoState struct {
 	skipping int                 // how many memoized statements deep the call is, from one that it skips
 }
 
-func (w *walker) memoized(s *ir.Memoized) {
-	begin := step{kind: beginMemoized, index: w.program.memos[s.Memo]}
-	begin.words = ir.Map(s.Memo.Key, func(e *ir.Expr) uint64 { return w.value(e).Stored(e.Type) })
-	end := step{kind: endMemoized, index: begin.index, words: begin.words}
-	if s.Fills {
-		end.operands = ir.Map(s.Memo.Buffers, func(b *ir.Buffer) operand { return operand{w.program.slots[b], true} })
-	}
-	unwind.If(w.emit(begin))
-	w.walk(s.Body)
-	unwind.If(w.emit(end))
-}
-
-func (s *step) memoKey() string {
-	key := binary.LittleEndian.AppendUint64(nil, uint64(s.index))
-	for _, word := range s.words {
+func memoKey(s *steps.Step) string {
+	key := binary.LittleEndian.AppendUint64(nil, uint64(s.Index))
+	for _, word := range s.Words {
 		key = binary.LittleEndian.AppendUint64(key, word)
 	}
 	return string(key)
 }
 
-func (m *memoState) begin(s *step) {
+func (m *memoState) begin(s *steps.Step) {
 	if m.found == nil {
 		m.found = map[int]*keptResult{}
 	}
-	if _, known := m.found[s.index]; !known {
-		m.found[s.index] = keptResults.find(s.memoKey())
+	if _, known := m.found[s.Index]; !known {
+		m.found[s.Index] = keptResults.find(memoKey(s))
 	}
-	if m.skipping > 0 || m.found[s.index] != nil {
+	if m.skipping > 0 || m.found[s.Index] != nil {
 		m.skipping++
 	}
 }
 
 // endMemoized fills a Func's buffers from the kept result, or keeps what was just computed.
-func (c *Call) endMemoized(s *step) error {
-	if c.memos.skipping = max(c.memos.skipping-1, 0); c.memos.skipping > 0 || len(s.operands) == 0 {
+func (c *Call) endMemoized(s *steps.Step) error {
+	if c.memos.skipping = max(c.memos.skipping-1, 0); c.memos.skipping > 0 || len(s.Operands) == 0 {
 		return nil
 	}
-	key := s.memoKey()
+	key := memoKey(s)
 	fresh := &keptResult{key: key, bytes: keptOverhead + int64(len(key))}
-	for _, o := range s.operands {
-		memory := &c.slots[o.slot]
+	for _, o := range s.Operands {
+		memory := &c.slots[o.Slot]
 		if !memory.current[onHost] {
 			if err := c.fetch(memory, onHost); err != nil {
 				return err
@@ -119,7 +103,7 @@ func (c *Call) endMemoized(s *step) error {
 		}
 		fresh.elements, fresh.bytes = append(fresh.elements, native.Bytes(memory.address[onHost], memory.bytes)), fresh.bytes+memory.bytes
 	}
-	if kept := c.memos.found[s.index]; kept != nil {
+	if kept := c.memos.found[s.Index]; kept != nil {
 		for i, element := range fresh.elements {
 			copy(element, kept.elements[i])
 		}

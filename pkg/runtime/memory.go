@@ -5,13 +5,17 @@ import (
 	"fmt"
 	goruntime "runtime"
 	"sync"
+
+	"halgo/internal/backend"
+	"halgo/internal/footprint"
+	"halgo/internal/host"
 )
 
 // ErrOutOfMemory is wrapped by the error of an allocation that the host or the device refused.
 var ErrOutOfMemory = errors.New("out of memory")
 
 // handlerAlignment is what is asked of the addresses that handlers return.
-const handlerAlignment = 32
+const handlerAlignment = footprint.MirrorAlignment
 
 // CheckAllocation refuses a size that is negative or past the settings' limit.
 func CheckAllocation(bytes int64) error {
@@ -23,6 +27,12 @@ func CheckAllocation(bytes int64) error {
 			"use smaller sizes, or compute large stages inside their consumers' loops", ErrOutOfMemory, bytes, limit)
 	}
 	return nil
+}
+
+// ReleaseUnusedMemory frees the host memory that is kept for later calls, memoized results included.
+func ReleaseUnusedMemory() {
+	keptResults.shrink(0)
+	host.ReleaseSpareMemory()
 }
 
 func hostAllocationError(bytes int64) error {
@@ -56,7 +66,7 @@ var handedOut, handedOutOnDevice sync.Map
 
 // DefaultMalloc allocates host memory aligned to 64 bytes.
 func DefaultMalloc(_ *Call, size int64) (uintptr, error) {
-	address := allocateBlock(size)
+	address := host.Allocate(size)
 	if address == 0 {
 		return 0, hostAllocationError(size)
 	}
@@ -69,7 +79,7 @@ func DefaultFree(_ *Call, address uintptr) error {
 	if _, known := handedOut.LoadAndDelete(address); !known {
 		return fmt.Errorf("cannot free %#x: halgo did not allocate it, or it is already freed", address)
 	}
-	releaseBlock(address)
+	host.Release(address)
 	return nil
 }
 
@@ -81,7 +91,7 @@ func (c *Call) allocateHost(bytes int64) (uintptr, error) {
 	malloc := c.handlers.Malloc
 	switch {
 	case malloc == nil && c.handlers.Free == nil:
-		if address := c.frame.allocate(bytes); address != 0 {
+		if address := c.frame.Allocate(bytes); address != 0 {
 			return address, nil
 		}
 		return 0, hostAllocationError(bytes)
@@ -103,7 +113,7 @@ func (c *Call) releaseHost(address uintptr) error {
 	case c.handlers.Free != nil:
 		return guard("free", func() error { return c.handlers.Free(c, address) })
 	case c.handlers.Malloc == nil:
-		c.frame.release(address)
+		c.frame.Release(address)
 	case DefaultFree(c, address) != nil:
 		return errors.New("the malloc handler returned memory of its own, so it needs a free handler too")
 	}
@@ -115,7 +125,7 @@ func DefaultDeviceMalloc(call *Call, size int64, stream uintptr) (address uintpt
 	if err := CheckAllocation(size); err != nil {
 		return 0, err
 	}
-	err = call.onStream(stream, func(session Session) (err error) {
+	err = call.onStream(stream, func(session backend.Session) (err error) {
 		address, err = session.Allocate(max(size, 1))
 		return err
 	})
@@ -131,20 +141,20 @@ func DefaultDeviceFree(call *Call, address, stream uintptr) error {
 		return fmt.Errorf("cannot free the device address %#x: halgo did not allocate it, or it is already freed; "+
 			"a device_malloc handler with memory of its own needs a device_free handler too", address)
 	}
-	return call.onStream(stream, func(session Session) error { return session.Free(address) })
+	return call.onStream(stream, func(session backend.Session) error { return session.Free(address) })
 }
 
 // onStream runs work in the call's session if that is on the stream, and otherwise in a new one.
-func (c *Call) onStream(stream uintptr, work func(Session) error) error {
+func (c *Call) onStream(stream uintptr, work func(backend.Session) error) error {
 	if c != nil && c.device.session != nil && c.device.queue.Stream == stream {
 		return work(c.device.session)
 	}
-	if registeredDevice == nil {
-		return errNoDevice
+	if backend.Registered == nil {
+		return backend.ErrNone
 	}
 	goruntime.LockOSThread()
 	defer goruntime.UnlockOSThread()
-	session, err := registeredDevice.Open(Place{Device: AnyDevice, Stream: stream})
+	session, err := backend.Registered.Open(backend.Place{Device: AnyDevice, Stream: stream})
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	goruntime "runtime"
 	"slices"
 	"sync"
+
+	"halgo/internal/backend"
 )
 
 // mirror is the copy on a device of a Buffer on the host. It has the same strides and alignment.
@@ -18,7 +20,7 @@ type mirror struct {
 	context  *UserContext
 	handlers Handlers
 
-	work    pendingWork
+	work    backend.PendingWork
 	cleanup goruntime.Cleanup
 }
 
@@ -27,7 +29,7 @@ func (m *mirror) await(c *Call, write bool) error {
 	if here := c.device.queue.Device; here != m.device {
 		return fmt.Errorf("the buffer has its copy on CUDA device %d, but this call is on device %d", m.device, here)
 	}
-	return m.work.await(c.device.session, write)
+	return m.work.Await(c.device.session, write)
 }
 
 // order is await for work that is still queued when the call returns.
@@ -41,7 +43,7 @@ func (m *mirror) order(c *Call, write bool) error {
 
 func (m *mirror) free(c *Call) error {
 	err := m.await(c, true)
-	m.work.forget()
+	m.work.Forget()
 	context, handlers := c.options.Context, c.handlers
 	c.options.Context, c.handlers = m.context, m.handlers
 	defer func() { c.options.Context, c.handlers = context, handlers }()
@@ -79,7 +81,7 @@ func takeOrphan(device int) *mirror {
 // FreeCollectedBuffers frees the device memory of the Buffers that were collected without DeviceFree.
 func FreeCollectedBuffers() error {
 	for m := takeOrphan(AnyDevice); m != nil; m = takeOrphan(AnyDevice) {
-		if err := withDevice(Options{}, Place{Device: m.device}, m.free); err != nil {
+		if err := withDevice(Options{}, backend.Place{Device: m.device}, m.free); err != nil {
 			return err
 		}
 	}
@@ -100,12 +102,12 @@ func (b *Buffer) allocateMirror(c *Call) error {
 			return err
 		}
 	}
-	allocation, err := c.allocateDevice(s.footprint.mirrorBytes())
+	allocation, err := c.allocateDevice(s.footprint.MirrorBytes())
 	if err != nil {
 		return err
 	}
 	m := &mirror{
-		allocation: allocation, shift: s.footprint.mirrorAddress(allocation, s.Address) - s.Address, device: here.Device,
+		allocation: allocation, shift: s.footprint.MirrorAddress(allocation, s.Address) - s.Address, device: here.Device,
 		context: c.options.Context, handlers: c.handlers,
 	}
 	first := locked(b, func(s *storage) bool {
@@ -135,9 +137,9 @@ func (s *storage) refresh(c *Call, onDevice bool) error {
 	}
 	err := m.await(c, onDevice)
 	if err == nil && onDevice {
-		err = c.copyArray(&s.footprint, s.Address+m.shift, s.Address, HostToDevice, true)
+		err = c.copyArray(&s.footprint, s.Address+m.shift, s.Address, backend.HostToDevice, true)
 	} else if err == nil {
-		err = c.copyArray(&s.footprint, s.Address, s.Address+m.shift, DeviceToHost, false)
+		err = c.copyArray(&s.footprint, s.Address, s.Address+m.shift, backend.DeviceToHost, false)
 	}
 	if err == nil {
 		s.hostDirty, s.deviceDirty = false, false
@@ -145,12 +147,12 @@ func (s *storage) refresh(c *Call, onDevice bool) error {
 	return err
 }
 
-func (s *storage) place() Place {
+func (s *storage) place() backend.Place {
 	switch {
 	case s.mirror != nil:
-		return Place{Device: s.mirror.device}
+		return backend.Place{Device: s.mirror.device}
 	case s.Flags&OnDevice != 0:
-		return Place{Device: s.Device, Stream: s.Stream, Inherited: s.Flags&HasStream != 0}
+		return backend.Place{Device: s.Device, Stream: s.Stream, Inherited: s.Flags&HasStream != 0}
 	}
-	return Place{Device: AnyDevice}
+	return backend.Place{Device: AnyDevice}
 }

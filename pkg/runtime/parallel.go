@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"sync"
+
+	"halgo/internal/host"
 )
 
 // DefaultDoParFor runs the iterations on halgo's thread pool, and returns the first error.
@@ -13,7 +15,7 @@ func DefaultDoParFor(_ *Call, task Task, min, extent int) error {
 	}
 	var first error
 	var once sync.Once
-	runOnPool(func(index int) bool {
+	host.RunOnPool(func(index int) bool {
 		err := guard("do_par_for", func() error { return task(index) })
 		if err != nil {
 			once.Do(func() { first = err })

@@ -5,25 +5,43 @@ import (
 	goruntime "runtime"
 	"slices"
 
+	"halgo/internal/backend"
 	"halgo/internal/plan"
 )
 
 // deviceState is what a call holds of the GPU.
 type deviceState struct {
 	wanted  bool // the thread is locked, and the context acquired or tried for
-	place   Place
-	session Session
+	place   backend.Place
+	session backend.Session
 	queue   Queue
 	arena   uintptr // holds the call's scratch
 
 	// These keep their capacity from call to call.
-	followed []OwnStream // that the call waits for
-	rejoin   []OwnStream // that are to wait for the call
-	uses     []use       // that are to be noted when the call's work has been queued
+	followed []backend.OwnStream // that the call waits for
+	rejoin   []backend.OwnStream // that are to wait for the call
+	uses     []use               // that are to be noted when the call's work has been queued
+}
+
+// onRawMemory holds the calls on borrowed device memory that names no stream. Ordering those calls
+// is left to the caller, but reading such a Buffer from the host waits for them.
+var onRawMemory backend.PendingWork
+
+// use is a call's access to the memory behind a PendingWork.
+type use struct {
+	work  *backend.PendingWork
+	write bool
+}
+
+// note has the call's work added to a PendingWork when the call ends.
+func (d *deviceState) note(work *backend.PendingWork, write bool) {
+	if u := (use{work, write}); !slices.Contains(d.uses, u) {
+		d.uses = append(d.uses, u)
+	}
 }
 
 // choosePlace starts from where the arrays live, and applies the caller's choices that are not handlers.
-func (c *Call) choosePlace(arrays Place) (Place, error) {
+func (c *Call) choosePlace(arrays backend.Place) (backend.Place, error) {
 	place := arrays
 	if context := c.options.Context; context != nil {
 		place.Context = context.CUDAContext
@@ -51,9 +69,9 @@ func (c *Call) choosePlace(arrays Place) (Place, error) {
 }
 
 // openDevice acquires the call's context and stream. The call's end releases them.
-func (c *Call) openDevice(arrays Place) (err error) {
-	if registeredDevice == nil {
-		return errNoDevice
+func (c *Call) openDevice(arrays backend.Place) (err error) {
+	if backend.Registered == nil {
+		return backend.ErrNone
 	}
 	d := &c.device
 	if d.place, err = c.choosePlace(arrays); err != nil {
@@ -61,8 +79,8 @@ func (c *Call) openDevice(arrays Place) (err error) {
 	}
 	acquire := c.handlers.CUDAAcquireContext
 	if acquire != nil {
-		unchosen := Place{Device: d.place.Device, Log: d.place.Log}
-		if d.place.Implied, err = registeredDevice.DefaultContext(unchosen, false); err != nil {
+		unchosen := backend.Place{Device: d.place.Device, Log: d.place.Log}
+		if d.place.Implied, err = backend.Registered.DefaultContext(unchosen, false); err != nil {
 			return err
 		}
 	}
@@ -72,7 +90,7 @@ func (c *Call) openDevice(arrays Place) (err error) {
 		context, err := guardAddress("cuda_acquire_context", func() (uintptr, error) { return acquire(c, true) })
 		if err != nil {
 			return err
-		} else if context < MinimumHandle {
+		} else if context < backend.MinimumHandle {
 			return fmt.Errorf("the cuda_acquire_context handler returned %#x, which is not a CUDA context", context)
 		}
 		d.place.Context = context
@@ -90,15 +108,12 @@ func (c *Call) openDevice(arrays Place) (err error) {
 			d.place.Stream, d.place.Inherited = stream, false
 		}
 	}
-	if d.session, err = registeredDevice.Open(d.place); err != nil {
+	if d.session, err = backend.Registered.Open(d.place); err != nil {
 		return err
 	}
 	d.queue = d.session.Queue()
 	return nil
 }
-
-// MinimumHandle is below every address that a driver's object can have.
-const MinimumHandle = 4096
 
 func (c *Call) closeDevice() {
 	d := &c.device
@@ -110,7 +125,7 @@ func (c *Call) closeDevice() {
 			c.fail(d.session.Lead(stream))
 		}
 		for _, u := range d.uses {
-			c.fail(u.work.add(d.session, u.write))
+			c.fail(u.work.Add(d.session, u.write))
 		}
 		clear(d.uses)
 		c.fail(d.session.Close())
@@ -123,7 +138,7 @@ func (c *Call) closeDevice() {
 }
 
 // follow makes the call wait for an array's stream and, if rejoin, that stream for the call.
-func (d *deviceState) follow(stream OwnStream, rejoin bool) error {
+func (d *deviceState) follow(stream backend.OwnStream, rejoin bool) error {
 	if rejoin && !slices.Contains(d.rejoin, stream) {
 		d.rejoin = append(d.rejoin, stream)
 	}
@@ -151,11 +166,11 @@ func (c *Call) refuseCapture(action string) error {
 }
 
 // WithSession runs work in the context and stream that options choose.
-func WithSession(options Options, work func(Session) error) error {
-	return withDevice(options, Place{Device: AnyDevice}, func(c *Call) error { return work(c.device.session) })
+func WithSession(options Options, work func(backend.Session) error) error {
+	return withDevice(options, backend.Place{Device: AnyDevice}, func(c *Call) error { return work(c.device.session) })
 }
 
-func withDevice(options Options, place Place, work func(*Call) error) (err error) {
+func withDevice(options Options, place backend.Place, work func(*Call) error) (err error) {
 	c := beginCall(&options, &Config{})
 	defer c.end(&err)
 	if err := c.openDevice(place); err != nil {
@@ -167,17 +182,17 @@ func withDevice(options Options, place Place, work func(*Call) error) (err error
 // DefaultCUDAAcquireContext returns the context of the call's stream. That of a default stream is the
 // thread's current one if it is on the call's device, and otherwise the device's primary one.
 func DefaultCUDAAcquireContext(call *Call, create bool) (uintptr, error) {
-	place := Place{Device: AnyDevice}
+	place := backend.Place{Device: AnyDevice}
 	if call != nil && call.device.wanted {
 		place = call.device.place
 	}
 	switch {
 	case place.Context != 0:
 		return place.Context, nil
-	case registeredDevice == nil:
-		return 0, errNoDevice
+	case backend.Registered == nil:
+		return 0, backend.ErrNone
 	}
-	return registeredDevice.DefaultContext(place, create)
+	return backend.Registered.DefaultContext(place, create)
 }
 
 // DefaultCUDAReleaseContext does nothing, since primary contexts stay retained.

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"halgo/internal/backend"
+	"halgo/internal/steps"
 )
 
 const (
@@ -62,7 +65,7 @@ type profiler struct {
 
 type pendingTime struct {
 	stage   *profiledStage
-	elapsed Elapsed
+	elapsed backend.Elapsed
 }
 
 // Profile runs an Executable several times, and measures each of its stages.
@@ -124,21 +127,21 @@ func (p *profiler) beginRun() {
 	}
 }
 
-func keyOf(s *step) stageKey {
-	if s.kind == callExtern {
-		return stageKey{s.operands[len(s.operands)-1].slot, true}
+func keyOf(s *steps.Step) stageKey {
+	if s.Kind == steps.CallExtern {
+		return stageKey{s.Operands[len(s.Operands)-1].Slot, true}
 	}
-	return stageKey{index: s.index}
+	return stageKey{index: s.Index}
 }
 
-func (p *profiler) stageOf(s *step, r *resolution) *profiledStage {
+func (p *profiler) stageOf(s *steps.Step, r *resolution) *profiledStage {
 	key := keyOf(s)
 	if p.stages[key] == nil {
 		stage := &profiledStage{times: make([]time.Duration, p.runs)}
-		if stage.OnGPU = s.kind == runOnDevice; key.isExtern {
-			stage.Name, _, _ = strings.Cut(s.extern.name, "@") // an address may follow, to make it unique
+		if stage.OnGPU = s.Kind == steps.RunOnDevice; key.isExtern {
+			stage.Name, _, _ = strings.Cut(s.Extern.Name, "@") // an address may follow, to make it unique
 		} else {
-			stage.Name = r.program.Kernels[s.index].Label
+			stage.Name = r.program.Kernels[s.Index].Label
 		}
 		p.stages[key], p.order = stage, append(p.order, stage)
 	}
@@ -146,7 +149,7 @@ func (p *profiler) stageOf(s *step, r *resolution) *profiledStage {
 }
 
 // measure makes a launch, whose operands are in place.
-func (p *profiler) measure(c *Call, s *step, r *resolution, code *machineCode) error {
+func (p *profiler) measure(c *Call, s *steps.Step, r *resolution, code *machineCode) error {
 	stage, launch := p.stageOf(s, r), func() error { return c.launch(s, r, code) }
 	if p.runs == 0 {
 		peak, err := c.meterHeap(launch)

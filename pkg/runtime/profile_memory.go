@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"halgo/internal/ir"
-	"halgo/internal/unwind"
+	"halgo/internal/steps"
 )
 
 // meterHeap finds the most host memory that a launch holds at once.
@@ -52,34 +52,34 @@ func (p *profiler) countBytes(c *Call, r *resolution) (peak int64, err error) {
 		isLive bool
 		users  []*profiledStage
 	}
-	buffers := make([]buffer, r.program.slotCount)
+	buffers := make([]buffer, r.program.SlotCount)
 	touched, err := touchedBytes(c, r)
 	for i, bytes := range touched {
 		buffers[i] = buffer{bytes: bytes, isLive: true}
 	}
 	var live int64
-	count := func(s step) error {
-		switch s.kind {
-		case allocate:
-			buffers[s.index] = buffer{bytes: s.bytes}
-		case release:
-			if buffers[s.index].isLive {
-				live -= buffers[s.index].bytes
+	count := func(s steps.Step) error {
+		switch s.Kind {
+		case steps.Allocate:
+			buffers[s.Index] = buffer{bytes: s.Bytes}
+		case steps.Release:
+			if buffers[s.Index].isLive {
+				live -= buffers[s.Index].bytes
 			}
-		case runOnCPU, runOnDevice, callExtern:
+		case steps.RunOnCPU, steps.RunOnDevice, steps.CallExtern:
 			stage, allocated := p.stages[keyOf(&s)], int64(0)
-			for i, o := range s.operands {
-				b := &buffers[o.slot]
+			for i, o := range s.Operands {
+				b := &buffers[o.Slot]
 				if !b.isLive {
 					b.isLive, allocated = true, allocated+b.bytes
 				}
 				if stage == nil || slices.Contains(b.users, stage) {
 					continue
 				}
-				if b.users = append(b.users, stage); o.write {
+				if b.users = append(b.users, stage); o.Write {
 					stage.WrittenBytes += b.bytes
 				}
-				if !o.write || s.kind != callExtern && r.program.Kernels[s.index].Buffers[i].Read {
+				if !o.Write || s.Kind != steps.CallExtern && r.program.Kernels[s.Index].Buffers[i].Read {
 					stage.ReadBytes += b.bytes
 				}
 			}
@@ -91,10 +91,10 @@ func (p *profiler) countBytes(c *Call, r *resolution) (peak int64, err error) {
 		}
 		return nil
 	}
-	if r.streamed {
-		err = errors.Join(err, walkPlan(c, r.program, count))
+	if r.Streamed {
+		err = errors.Join(err, r.program.Walk(c.callbacks(), count))
 	}
-	for _, s := range r.steps {
+	for _, s := range r.Steps {
 		err = errors.Join(err, count(s))
 	}
 	return peak, err
@@ -102,14 +102,19 @@ func (p *profiler) countBytes(c *Call, r *resolution) (peak int64, err error) {
 
 // touchedBytes is the size of the region that the call uses of each argument.
 func touchedBytes(c *Call, r *resolution) (sizes []int64, err error) {
-	defer unwind.Catch(&err)
-	v := newEvaluator(r.program, c.args)
-	v.bindLeadingLets(r.program.Host)
+	regions, err := r.program.Regions(c.callbacks())
+	if err != nil {
+		return nil, err
+	}
 	for i, binding := range r.program.Args {
 		bytes := int64(c.args[i].Type.Bytes())
 		for d, dim := range binding.Dims {
 			if actual := c.args[i].dims()[d]; dim.TouchedMin != nil && actual.Stride != 0 {
-				bytes *= min(max(v.integer(dim.TouchedMax)-v.integer(dim.TouchedMin)+1, 0), actual.Extent)
+				low, high, err := regions.Touched(dim)
+				if err != nil {
+					return nil, err
+				}
+				bytes *= min(max(high-low+1, 0), actual.Extent)
 			}
 		}
 		sizes = append(sizes, bytes)
@@ -117,12 +122,12 @@ func touchedBytes(c *Call, r *resolution) (sizes []int64, err error) {
 	return sizes, nil
 }
 
-func localBytes(s *step, r *resolution) int64 {
-	switch s.kind {
-	case runOnDevice:
-		return s.launch.SharedBytes
-	case runOnCPU:
-		return stackBytes(r.program.Kernels[s.index].Body)
+func localBytes(s *steps.Step, r *resolution) int64 {
+	switch s.Kind {
+	case steps.RunOnDevice:
+		return s.Launch.SharedBytes
+	case steps.RunOnCPU:
+		return stackBytes(r.program.Kernels[s.Index].Body)
 	}
 	return 0
 }

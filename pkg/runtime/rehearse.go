@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"halgo/internal/backend"
+	"halgo/internal/footprint"
 	"halgo/internal/native"
 	"halgo/internal/plan"
 	"halgo/internal/toolchain"
@@ -24,7 +26,7 @@ type Rehearsal struct {
 
 // rehearsedOutput has three arrays of one output's layout. The last two are on the host.
 type rehearsedOutput struct {
-	footprint
+	footprint.Footprint
 	element            Type
 	scratch, got, want uintptr
 }
@@ -58,12 +60,7 @@ func (r *Rehearsal) Variant(e *Executable) (*plan.Program, plan.Request, error) 
 }
 
 // Stopped is not nil once the call has been interrupted or has failed for good.
-func (r *Rehearsal) Stopped() error {
-	if r.call.stopped() {
-		return r.call.stopReason()
-	}
-	return nil
-}
+func (r *Rehearsal) Stopped() error { return r.call.callbacks().Stopped() }
 
 // Compile makes machine code for the Executables in parallel, and returns an error or nil for each.
 func (r *Rehearsal) Compile(executables []*Executable, deadline time.Time) (failures []error) {
@@ -101,7 +98,7 @@ func (r *Rehearsal) Expect(e *Executable) error {
 		return err
 	}
 	for _, o := range r.outputs {
-		if err := r.call.copyArray(&o.footprint, o.want, o.scratch, r.side.towards(onHost), true); err != nil {
+		if err := r.call.copyArray(&o.Footprint, o.want, o.scratch, r.side.towards(onHost), true); err != nil {
 			return err
 		}
 	}
@@ -125,12 +122,12 @@ func (r *Rehearsal) divertOutputs() error {
 		allocate := func(where side) uintptr {
 			var block slot
 			if err == nil {
-				block.owned[where], err = c.allocateOn(where, f.mirrorBytes())
+				block.owned[where], err = c.allocateOn(where, f.MirrorBytes())
 				r.blocks = append(r.blocks, block)
 			}
-			return f.mirrorAddress(block.owned[where], uintptr(arg.Data))
+			return f.MirrorAddress(block.owned[where], uintptr(arg.Data))
 		}
-		o := rehearsedOutput{footprint: *f, element: arg.Type, scratch: allocate(r.side), want: allocate(onHost)}
+		o := rehearsedOutput{Footprint: *f, element: arg.Type, scratch: allocate(r.side), want: allocate(onHost)}
 		o.got, arg.Flags = o.scratch, Array
 		if r.side == onDevice {
 			o.got, arg.Flags, arg.Device = allocate(onHost), Array|OnDevice, int32(c.device.queue.Device)
@@ -150,10 +147,10 @@ var ErrDisagrees = errors.New("the results differ")
 func (r *Rehearsal) Check(e *Executable) error {
 	for _, o := range r.outputs {
 		// What the run leaves unwritten must not look right.
-		got, want := native.Bytes(o.start(o.got), o.span), native.Bytes(o.start(o.want), o.span)
-		complement(got, want)
+		got, want := native.Bytes(o.Start(o.got), o.Span), native.Bytes(o.Start(o.want), o.Span)
+		footprint.Complement(got, want)
 		if r.side == onDevice {
-			if err := r.call.copyArray(&o.footprint, o.scratch, o.got, HostToDevice, true); err != nil {
+			if err := r.call.copyArray(&o.Footprint, o.scratch, o.got, backend.HostToDevice, true); err != nil {
 				return err
 			}
 		}
@@ -163,11 +160,11 @@ func (r *Rehearsal) Check(e *Executable) error {
 	}
 	for _, o := range r.outputs {
 		if r.side == onDevice {
-			if err := r.call.copyArray(&o.footprint, o.got, o.scratch, DeviceToHost, true); err != nil {
+			if err := r.call.copyArray(&o.Footprint, o.got, o.scratch, backend.DeviceToHost, true); err != nil {
 				return err
 			}
 		}
-		if !agree(o.element, &o.footprint, o.got, o.want) {
+		if !footprint.Agree(o.element, &o.Footprint, o.got, o.want) {
 			return ErrDisagrees
 		}
 	}

@@ -1,6 +1,16 @@
 package runtime
 
-import "context"
+import (
+	"context"
+
+	"halgo/internal/backend"
+)
+
+// Queue is the device, context and stream where a call runs.
+type Queue = backend.Queue
+
+// AnyDevice stands for no device in particular.
+const AnyDevice = backend.AnyDevice
 
 // Options say how to run a call or move data. The zero value takes every default.
 type Options struct {

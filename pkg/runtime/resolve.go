@@ -5,28 +5,33 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"halgo/internal/footprint"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
+	"halgo/internal/steps"
 )
 
-// maxStoredSteps is the longest plan that is kept. A longer one is walked again by each call.
-const maxStoredSteps = 1 << 14
-
-// resolution is a host plan worked out for one signature, with every check passed.
+// resolution is a host plan worked out for one signature.
 type resolution struct {
-	request      plan.Request // that the compiler answered with the program
-	key          []uint64
-	program      *program
-	code         atomic.Pointer[machineCode] // made by the first run, and not by a bounds query
-	footprints   []footprint                 // of the arguments
-	usedOnDevice []bool                      // likewise
-	rechecks     []*ir.Expr                  // the conditions that the signature does not settle
-	passed       []uint64                    // each argument's Data in the call that it was worked out for
+	steps.List
+	request    plan.Request // that the compiler answered with the program
+	key        []uint64
+	program    *program
+	code       atomic.Pointer[machineCode] // made by the first run, and not by a bounds query
+	footprints []footprint.Footprint       // of the arguments
+	passed     []uint64                    // each argument's Data in the call that it was worked out for
+}
 
-	steps      []step
-	streamed   bool     // too long for steps
-	arenaBytes int64    // of device scratch, if not streamed
-	largest    []Launch // of each CUDA kernel
+// passesRechecks is false if the call's scalars need the plan worked out again, to be refused.
+func (r *resolution) passesRechecks(c *Call) bool {
+	changed := func(scalar int) bool { return c.args[scalar].Data != r.passed[scalar] }
+	for _, condition := range r.Rechecks {
+		if slices.ContainsFunc(r.program.Rechecks[condition], changed) &&
+			!r.program.Holds(condition, c.callbacks(), &c.values) {
+			return false
+		}
+	}
+	return true
 }
 
 func (e *Executable) resolved(c *Call) (*resolution, error) {
@@ -37,7 +42,7 @@ func (e *Executable) resolved(c *Call) (*resolution, error) {
 	if err != nil {
 		return nil, err
 	}
-	var first *refusal
+	var first *steps.Refusal
 	for {
 		p, err := e.specialize(c, request)
 		if err != nil && first != nil && !c.stopped() {
@@ -45,79 +50,22 @@ func (e *Executable) resolved(c *Call) (*resolution, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		e.signatures.include(p.steers)
-		r, err := resolve(c, p, footprints)
+		e.signatures.include(p.Steers)
+		list, err := p.Resolve(c.callbacks(), c.gpu())
 		if err == nil {
-			r.request = request
+			r := &resolution{List: list, request: request, program: p, footprints: footprints}
+			r.passed = ir.Map(c.args, func(arg Arg) uint64 { return arg.Data })
 			e.signatures.add(c, r)
 			return r, nil
 		}
-		refused, ok := errors.AsType[*refusal](err)
-		if !ok || refused.retry&^request.Retry == 0 {
+		refused, ok := errors.AsType[*steps.Refusal](err)
+		if !ok || refused.Retry&^request.Retry == 0 {
 			// The most general variant asks the least, so its complaint is the one to act on.
 			return nil, err
 		}
 		if first == nil {
 			first = refused
 		}
-		request.Retry |= refused.retry
-	}
-}
-
-// refusal is a failed check of the host plan.
-type refusal struct {
-	message string
-	retry   ir.Retry
-	program *program
-}
-
-func (r *refusal) Error() string { return r.message }
-
-// resolve checks the whole plan, before any of it runs.
-func resolve(c *Call, p *program, footprints []footprint) (*resolution, error) {
-	r := &resolution{program: p, footprints: footprints, usedOnDevice: make([]bool, len(footprints))}
-	r.passed = ir.Map(c.args, func(arg Arg) uint64 { return arg.Data })
-	largest := map[int]int{}
-	err := walkPlan(c, p, func(s step) error {
-		if s.kind == recheck {
-			if !slices.Contains(r.rechecks, s.condition) {
-				r.rechecks = append(r.rechecks, s.condition)
-			}
-			return nil
-		}
-		if s.kind == runOnDevice {
-			for _, o := range s.operands {
-				if o.slot < len(footprints) {
-					r.usedOnDevice[o.slot] = true
-				}
-			}
-			if err := registeredDevice.CheckLaunch(c.gpu(), s.launch); err != nil {
-				return err
-			}
-			if _, known := largest[s.index]; !known {
-				largest[s.index] = len(r.largest)
-				r.largest = append(r.largest, *s.launch)
-			}
-			r.largest[largest[s.index]].cover(s.launch)
-		}
-		if r.streamed = r.streamed || len(r.steps) == maxStoredSteps; r.streamed {
-			r.steps = nil
-		} else {
-			r.steps = append(r.steps, s)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	r.steps = releaseEarly(r.steps)
-	r.arenaBytes = layOutArena(r.steps)
-	return r, nil
-}
-
-func (l *Launch) cover(other *Launch) {
-	l.SharedBytes = max(l.SharedBytes, other.SharedBytes)
-	if other.BlockSize() > l.BlockSize() {
-		l.Threads = other.Threads
+		request.Retry |= refused.Retry
 	}
 }

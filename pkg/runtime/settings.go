@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"halgo/internal/host"
 	"halgo/internal/toolchain"
 )
 
@@ -76,7 +77,7 @@ func init() { Configure(SettingsFrom(os.Getenv)) }
 // Configure replaces the settings, from the next call on. Libraries already loaded stay.
 func Configure(s Settings) {
 	settings.Store(&s)
-	setNativeLimits(s.Threads, s.AllocationLimit)
+	host.SetLimits(s.Threads, s.AllocationLimit)
 }
 
 // CurrentSettings returns the settings in force.

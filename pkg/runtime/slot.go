@@ -1,6 +1,12 @@
 package runtime
 
-import "slices"
+import (
+	"slices"
+
+	"halgo/internal/backend"
+	"halgo/internal/footprint"
+	"halgo/internal/steps"
+)
 
 // side is the host or the device.
 type side uint8
@@ -13,8 +19,8 @@ const (
 func (s side) other() side { return s ^ 1 }
 
 // towards is the direction of a copy from s.
-func (s side) towards(destination side) Direction {
-	return [2][2]Direction{onHost: {HostToHost, HostToDevice}, onDevice: {DeviceToHost, DeviceToDevice}}[s][destination]
+func (s side) towards(destination side) backend.Direction {
+	return [2][2]backend.Direction{onHost: {backend.HostToHost, backend.HostToDevice}, onDevice: {backend.DeviceToHost, backend.DeviceToDevice}}[s][destination]
 }
 
 // slot is the memory of an argument or of scratch during one call. Its arrays are indexed by side.
@@ -23,9 +29,9 @@ type slot struct {
 	owned   [2]uintptr // the allocations that the call must free
 	current [2]bool    // holds the latest data
 
-	footprint *footprint // nil for scratch
-	storage   *storage   // of a Buffer that has a mirror
-	home      side       // where the caller has the array
+	footprint *footprint.Footprint // nil for scratch
+	storage   *storage             // of a Buffer that has a mirror
+	home      side                 // where the caller has the array
 	managed   bool
 	blank     bool // holds nothing worth copying yet
 
@@ -39,7 +45,7 @@ func (s *slot) settle(home side, address uintptr) {
 }
 
 func (c *Call) bindSlots(r *resolution) {
-	c.slots = slices.Grow(c.slots, r.program.slotCount)[:r.program.slotCount]
+	c.slots = slices.Grow(c.slots, r.program.SlotCount)[:r.program.SlotCount]
 	for i := range c.args {
 		arg, s := &c.args[i], &c.slots[i]
 		if arg.Flags&Array == 0 {
@@ -94,9 +100,9 @@ func (c *Call) fetch(s *slot, to side) (err error) {
 		return err
 	case s.address[to] != 0:
 	case s.footprint != nil:
-		s.owned[to], err = c.allocateOn(to, s.footprint.mirrorBytes())
-		s.address[to] = s.footprint.mirrorAddress(s.owned[to], s.address[from])
-	case to == onDevice && s.arenaOffset != outsideArena:
+		s.owned[to], err = c.allocateOn(to, s.footprint.MirrorBytes())
+		s.address[to] = s.footprint.MirrorAddress(s.owned[to], s.address[from])
+	case to == onDevice && s.arenaOffset != steps.OutsideArena:
 		s.address[to] = c.device.arena + uintptr(s.arenaOffset)
 	default:
 		s.owned[to], err = c.allocateOn(to, s.bytes)
@@ -105,7 +111,7 @@ func (c *Call) fetch(s *slot, to side) (err error) {
 	if err == nil && s.current[from] && !s.blank {
 		f, ownGaps := s.footprint, s.footprint == nil || to != s.home
 		if f == nil {
-			f = &footprint{span: s.bytes, run: s.bytes}
+			f = &footprint.Footprint{Span: s.bytes, Run: s.bytes}
 		}
 		err = c.copyArray(f, s.address[to], s.address[from], from.towards(to), ownGaps)
 	}

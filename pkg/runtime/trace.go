@@ -61,9 +61,9 @@ func (e *TraceEvent) String() string {
 	case e.Code > TraceStore:
 		return text
 	case e.Type.IsBool():
-		return text + " = " + formatValue(ir.UInt8, e.Value)
+		return text + " = " + plan.FormatValue(ir.UInt8, e.Value)
 	}
-	return text + " = " + formatValue(e.Type, e.Value)
+	return text + " = " + plan.FormatValue(e.Type, e.Value)
 }
 
 // DefaultTrace prints the event through the call's Print handler.

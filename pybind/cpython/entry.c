@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "internal/host/interrupt.h"
+
 extern int halgoEnter(halgo_request *request);
 
 const halgo_entries *library;

@@ -23,7 +23,8 @@ const root = "../.."
 var layers = [][]string{
 	{"internal/ir", "internal/native", "internal/tune", "internal/unwind"},
 	{"internal/arith", "internal/lang", "internal/plan"},
-	{"internal/def", "internal/toolchain"},
+	{"internal/backend", "internal/def", "internal/footprint", "internal/host", "internal/toolchain"},
+	{"internal/steps"},
 	{"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial"},
 	{"internal/codegen/cpu", "internal/codegen/cuda"},
 	{"internal/codegen/kerneltest", "internal/compile", "pkg/runtime"},
@@ -34,8 +35,12 @@ var layers = [][]string{
 
 // only narrows that for the packages whose independence the design rests on.
 var only = map[string][]string{
-	"pkg/runtime":           {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "internal/unwind"},
-	"pkg/cuda":              {"internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
+	"pkg/runtime": {
+		"internal/backend", "internal/footprint", "internal/host", "internal/ir", "internal/native", "internal/plan",
+		"internal/steps", "internal/toolchain",
+	},
+	"internal/steps":        {"internal/backend", "internal/footprint", "internal/ir", "internal/native", "internal/plan", "internal/unwind"},
+	"pkg/cuda":              {"internal/backend", "internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
 	"internal/codegen":      {"internal/arith", "internal/ir", "internal/plan", "internal/unwind"},
 	"internal/codegen/cpu":  {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
 	"internal/codegen/cuda": {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},

@@ -1,11 +1,11 @@
 /* The parts of the runtime that kernels call without entering Go. */
-#ifndef HALGO_NATIVE_H
-#define HALGO_NATIVE_H
+#ifndef HALGO_HOST_H
+#define HALGO_HOST_H
 
 #include <stdint.h>
 
 #include "abi.h"
-#include "arg.h"
+#include "interrupt.h"
 
 /* Why halgo_call.stop is set. */
 enum { HALGO_FAILED = 1, HALGO_INTERRUPTED = 2, HALGO_POLL_REQUESTED = 3 };
@@ -13,7 +13,7 @@ enum { HALGO_FAILED = 1, HALGO_INTERRUPTED = 2, HALGO_POLL_REQUESTED = 3 };
 /* Of the host memory that halgo allocates. */
 enum { HALGO_HOST_ALIGNMENT = 64 };
 
-/* The C half of a Call. Frames are reused and never freed, so a signal handler can walk them. */
+/* The C half of a call. Frames are reused and never freed, so a signal handler can walk them. */
 typedef struct halgo_frame {
   halgo_call call;
   uintptr_t owner;         /* a cgo.Handle */

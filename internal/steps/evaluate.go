@@ -1,4 +1,4 @@
-package runtime
+package steps
 
 import (
 	"fmt"
@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	"halgo/internal/ir"
+	"halgo/internal/plan"
 	"halgo/internal/unwind"
 )
 
 // evaluator computes the expressions of a host plan for one call. It stops by unwinding with an error.
 type evaluator struct {
-	program   *program
+	program   *Plan
+	call      Call
 	variables map[*ir.Expr]ir.Value
 	memo      map[*ir.Expr]memoized
 	epoch     int // advances when a variable changes, which voids the memo
@@ -23,14 +25,14 @@ type memoized struct {
 	epoch int
 }
 
-func newEvaluator(p *program, args []Arg) *evaluator {
-	v := &evaluator{program: p, variables: map[*ir.Expr]ir.Value{}, memo: map[*ir.Expr]memoized{}, epoch: 1}
+func (p *Plan) newEvaluator(c Call) *evaluator {
+	v := &evaluator{program: p, call: c, variables: map[*ir.Expr]ir.Value{}, memo: map[*ir.Expr]memoized{}, epoch: 1}
 	for i, binding := range p.Args {
 		if binding.Scalar != nil {
-			v.bind(binding.Scalar, ir.FromStored(args[i].Type, args[i].Data))
+			v.bind(binding.Scalar, ir.FromStored(binding.Scalar.Type, c.Scalar(i)))
 			continue
 		}
-		for d, dim := range args[i].dims() {
+		for d, dim := range c.Dims(i) {
 			v.bind(binding.Dims[d].Min, ir.Value(dim.Min))
 			v.bind(binding.Dims[d].Extent, ir.Value(dim.Extent))
 			v.bind(binding.Dims[d].Stride, ir.Value(dim.Stride))
@@ -73,8 +75,8 @@ func (v *evaluator) compute(e *ir.Expr) ir.Value {
 		return v.value(e.Args[0])
 	case e.Op == ir.OpEvent:
 		if v.value(e.Args[1]) != 0 && v.onEvent != nil {
-			v.onEvent(int(e.Value), ir.Map(e.Args[2:], func(operand *ir.Expr) uint64 {
-				return v.value(operand).Stored(operand.Type)
+			v.onEvent(int(e.Value), ir.Map(e.Args[2:], func(Operand *ir.Expr) uint64 {
+				return v.value(Operand).Stored(Operand.Type)
 			}))
 		}
 		return v.value(e.Args[0])
@@ -87,10 +89,10 @@ func (v *evaluator) compute(e *ir.Expr) ir.Value {
 	}
 	args := ir.Map(e.Args, v.value)
 	if overflows(e, args) {
-		unwind.If(&refusal{
-			message: fmt.Sprintf("a size or coordinate of this call overflows %v in %d %c %d; use smaller sizes, "+
+		unwind.If(&Refusal{
+			Message: fmt.Sprintf("a size or coordinate of this call overflows %v in %d %c %d; use smaller sizes, "+
 				"coordinates or parameters", e.Type, args[0].Int(), "+-*"[e.Op-ir.OpAdd], args[1].Int()),
-			retry: ir.RetryWide, program: v.program,
+			Retry: ir.RetryWide, Plan: v.program,
 		})
 	}
 	value, ok := ir.Fold(e, args)
@@ -123,6 +125,6 @@ func (v *evaluator) message(parts []*ir.Expr) string {
 		if part.Op == ir.OpString {
 			return part.Text
 		}
-		return formatValue(part.Type, v.value(part))
+		return plan.FormatValue(part.Type, v.value(part))
 	}), ""), "\n")
 }

@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../../internal/native/floatmode.h"
-#include "native.h"
+#include "../native/floatmode.h"
+#include "host.h"
 
 enum {
   MAX_THREADS = 1024,

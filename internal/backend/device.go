@@ -1,4 +1,5 @@
-package runtime
+// Package backend is what the runtime asks of a GPU back end, which package cuda provides.
+package backend
 
 import (
 	"context"
@@ -74,6 +75,14 @@ type Launch struct {
 // BlockSize is the number of threads in a block.
 func (l *Launch) BlockSize() int64 { return l.Threads[0] * l.Threads[1] * l.Threads[2] }
 
+// Cover grows a launch to as many threads and as much shared memory as another has.
+func (l *Launch) Cover(other *Launch) {
+	l.SharedBytes = max(l.SharedBytes, other.SharedBytes)
+	if other.BlockSize() > l.BlockSize() {
+		l.Threads = other.Threads
+	}
+}
+
 // Direction says in which memories a copy's source and destination lie.
 type Direction uint8
 
@@ -123,9 +132,11 @@ type Session interface {
 // Elapsed waits for timed work, and gives its duration. It must be called once, within the session.
 type Elapsed func() (time.Duration, error)
 
-var registeredDevice Device
+// MinimumHandle is below every address that a driver's object can have.
+const MinimumHandle = 4096
 
-// RegisterDevice is for the init function of the package that implements Device.
-func RegisterDevice(device Device) { registeredDevice = device }
+// Registered is the back end that is linked in, or nil. The init function of its package sets it.
+var Registered Device
 
-var errNoDevice = errors.New(`CUDA support is not linked into this program; import "halgo/pkg/cuda"`)
+// ErrNone is the error of a call that needs a back end, if none is linked in.
+var ErrNone = errors.New(`CUDA support is not linked into this program; import "halgo/pkg/cuda"`)

@@ -1,68 +1,31 @@
-package runtime
+package steps
 
 import (
 	"fmt"
 	"slices"
 
+	"halgo/internal/backend"
+	"halgo/internal/footprint"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 	"halgo/internal/unwind"
 )
 
-type stepKind uint8
-
-const (
-	runOnCPU stepKind = iota
-	runOnDevice
-	allocate // names a slot's size; the memory is taken by the first kernel to need it
-	release
-	event
-	callExtern
-	beginMemoized
-	endMemoized
-	recheck // is kept apart from the steps, to be tested before any of them
-)
-
-// step is one thing that a call does.
-type step struct {
-	kind stepKind
-	// index is that of a kernel, a slot, a site or a memo.
-	index int
-
-	// words are a kernel's arguments, with gaps for operands and patches, or an event's operands.
-	words    []uint64
-	operands []operand
-	patches  []patch
-	launch   *Launch
-	extern   *externCall
-
-	bytes, arenaOffset int64
-	condition          *ir.Expr
-}
-
-type operand struct {
-	slot  int
-	write bool
-}
-
-// patch passes a scalar argument straight to a kernel.
-type patch struct{ word, arg int }
-
 // walker turns a host plan into steps.
 type walker struct {
 	*evaluator
-	call *Call
-	emit func(step) error
+	emit func(Step) error
 }
 
-func walkPlan(c *Call, p *program, emit func(step) error) (err error) {
+// Walk passes emit each step that the plan has for a call, in order. It stops at the first error.
+func (p *Plan) Walk(c Call, emit func(Step) error) (err error) {
 	defer unwind.Catch(&err)
-	w := &walker{newEvaluator(p, c.args), c, emit}
+	w := &walker{p.newEvaluator(c), emit}
 	w.onEvent = func(site int, words []uint64) {
 		if at := &p.Sites[site]; at.Kind == plan.FailureSite {
-			unwind.If(siteFailure(at, words))
+			unwind.If(at.Failure(words))
 		}
-		unwind.If(emit(step{kind: event, index: site, words: words}))
+		unwind.If(emit(Step{Kind: Event, Index: site, Words: words}))
 	}
 	w.walk(p.Host)
 	return nil
@@ -90,18 +53,16 @@ func (w *walker) walk(s ir.Stmt) {
 		}
 	case *ir.For:
 		for i, last := w.integer(s.Min), w.integer(s.Max); i <= last; i++ {
-			if w.call.stopped() {
-				unwind.If(w.call.stopReason())
-			}
+			unwind.If(w.call.Stopped())
 			w.bind(s.Var, ir.Value(i))
 			w.walk(s.Body)
 		}
 	case *ir.Assert:
 		if w.value(s.Cond) == 0 {
-			unwind.If(&refusal{w.message(s.Message), s.Retry, w.program})
+			unwind.If(&Refusal{w.message(s.Message), s.Retry, w.program})
 		}
-		if w.program.rechecks[s.Cond] != nil {
-			unwind.If(w.emit(step{kind: recheck, condition: s.Cond}))
+		if w.program.Rechecks[s.Cond] != nil {
+			unwind.If(w.emit(Step{Kind: Recheck, condition: s.Cond}))
 		}
 	case *ir.Allocate:
 		w.allocate(s)
@@ -117,19 +78,19 @@ func (w *walker) walk(s ir.Stmt) {
 }
 
 func (w *walker) allocate(s *ir.Allocate) {
-	bytes := min(max(w.integer(s.Size), 0), maxSpan) * int64(s.Buffer.Type.Bytes())
-	if err := CheckAllocation(bytes); err != nil {
+	bytes := min(max(w.integer(s.Size), 0), footprint.MaxSpan) * int64(s.Buffer.Type.Bytes())
+	if err := w.call.CheckAllocation(bytes); err != nil {
 		unwind.If(fmt.Errorf("cannot store %s: %w", s.Buffer.Name, err))
 	}
 	slot := w.program.slots[s.Buffer]
-	unwind.If(w.emit(step{kind: allocate, index: slot, bytes: bytes, arenaOffset: outsideArena}))
+	unwind.If(w.emit(Step{Kind: Allocate, Index: slot, Bytes: bytes, ArenaOffset: OutsideArena}))
 	w.walk(s.Body)
-	unwind.If(w.emit(step{kind: release, index: slot}))
+	unwind.If(w.emit(Step{Kind: Release, Index: slot}))
 }
 
 func (w *walker) launch(s *ir.Launch) {
 	kernel := s.Kernel
-	next := step{kind: runOnCPU, index: w.program.kernels[kernel], words: make([]uint64, len(kernel.Buffers))}
+	next := Step{Kind: RunOnCPU, Index: w.program.KernelIndex[kernel], Words: make([]uint64, len(kernel.Buffers))}
 	if kernel.CUDA != nil {
 		optional := func(e *ir.Expr, otherwise int64) int64 {
 			if e == nil {
@@ -137,7 +98,7 @@ func (w *walker) launch(s *ir.Launch) {
 			}
 			return w.integer(e)
 		}
-		launch := &Launch{Kernel: kernel.Name, Label: kernel.Label}
+		launch := &backend.Launch{Kernel: kernel.Name, Label: kernel.Label}
 		for d := range 3 {
 			launch.Grid[d], launch.Threads[d] = optional(s.Grid[d], 1), optional(s.Threads[d], 1)
 		}
@@ -145,20 +106,32 @@ func (w *walker) launch(s *ir.Launch) {
 			return
 		}
 		launch.SharedBytes = max(optional(s.SharedBytes, 0), 0)
-		next.kind, next.launch = runOnDevice, launch
+		next.Kind, next.Launch = RunOnDevice, launch
 	}
 	for _, access := range kernel.Buffers {
 		slot, known := w.program.slots[access.Buffer]
 		if !known {
 			panic("the host plan never allocates " + access.Buffer.Name)
 		}
-		next.operands = append(next.operands, operand{slot, access.Write})
+		next.Operands = append(next.Operands, Operand{slot, access.Write})
 	}
 	for _, scalar := range kernel.Scalars {
 		if arg, isArgument := w.program.scalars[scalar]; isArgument {
-			next.patches = append(next.patches, patch{len(next.words), arg})
+			next.Patches = append(next.Patches, Patch{len(next.Words), arg})
 		}
-		next.words = append(next.words, w.value(scalar).Stored(scalar.Type))
+		next.Words = append(next.Words, w.value(scalar).Stored(scalar.Type))
 	}
 	unwind.If(w.emit(next))
+}
+
+func (w *walker) memoized(s *ir.Memoized) {
+	begin := Step{Kind: BeginMemoized, Index: w.program.memos[s.Memo]}
+	begin.Words = ir.Map(s.Memo.Key, func(e *ir.Expr) uint64 { return w.value(e).Stored(e.Type) })
+	end := Step{Kind: EndMemoized, Index: begin.Index, Words: begin.Words}
+	if s.Fills {
+		end.Operands = ir.Map(s.Memo.Buffers, func(b *ir.Buffer) Operand { return Operand{w.program.slots[b], true} })
+	}
+	unwind.If(w.emit(begin))
+	w.walk(s.Body)
+	unwind.If(w.emit(end))
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "native.h"
+#include "host.h"
 
 enum {
   MARGIN = HALGO_HOST_ALIGNMENT, /* before and after each block */

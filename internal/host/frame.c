@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "_cgo_export.h"
-#include "native.h"
+#include "host.h"
 
 /* Frames of different calls share no cache line. */
 enum { FRAME_BYTES = 128 };

@@ -1,11 +1,10 @@
-package runtime
+package steps
 
 import (
 	"fmt"
 	"math"
-	goruntime "runtime"
+	"runtime"
 	"slices"
-	"sync"
 
 	"halgo/internal/ir"
 	"halgo/internal/native"
@@ -30,48 +29,27 @@ type externDim struct {
 	_                   uint32
 }
 
-var registeredExterns sync.Map
-
-// RegisterExtern gives the address of a function that extern Funcs name. A name that is not
-// registered goes to the GetSymbol handler, and then to the process's global symbols.
-func RegisterExtern(name string, address uintptr) { registeredExterns.Store(name, address) }
-
-func findExtern(name string) (address uintptr, err error) {
-	if known, ok := registeredExterns.Load(name); ok {
-		address = known.(uintptr)
-	} else if hooks := libraryHandlers.Load(); hooks != nil && hooks.GetSymbol != nil {
-		address, err = guardAddress("get_symbol", func() (uintptr, error) { return hooks.GetSymbol(name) })
-	}
-	if address == 0 && err == nil {
-		if address = native.Symbol(0, name); address == 0 {
-			err = fmt.Errorf("the extern function %q was not found; pass the function itself to define_extern, load its "+
-				"library with RTLD_GLOBAL, or set a get_symbol handler", name)
-		}
-	}
-	return address, err
-}
-
-// externCall is an ir.Extern with its expressions evaluated.
-type externCall struct {
-	name     string
+// ExternCall is an ir.Extern with its expressions evaluated.
+type ExternCall struct {
+	Name     string
 	function uintptr
 	args     []externArg
 }
 
 type externArg struct {
-	Type
+	ir.Type
 	isBuffer bool
 	value    uint64 // a scalar, or the bytes from a buffer's start to its region
 	dims     []externDim
 }
 
-func (v *evaluator) externCall(s *ir.Extern) *externCall {
-	function, err := findExtern(s.Name)
+func (v *evaluator) prepareExtern(s *ir.Extern) *ExternCall {
+	function, err := v.call.FindExtern(s.Name)
 	unwind.If(err)
 	if len(s.Args) > native.MaxArguments {
 		unwind.If(fmt.Errorf("the extern function %s takes more than %d arguments; put the scalars in a buffer", s.Name, native.MaxArguments))
 	}
-	return &externCall{s.Name, function, ir.Map(s.Args, func(arg ir.ExternArg) externArg {
+	return &ExternCall{s.Name, function, ir.Map(s.Args, func(arg ir.ExternArg) externArg {
 		if e := arg.Scalar; e != nil && e.Type.IsFloat() {
 			return externArg{Type: e.Type, value: v.value(e).Stored(e.Type)}
 		} else if e != nil {
@@ -90,8 +68,8 @@ func (v *evaluator) externCall(s *ir.Extern) *externCall {
 
 // invoke passes the buffers that start at the given addresses, or none for a bounds query. It
 // returns their dimensions as the function left them.
-func (e *externCall) invoke(addresses []uint64) (dims []externDim, status int32) {
-	var pinner goruntime.Pinner
+func (e *ExternCall) invoke(addresses []uint64) (dims []externDim, status int32) {
+	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	for _, arg := range e.args {
 		dims = append(dims, arg.dims...)
@@ -112,15 +90,16 @@ func (e *externCall) invoke(addresses []uint64) (dims []externDim, status int32)
 	return dims, native.CallForeign(e.function, args)
 }
 
-func (e *externCall) run(addresses []uint64) error {
+// Run calls the function on the buffers that start at some addresses.
+func (e *ExternCall) Run(addresses []uint64) error {
 	if _, status := e.invoke(addresses); status != 0 {
-		return fmt.Errorf("call to extern stage %s returned non-zero value: %d", e.name, status)
+		return fmt.Errorf("call to extern stage %s returned non-zero value: %d", e.Name, status)
 	}
 	return nil
 }
 
 func (v *evaluator) queryBounds(s *ir.Extern) {
-	dims, status := v.externCall(s).invoke(nil)
+	dims, status := v.prepareExtern(s).invoke(nil)
 	if status != 0 {
 		unwind.If(fmt.Errorf("bounds inference call to external stage %s returned non-zero value: %d", s.Name, status))
 	}
@@ -135,10 +114,10 @@ func (w *walker) extern(s *ir.Extern) {
 		w.queryBounds(s)
 		return
 	}
-	next := step{kind: callExtern, extern: w.externCall(s)}
+	next := Step{Kind: CallExtern, Extern: w.prepareExtern(s)}
 	for _, arg := range s.Args {
 		if arg.Buffer != nil {
-			next.operands, next.words = append(next.operands, operand{w.program.slots[arg.Buffer], arg.Write}), append(next.words, 0)
+			next.Operands, next.Words = append(next.Operands, Operand{w.program.slots[arg.Buffer], arg.Write}), append(next.Words, 0)
 		}
 	}
 	unwind.If(w.emit(next))

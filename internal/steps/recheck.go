@@ -1,4 +1,4 @@
-package runtime
+package steps
 
 import (
 	"maps"
@@ -16,7 +16,7 @@ type argumentDim struct{ arg, dim int }
 // scalarsToRecheck lists the scalars of an assertion that each call can test afresh, which keeps them out of
 // the signature. It reads nothing else, as a declared range does, but for extents where no other variant
 // would serve a call that fails it.
-func (p *program) scalarsToRecheck(s *ir.Assert) (scalars []int, ok bool) {
+func (p *Plan) scalarsToRecheck(s *ir.Assert) (scalars []int, ok bool) {
 	pending := []*ir.Expr{s.Cond}
 	for i := 0; i < len(pending) && len(pending) <= maxRecheckNodes; i++ {
 		e := pending[i]
@@ -32,46 +32,37 @@ func (p *program) scalarsToRecheck(s *ir.Assert) (scalars []int, ok bool) {
 }
 
 // dropSettledRechecks leaves the rechecks that read a scalar which the signature lacks.
-func (p *program) dropSettledRechecks() {
-	maps.DeleteFunc(p.rechecks, func(_ *ir.Expr, scalars []int) bool {
-		return !slices.ContainsFunc(scalars, func(index int) bool { return !slices.Contains(p.steers, index) })
+func (p *Plan) dropSettledRechecks() {
+	maps.DeleteFunc(p.Rechecks, func(_ *ir.Expr, scalars []int) bool {
+		return !slices.ContainsFunc(scalars, func(index int) bool { return !slices.Contains(p.Steers, index) })
 	})
 }
 
-// passesRechecks is false if the call's scalars need the plan worked out again, to be refused.
-func (r *resolution) passesRechecks(c *Call) bool {
-	changed := func(scalar int) bool { return c.args[scalar].Data != r.passed[scalar] }
-	for _, condition := range r.rechecks {
-		if !slices.ContainsFunc(r.program.rechecks[condition], changed) {
-			continue
-		}
-		c.values = c.values[:0]
-		if !r.program.push(c, condition) || c.values[0] == 0 {
-			return false
-		}
-	}
-	return true
+// Holds tests one of the Rechecks. It works on a stack that keeps its capacity, and so allocates nothing.
+func (p *Plan) Holds(condition *ir.Expr, c Call, stack *[]ir.Value) bool {
+	*stack = (*stack)[:0]
+	return p.push(c, condition, stack) && (*stack)[0] != 0
 }
 
-// push appends e's value to c.values, unless it overflows.
-func (p *program) push(c *Call, e *ir.Expr) bool {
+// push appends e's value to the stack, unless it overflows.
+func (p *Plan) push(c Call, e *ir.Expr, stack *[]ir.Value) bool {
 	if e.Op == ir.OpVar {
 		if index, isScalar := p.scalars[e]; isScalar {
-			c.values = append(c.values, ir.FromStored(e.Type, c.args[index].Data))
+			*stack = append(*stack, ir.FromStored(e.Type, c.Scalar(index)))
 		} else {
 			of := p.extents[e]
-			c.values = append(c.values, ir.Value(c.args[of.arg].dims()[of.dim].Extent))
+			*stack = append(*stack, ir.Value(c.Dims(of.arg)[of.dim].Extent))
 		}
 		return true
 	}
-	base := len(c.values)
+	base := len(*stack)
 	for _, arg := range e.Args {
-		if !p.push(c, arg) {
+		if !p.push(c, arg, stack) {
 			return false
 		}
 	}
-	value, ok := ir.Fold(e, c.values[base:])
-	ok = ok && !overflows(e, c.values[base:])
-	c.values = append(c.values[:base], value)
+	value, ok := ir.Fold(e, (*stack)[base:])
+	ok = ok && !overflows(e, (*stack)[base:])
+	*stack = append((*stack)[:base], value)
 	return ok
 }

@@ -1,16 +1,16 @@
-package runtime
+package backend
 
 import (
 	"slices"
 	"sync"
 )
 
-// maxPendingStreams bounds the marks of one pendingWork. Past it, a new stream waits for the oldest.
+// maxPendingStreams bounds the marks of one PendingWork. Past it, a new stream waits for the oldest.
 const maxPendingStreams = 32
 
-// pendingWork is the queued work that uses some memory, as a mark for each stream. A handle cannot
+// PendingWork is the queued work that uses some memory, as a mark for each stream. A handle cannot
 // stand for its stream's work: the stream may be gone, or be another thread's per-thread one.
-type pendingWork struct {
+type PendingWork struct {
 	mutex sync.Mutex
 	marks []pendingMark // oldest first
 }
@@ -21,25 +21,8 @@ type pendingMark struct {
 	writes bool
 }
 
-// onRawMemory holds the calls on borrowed device memory that names no stream. Ordering those calls
-// is left to the caller, but reading such a Buffer from the host waits for them.
-var onRawMemory pendingWork
-
-// use is a call's access to the memory behind a pendingWork.
-type use struct {
-	work  *pendingWork
-	write bool
-}
-
-// note has the call's work added to a pendingWork when the call ends.
-func (d *deviceState) note(work *pendingWork, write bool) {
-	if u := (use{work, write}); !slices.Contains(d.uses, u) {
-		d.uses = append(d.uses, u)
-	}
-}
-
-// await makes the session's stream wait for the writes and, before a write, for the reads too.
-func (p *pendingWork) await(session Session, write bool) error {
+// Await makes the session's stream wait for the writes and, before a write, for the reads too.
+func (p *PendingWork) Await(session Session, write bool) error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for _, m := range p.marks {
@@ -52,8 +35,8 @@ func (p *pendingWork) await(session Session, write bool) error {
 	return nil
 }
 
-// add marks what the session has queued. The new mark comes after those that it replaces.
-func (p *pendingWork) add(session Session, write bool) error {
+// Add marks what the session has queued. The new mark comes after those that it replaces.
+func (p *PendingWork) Add(session Session, write bool) error {
 	if capturing, err := session.Capturing(); capturing || err != nil {
 		return err // whoever replays the graph orders that
 	}
@@ -83,13 +66,14 @@ func (p *pendingWork) add(session Session, write bool) error {
 	return nil
 }
 
-func (p *pendingWork) forget() {
+// Forget releases every mark.
+func (p *PendingWork) Forget() {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.release(0, len(p.marks))
 }
 
-func (p *pendingWork) release(from, to int) {
+func (p *PendingWork) release(from, to int) {
 	for _, m := range p.marks[from:to] {
 		m.Release()
 	}
