@@ -155,7 +155,8 @@ func (s *Stage) validateLoops() error {
 		if at < 0 || int(loop.Kind) >= len(kindNames) || loop.Partition > ir.PartitionAlways {
 			return inconsistent(s.Func, "loops")
 		}
-		loops[i].Racy, derived = derived[at].Racy, slices.Delete(derived, at, at+1)
+		loops[i].Racy = derived[at].Racy
+		derived = slices.Delete(derived, at, at+1)
 	}
 	if len(derived) > 0 || loops[len(loops)-1].Var != Outermost || loops[len(loops)-1].Kind != ir.Serial {
 		return inconsistent(s.Func, "loops")
