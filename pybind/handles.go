@@ -7,10 +7,13 @@ package pybind
 
 import (
 	"fmt"
+	goruntime "runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
+
+	"halgo/pkg/halgo"
 )
 
 // entry is an object that Python holds, with the number of releases that it is owed.
@@ -26,6 +29,8 @@ var handles = struct {
 	entries map[int64]entry
 	shared  map[any]int64 // the ID of each object from sharedHandle
 	last    int64
+
+	releasedCallables int
 }{entries: map[int64]entry{}, shared: map[any]int64{}}
 
 // newHandle keeps object alive until Python releases the returned ID.
@@ -88,6 +93,10 @@ func recoverTo(err *error) {
 	}
 }
 
+// callablesPerCollection bounds the dropped code that stays loaded. The collector unloads it, but paces
+// itself by the heap, of which code is no part.
+const callablesPerCollection = 16
+
 // release gives up one hold on an ID. An unknown one is ignored.
 func release(id int64) {
 	handles.Lock()
@@ -95,6 +104,11 @@ func release(id int64) {
 	e := handles.entries[id]
 	e.holds--
 	store(id, e)
+	if _, isCode := e.object.(*halgo.Callable); isCode {
+		if handles.releasedCallables++; handles.releasedCallables%callablesPerCollection == 0 {
+			go goruntime.GC()
+		}
+	}
 }
 
 // ReleaseAll releases each ID of a space-separated list.

@@ -38,6 +38,9 @@ var functions = map[string]any{
 	"InputsOf":          halgo.InputsOf,
 	"Marshal":           halgo.Marshal,
 	"Unmarshal":         halgo.Unmarshal,
+	"UnmarshalWindows":  unmarshalWindows,
+	"NewRandomScope":    func() int64 { return newHandle(new(halgo.RandomScope)) },
+	"RandomIn":          randomIn,
 	"ParseTarget":       halgo.ParseTarget,
 	"HostTarget":        halgo.HostTarget,
 	"TargetFeatures":    halgo.TargetFeatures,
@@ -141,6 +144,29 @@ func withOrigin(f halgo.Func, origin string) halgo.Func {
 // reduce applies an inline reduction, over the given domain if there is one.
 func reduce(kind, name string, value any, domain ...halgo.RDom) ([]halgo.Expr, error) {
 	return halgo.Reduce(kind, value, cmp.Or(domain...), halgo.NewFunc(name))
+}
+
+// randomIn applies a random function in the scope with an ID.
+func randomIn(scopeID int64, name string, seed ...any) (halgo.Expr, error) {
+	scope, err := lookup[*halgo.RandomScope](scopeID)
+	if err != nil {
+		return halgo.Expr{}, err
+	}
+	return scope.Apply(name, seed...), nil
+}
+
+// window is an entry of the map that halgo.UnmarshalWindows takes.
+type window struct {
+	Position int
+	Whole    []int
+}
+
+func unmarshalWindows(data []byte, windows ...window) ([]any, error) {
+	wholes := map[int][]int{}
+	for _, w := range windows {
+		wholes[w.Position] = w.Whole
+	}
+	return halgo.UnmarshalWindows(data, wholes)
 }
 
 // gradient is a halgo.Gradient in the terms that Python gets.

@@ -163,6 +163,44 @@ def test_what_needs_a_whole_axis_is_refused():
             hl.dask.apply(function, da.from_array(IMAGE, 20))
 
 
+def test_a_window_may_be_as_long_as_the_array():
+    @hl.jit
+    def slope(src):
+        edge = hl.BoundaryConditions.repeat_edge(src)
+        return func(edge[x + 50, y] - edge[x - 50, y])
+
+    check(slope, IMAGE, split=(37, 23))
+
+
+def test_an_update_may_be_at_a_fixed_place():
+    @hl.jit
+    def zero_first(src):
+        out = func(src[x], x)
+        out[0] = hl.cast(src.type(), 0)
+        return out
+
+    check(zero_first, IMAGE[0], split=23)
+
+
+def test_chunks_have_the_trace_of_a_whole_call():
+    rng = np.random.default_rng(0)
+    noisy = hl.jit(lambda src, seed: func(src[x] + hl.random_float(seed) + hl.Buffer(rng.random(45))[x], x))
+    check(noisy, IMAGE[0], 5, split=23)
+
+
+@pytest.mark.parametrize("step", [lambda block: block / 2, lambda block: block[:1], np.ma.masked_array])
+def test_chunks_that_are_not_as_declared_are_refused(step):
+    array = da.from_array(np.int32([3, 5, 7, 9]), 2).map_blocks(step, meta=np.int32([]))
+    with pytest.raises(hl.HalideError, match="its Dask array declares int32"):
+        hl.dask.apply(hl.jit(lambda src: func(src[x], x)), array, chunks=4).compute(scheduler="sync")
+
+
+def test_query_planning_is_refused(monkeypatch):
+    monkeypatch.setattr(da, "array_expr_enabled", lambda: True)
+    with pytest.raises(hl.HalideError, match="query-planning"):
+        hl.dask.apply(running_sum, da.from_array(IMAGE))
+
+
 def test_other_refusals_say_why():
     @hl.jit
     def measures_its_output(src):
@@ -177,6 +215,7 @@ def test_other_refusals_say_why():
         (hl.jit(lambda src: (func(x), func(y)), shape=[(2, 2), (3, 3)]), array, "differ in shape"),
         (running_sum, array[array[:, 0] > 5], "compute_chunk_sizes"),
         (running_sum, da.ma.masked_equal(array, 1), "MaskedArray"),
+        (running_sum, array.to_delayed()[0, 0], "not a Dask array; pass the array that it holds"),
         (running_sum, IMAGE, "call the function directly"),
     ]:
         with pytest.raises(hl.HalideError, match=message):

@@ -10,21 +10,27 @@ MODULES = {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for f
 
 # From the bottom up. A module may import only those before it.
 LAYERS = {
-    "the way into Go": "_errors _caller _enums _unsupported _resources _library _handle _bridge _config",
+    "the way into Go": """_errors _caller _enums _unsupported _resources _library _handle _bridge _config _pickles
+        _scope""",
     "expressions": "_type _element _habits _expr _funcref _operators _target_features _target",
     "what a caller brings": "_handlers _tracing _context",
     "pipelines": """_param _var _reductions _argument _parameter _extern _schedule _autoschedule _probed _runnable
-        _pipeline _func _serialize _derivative _evaluate BoundaryConditions _generator_fields _generator""",
+        _pipeline _func _frozen _serialize _derivative _evaluate BoundaryConditions _generator_fields _generator""",
     "the call path": "_nvrtc _tasks _callpath _hooks",
     "arrays": """_geometry _frameworks.base _frameworks.dlpack _frameworks.interface _frameworks.cupy
         _frameworks.torch_fields _frameworks.torch _frameworks.__init__ _memory _frameworks.numpy cuda _view _exchange
         _buffer""",
-    "running": "_callable _realize _tuning _profiling _kinds _jit _oracle",
+    "running": "_callable _realize _oracle",
+    "functions": """_functions.__init__ _functions.tuning _functions.profiles _functions.constants _functions.guards
+        _functions.bytecode _functions.watch _functions.elements _functions.dependencies _functions.arguments
+        _functions.kinds _functions.shapes _functions.nesting _functions.traced _functions.tracer _functions.cache
+        _functions.outputs _functions.jit""",
     "display": """_display.__init__ _display.markup _display.layout _display.graph _display.images _display.pipelines
         _display.profiles _display.tracebacks""",
     "the package": "__init__ __main__ _image_formats imageio",
     "Dask": "dask._chunks dask._job dask._apply dask.__init__",
-    "PyTorch": """torch._sizes torch._axes torch._numbers torch._op torch._elementwise torch._folds torch._eager
+    "PyTorch": """torch._sizes torch._axes torch._numbers torch._gradients torch._overload torch._op
+        torch._elementwise torch._folds torch._eager
         torch._nodes torch._decompositions torch._groups torch._recipe torch._layout torch._pipelines torch._report
         torch._rewrite torch._warmup torch._backend torch.__init__""",
 }
@@ -38,7 +44,7 @@ UPWARDS = {
     "_handlers": "_hooks",
     "_context": "_hooks",
     "_param": "_buffer _parameter",
-    "_probed": "_profiling _tuning",
+    "_probed": "_functions.profiles _functions.tuning",
     "_runnable": "_callable _realize",
     "_pipeline": "_display.pipelines cuda",
     "_serialize": "_buffer",
@@ -46,7 +52,7 @@ UPWARDS = {
     "_frameworks.dlpack": "_buffer",
     "_frameworks.interface": "_buffer",
     "_buffer": "_display.images",
-    "_profiling": "_display.profiles",
+    "_functions.profiles": "_display.profiles",
 }
 
 

@@ -357,10 +357,13 @@ func (s *Stage) bindRandom() {
 	for i := range s.Domain {
 		variables[i] = RVar{s.RDom, i}.Expr()
 	}
-	number := lang.NextRandomDefinition()
+	numbers := map[*lang.RandomScope]uint32{}
 	s.mapDefinition(ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
 		if site, ok := e.Ref.(lang.RandomSite); ok {
-			return lang.RandomBits(site, number, variables)
+			if numbers[site.Scope] == 0 {
+				numbers[site.Scope] = site.Scope.NextDefinition()
+			}
+			return lang.RandomBits(site, numbers[site.Scope], variables)
 		}
 		return e.MapArgs(recur)
 	}))

@@ -48,7 +48,7 @@ var operators = func() map[string]operator {
 	all := map[string]operator{}
 	for _, group := range []map[string]operator{
 		arithmeticOperators(), orderOperators(), bitOperators(), castOperators(), mathOperators(), choiceOperators(),
-		fixedPointOperators(), effectOperators(), randomOperators(), deferredOperators(),
+		fixedPointOperators(), effectOperators(), randomOperators(nil), deferredOperators(),
 	} {
 		maps.Copy(all, group)
 	}

@@ -12,8 +12,9 @@ import (
 )
 
 // Decode restores what Encode saved. Each replacement stands in for the first saved input of its
-// name that no earlier one has taken, and keeps its own declarations.
-func Decode(data []byte, replacements []*def.Param) (objects []any, err error) {
+// name that no earlier one has taken, and keeps its own declarations. wholes holds, by position among the
+// objects, the extents to give SetWhole of a saved buffer before its bounds are read.
+func Decode(data []byte, replacements []*def.Param, wholes map[int][]int) (objects []any, err error) {
 	d := &decoder{}
 	if err := json.Unmarshal(data, &d.header); err != nil || d.Format != formatName {
 		return nil, fmt.Errorf("the data is not a serialized %s pipeline, or is cut short", formatName)
@@ -21,16 +22,20 @@ func Decode(data []byte, replacements []*def.Param) (objects []any, err error) {
 	if d.Version != formatVersion {
 		return nil, fmt.Errorf("the data has format version %d, but this halgo reads version %d: upgrade it", d.Version, formatVersion)
 	}
-	if err := unwind.Try(func() { objects = d.restore(data, replacements) }); err != nil {
+	if err := unwind.Try(func() { objects = d.restore(data, replacements, wholes) }); err != nil {
 		return nil, fmt.Errorf("cannot deserialize: %w", err)
 	}
 	return objects, nil
 }
 
-func (d *decoder) restore(data []byte, replacements []*def.Param) []any {
+func (d *decoder) restore(data []byte, replacements []*def.Param, wholes map[int][]int) []any {
 	unwind.If(json.Unmarshal(data, &d.document))
 	require(d.Names < 1<<48, "the count of names is too large")
 	d.declare(replacements)
+	for at, extents := range wholes {
+		require(at >= 0 && at < len(d.Objects) && d.Objects[at].Kind == "param", "object %d is not a buffer", at)
+		unwind.If(find(d.params, d.Objects[at].ID).SetWhole(extents))
+	}
 	for _, saved := range d.Exprs {
 		d.exprs = append(d.exprs, d.node(saved))
 	}
@@ -142,7 +147,7 @@ func (d *decoder) node(saved expr) *ir.Expr {
 		node = ir.New(ir.Expr{Op: op, Type: t, Args: args, Value: saved.Value, Text: saved.Text})
 	} else {
 		node = d.reference(saved, args)
-		require(node.Type == t && len(node.Args) == len(args), "a use of %q has the wrong type or arguments", node.Ref.Label())
+		require(node.Type == t && len(node.Args) == len(args), "a use of %v has the wrong type or arguments", node)
 	}
 	unwind.If(lang.CheckNode(node))
 	return node
@@ -182,7 +187,9 @@ func (d *decoder) reference(saved expr, args []*ir.Expr) *ir.Expr {
 	kind := slices.Index(fieldNames, saved.Op)
 	require(kind >= 0, "%q is not an operator", saved.Op)
 	p := find(d.params, saved.Ref)
-	return ir.Var(ir.Int32, def.Field{Buffer: p, Dim: index(len(p.Dims)), Kind: def.FieldKind(kind)})
+	field, err := p.Field(index(len(p.Dims)), def.FieldKind(kind))
+	unwind.If(err)
+	return field
 }
 
 func (d *decoder) fillSlots(slots []**ir.Expr, ids []id) {

@@ -63,6 +63,9 @@ func (f Func) ExpectDomain(r RDom) Func {
 	return f
 }
 
+// Scheduled reports whether f has a directive other than Bound or an estimate.
+func (f Func) Scheduled() bool { return read(f.fn, func() bool { return f.fn.Directed }) }
+
 // Defined reports whether f has a pure definition.
 func (f Func) Defined() bool { return read(f.fn, f.fn.Defined) }
 

@@ -36,6 +36,14 @@ func (p *Pipeline) AddRequirement(condition any, message ...any) error {
 	return p.definition.Require(node, parts)
 }
 
+// AddRequirementsOf gives p the requirements that other has now.
+func (p *Pipeline) AddRequirementsOf(other *Pipeline) {
+	definitions.Lock()
+	defer definitions.Unlock()
+	p.definition.Requirements = append(p.definition.Requirements, other.definition.Requirements...)
+	p.definition.Touch()
+}
+
 func messageOf(parts []any) ([]*ir.Expr, error) {
 	return convertAll(parts, func(part any) (*ir.Expr, error) {
 		if text, ok := part.(string); ok {

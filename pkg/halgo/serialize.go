@@ -39,13 +39,23 @@ func InputsOf(objects ...any) []Input {
 // Each replacement is used in place of the saved input of its name. Those with one name are matched
 // in the order of InputsOf.
 func Unmarshal(data []byte, replacements ...Input) ([]any, error) {
+	return unmarshal(data, replacements, nil)
+}
+
+// UnmarshalWindows is Unmarshal, as if SetWhole had been called on some saved ImageParams before any
+// definition. wholes holds the extents for each, by its position among the saved objects.
+func UnmarshalWindows(data []byte, wholes map[int][]int) ([]any, error) {
+	return unmarshal(data, nil, wholes)
+}
+
+func unmarshal(data []byte, replacements []Input, wholes map[int][]int) ([]any, error) {
 	params, err := convertAll(replacements, parameterOf)
 	if err != nil {
 		return nil, err
 	}
 	definitions.Lock()
 	defer definitions.Unlock()
-	live, err := serial.Decode(data, params)
+	live, err := serial.Decode(data, params, wholes)
 	if err != nil {
 		return nil, err
 	}

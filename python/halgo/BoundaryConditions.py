@@ -20,7 +20,8 @@ __all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge"
 def _extend(name: str, source: Any, bounds: Region | None, *args: object) -> Func:
     if not isinstance(source, Func):
         source = as_image(source)
-        bounds = source._bounds() if bounds is None else bounds
+    if bounds is None and hasattr(source, "_bounds"):
+        bounds = source._bounds()
     if bounds is None:
         raise TypeError("incompatible function arguments: the boundary condition of a Func needs its bounds")
     extended: Func = call(name, source, *args, *as_ranges(bounds))

@@ -29,6 +29,7 @@ from halgo._param import (
     OutputImageParam as OutputImageParam,
     Param as Param,
 )
+from halgo._pickles import _unpickle as _unpickle, publish as _publish
 from halgo._pipeline import Pipeline as Pipeline
 from halgo._reductions import *
 from halgo._schedule import LoopLevel as LoopLevel, Stage as Stage
@@ -36,6 +37,8 @@ from halgo._target import *
 from halgo._type import *
 from halgo._unsupported import *
 from halgo._var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
+
+_publish(globals())
 
 __version__ = "0.1.0"
 
@@ -51,13 +54,13 @@ _LAZY_MODULES = {
     "_derivative": "Derivative propagate_adjoints",
     "_generator": "Generator GeneratorContext active_generator_context alias create_callable_from_generator generator",
     "_generator_fields": "ArgInfo GeneratorParam InputBuffer InputScalar OutputBuffer OutputScalar",
-    "_jit": "jit",
+    "_functions.jit": "jit",
     "_parameter": "Parameter",
-    "_profiling": "Profile StageProfile",
+    "_functions.profiles": "Profile StageProfile",
     "_serialize": "deserialize_parameters deserialize_pipeline serialize_pipeline",
     "_target_features": "TargetFeature",
     "_tracing": "TraceEvent TraceEventCode",
-    "_tuning": "Tuning autotune",
+    "_functions.tuning": "Tuning autotune",
     "_view": "BufferDimension",
 }
 _LAZY = {name: f"halgo.{module}" for module, names in _LAZY_MODULES.items() for name in names.split()}
@@ -73,6 +76,9 @@ if _typing.TYPE_CHECKING:
     from halgo._buffer import Buffer as Buffer
     from halgo._callable import Callable as Callable
     from halgo._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
+    from halgo._functions.jit import jit as jit
+    from halgo._functions.profiles import Profile as Profile, StageProfile as StageProfile
+    from halgo._functions.tuning import Tuning as Tuning, autotune as autotune
     from halgo._generator import (
         Generator as Generator,
         GeneratorContext as GeneratorContext,
@@ -89,9 +95,7 @@ if _typing.TYPE_CHECKING:
         OutputBuffer as OutputBuffer,
         OutputScalar as OutputScalar,
     )
-    from halgo._jit import jit as jit
     from halgo._parameter import Parameter as Parameter
-    from halgo._profiling import Profile as Profile, StageProfile as StageProfile
     from halgo._serialize import (
         deserialize_parameters as deserialize_parameters,
         deserialize_pipeline as deserialize_pipeline,
@@ -99,7 +103,6 @@ if _typing.TYPE_CHECKING:
     )
     from halgo._target_features import TargetFeature as TargetFeature
     from halgo._tracing import TraceEvent as TraceEvent, TraceEventCode as TraceEventCode
-    from halgo._tuning import Tuning as Tuning, autotune as autotune
     from halgo._view import BufferDimension as BufferDimension
 else:
 
@@ -113,6 +116,7 @@ else:
         if name not in _LAZY:
             raise AttributeError(f"module 'halgo' has no attribute '{name}'")
         globals()[name] = getattr(_importlib.import_module(_LAZY[name]), name)
+        _publish({name: globals()[name]})
         return globals()[name]
 
     def __dir__():

@@ -21,6 +21,7 @@ from halgo._hooks import Binding
 from halgo._library import go
 from halgo._memory import ManagedBlock, Memory, host_block, locate
 from halgo._param import index_buffer
+from halgo._pickles import reduced
 from halgo._type import Type
 
 Sizes = Sequence[SupportsIndex]
@@ -292,7 +293,7 @@ class Buffer(Exchange):
 
     def __reduce__(self) -> tuple[Any, ...]:
         elements = None if self._memory is None else self._stored()
-        return _restore, (self._element, self._dims, self._name, elements)
+        return reduced(_restore, self._element, self._dims, self._name, elements)
 
     def __copy__(self) -> Self:
         alias = self._alias() if self.defined() else type(self)()

@@ -12,10 +12,12 @@ from halgo._callpath import Array, Caller, Operation, operate, prepare_cuda, sen
 from halgo._context import JITUserContext
 from halgo._element import Element, element_of
 from halgo._errors import HalideError
-from halgo._handle import Handle
+from halgo._frozen import Frozen, freeze
+from halgo._handle import Handle, release_dropped
 from halgo._handlers import Hook
 from halgo._hooks import Binding
 from halgo._param import EmbeddedImage, Input
+from halgo._pickles import reduced
 from halgo._probed import Probed
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ class Program(Caller):  # type: ignore[misc]
     def _adopt(self, handle_id: int, hooks: dict[str, Hook], passed: Sequence[Input] = ()) -> None:
         """An embedded Buffer is supplied on the caller's behalf, unless it is among those passed."""
         self._handle = Handle._adopt(handle_id)
+        release_dropped()  # so that old code is unloaded as fast as new code comes
         arguments, self._uses_gpu = call_slow("DescribeCallable", handle_id)
         if not hasattr(self, "_slots"):
             self._slots = [Slot(name, element_of(scalar), rank, source) for name, scalar, rank, source in arguments]
@@ -89,19 +92,22 @@ class Callable(Program, Probed):
     @classmethod
     def _compile(cls, source: Runnable, arguments: Sequence[Any], target: str) -> Self:
         self = cls()
-        self._source, self._target = source, target
-        self._inputs = [_input_of(argument) for argument in arguments]
-        self._compile_again()
+        self._target = target
+        self._inputs = passed = [_input_of(argument) for argument in arguments]
+        embedded = [image for image in source._parameters().values() if isinstance(image, EmbeddedImage)]
+        inputs = [*passed, *(image for image in embedded if not any(image is other for other in passed))]
+        self._build(source, inputs, source.jit_handlers()._hooks)
+        self._frozen = freeze(source, inputs)
         return self
 
     def _compile_again(self) -> None:
         """C calls this in a forked child, where the parent's code is out of reach."""
+        pipeline, inputs = self._frozen.thaw()
+        self._build(pipeline, inputs, self._hooks)
+
+    def _build(self, source: Runnable, inputs: Sequence[Input], hooks: dict[str, Hook]) -> None:
         send_settings()
-        source, passed = self._source, self._inputs
-        embedded = [image for image in source._parameters().values() if isinstance(image, EmbeddedImage)]
-        inputs = [*passed, *(image for image in embedded if not any(image is other for other in passed))]
-        handle_id = call_slow("CompileCallable", source._pipeline_id(), self._target, *inputs)
-        self._adopt(handle_id, source.jit_handlers()._hooks, passed)
+        self._adopt(call_slow("CompileCallable", source._pipeline_id(), self._target, *inputs), hooks, self._inputs)
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         divert(self)(*args, **kwargs)
@@ -110,7 +116,7 @@ class Callable(Program, Probed):
         operate(Operation.check, self._handle._id, Binding(None, None, self._hooks))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._compile, (self._source, self._inputs, self._target)
+        return reduced(_thaw_callable, *self._frozen, len(self._inputs), self._target)
 
     def __copy__(self) -> Self:
         return self
@@ -118,6 +124,11 @@ class Callable(Program, Probed):
     def __repr__(self) -> str:
         slots = getattr(self, "_slots", ())
         return f"<halgo.Callable({', '.join(s.name for s in slots if _description(s, self._inputs)[-1] is None)})>"
+
+
+def _thaw_callable(data: bytes, buffers: dict[int, Any], passed: int, target: str) -> Callable:
+    pipeline, inputs = Frozen(data, buffers).thaw()
+    return Callable._compile(pipeline, inputs[:passed], target)
 
 
 def _input_of(argument: Any) -> Input:

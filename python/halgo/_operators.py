@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
+from halgo._bridge import call
 from halgo._errors import HalideError
 from halgo._expr import Expr, ExprLike, Operand, Tuple, apply, as_operand, as_operands
 from halgo._funcref import FuncRef
+from halgo._scope import thread
 from halgo._type import Float, Int, Type, UInt
 
 __all__ = [
@@ -267,7 +269,11 @@ def gather(values: Sequence[ExprLike], /) -> Expr:
 
 
 def _random(name: str, seed: ExprLike | None) -> Expr:
-    return apply(name) if seed is None else apply(name, as_operand(seed))
+    seeds = () if seed is None else (as_operand(seed),)
+    if thread.scope is None:
+        return apply(name, *seeds)
+    value: Expr = call("RandomIn", thread.scope.random._id, name, *seeds)
+    return value
 
 
 def random_float(seed: ExprLike | None = None) -> Expr:

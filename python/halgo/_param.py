@@ -16,6 +16,7 @@ from halgo._errors import HalideError, check_type, described, unsupported
 from halgo._expr import Expr, ExprLike, Operand, Range, Region, as_estimate, as_index, as_operand, as_ranges
 from halgo._funcref import as_coordinates
 from halgo._habits import Indexed, lookup_error
+from halgo._pickles import reduced
 from halgo._type import Type
 
 if TYPE_CHECKING:
@@ -357,8 +358,12 @@ class ImageParam(Indexed, OutputImageParam, letter="I"):
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._id:
             return ImageParam, ()
-        state = self._bound, self._is_traced, self.host_alignment(), self.parameter().buffer_constraints()
-        return type(self), (self.type(), self.dimensions(), self.name()), state
+        constraints = [tuple(dim) for dim in self.parameter().buffer_constraints()]
+        state = self._bound, self._is_traced, self.host_alignment(), constraints
+        declaration = self.type(), self.dimensions(), self.name()
+        if isinstance(self, EmbeddedImage):
+            return *reduced(EmbeddedImage, *declaration), state
+        return type(self), declaration, state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._bound, is_traced, alignment, dims = state

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from halgo._callable import Diversion
-    from halgo._profiling import Profile
+    from halgo._functions.profiles import Profile
 
 
 class Probed:
@@ -15,13 +15,13 @@ class Probed:
 
     def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
         """The automatic schedule that a call, or `realize`, uses with these arguments, as Python. Nothing is run."""
-        from halgo._tuning import schedule_source
+        from halgo._functions.tuning import schedule_source
 
         return schedule_source(self, args, kwargs)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Each stage's time, memory and bandwidth in a call or `realize` with these arguments. No array is written."""
-        from halgo._profiling import profile
+        from halgo._functions.profiles import profile
 
         return profile(self, args, kwargs)
 

@@ -13,6 +13,7 @@ from halgo._bridge import GoObject, call
 from halgo._errors import HalideError
 from halgo._param import EmbeddedImage, Input
 from halgo._parameter import Parameter
+from halgo._pickles import reduced
 from halgo._pipeline import Pipeline
 
 _Object = TypeVar("_Object", bound=GoObject)
@@ -34,9 +35,10 @@ def _holding_inputs(root: _Object) -> _Object:
 
 def reduce_object(source: GoObject) -> tuple[Any, ...]:
     """Pickles the graph behind an object whole, but its parameters one by one, so that they stay shared."""
+    kind = next(base for base in type(source).__mro__ if not base.__module__.startswith("halgo._"))
     if not source._id:
-        return type(source), ()
-    return _rebuild, (type(source), call("Marshal", source), _inputs_of(source))
+        return kind, ()
+    return reduced(_rebuild, kind, call("Marshal", source), _inputs_of(source))
 
 
 def _rebuild(kind: type[GoObject], data: bytes, inputs: list[Input]) -> Any:

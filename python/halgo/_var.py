@@ -133,8 +133,8 @@ class RDom(Operand, Entity, letter="D"):
         source: Any = next((given for given in (region, buffer, image_param) if given is not None), None)
         if source is None:
             self._attach(0, set())
-        elif isinstance(source, OutputImageParam):
-            self._create("NewRDom", name or source.name(), *source._bounds())
+        elif isinstance(source, Entity) and hasattr(source, "_bounds"):
+            self._create("NewRDom", name or call("Name", source), *source._bounds())
         elif hasattr(source, "dim") or hasattr(source, "__array_interface__"):
             self._create("NewRDom", name, *as_image(source)._bounds())
         else:

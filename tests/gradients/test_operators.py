@@ -80,8 +80,9 @@ def test_empty_strided_and_unused_tensors():
     double = op(lambda src, unused: func((x, y), src[x, y] * 2))
     for src in (noise(0, 3), noise(4, 6).T[::2]):
         unused = noise(2)
-        gradients = torch.autograd.grad(double(src, unused).sum(), (src, unused))
-        assert_close(gradients, (torch.full_like(src, 2), torch.zeros_like(unused)))
+        double(src := src.detach().requires_grad_(), unused).sum().backward()
+        assert_close(src.grad, torch.full_like(src, 2))
+        assert unused.grad is None
 
 
 def test_a_hand_schedule_serves_the_forward_pass():

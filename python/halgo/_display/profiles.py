@@ -9,7 +9,7 @@ from halgo._display.markup import BLUE, GREEN, GREY, Markup, note, output, tag, 
 from halgo._display.pipelines import listings
 
 if TYPE_CHECKING:
-    from halgo._profiling import Profile, StageProfile
+    from halgo._functions.profiles import Profile, StageProfile
 
 _HEADINGS = "stage", "device", "launches", "time", "share", "memory", "local", "moved", "bandwidth"
 _MEANINGS = {

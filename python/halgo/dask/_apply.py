@@ -5,67 +5,122 @@ from __future__ import annotations
 import operator
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from halgo._bridge import call
+from halgo._callable import Callable
 from halgo._errors import HalideError
-from halgo._jit import JitFunction
+from halgo._functions.arguments import STATIC, Arguments
+from halgo._functions.kinds import classify
+from halgo._functions.traced import Traceable, Traced
+from halgo._target import target_text
 from halgo.dask._chunks import Box, Chunks, Grid, chunks_like, within
 from halgo.dask._job import Job, Plan
 
 try:
     import dask.array as da
     from dask.array.chunk import getitem
+    from dask.base import is_dask_collection
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import DataNode, List, Task, TaskRef
 except ImportError as error:
     raise ImportError('halgo.dask needs Dask 2025.1 or later: run pip install "halgo[dask]"') from error
 
+_LONGEST_WINDOW = 1 << 16  # elements; what reaches further counts as needing the whole axis
 
-def apply(function: JitFunction, /, *args: Any, chunks: Any = None, **kwargs: Any) -> Any:
+
+def apply(function: Traceable, /, *args: Any, chunks: Any = None, **kwargs: Any) -> Any:
     """Lazily calls a `halgo.jit` function on Dask arrays, and returns a Dask array or a tuple of them.
 
     The result equals that of a call on the whole arrays. Each of its chunks reads just the region that bounds inference
     finds, in the whole array's coordinates. Other arguments reach every chunk as they are.
     chunks gives the result's chunks; by default they follow those of the largest Dask array.
     """
-    if not isinstance(function, JitFunction):
+    if not isinstance(function, Traceable):
         raise TypeError(f"halgo.dask.apply takes a function made by halgo.jit, not a {type(function).__name__}")
-    names, args, keywords = function._flatten(args, kwargs)
-    arrays = {
-        i: args[i] for i, name in enumerate(names) if isinstance(args[i], da.Array) and name not in function._static
-    }
-    if not arrays:
-        raise HalideError(f"No argument of {function._name} is a Dask array; call the function directly")
-    values = [_example(args[i], name) if i in arrays else args[i] for i, name in enumerate(names)]
-    classified = list(map(function._classify, values, names))
-    trace = function._trace([kind for kind, _ in classified], names, args, keywords, list(arrays))
-    for output in call("MeasuredOutputs", trace.compiled._source._pipeline()):
-        raise HalideError(
-            f"{function._name} cannot run in chunks: it uses the bounds of its output {output}, which would be "
-            "those of a chunk; use an input's bounds, or pass the size as a number"
-        )
+    arguments, title = function.bind(args, kwargs), function.__name__
+    arrays = _dask_arrays(arguments, title)
+    values = [
+        _example(arrays[i], name) if i in arrays else arguments.values[i] for i, name in enumerate(arguments.names)
+    ]
+    examples = arguments._replace(values=tuple(values))
+    kinds, described = classify(examples)
+    traced = function.traced(examples, kinds)
+    wholes = {position: array.shape for position, array in arrays.items()}
+    job = _job(traced, values, wholes)
 
-    first, described = next((args[i], array) for i, (_, array) in enumerate(classified) if array is not None)
-    default = first.shape if isinstance(first, da.Array) else [dim[1] for dim in reversed(described.dims)]
-    shape, *others = map(tuple, function._shapes(trace, default, names, args, keywords))
+    at, first = next((i, array) for i, array in enumerate(described) if array is not None)
+    shape, *others = map(tuple, traced.shapes(arguments, wholes.get(at, first.shape())))
     if any(other != shape for other in others):
-        raise HalideError(f"The outputs of {function._name} differ in shape; apply one function for each shape")
-    inputs = [*(values[position] for position in trace.passed), *(each._bound for each in trace.captured)]
-    job = Job(trace.compiled, inputs, [trace.passed.index(position) for position in arrays])
+        raise HalideError(f"The outputs of {title} differ in shape; apply one function for each shape")
     if chunks is None:
         chunks = chunks_like(max(arrays.values(), key=lambda array: array.size).chunks, shape)
     chunks = da.core.normalize_chunks(chunks, shape, dtype=job.dtypes()[0])
 
     plans = {index: job.plan(box) for index, box in Grid(chunks).boxes()}
     for number, (position, array) in enumerate(arrays.items()):
-        windows = [plan.windows[number] for plan in plans.values() if all(plan.windows[number])]
-        _check_windows(windows, array, chunks, function._name, names[position])
-    results = _results(function._name, job, plans, list(arrays.values()), chunks)
-    return tuple(results) if trace.returns_tuple else results[0]
+        name, windows = arguments.names[position], [p.windows[number] for p in plans.values() if all(p.windows[number])]
+        for axis in _costly_axes(windows, array, chunks, title, name):
+            kept = next(plan.kept for plan in plans.values() if all(plan.windows[number]))
+            if _grows_with_array(traced, values, wholes, kept, position, axis):
+                raise HalideError(
+                    f"{title} cannot run in chunks: each chunk of its result needs the whole of {name} along axis "
+                    f"{axis}, which is split into {array.numblocks[axis]} chunks. A reduction, a scan, repeat_image or "
+                    f"an index that depends on data does this. If that axis fits in memory, pass "
+                    f"{name}.rechunk({{{axis}: -1}}); otherwise leave that step to Dask, and pass its result as an "
+                    "argument"
+                )
+    results = _results(title, job, plans, list(arrays.values()), chunks)
+    return tuple(results) if traced.returns_tuple else results[0]
+
+
+def _dask_arrays(arguments: Arguments, title: str) -> dict[int, Any]:
+    """The arguments that are Dask arrays, by position."""
+    arrays = {}
+    for position, (name, value, role) in enumerate(
+        zip(arguments.names, arguments.values, arguments.roles, strict=True)
+    ):
+        if role != STATIC and isinstance(value, da.Array):
+            arrays[position] = value
+        elif role != STATIC and is_dask_collection(value):
+            raise HalideError(
+                f"The argument {name} of {title} is a {type(value).__name__}, not a Dask array; "
+                f"pass the array that it holds, such as {name}.data for xarray's"
+            )
+    if not arrays:
+        raise HalideError(f"No argument of {title} is a Dask array; call the function directly")
+    if da.array_expr_enabled():
+        raise HalideError("halgo.dask builds task graphs, so it needs Dask's array.query-planning setting to be off")
+    return arrays
+
+
+def _job(traced: Traced, values: Sequence[Any], wholes: Mapping[int, Sequence[int]]) -> Job:
+    """wholes holds the shape of each chunked argument, by its position."""
+    pipeline, inputs = traced.copy(wholes)
+    for output in call("MeasuredOutputs", pipeline):
+        raise HalideError(
+            f"{traced.name} cannot run in chunks: it uses the bounds of its output {output}, which would be "
+            "those of a chunk; use an input's bounds, or pass the size as a number"
+        )
+    compiled = Callable._compile(pipeline, inputs, target_text(None))
+    return Job(compiled, traced.inputs(values), [traced.passed.index(position) for position in wholes])
+
+
+def _grows_with_array(
+    traced: Traced, values: Sequence[Any], wholes: Mapping[int, Sequence[int]], kept: Box, position: int, axis: int
+) -> bool:
+    """Whether a chunk would need the whole axis of a longer array too. A window of a fixed size would not."""
+    extent = wholes[position][axis]
+    longer = min(extent + _LONGEST_WINDOW, (1 << 31) - 1)
+    wholes = {at: [longer if size == extent else size for size in shape] for at, shape in wholes.items()}
+    try:
+        window = _job(traced, values, wholes).plan(kept).windows[list(wholes).index(position)]
+    except HalideError:  # it takes no longer array
+        return True
+    return len(window[axis]) >= longer
 
 
 def _example(array: Any, name: str) -> Any:
@@ -79,7 +134,8 @@ def _example(array: Any, name: str) -> Any:
     return np.zeros((0,) * array.ndim, array.dtype) if is_plain else meta
 
 
-def _check_windows(windows: Sequence[Box], array: Any, result: Chunks, function: str, name: str) -> None:
+def _costly_axes(windows: Sequence[Box], array: Any, result: Chunks, function: str, name: str) -> list[int]:
+    """The split axes of which every chunk needs the whole. It refuses a window that leaves the array."""
     needed_whole = []
     for axis, spans in enumerate(zip(*windows, strict=True)):
         low, high, extent = min(span.start for span in spans), max(span.stop for span in spans), array.shape[axis]
@@ -93,14 +149,7 @@ def _check_windows(windows: Sequence[Box], array: Any, result: Chunks, function:
 
     # A whole axis costs no more than the result's own chunks do, if they have one as long.
     excess = Counter(array.shape[axis] for axis in needed_whole) - Counter(s[0] for s in result if len(s) == 1)
-    for axis in needed_whole:
-        if max(array.chunks[axis]) < array.shape[axis] and excess[array.shape[axis]]:
-            raise HalideError(
-                f"{function} cannot run in chunks: each chunk of its result needs the whole of {name} along axis "
-                f"{axis}, which is split into {array.numblocks[axis]} chunks. A reduction, a scan, repeat_image or an "
-                f"index that depends on data does this. If that axis fits in memory, pass {name}.rechunk({{{axis}: "
-                "-1}); otherwise leave that step to Dask, and pass its result as an argument"
-            )
+    return [axis for axis in needed_whole if max(array.chunks[axis]) < array.shape[axis] and excess[array.shape[axis]]]
 
 
 def _results(

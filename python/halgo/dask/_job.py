@@ -12,6 +12,7 @@ from halgo import _geometry
 from halgo._buffer import Buffer
 from halgo._callable import Callable
 from halgo._element import numpy_dtype, type_of
+from halgo._errors import HalideError
 from halgo.dask._chunks import Box, shape_of, within
 
 
@@ -48,7 +49,8 @@ class Job:
             inputs[position] = Buffer._of(slot.element, ((0, 0, 0),) * (slot.rank or 0), None, 0)
         dims = _geometry.dense(shape_of(kept)[::-1], mins=_mins(kept))
         outputs = [Buffer._of(slot.element, dims, None, 0) for slot in compiled._outputs]
-        compiled._query_bounds((*inputs, *outputs), None)
+        tables = [slot.input._bound for slot in compiled._slots[len(inputs) :] if slot.input is not None]
+        compiled._query_bounds((*inputs, *tables, *outputs), None)
         return Plan(kept, [_box(each) for each in outputs], [_box(inputs[position]) for position in self.chunked])
 
     def run(self, plan: Plan, *pieces: Sequence[tuple[Box, Any]]) -> Any:
@@ -58,6 +60,8 @@ class Job:
             outputs = [_empty(self.like(), plan.kept, dtype) for dtype in dtypes]
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         for position, window, parts in zip(self.chunked, plan.windows, pieces, strict=True):
+            for box, values in parts:
+                _check_chunk(values, box, inputs[position], self.compiled._slots[position].name)
             inputs[position] = _placed(_joined(parts, window, inputs[position]), window)
         outputs = [_empty(self.like(), box, dtype) for box, dtype in zip(plan.computed, dtypes, strict=True)]
         self.compiled(*inputs, *map(_placed, outputs, plan.computed))
@@ -65,6 +69,17 @@ class Job:
             if box != plan.kept:
                 outputs[index] = outputs[index][within(plan.kept, box)].copy()
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _check_chunk(values: Any, box: Box, like: Any, name: str) -> None:
+    """Dask takes on trust what an array declares of its chunks, and joining them would convert or broadcast."""
+    is_plain = hasattr(values, "dtype") and not isinstance(values, np.ma.MaskedArray)
+    if not is_plain or (values.dtype, values.shape) != (like.dtype, shape_of(box)):
+        found = f"{values.dtype} of shape {values.shape}" if is_plain else f"a {type(values).__name__}"
+        raise HalideError(
+            f"Part of a chunk of {name} is {found}, where its Dask array declares {like.dtype} of shape "
+            f"{shape_of(box)}; correct the dtype=, chunks= or meta= of the step that made it"
+        )
 
 
 def _mins(box: Box) -> list[int]:

@@ -6,13 +6,15 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from halgo._functions.tuning import prober
 from halgo._library import go
-from halgo._tuning import prober
 
 
 @dataclasses.dataclass(frozen=True)
 class StageProfile:
     """One kernel or extern stage, over all its launches in one call."""
+
+    __module__ = "halgo"
 
     name: str
     """The Funcs that it stores. Inline ones are part of those that call them."""
@@ -37,6 +39,8 @@ class StageProfile:
 @dataclasses.dataclass(frozen=True, repr=False)
 class Profile:
     """What `profile` measured. It prints as a table, and a notebook adds a chart. Times are medians."""
+
+    __module__ = "halgo"
 
     stages: tuple[StageProfile, ...]
     seconds: float

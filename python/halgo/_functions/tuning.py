@@ -59,6 +59,8 @@ def schedule_source(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 class Tuning:
     """What `autotune` found."""
 
+    __module__ = "halgo"
+
     untuned_seconds: float
     """For one call with the scheduler's own choices."""
     seconds: float

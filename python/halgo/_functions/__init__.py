@@ -1,0 +1,1 @@
+"""Functions on arrays: tracing them, reusing a trace while it is true, tuning and profiles."""

@@ -1,0 +1,133 @@
+"""Matches the arguments of a call to a function's parameters, as one flat list.
+
+PyTorch's Dynamo traces `Parameters.bind`, so that holds nothing but plain Python.
+"""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from halgo._buffer import Buffer
+from halgo._errors import HalideError
+
+ANY, FLOAT, STATIC = "any", "float", "static"
+"""What a parameter makes of its argument."""
+
+_FLOAT_ANNOTATIONS = ("float", "float|None", "None|float", "Optional[float]", "typing.Optional[float]")
+
+
+class Arguments(NamedTuple):
+    """Those of one call, with defaults filled in. A tuple or list that holds arrays is replaced by its items."""
+
+    names: tuple[str, ...]
+    values: tuple[Any, ...]
+    roles: tuple[str, ...]
+    keywords: tuple[str, ...] = ()  # of the last parameters, which are passed by keyword
+    nesting: tuple[Any, ...] = ()  # if any was replaced, for each argument: None, or its type and its items' nesting
+
+    def pass_to(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+        """Calls function with other values in the places of these."""
+        if self.nesting:
+            values = _nested(self.nesting, iter(values))
+        split = len(values) - len(self.keywords)
+        return function(*values[:split], **dict(zip(self.keywords, values[split:], strict=True)))
+
+
+class Parameters:
+    """Those of a function that is to be traced."""
+
+    def __init__(self, function: Callable[..., Any], name: str, static: frozenset[str]) -> None:
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters
+        for each in sorted(static - parameters.keys()):
+            raise HalideError(f"static= names {each!r}, which is not a parameter of {name}")
+        for each in sorted(parameters.keys() & {"out", "stream", "context"}):
+            raise HalideError(f"The parameter {each!r} of {name} needs another name: calls use that keyword")
+        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            raise HalideError(f"{name} cannot take **keywords; name each parameter")
+        self.floats = frozenset(each.name for each in parameters.values() if _is_float(each.annotation))
+        self._roles = {each: STATIC if each in static else FLOAT if each in self.floats else ANY for each in parameters}
+        positional = [each.name for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        self._plain = (tuple(parameters), tuple(self._roles.values())) if len(positional) == len(parameters) else None
+        self._variadic = next((each.name for each in parameters.values() if each.kind is each.VAR_POSITIONAL), None)
+
+        # A function's defaults can be replaced, so they are read from it at each call.
+        self._definition: Any = inspect.unwrap(function)
+        is_own = inspect.isfunction(self._definition) and not hasattr(function, "__signature__")
+        self._defaults = {
+            each.name: positional.index(each.name) - len(positional) if each.name in positional else None
+            for each in parameters.values()
+            if is_own and each.default is not each.empty
+        }
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+        if self._plain is not None and not kwargs and len(args) == len(self._plain[0]):
+            arguments = Arguments(self._plain[0], args, self._plain[1])
+        else:
+            arguments = self._bind_by_signature(args, kwargs)
+        for value, role in zip(arguments.values, arguments.roles, strict=True):
+            if isinstance(value, (tuple, list)) and role != STATIC and _holds_arrays(value):
+                return _flattened(arguments)
+        return arguments
+
+    def _bind_by_signature(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+        bound, definition = self._signature.bind(*args, **kwargs), self._definition
+        for name, place in self._defaults.items():
+            if name not in bound.arguments:
+                bound.arguments[name] = (
+                    definition.__kwdefaults__[name] if place is None else definition.__defaults__[place]
+                )
+        bound.apply_defaults()
+        names: list[str] = []
+        roles: list[str] = []
+        for name, value in bound.arguments.items():
+            spread = [f"{name}{index}" for index in range(len(value))] if name == self._variadic else [name]
+            names += spread
+            roles += [self._roles[name]] * len(spread)
+        return Arguments(tuple(names), (*bound.args, *bound.kwargs.values()), tuple(roles), tuple(bound.kwargs))
+
+
+def _is_float(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return annotation.replace(" ", "").strip("'\"") in _FLOAT_ANNOTATIONS
+    if typing.get_origin(annotation) is typing.Annotated:
+        return _is_float(typing.get_args(annotation)[0])
+    return annotation is float or bool(annotation == float | None)
+
+
+def _holds_arrays(value: Any) -> bool:
+    """A Buffer does not count: as part of a constant, it can be indexed as it is."""
+    if isinstance(value, (tuple, list)):
+        return any([_holds_arrays(item) for item in value])  # noqa: C419 (older Dynamos take no generators)
+    if isinstance(value, (int, float, str, type, Buffer)):
+        return False
+    return (
+        hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__") or hasattr(value, "__dask_graph__")
+    )
+
+
+def _flattened(arguments: Arguments) -> Arguments:
+    leaves: list[tuple[str, Any, str]] = []
+
+    def flatten(name: str, value: Any, role: str, *, is_item: bool) -> Any:
+        has_arrays = role != STATIC and _holds_arrays(value)
+        if not has_arrays or not isinstance(value, (tuple, list)):
+            leaves.append((name, value, STATIC if is_item and not has_arrays else role))
+            return None
+        items = [flatten(f"{name}_{index}", item, ANY, is_item=True) for index, item in enumerate(value)]
+        return type(value), tuple(items)
+
+    given = zip(arguments.names, arguments.values, arguments.roles, strict=True)
+    nesting = [flatten(name, value, role, is_item=False) for name, value, role in given]
+    names, values, roles = zip(*leaves, strict=True)
+    return Arguments(names, values, roles, arguments.keywords, tuple(nesting))
+
+
+def _nested(nesting: Sequence[Any], leaves: Iterator[Any]) -> list[Any]:
+    return [
+        next(leaves) if each is None else getattr(each[0], "_make", each[0])(_nested(each[1], leaves))
+        for each in nesting
+    ]

@@ -1,0 +1,84 @@
+"""Keeps a bounded number of a function's traces, and gives out only those that are still true."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from halgo import _library
+from halgo._caller import user_frame
+from halgo._functions.traced import Traced
+
+MOST_TRACES = 256
+MOST_VARIANTS = 8  # of one signature, for different values of what the function reads from outside
+_RETRACES_TO_WARN_AT = 32
+
+
+class TraceCache:
+    """When it is full, the signature that was traced longest ago goes. So does one whose constant has died."""
+
+    def __init__(self) -> None:
+        self._variants: dict[Hashable, tuple[Traced, ...]] = {}  # the newest first
+        self._holds: dict[Hashable, list[Any]] = {}  # on the objects that each key names by address
+        self._locks: dict[int, threading.RLock] = {}  # by generation, since a fork may find one held
+        self._retraces = 0
+        self.shortcuts: dict[Hashable, Any] = {}
+        """For callers to fill. It is emptied whenever a trace goes."""
+
+    def find(self, key: Hashable) -> Traced | None:
+        for traced in self._variants.get(key, ()):
+            if traced.guards.hold():
+                return traced
+        return None
+
+    def traces(self) -> list[Traced]:
+        """All of them, with the newest last."""
+        return [traced for variants in list(self._variants.values()) for traced in reversed(variants)]
+
+    def add(self, key: Hashable, identified: Sequence[Any], trace: Callable[[], Traced]) -> Traced:
+        """Calls trace, unless another thread just has. identified holds the objects that key names by address."""
+        with self._locks.setdefault(_library.generation, threading.RLock()):
+            if (traced := self.find(key)) is not None:
+                return traced
+            true = [each for each in self.traces() if each.guards.hold()]
+            traced = trace()
+            for each in true:
+                if not each.guards.hold():  # through the function's own doing, such as a count of its runs
+                    each.guards.accept_changes()
+            stale = self._variants.pop(key, ())
+            self._holds[key] = [self._hold(each, key) for each in identified]
+            self._variants[key] = (traced, *stale[: MOST_VARIANTS - 1])
+            if len(stale) == MOST_VARIANTS:
+                self.shortcuts.clear()
+            while len(self.traces()) > MOST_TRACES:
+                self._forget(next(iter(self._variants.copy())))
+            self._retraces += bool(stale)
+            if stale and self._retraces == _RETRACES_TO_WARN_AT:
+                warnings.warn(
+                    f"{traced.name} has been traced and compiled again {self._retraces} times, last for a change in "
+                    f"{stale[0].guards.changed()}. Pass what changes as an argument, or as an hl.Buffer or hl.Param.",
+                    RuntimeWarning,
+                    user_frame()[1],
+                )
+            return traced
+
+    def _hold(self, constant: Any, key: Hashable) -> Any:
+        with contextlib.suppress(TypeError):
+            return weakref.ref(constant, functools.partial(_forget_in, weakref.ref(self), key))
+        return constant
+
+    def _forget(self, key: Hashable) -> None:
+        """It takes no lock, since the collector may call it anywhere."""
+        self._variants.pop(key, None)
+        self._holds.pop(key, None)
+        self.shortcuts.clear()
+
+
+def _forget_in(cache: weakref.ref[TraceCache], key: Hashable, dead: object) -> None:
+    if (alive := cache()) is not None:
+        alive._forget(key)

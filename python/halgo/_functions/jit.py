@@ -1,0 +1,236 @@
+"""`jit`: functions that define a pipeline, called as functions on arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from halgo._callable import Callable as Compiled, Diversion
+from halgo._callpath import quick_signature
+from halgo._context import JITUserContext
+from halgo._errors import HalideError
+from halgo._functions.arguments import STATIC, Arguments, Parameters
+from halgo._functions.cache import TraceCache
+from halgo._functions.constants import constant_key
+from halgo._functions.guards import Guards
+from halgo._functions.kinds import ArrayArgument, Kind, classify
+from halgo._functions.nesting import call_nested, is_symbolic
+from halgo._functions.outputs import Allocator, allocator_for, model_among, run_into_new_arrays
+from halgo._functions.traced import Traceable, Traced
+from halgo._functions.tracer import trace
+from halgo._pickles import decorated_name, reduced
+from halgo._pipeline import Pipeline
+from halgo._scope import thread
+
+_SEQUENCES = tuple, list
+
+
+class _Shortcut(NamedTuple):
+    """Serves the commonest call: plain numbers and arrays by position, and one output of the first array's shape."""
+
+    compiled: Compiled
+    guards: Guards
+    first: int
+    allocate: Allocator
+
+
+def _shortcut_for(traced: Traced, count: int, first: ArrayArgument, position: int) -> _Shortcut | None:
+    if traced.captured or traced.returns_tuple or len(traced.passed) != count or not traced.has_shapes_of(position):
+        return None
+    if traced.outputs[0].rank != len(first.dims):
+        return None
+    return _Shortcut(traced.compiled, traced.guards, position, allocator_for(first, traced.outputs[0].dtype))
+
+
+class JitFunction(Traceable):
+    """A function made by `jit`."""
+
+    def __init__(self, function: Callable[..., Any], shape: Any = None, static: Sequence[str] = ()) -> None:
+        functools.update_wrapper(self, function)
+        self.__name__ = getattr(function, "__name__", "the function")
+        self._function, self._shape = function, shape
+        self._static = frozenset([static] if isinstance(static, str) else static)
+        self._parameters = Parameters(function, self.__name__, self._static)
+        self._cache = TraceCache()
+        self._shortcuts = self._cache.shortcuts
+
+    def __call__(
+        self, /, *args: Any, out: Any = None, stream: Any = None, context: JITUserContext | None = None, **kwargs: Any
+    ) -> Any:
+        """Returns the outputs, several as a tuple: those of out=, or else new arrays."""
+        quick_key = None if kwargs else quick_signature(args)
+        shortcut = self._shortcuts.get(quick_key)
+        if shortcut is None or isinstance(out, _SEQUENCES) or not shortcut.guards.hold():
+            return self._call(args, kwargs, out, stream, context, quick_key)
+        if out is None:
+            like = args[shortcut.first]
+            out = shortcut.allocate(like, like.shape)
+        shortcut.compiled(*args, out, stream=stream, context=context)
+        return out
+
+    def _call(
+        self,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        out: Any,
+        stream: Any,
+        context: JITUserContext | None,
+        quick_key: bytes | None = None,
+        divert: Diversion | None = None,
+    ) -> Any:
+        """Makes any call, and leaves a shortcut under quick_key if one will do."""
+        arguments = self._parameters.bind(args, kwargs)
+        if thread.scope is not None and is_symbolic(arguments.values):
+            if out is not None or stream is not None or context is not None:
+                raise HalideError(
+                    f"{self.__name__} becomes part of the calling function's pipeline here; "
+                    "pass out=, stream= and context= to that function"
+                )
+            return call_nested(self._function, self.__name__, self._shape, self._with_static_floats(arguments))
+        kinds, described = classify(arguments)
+        traced = self.traced(arguments, kinds)
+        arrays = [array for array in described if array is not None]
+        first, model = next(iter(arrays), None), model_among(arrays)
+        if quick_key is not None and first is not None and model is first and len(args) == len(kinds):
+            position = [array is first for array in described].index(True)
+            if (shortcut := _shortcut_for(traced, len(args), first, position)) is not None:
+                self._shortcuts[quick_key] = shortcut
+
+        compiled, inputs = (
+            traced.compiled if divert is None else divert(traced.compiled),
+            traced.inputs(arguments.values),
+        )
+        if out is None:
+            shapes = traced.shapes(arguments, None if first is None else first.shape())
+            outputs = run_into_new_arrays(compiled, inputs, traced.outputs, shapes, model, context, stream)
+        else:
+            outputs = list(out) if isinstance(out, _SEQUENCES) else [out]
+            if len(outputs) != len(traced.outputs):
+                raise HalideError(f"{self.__name__} has {len(traced.outputs)} output(s), but out= holds {len(outputs)}")
+            compiled(*inputs, *outputs, stream=stream, context=context)
+        return tuple(outputs) if traced.returns_tuple else outputs[0]
+
+    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        kwargs = dict(kwargs)
+        out, stream, context = (kwargs.pop(name, None) for name in ("out", "stream", "context"))
+        self._call(tuple(args), kwargs, out, stream, context, divert=divert)
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+        return self._parameters.bind(args, kwargs)
+
+    def traced(self, arguments: Arguments, kinds: tuple[Kind, ...]) -> Traced:
+        key = kinds, arguments.nesting
+        if (traced := self._cache.find(key)) is not None:
+            return traced
+        identified: list[Any] = []
+        for value, kind in zip(arguments.values, kinds, strict=True):
+            if kind[0] == "constant":
+                constant_key(value, identified)
+        given = self._function, self.__name__, self._shape, self._with_static_floats(arguments), kinds, identified
+        return self._cache.add(key, identified, lambda: trace(*given))
+
+    def _with_static_floats(self, arguments: Arguments) -> Arguments:
+        floats = self._parameters.floats
+        values = [
+            float(value) if role == STATIC and name in floats and isinstance(value, int | np.integer) else value
+            for name, value, role in zip(arguments.names, arguments.values, arguments.roles, strict=True)
+        ]
+        return arguments._replace(values=tuple(values))
+
+    def dependencies(self) -> tuple[Sequence[Any], Sequence[Guards]]:
+        return (self._function, self._shape), [each.guards for each in self._cache.traces() if each.guards.hold()]
+
+    def pipeline(self, /, *args: Any, **kwargs: Any) -> Pipeline:
+        """A copy of the pipeline that a call with these arguments runs: to show, schedule or serialize.
+
+        Its Params and ImageParams have the names of the function's parameters, and are not bound.
+        """
+        arguments = self.bind(args, kwargs)
+        return self.traced(arguments, classify(arguments)[0]).copy()[0]
+
+    def __get__(self, instance: Any, owner: type | None = None) -> JitFunction | JitMethod:
+        return self if instance is None else JitMethod(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        parts, cloudpickle = (self._function, self._shape, self._static), sys.modules.get("cloudpickle")
+        name = decorated_name(self)
+        if name and cloudpickle is not None and self._function.__module__ == "__main__":
+            # A cluster's workers cannot import a script or a notebook, so there a name would lead nowhere.
+            with contextlib.suppress(Exception):
+                return reduced(_from_pickled_parts, cloudpickle.dumps(parts))
+        return name or reduced(JitFunction, *parts)
+
+    def _repr_html_(self) -> str | None:
+        """The graph of the newest trace."""
+        traces = self._cache.traces()
+        return traces[-1].copy()[0]._repr_html_() if traces else None
+
+    def __repr__(self) -> str:
+        return f"<halgo.jit function {self.__name__}>"
+
+
+class JitMethod(Traceable):
+    """A `jit` function with an object for its first argument."""
+
+    def __init__(self, function: JitFunction, instance: Any) -> None:
+        self.__func__, self.__self__ = function, instance
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.__func__._call_diverted(divert, (self.__self__, *args), kwargs)
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+        return self.__func__.bind((self.__self__, *args), kwargs)
+
+    def traced(self, arguments: Arguments, kinds: tuple[Kind, ...]) -> Traced:
+        return self.__func__.traced(arguments, kinds)
+
+    def dependencies(self) -> tuple[Sequence[Any], Sequence[Guards]]:
+        return (self.__func__, self.__self__), ()
+
+    def pipeline(self, /, *args: Any, **kwargs: Any) -> Pipeline:
+        """As for the function."""
+        return self.__func__.pipeline(self.__self__, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__name__)
+
+    def _repr_html_(self) -> str | None:
+        return self.__func__._repr_html_()
+
+    def __repr__(self) -> str:
+        return f"<halgo.jit method {self.__name__} of a {type(self.__self__).__name__}>"
+
+
+def _from_pickled_parts(parts: bytes) -> JitFunction:
+    return JitFunction(*pickle.loads(parts))
+
+
+@overload
+def jit(function: Callable[..., Any], *, shape: Any = None, static: Sequence[str] = ()) -> JitFunction: ...
+@overload
+def jit(*, shape: Any = None, static: Sequence[str] = ()) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(function: Callable[..., Any] | None = None, *, shape: Any = None, static: Sequence[str] = ()) -> Any:
+    """Turns a function that defines Funcs into a function on arrays.
+
+    It is run once for each signature, with an ImageParam for each array and a Param for each number, and returns a
+    Func, a tuple of Funcs or a Pipeline. Other arguments, and those named in static, reach it as they are. It is run
+    again after a change to a global, a closure's variable or an attribute that it read.
+    It may be a method, and may call other such functions, which then become part of its pipeline.
+
+    The outputs are arrays of the inputs' framework and device. They have the first array's shape, unless shape gives
+    another or one for each output, in NumPy's order. It may be a function of the call's arguments.
+    Calls also take `out=`, `stream=` and `context=`.
+    """
+    if function is None:
+        return functools.partial(JitFunction, shape=shape, static=static)
+    return JitFunction(function, shape, static)

@@ -1,0 +1,68 @@
+"""Allocates the outputs of a call, as arrays of the inputs' framework and device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from halgo import _geometry
+from halgo._buffer import as_buffer
+from halgo._callable import Program
+from halgo._callpath import ON_HOST
+from halgo._context import JITUserContext
+from halgo._element import numpy_dtype
+from halgo._functions.kinds import ArrayArgument
+from halgo._functions.traced import Output
+from halgo._hooks import Binding
+from halgo._realize import new_output
+
+Allocator = Callable[[Any, Sequence[int]], Any]
+"""Gives a new array, from one like it and a shape; or None, if its framework cannot."""
+
+
+def model_among(arrays: Iterable[ArrayArgument]) -> ArrayArgument | None:
+    """The array whose framework and device the outputs take: the first on a device, or else the first."""
+    model = None
+    for array in arrays:
+        if model is None or model.device == ON_HOST != array.device:
+            model = array
+    return model
+
+
+def allocator_for(model: ArrayArgument | None, dtype: str) -> Allocator:
+    if model is None or isinstance(model.array, np.ndarray):
+        numpy_type = numpy_dtype(dtype)
+        return lambda like, shape: np.empty(shape, numpy_type)
+    if model.framework is None:
+        return lambda like, shape: None
+    empty = model.framework.empty
+    return lambda like, shape: empty(like, shape, dtype)
+
+
+def run_into_new_arrays(
+    compiled: Program,
+    inputs: Sequence[Any],
+    outputs: Sequence[Output],
+    shapes: Sequence[Sequence[int]],
+    model: ArrayArgument | None,
+    context: JITUserContext | None,
+    stream: Any,
+) -> list[Any]:
+    pairs, like = list(zip(outputs, shapes, strict=True)), None if model is None else model.array
+    arrays = [allocator_for(model, output.dtype)(like, shape) for output, shape in pairs]
+    if arrays[0] is not None or model is None:
+        compiled(*inputs, *arrays, stream=stream, context=context)
+        return arrays
+
+    beside = None if model.device == ON_HOST else as_buffer(like)._memory
+    buffers = [
+        new_output(output.element, _geometry.dense(shape[::-1]), beside, Binding(context, stream, compiled._hooks))
+        for output, shape in pairs
+    ]
+    compiled(*inputs, *buffers, stream=stream, context=context)
+    for buffer in buffers:
+        if beside is not None and buffer.host_dirty():  # its last stage was scheduled on the CPU
+            buffer.copy_to_device(context=context, stream=stream)
+    return buffers if model.framework is None else [model.framework.adopt(buffer) for buffer in buffers]

@@ -1,0 +1,43 @@
+"""The shapes of a traced function's outputs. All are in NumPy's order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from halgo._errors import HalideError
+from halgo._functions.arguments import Arguments
+
+Shape = Sequence[Any]
+"""Its sizes may be symbolic."""
+
+
+class ShapeRule(NamedTuple):
+    """What `shape=` says of a function's outputs."""
+
+    name: str  # of the function
+    given: Any
+    ranks: tuple[int, ...]
+
+    def apply(self, arguments: Arguments, defaults: Sequence[Shape | None]) -> list[Shape]:
+        """defaults holds each output's shape for the case that none was given."""
+        shapes: list[Any]
+        if self.given is None:
+            shapes = [default if rank else () for default, rank in zip(defaults, self.ranks, strict=True)]
+        else:
+            given = arguments.pass_to(self.given, arguments.values) if callable(self.given) else self.given
+            given = given if isinstance(given, Sequence) else [given]
+            is_one_each = len(given) > 0 and isinstance(given[0], Sequence)
+            shapes = list(given) if is_one_each else [given] * len(self.ranks)
+            if len(shapes) != len(self.ranks):
+                raise HalideError(f"{self.name} has {len(self.ranks)} output(s), but shape= gave {len(shapes)} shapes")
+        for shape, rank in zip(shapes, self.ranks, strict=True):
+            if shape is None or len(shape) != rank:
+                found = (
+                    "it has no array to take a shape from" if shape is None else f"its shape would be {tuple(shape)}"
+                )
+                raise HalideError(
+                    f"An output of {self.name} has {rank} dimensions, but {found}; "
+                    "give each output's shape with @halgo.jit(shape=...), or pass out="
+                )
+        return shapes

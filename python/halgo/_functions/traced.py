@@ -1,0 +1,122 @@
+"""The one inner interface of a function: a signature in; a pipeline, output shapes and guards out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from halgo._callable import Callable as Compiled
+from halgo._element import Element, type_of
+from halgo._errors import HalideError
+from halgo._expr import Operand
+from halgo._functions.arguments import Arguments
+from halgo._functions.guards import Guards
+from halgo._functions.kinds import Kind
+from halgo._functions.nesting import Origin
+from halgo._functions.shapes import Shape, ShapeRule
+from halgo._geometry import extents_of
+from halgo._param import EmbeddedImage, Input
+from halgo._pipeline import Pipeline
+from halgo._probed import Probed
+from halgo._runnable import Runnable
+from halgo._target import target_text
+
+
+class Output(NamedTuple):
+    """One array that a call writes."""
+
+    element: Element
+    dtype: str
+    rank: int
+
+
+class Traced:
+    """What a function defined for one signature."""
+
+    def __init__(
+        self,
+        name: str,
+        source: Runnable,
+        stand_ins: Mapping[int, Input],
+        *,
+        returns_tuple: bool,
+        shape: Any = None,
+        origins: Sequence[Origin | None] = (),
+    ) -> None:
+        """stand_ins holds the inputs by the positions of their arguments. The guards are to be filled in."""
+        self.name, self.source = name, source
+        self.passed = tuple(stand_ins)
+        """The positions of the arguments that are not constants."""
+        self._stand_ins = list(stand_ins.values())
+        own = {each._id for each in self._stand_ins}
+        others = [each for each in source._parameters().values() if each._id not in own]
+        self.captured = tuple(each for each in others if not isinstance(each, EmbeddedImage))
+        """Params and ImageParams that the function took from elsewhere."""
+        self.buffers = tuple(each._bound for each in others if isinstance(each, EmbeddedImage))
+        """Those that the pipeline reads when it runs, besides its arguments."""
+        self.compiled = Compiled._compile(source, [*self._stand_ins, *self.captured], target_text(None))
+        """It takes `inputs`, and then the outputs."""
+        self.outputs = tuple(Output(s.element, str(type_of(s.element)), s.rank or 0) for s in self.compiled._outputs)
+        self.returns_tuple = returns_tuple or len(self.outputs) > 1
+        self.shape_rule = ShapeRule(name, shape, tuple(output.rank for output in self.outputs))
+        self._origins = origins if shape is None and any(origins) else ()
+        self.guards = Guards()
+        self.derived: dict[Any, Any] = {}
+        """What consumers make from the trace, to last as long as it does."""
+
+    def inputs(self, values: Sequence[Any]) -> list[Any]:
+        """What `compiled` takes for the values of a call."""
+        return [*(values[position] for position in self.passed), *(each._bound for each in self.captured)]
+
+    def shapes(self, arguments: Arguments, first: Shape | None, *, are_symbolic: bool = False) -> list[Shape]:
+        """The shape of each output in NumPy's order, given that of the first array."""
+        defaults = [first] * len(self.outputs)
+        for index, origin in enumerate(self._origins):
+            if origin is not None and (origin.first is not None or origin.rule.given is not None):
+                pairs = zip(self._stand_ins, self.passed, strict=True)
+                defaults[index] = shape = origin.shape({id(each): arguments.values[at] for each, at in pairs})
+                if any(isinstance(size, Operand) for size in shape):
+                    raise HalideError(
+                        f"{self.name} returns what {origin.rule.name} gives, whose shape depends on an Expr; "
+                        f"give {self.name} a shape of its own with @halgo.jit(shape=...), or pass out="
+                    )
+        shapes = self.shape_rule.apply(arguments, defaults)
+        is_checked = are_symbolic or (self.shape_rule.given is None and not self._origins)
+        return shapes if is_checked else [extents_of(shape) for shape in shapes]
+
+    def has_shapes_of(self, position: int) -> bool:
+        """Whether outputs always have the shape of the first array, which is at this position."""
+        first = self._stand_ins[self.passed.index(position)]
+        return self.shape_rule.given is None and all(each is None or each.source() is first for each in self._origins)
+
+    def copy(self, wholes: Mapping[int, Shape] | None = None) -> tuple[Pipeline, list[Input]]:
+        """A pipeline that may be changed, and its inputs in the order of `inputs`.
+
+        The arguments at the positions in wholes become windows on arrays of those shapes.
+        """
+        windows = {self.passed.index(position): shape[::-1] for position, shape in (wholes or {}).items()}
+        pipeline, inputs = self.compiled._frozen.thaw(windows)
+        vars(pipeline)["_handlers"] = self.source.jit_handlers()
+        count = len(self.passed)
+        for copy, original in zip(inputs[count:], self.captured, strict=False):
+            copy._bound = original._bound
+        return pipeline, inputs[: count + len(self.captured)]
+
+
+class Traceable(Probed):
+    """A function that gives a `Traced` for each signature."""
+
+    __name__: str
+    __call__: Callable[..., Any]
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+        """The arguments of a call, in the order in which kinds and positions count them."""
+        raise NotImplementedError
+
+    def traced(self, arguments: Arguments, kinds: tuple[Kind, ...]) -> Traced:
+        """A trace whose guards hold. Of the arguments' values, only those of the constants matter."""
+        raise NotImplementedError
+
+    def dependencies(self) -> tuple[Sequence[Any], Sequence[Guards]]:
+        """For the guards of a function that calls this one: the objects behind it, and those of its own that hold."""
+        raise NotImplementedError
