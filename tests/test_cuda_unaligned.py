@@ -51,7 +51,7 @@ def test_only_unaligned_rows_are_shifted(stride, is_shifted):
     layout = [(0, 1008, 1), (0, 64, stride)], 16
     pipeline = hl.Pipeline(shifted_sum("uint8", 16, (32, 2), Tail.Auto)[1])
     source = call_slow("Source", pipeline, hl.Target("host-cuda"), [layout, layout])
-    assert ("__funnelshift_r(t" in source, "store_joined<1, 4, 4>" in source) == (is_shifted, is_shifted)
+    assert ("__funnelshift_r(t" in source, "store_unaligned<1, 4, 4>" in source) == (is_shifted, is_shifted)
 
 
 def test_a_later_store_to_an_element_wins(cuda):

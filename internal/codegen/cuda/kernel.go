@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"halgo/internal/codegen"
@@ -50,6 +51,15 @@ func (f *function) printKernel() {
 	}
 	fmt.Fprintf(&f.Text, "\nextern \"C\" __global__ void __launch_bounds__(%s) %s(%s) {\n%s}\n",
 		bounds, k.Name, strings.Join(declarations, ", "), f.Body())
+}
+
+// accessTo says how the kernel uses a buffer that is one of its parameters, and so is in global memory.
+func (f *function) accessTo(buffer *ir.Buffer) (access ir.Access, isParameter bool) {
+	i := slices.IndexFunc(f.Kernel.Buffers, func(access ir.Access) bool { return access.Buffer == buffer })
+	if i < 0 {
+		return ir.Access{}, false
+	}
+	return f.Kernel.Buffers[i], true
 }
 
 // blocksAt64Registers is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the

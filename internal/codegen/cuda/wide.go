@@ -8,14 +8,20 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/codegen"
 	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+const (
+	wordBytes    = 4 // of a register
+	widestAccess = plan.MaxAlignment
 )
 
 // run is straight-line CUDA code, in which accesses to neighboring elements merge into wide ones.
 // A load fetches its neighbors early, and a store waits for its own.
 type run struct {
-	loaded     map[row][]int64 // every element that the run reads
-	waiting    []*waitingStores
-	neighbours neighbours // for the last joined store
+	loaded    map[row][]int64 // every element that the run reads
+	waiting   []*waitingStores
+	adjacency adjacency // of the last cooperative store
 }
 
 // row is the elements of a buffer at constant distances from one offset.
@@ -63,6 +69,12 @@ func (r row) widest(position int64, fits func(start, count int64) bool) (start, 
 		}
 	}
 	return position, 1
+}
+
+// alignment is a power of two that the address of a position is known to be a multiple of.
+func (r row) alignment(position int64) int64 {
+	_, count := r.widest(position, func(start, _ int64) bool { return start == position })
+	return count * int64(r.buffer.Type.Bytes())
 }
 
 // countIn is the number of positions among count from start.
@@ -143,8 +155,8 @@ func (f *function) runLoad(e *ir.Expr) value {
 	if !ok || len(positions) < 2 {
 		return f.ScalarLoad(e)
 	}
-	if word, skipped, ok := f.shiftedWord(r, e.Args[0].Type, position); ok {
-		return f.unpacked(t, skipped, word, func(int64) string { return word.Text })
+	if element, ok := f.unalignedLoad(r, e.Args[0].Type, position); ok {
+		return element
 	}
 	start, count := r.widest(position, func(start, count int64) bool {
 		// The pipeline's own buffers are allocated in whole 16-byte chunks.
@@ -200,9 +212,9 @@ func (f *function) runStore(s *ir.Store) {
 		return
 	}
 	stored := f.Scalar(s.Value)
-	isJoined := slices.ContainsFunc(f.run.waiting, func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && f.chunkBytes(w) > 0 })
-	// Joined stores branch, and no load moves ahead of a branch, so those wait for the end of the run.
-	f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && !isJoined })
+	isCooperative := slices.ContainsFunc(f.run.waiting, func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && f.cooperativeBytes(w) > 0 })
+	// Cooperative stores branch, and no load moves ahead of a branch, so those wait for the end of the run.
+	f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && !isCooperative })
 	i := len(f.run.waiting) - 1
 	for i >= 0 && f.run.waiting[i].buffer != s.Buffer {
 		i--
@@ -220,8 +232,8 @@ func (f *function) release(test func(*waitingStores) bool) {
 			return false
 		}
 		positions := slices.Sorted(maps.Keys(w.values))
-		if chunk := f.chunkBytes(w); chunk > 0 {
-			f.joinedStore(w, positions[0], chunk)
+		if vectorBytes := f.cooperativeBytes(w); vectorBytes > 0 {
+			f.cooperativeStore(w, positions[0], vectorBytes)
 			positions = nil
 		}
 		for i := 0; i < len(positions); {
