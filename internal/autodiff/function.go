@@ -5,6 +5,7 @@ import (
 
 	"halgo/internal/arith"
 	"halgo/internal/def"
+	"halgo/internal/idiom"
 	"halgo/internal/ir"
 )
 
@@ -55,10 +56,15 @@ func (f *function) isRunning(e *ir.Expr) bool {
 	return e.Op == ir.OpLoad && slices.Contains(f.elements, e.Buffer())
 }
 
-// isSite reports whether e reads an element of f just where f writes.
-func (f *function) isSite(e *ir.Expr, index int) bool {
-	e = def.Bare(e)
-	return e.Buffer() == f.elements[index] && slices.EqualFunc(e.Args, f.args, ir.Equal)
+// asUpdate describes f's definition for the recognisers.
+func (f *function) asUpdate() *idiom.Update {
+	element := func(e *ir.Expr) int {
+		if e.Op != ir.OpLoad {
+			return -1
+		}
+		return slices.Index(f.elements, e.Buffer())
+	}
+	return &idiom.Update{Place: f.args, Values: f.values, Conditions: []*ir.Expr{f.guard}, Element: element}
 }
 
 // readsIn lists the reads of f in some expressions.

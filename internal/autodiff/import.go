@@ -110,7 +110,7 @@ func (d *differentiator) narrowing(f *function) func(*ir.Expr) *ir.Expr {
 
 // withoutUndef makes a value that would not be stored give the one that is kept.
 func withoutUndef(value, kept *ir.Expr) *ir.Expr {
-	switch bare := def.Bare(value); {
+	switch bare := ir.Bare(value); {
 	case !value.Has(ir.HasUndef):
 		return value
 	case bare.Op == ir.OpSelect && !bare.Args[0].Has(ir.HasUndef):

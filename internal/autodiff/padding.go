@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"halgo/internal/arith"
-	"halgo/internal/def"
 	"halgo/internal/ir"
 )
 
@@ -86,7 +85,7 @@ func (d *differentiator) asClamp(index *ir.Expr) (inner *ir.Expr, limits arith.I
 // vanishesOutside reports whether a value is zero beyond an interval of a variable, as it is for a constant exterior.
 func (d *differentiator) vanishesOutside(value, v *ir.Expr, inside arith.Interval) bool {
 	isZeroOver := func(over arith.Interval) bool {
-		return isZero(def.Bare(arith.Substitute(value, v, d.variable(over))))
+		return isZero(ir.Bare(arith.Substitute(value, v, d.variable(over))))
 	}
 	return v.Op == ir.OpVar && inside.Bounded() &&
 		isZeroOver(arith.Interval{Max: arith.Plus(inside.Min, -1)}) && isZeroOver(arith.Interval{Min: arith.Plus(inside.Max, 1)})

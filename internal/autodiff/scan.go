@@ -4,92 +4,32 @@ import (
 	"slices"
 
 	"halgo/internal/arith"
+	"halgo/internal/idiom"
 	"halgo/internal/ir"
 )
 
-// scan is an update that writes no place twice. Each of its reads of itself therefore sees either the
-// value from before the update or the final one, and both of those can be computed again.
+// scan is an update whose reads of itself can all be computed again.
 type scan struct {
 	*differentiator
-	f       *function
-	vars    []variable
-	axes    []axis               // one for each counter
-	earlier map[*ir.Expr][]int64 // for each read of a final value, how far its writer's counters are from the reader's
-}
-
-// axis says that a counter moves the written place along one dimension.
-type axis struct {
-	dim    int
-	step   int64
-	origin *ir.Expr
+	*idiom.Scan
+	f    *function
+	vars []variable
 }
 
 // scanOf recognises a scan, or gives nil. An update with no domain is always one.
 func (d *differentiator) scanOf(f *function, vars []variable) *scan {
-	s := &scan{differentiator: d, f: f, vars: vars, earlier: map[*ir.Expr][]int64{}}
-	if len(f.domain) == 0 {
-		return s
-	}
-	counters := vars[:len(f.domain)]
-	s.axes = make([]axis, len(counters))
-	for dim, arg := range f.args {
-		moving, origin := arith.Linearize(arg).Split(func(term arith.Term) bool { return usesAny(term.Atom, counters) })
-		if arg.Has(ir.ReadsMemory) || len(moving.Terms) > 1 {
-			return nil
-		}
-		for _, term := range moving.Terms {
-			i := slices.Index(d.counters, term.Atom)
-			if i < 0 || s.axes[i].step != 0 {
-				return nil
-			}
-			s.axes[i] = axis{dim, term.Coefficient, origin.Expr(ir.Int32)}
-		}
-	}
-	if slices.Contains(s.axes, axis{}) {
+	counters := ir.Map(vars[:len(f.domain)], func(v variable) *ir.Expr { return v.symbol })
+	found := f.asUpdate().Scan(counters, func(index []*ir.Expr) []arith.Interval { return d.reach(index, vars) })
+	if found == nil {
 		return nil
 	}
-	for _, read := range f.readsIn(append([]*ir.Expr{f.guard}, f.values...)...) {
-		if !s.classify(read) {
-			return nil
-		}
-	}
-	return s
-}
-
-// classify finds out which value a read sees, if that is the same in every iteration.
-func (s *scan) classify(read *ir.Expr) bool {
-	written, reached := s.reach(s.f.args, s.vars), s.reach(read.Args, s.vars)
-	distance, isKnown := make([]int64, len(s.axes)), true
-	for dim, arg := range read.Args {
-		offset, isConstant := arith.Sub(arg, s.f.args[dim]).AsInt()
-		i := slices.IndexFunc(s.axes, func(a axis) bool { return a.dim == dim })
-		switch {
-		case !isConstant:
-			if isKnown = false; reached[dim].Bounded() && written[dim].Bounded() &&
-				(arith.Prove(arith.LT(reached[dim].Max, written[dim].Min)) || arith.Prove(arith.LT(written[dim].Max, reached[dim].Min))) {
-				return true
-			}
-		case i < 0 && offset != 0, i >= 0 && offset%s.axes[i].step != 0:
-			return true // the place is never written
-		case i >= 0:
-			distance[i] = offset / s.axes[i].step
-		}
-	}
-	for _, turns := range slices.Backward(distance) {
-		if turns < 0 {
-			s.earlier[read] = distance
-		}
-		if turns != 0 {
-			break
-		}
-	}
-	return isKnown
+	return &scan{d, found, f, vars}
 }
 
 func (s *scan) differentiate(needed box) {
 	f := s.f
 	settle := s.redirector(f, func(read *ir.Expr, index int) *ir.Expr {
-		if s.earlier[read] != nil {
+		if s.Earlier[read] != nil {
 			return f.at(read.Args)[index]
 		}
 		return f.previous.at(read.Args)[index]
@@ -145,11 +85,11 @@ func (s *scan) differentiate(needed box) {
 // runBackwards defines the update of reverse. Each place, in the opposite order to the scan's, gathers
 // from the iterations that read it. That includes the places just outside, which the scan starts from.
 func (s *scan) runBackwards(reverse *function, recurrent []weighted, guard *ir.Expr) {
-	position := make([]*ir.Expr, len(s.axes))
+	position := make([]*ir.Expr, len(s.Axes))
 	for i, over := range s.f.domain {
 		var before, after int64
 		for _, leaf := range recurrent {
-			before, after = min(before, s.earlier[leaf.node][i]), max(after, s.earlier[leaf.node][i])
+			before, after = min(before, s.Earlier[leaf.node][i]), max(after, s.Earlier[leaf.node][i])
 		}
 		position[i] = arith.Sub(arith.Plus(over.Max, after), s.counter(i))
 		reverse.domain = append(reverse.domain, upTo(arith.Plus(over.Extent(), after-before)))
@@ -158,7 +98,7 @@ func (s *scan) runBackwards(reverse *function, recurrent []weighted, guard *ir.E
 	reverse.values = reverse.at(reverse.args)
 	for _, leaf := range recurrent {
 		reader := bind(s.pure(s.f), s.pure(s.f))
-		for i, turns := range s.earlier[leaf.node] {
+		for i, turns := range s.Earlier[leaf.node] {
 			reader[s.counter(i)] = arith.Plus(position[i], -turns)
 		}
 		value, index := where(guard, leaf.adjoint), s.elements[leaf.node.Ref].index
@@ -170,17 +110,17 @@ func (s *scan) runBackwards(reverse *function, recurrent []weighted, guard *ir.E
 // writes is the condition that the scan stores to the function's own point.
 func (s *scan) writes(args []*ir.Expr, guard *ir.Expr) *ir.Expr {
 	written, writer := ir.Truth(true), map[*ir.Expr]*ir.Expr{}
-	for i, a := range s.axes {
-		turn := arith.Div(arith.Sub(s.coords[a.dim], a.origin), ir.Int(a.step))
+	for i, a := range s.Axes {
+		turn := arith.Div(arith.Sub(s.coords[a.Dim], a.Origin), ir.Int(a.Step))
 		writer[s.counter(i)] = clamp(turn, s.f.domain[i])
 		written = arith.All(written, within(turn, s.f.domain[i]))
 	}
 	at := arith.Substituter(writer)
 	for dim, arg := range args {
-		if i := slices.IndexFunc(s.axes, func(a axis) bool { return a.dim == dim }); i < 0 {
+		if i := slices.IndexFunc(s.Axes, func(a idiom.Axis) bool { return a.Dim == dim }); i < 0 {
 			written = arith.All(written, arith.EQ(s.coords[dim], arg))
 		} else {
-			written = arith.All(written, arith.EQ(arith.Mod(arith.Sub(s.coords[dim], s.axes[i].origin), ir.Int(s.axes[i].step)), ir.Int(0)))
+			written = arith.All(written, arith.EQ(arith.Mod(arith.Sub(s.coords[dim], s.Axes[i].Origin), ir.Int(s.Axes[i].Step)), ir.Int(0)))
 		}
 	}
 	return arith.All(written, at(guard))

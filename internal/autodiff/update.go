@@ -6,7 +6,6 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
-	"halgo/internal/lang"
 )
 
 // Differentiates one definition.
@@ -28,8 +27,9 @@ func (d *differentiator) differentiate(f *function, needed box) {
 		}
 		return !f.isReadIn(f.args...) && !f.isReadIn(f.guard)
 	}
-	isSum := func(index int) bool { return f.addsTo(f.values[index], index) }
-	isFold := func(index int) bool { return isSum(index) || f.choiceOf(index) != nil }
+	update := f.asUpdate()
+	isSum := update.Adds
+	isFold := func(index int) bool { return isSum(index) || update.Choice(index) != nil }
 	switch scan := d.scanOf(f, vars); {
 	case scan != nil && !every(isSum):
 		scan.differentiate(needed)
@@ -75,26 +75,6 @@ func (d *differentiator) share(f *function, needed box, adjoint *ir.Expr) *ir.Ex
 	return d.finish(shared).at(f.args)[0]
 }
 
-// addsTo reports whether e is the old value of an element plus something that does not depend on f.
-func (f *function) addsTo(e *ir.Expr, index int) bool {
-	if f.isSite(e, index) {
-		return true
-	}
-	e = def.Bare(e)
-	carries := func(position int) bool {
-		return !f.isReadIn(slices.Delete(slices.Clone(e.Args), position, position+1)...) && f.addsTo(e.Args[position], index)
-	}
-	switch {
-	case e.Op == ir.OpAdd:
-		return carries(0) || carries(1)
-	case e.Op == ir.OpSub, e.Op == ir.OpCast && e.Args[0].Type.IsFloat():
-		return carries(0)
-	case e.Op == ir.OpSelect:
-		return !f.isReadIn(e.Args[0]) && f.addsTo(e.Args[1], index) && f.addsTo(e.Args[2], index)
-	}
-	return e.Text == "fma" && carries(2)
-}
-
 func (d *differentiator) differentiateSum(f *function, index int, needed box) {
 	adjoint := f.adjoints[index]
 	leaves := d.pullBack([]weighted{{f.values[index], adjoint.at(f.args)[0]}}, nil)
@@ -102,41 +82,13 @@ func (d *differentiator) differentiateSum(f *function, index int, needed box) {
 	d.deposit(f.previous.sums[index], d.pointwise(needed, adjoint.at(d.pure(f))[0]))
 }
 
-// choice is an update that either keeps an element or replaces it by something that does not depend on it.
-type choice struct {
-	replaces, by *ir.Expr
-	op           ir.Op // ir.OpMin, ir.OpMax or ir.OpSelect
-}
-
-func (f *function) choiceOf(index int) *choice {
-	e := def.Bare(f.values[index])
-	if !f.isReadIn(e) {
-		return &choice{ir.Truth(true), e, ir.OpSelect}
-	}
-	if e.Op != ir.OpMin && e.Op != ir.OpMax && e.Op != ir.OpSelect {
-		return nil
-	}
-	arms := e.Args[len(e.Args)-2:]
-	for i, kept := range arms {
-		switch taken := arms[1-i]; {
-		case !f.isSite(kept, index) || f.isReadIn(taken):
-		case e.Op != ir.OpSelect:
-			return &choice{arith.Simplify(lang.Beats(e.Op, taken, kept)), taken, e.Op}
-		case i == 0:
-			return &choice{arith.Not(e.Args[0]), taken, e.Op}
-		default:
-			return &choice{e.Args[0], taken, e.Op}
-		}
-	}
-	return nil
-}
-
 // differentiateChoice runs the update again, noting which iteration each place keeps. Comparing each
 // candidate with the result would be simpler, but a candidate may round differently the second time.
 func (d *differentiator) differentiateChoice(f *function, index int, needed box) {
-	c, nobody := f.choiceOf(index), arith.Plus(f.domain[0].Min, -1)
+	c, nobody := f.asUpdate().Choice(index), arith.Plus(f.domain[0].Min, -1)
+	c.Replaces = arith.Simplify(c.Replaces)
 	var start, values []*ir.Expr
-	if f.isReadIn(c.replaces) {
+	if f.isReadIn(c.Replaces) {
 		start, values = f.previous.at(d.pure(f)), f.values
 	}
 	first := len(start)
@@ -145,15 +97,15 @@ func (d *differentiator) differentiateChoice(f *function, index int, needed box)
 	winners.guard, winners.values = f.guard, ir.Map(values, redirect)
 	won := ir.Truth(true)
 	for i, winner := range winners.at(f.args)[first:] {
-		winners.values = append(winners.values, arith.Select(redirect(c.replaces), d.counter(i), winner))
+		winners.values = append(winners.values, arith.Select(redirect(c.Replaces), d.counter(i), winner))
 		won = arith.All(won, arith.EQ(winner, d.counter(i)))
 	}
 	adjoint, kept := f.adjoints[index], arith.EQ(winners.at(d.pure(f))[first], nobody)
-	if c.op != ir.OpSelect {
-		won = arith.All(f.guard, arith.Or(won, arith.EQ(c.by, winners.at(f.args)[index])))
+	if c.Op != ir.OpSelect {
+		won = arith.All(f.guard, arith.Or(won, arith.EQ(c.By, winners.at(f.args)[index])))
 		adjoint, kept = d.shareAmongTies(f, index, needed, won, kept)
 	}
-	d.send(d.pullBack([]weighted{{c.by, adjoint.at(f.args)[0]}}, nil), d.variablesOf(f, needed), won)
+	d.send(d.pullBack([]weighted{{c.By, adjoint.at(f.args)[0]}}, nil), d.variablesOf(f, needed), won)
 	d.deposit(f.previous.sums[index], d.pointwise(needed, where(kept, adjoint.at(d.pure(f))[0])))
 }
 
@@ -162,7 +114,7 @@ func (d *differentiator) differentiateChoice(f *function, index int, needed box)
 // It also gives the condition on which the old value has a share.
 func (d *differentiator) shareAmongTies(f *function, index int, needed box, ties, kept *ir.Expr) (*function, *ir.Expr) {
 	old, one := f.previous.at(d.pure(f))[index], ir.Int(1)
-	oldTies := arith.All(kept, arith.Not(arith.EQ(old, ir.Neutral(def.Bare(f.values[index]).Op, old.Type))))
+	oldTies := arith.All(kept, arith.Not(arith.EQ(old, ir.Neutral(ir.Bare(f.values[index]).Op, old.Type))))
 	counts := d.define(f.name+"_ties", f.vars, where(oldTies, one))
 	counts = d.accumulate(counts, stage{args: f.args, domain: f.domain, values: []*ir.Expr{where(ties, one)}})
 	counts.guard = f.guard
@@ -187,8 +139,7 @@ func (d *differentiator) staysInPlace(f *function) bool {
 	moves := func(arg *ir.Expr) bool {
 		return arg.Has(ir.ReadsMemory) || slices.ContainsFunc(d.counters, arg.Uses)
 	}
-	strays := func(read *ir.Expr) bool { return !slices.EqualFunc(read.Args, f.args, ir.Equal) }
-	return !slices.ContainsFunc(f.args, moves) && !slices.ContainsFunc(f.readsIn(append([]*ir.Expr{f.guard}, f.values...)...), strays)
+	return !slices.ContainsFunc(f.args, moves) && f.asUpdate().StaysInPlace()
 }
 
 // differentiateHistory turns an update that stays in place into a scan, which keeps every step.

@@ -1,48 +1,14 @@
 package codegen
 
 import (
-	"slices"
-
+	"halgo/internal/idiom"
 	"halgo/internal/ir"
 )
 
-// Update is a store's value seen as: what was there, op, operand.
-type Update struct {
-	Op      ir.Op
-	Operand *ir.Expr
-}
-
-// UpdateOf recognizes a store that combines the element with something else by an associative operator.
-func UpdateOf(s *ir.Store) (Update, bool) {
-	old, op := ir.Load(s.Buffer, s.Index...), s.Value.Op
-	if op == ir.OpSub {
-		op = ir.OpAdd
-	}
-	associative := slices.Contains([]ir.Op{ir.OpAdd, ir.OpMul, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpOr, ir.OpXor}, op)
-	if !associative || old.Type.IsBool() || IsHalf(old.Type) {
-		return Update{}, false
-	}
-	var operand *ir.Expr
-	for e := s.Value; e != old; {
-		if e.Op != op && (e.Op != ir.OpSub || op != ir.OpAdd) {
-			return Update{}, false
-		}
-		inner, other := e.Args[0], e.Args[1]
-		if e.Op == op && other.Uses(old) {
-			inner, other = other, inner
-		}
-		if other.Uses(old) {
-			return Update{}, false
-		}
-		if e.Op == ir.OpSub {
-			other = ir.Negate(other)
-		}
-		if operand != nil {
-			other = ir.Apply(op, other, operand)
-		}
-		e, operand = inner, other
-	}
-	return Update{op, operand}, true
+// UpdateOf recognizes a store that combines the element with something else by an operator of its own type.
+func UpdateOf(s *ir.Store) (idiom.Fold, bool) {
+	fold, ok := idiom.StoreFold(s)
+	return fold, ok && !s.Buffer.Type.IsBool() && !IsHalf(s.Buffer.Type)
 }
 
 // Atomics is how a dialect updates memory that other threads use.

@@ -92,7 +92,7 @@ func newRaceProver(s *Stage) *raceProver {
 
 // narrow shrinks a constant range by a predicate that compares its variable with a constant.
 func (p *raceProver) narrow(predicate *ir.Expr) {
-	e := Bare(predicate)
+	e := ir.Bare(predicate)
 	if !e.Op.IsComparison() || e.Op == ir.OpEQ || e.Op == ir.OpNE {
 		return
 	}
@@ -122,7 +122,7 @@ func (p *raceProver) narrow(predicate *ir.Expr) {
 }
 
 func (p *raceProver) form(e *ir.Expr) linear {
-	e = Bare(e)
+	e = ir.Bare(e)
 	form, known := p.forms[e]
 	if !known {
 		if form = p.decompose(e); form == nil || !form.small() {

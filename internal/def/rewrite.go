@@ -36,14 +36,6 @@ func renamer(from ir.Referent, to *Func) func(*ir.Expr) *ir.Expr {
 	})
 }
 
-// Bare is e without the hints and printing wrappers round it.
-func Bare(e *ir.Expr) *ir.Expr {
-	for e.Op.IsHint() {
-		e = e.Args[0]
-	}
-	return e
-}
-
 // ReadThrough makes funcs call reader, which is among them, wherever they read the buffer p.
 func ReadThrough(funcs []*Func, p *Param, reader *Func) {
 	redirect := renamer(p, reader)

@@ -3,6 +3,7 @@ package def
 import (
 	"slices"
 
+	"halgo/internal/idiom"
 	"halgo/internal/ir"
 	"halgo/internal/lang"
 )
@@ -153,7 +154,7 @@ func (s *Stage) setLoops(splits []Split, loops []Loop) {
 	s.Splits, s.Loops = slices.Clone(splits), loops
 }
 
-func (s *Stage) partialFunc(reduction *Reduction, space *reductionSpace, preserved []Preserved) (*Func, error) {
+func (s *Stage) partialFunc(reduction *idiom.Monoid, space *reductionSpace, preserved []Preserved) (*Func, error) {
 	partial, loops := NewFunc(s.Func.Name+"_intm"), slices.Clone(s.Loops)
 	var extra []*ir.Expr
 	for _, p := range preserved {
@@ -196,7 +197,7 @@ func (s *Stage) partialFunc(reduction *Reduction, space *reductionSpace, preserv
 }
 
 // mergeFrom turns s into the merger of partial's results.
-func (s *Stage) mergeFrom(partial *Func, reduction *Reduction, space *reductionSpace, preserved []Preserved) {
+func (s *Stage) mergeFrom(partial *Func, reduction *idiom.Monoid, space *reductionSpace, preserved []Preserved) {
 	f := s.Func
 	loops := slices.DeleteFunc(slices.Clone(s.Loops), func(loop Loop) bool {
 		return loop.Var.Reduction && !slices.ContainsFunc(preserved, func(p Preserved) bool { return p.RVar == loop.Var })

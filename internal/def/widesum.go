@@ -63,9 +63,9 @@ func isArithmetic(e *ir.Expr) bool { return e.Op >= ir.OpAdd && e.Op <= ir.OpDiv
 
 // accumulates reports whether a value of s may be the result of arithmetic on the Func's own.
 func (s *Stage) accumulates(value *ir.Expr) (found bool) {
-	m := matcher{stage: s, reads: map[*ir.Expr]bool{}}
+	update := s.update()
 	ir.Visitor(func(e *ir.Expr) bool {
-		found = found || isArithmetic(e) && e.Type == value.Type && m.readsSelf(e)
+		found = found || isArithmetic(e) && e.Type == value.Type && update.ReadsSelf(e)
 		return !found && (e.Op == ir.OpSelect || e.Op.IsHint())
 	})(value)
 	return found
@@ -111,12 +111,12 @@ func (w widener) rewrite(f *Func) {
 		}
 		return e
 	})
-	m := matcher{stage: f.Stages[0], reads: map[*ir.Expr]bool{}}
+	update := f.Stages[0].update()
 	wide := ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
 		switch {
 		case isWidened(e) && (e.Ref == f || w.copies[e.Ref] == nil): // the parts that rfactor makes are not rounded
 			return rounded(e).Args[0]
-		case !m.readsSelf(e):
+		case !update.ReadsSelf(e):
 		case e.Op == ir.OpSelect:
 			return ir.Select(rounded(e.Args[0]), recur(e.Args[1]), recur(e.Args[2]))
 		case e.Op == ir.OpNamed:

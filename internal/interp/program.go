@@ -35,7 +35,7 @@ func (m *machine) compile(within *def.Stage, variables []def.Var, exprs ...*ir.E
 	p, registers := &program{resultsUndefined: make([]bool, len(exprs))}, map[*ir.Expr]int{}
 	var emit func(*ir.Expr) int
 	emit = func(e *ir.Expr) int {
-		e = def.Bare(e)
+		e = ir.Bare(e)
 		if register, done := registers[e]; done {
 			return register
 		}

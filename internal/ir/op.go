@@ -57,3 +57,11 @@ func (op Op) IsComparison() bool { return op >= OpEQ && op <= OpGE }
 
 // IsHint reports whether op has the value of its first argument and no effect.
 func (op Op) IsHint() bool { return op >= OpLikely && op <= OpNamed }
+
+// Bare is e without the hints and printing wrappers round it.
+func Bare(e *Expr) *Expr {
+	for e.Op.IsHint() {
+		e = e.Args[0]
+	}
+	return e
+}

@@ -146,7 +146,7 @@ func (c *overflowChecker) given(guard, cond *ir.Expr, holds bool) *ir.Expr {
 	const deepest = 32 // bounds the work on a graph that is far larger as a tree
 	pending := []*ir.Expr{cond}
 	for i := 0; guard != nil && i < min(len(pending), deepest); i++ {
-		switch part := def.Bare(pending[i]); {
+		switch part := ir.Bare(pending[i]); {
 		case c.isUniform(pending[i]) && holds:
 			guard = ir.And(guard, pending[i])
 		case c.isUniform(pending[i]):

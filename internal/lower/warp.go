@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"halgo/internal/arith"
+	"halgo/internal/idiom"
 	"halgo/internal/ir"
 )
 
@@ -23,7 +24,8 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 	partials, of := []partial{took}, map[*ir.Buffer]partial{}
 	var updates ir.Block
 	for _, store := range stores {
-		op, _ := reductionOf(store)
+		fold, _ := idiom.StoreFold(store)
+		op := fold.Op
 		p := partial{k.temporary(store.Buffer.Name, store.Buffer.Type, 1), op}
 		partials, of[store.Buffer] = append(partials, p), p
 		updates = append(updates, &ir.Store{
@@ -33,8 +35,8 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 	var redirect func(ir.Stmt) ir.Stmt
 	redirect = func(s ir.Stmt) ir.Stmt {
 		if update, ok := s.(*ir.Store); ok && of[update.Buffer].Buffer != nil {
-			_, operand := reductionOf(update)
-			return ir.Block{of[update.Buffer].fold(operand), took.set(ir.Truth(true))}
+			fold, _ := idiom.StoreFold(update)
+			return ir.Block{of[update.Buffer].fold(fold.Operand), took.set(ir.Truth(true))}
 		}
 		return ir.MapChildren(s, nil, redirect)
 	}
@@ -124,27 +126,10 @@ func (k *gpuKernel) uniformUpdates(s ir.Stmt) []*ir.Store {
 		if i < 0 {
 			i, firsts = len(firsts), append(firsts, store)
 		}
-		op, operand := reductionOf(store)
-		if firstOp, _ := reductionOf(firsts[i]); operand == nil || op != firstOp {
+		fold, ok := idiom.StoreFold(store)
+		if first, _ := idiom.StoreFold(firsts[i]); !ok || fold.Op != first.Op {
 			return nil
 		}
 	}
 	return firsts
-}
-
-// reductionOf splits an update into an associative operator and what it folds in; nil if it has
-// another form.
-func reductionOf(store *ir.Store) (ir.Op, *ir.Expr) {
-	value, old := store.Value, ir.Load(store.Buffer, store.Index...)
-	var operand *ir.Expr
-	switch i := slices.Index(value.Args, old); {
-	case i >= 0 && slices.Contains([]ir.Op{ir.OpAdd, ir.OpMul, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpOr, ir.OpXor}, value.Op):
-		operand = value.Args[1-i]
-	case value.Type == ir.Int32 || value.Type == ir.Int64: // a sum's terms are in canonical order
-		value, operand = ir.Apply(ir.OpAdd, old, old), arith.Sub(value, old)
-	}
-	if operand == nil || slices.ContainsFunc(ir.Loads(operand), func(load *ir.Expr) bool { return load.Buffer() == store.Buffer }) {
-		return 0, nil
-	}
-	return value.Op, operand
 }

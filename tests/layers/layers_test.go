@@ -23,6 +23,7 @@ const root = "../.."
 var layers = [][]string{
 	{"internal/ir", "internal/native", "internal/tune", "internal/unwind"},
 	{"internal/arith", "internal/lang", "internal/plan"},
+	{"internal/idiom"},
 	{"internal/backend", "internal/def", "internal/footprint", "internal/host", "internal/toolchain"},
 	{"internal/steps"},
 	{"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial"},
@@ -41,7 +42,7 @@ var only = map[string][]string{
 	},
 	"internal/steps":        {"internal/backend", "internal/footprint", "internal/ir", "internal/native", "internal/plan", "internal/unwind"},
 	"pkg/cuda":              {"internal/backend", "internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
-	"internal/codegen":      {"internal/arith", "internal/ir", "internal/plan", "internal/unwind"},
+	"internal/codegen":      {"internal/arith", "internal/idiom", "internal/ir", "internal/plan", "internal/unwind"},
 	"internal/codegen/cpu":  {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
 	"internal/codegen/cuda": {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
 	"internal/interp":       {"internal/def", "internal/ir", "internal/plan", "internal/unwind"}, // the oracle shares no analysis with the compiler
