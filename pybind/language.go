@@ -21,6 +21,7 @@ var functions = map[string]any{
 	"NewRDom":           halgo.NewRDom,
 	"NewParam":          halgo.NewParam,
 	"NewWeakParam":      halgo.NewWeakParam,
+	"WeakFloat":         halgo.WeakFloat,
 	"NewImageParam":     halgo.NewImageParam,
 	"NewEmbeddedImage":  halgo.NewEmbeddedImage,
 	"NewFunc":           halgo.NewFunc,

@@ -54,6 +54,11 @@ func settle(operand lang.Operand, err error) Expr {
 	return Expr{node, operand.Wide(), err}
 }
 
+// WeakFloat is a float32 that keeps the digits of value where a parameter from NewWeakParam would.
+func WeakFloat(value float64) Expr {
+	return Expr{node: ir.Float(ir.Float32, value), wide: ir.Float(ir.Float64, value)}
+}
+
 // Constant is the value of any numeric type that has the given bits in memory.
 func Constant(t Type, bits uint64) Expr {
 	if err := lang.CheckNumeric(t); err != nil {

@@ -63,6 +63,7 @@ def summary(src):
     "chain",
     [
         lambda src, n: slope(slope(src, n), 3),
+        lambda src, n: hl.jit(lambda a, k: func(hl.f64(a[x, y]) * k))(src, 0.1),
         lambda src, n: slope(shrink(src, n), gain=0.5),
         lambda src, n: summary(Sensor(1).level(shrink(src, 2))),
     ],

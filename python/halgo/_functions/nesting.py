@@ -7,15 +7,13 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from halgo._bridge import call
 from halgo._element import type_of
 from halgo._errors import HalideError, described
 from halgo._expr import Expr, ExprLike, Operand, Range
 from halgo._func import Func
 from halgo._functions.arguments import FLOAT, STATIC, Arguments
-from halgo._functions.kinds import classify, settled
+from halgo._functions.kinds import PYTHON_FLOAT, classify
 from halgo._functions.shapes import Shape, ShapeRule
 from halgo._operators import cast
 from halgo._param import ImageParam, OutputImageParam, Param, as_image
@@ -181,18 +179,16 @@ def _presented(arguments: Arguments) -> list[Any]:
     roles = [
         STATIC if is_symbolic(value) else role for value, role in zip(arguments.values, arguments.roles, strict=True)
     ]
-    kinds = settled(classify(arguments._replace(roles=tuple(roles)))[0])
+    kinds = classify(arguments._replace(roles=tuple(roles)))[0]
+    is_wide = any(isinstance(each, Result | ImageParam) and each.type() == Float(64) for each in arguments.values)
     values = []
     for value, role, kind in zip(arguments.values, arguments.roles, kinds, strict=True):
         if kind[0] == "array":
             value = as_image(value)
-        elif isinstance(value, float) and not isinstance(value, np.generic) and kind[0] == "number":
-            value = Expr(value)
+        elif kind == PYTHON_FLOAT:
+            value = cast(Float(64), float(value)) if is_wide else call("WeakFloat", float(value))
         elif kind[0] != "constant":
-            is_float = role == FLOAT and isinstance(value, int | np.integer)
-            value = (
-                Expr(float(value)) if is_float else Expr(value) if kind[0] == "index" else cast(type_of(kind[1]), value)
-            )
+            value = Expr(value) if kind[0] == "index" else cast(type_of(kind[1]), value)
         elif role == FLOAT and isinstance(value, Param | Expr) and not value.type().is_float():
             value = cast(Float(32), value)
         values.append(value)
