@@ -1,6 +1,5 @@
 """A sample of random pipelines. `python -m fuzz` checks many more; see docs/testing.md."""
 
-import contextlib
 import re
 import subprocess
 import sys
@@ -8,16 +7,34 @@ from dataclasses import replace
 
 import pytest
 
-from fuzz.cases import Case, Refused, generate
+from fuzz.cases import Case, Refused, generate, too_many_refused
 from fuzz.running import check_all, shrink
 
+SEEDS = range(18)
+known_refusals = {}  # spares a process from checking a case twice
 
-@pytest.mark.parametrize("seed", range(18))
+
+def refusal(device, seed):
+    """Checks a case, and returns why it was refused, or None if it passed."""
+    if (key := (device.name, seed)) not in known_refusals:
+        case = generate(seed, device.name)
+        print(case.program())
+        try:
+            case.check(device)
+        except Refused as refused:
+            known_refusals[key] = str(refused)
+    return known_refusals.setdefault(key, None)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_compiled_code_agrees_with_the_interpreter(device, seed):
-    case = generate(seed, device.name)
-    print(case.program())
-    with contextlib.suppress(Refused):
-        case.check(device)
+    if reason := refusal(device, seed):
+        pytest.skip(f"refused: {reason}")
+
+
+def test_few_cases_are_refused(device):
+    refused = {seed: reason for seed in SEEDS if (reason := refusal(device, seed))}
+    assert not too_many_refused(len(refused), len(SEEDS)), refused
 
 
 @pytest.mark.parametrize("seed", range(3))

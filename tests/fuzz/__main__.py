@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .cases import generate
+from .cases import MOST_REFUSED, generate, too_many_refused
 from .running import check_all, shrink
 
 PROGRESS_INTERVAL = 25
@@ -73,6 +73,9 @@ def main():
         passed = options.count - failed - len(refusals)
         print(f"{passed} passed, {failed} failed, {len(refusals)} were refused as their schedules allow", flush=True)
         list(pool.map(report, failures.values()))
+    if too_many_refused(len(refusals), options.count):
+        print(f"More than {MOST_REFUSED:.0%} were refused: seeds {sorted(refusals)}")
+        return 1
     return int(failed > 0)
 
 

@@ -18,6 +18,8 @@ EXTENTS = (0, 1, 1, 2, 3, 4, 5, 7, 8, 8, 11, 13, 16, 16, 17, 23, 31, 32, 37, 64)
 GUARD_BYTE = 0xA5
 INEXACT = re.compile(r"hl\.(exp|log|sqrt|pow|sin|cos|tanh|atan|erf|lerp)\(|1 / \(hl.abs")
 OUT_OF_RESOURCES = re.compile(r"shared memory|local memory|each thread")  # which the generator does not model
+FAULT = re.compile(r"internal error|CUDA_ERROR")  # which no schedule excuses
+MOST_REFUSED = 0.12  # of any run's cases; about 0.04 are
 
 
 class WrongResult(AssertionError):
@@ -189,7 +191,8 @@ class Case:
             inputs = self._inputs(rng)
             results = self._run_compiled(rng, inputs, device, target)
         except halgo.HalideError as error:
-            if self.may_be_refused or (self.device == "cuda" and self.schedule and OUT_OF_RESOURCES.search(str(error))):
+            lacks_resources = self.device == "cuda" and self.schedule and OUT_OF_RESOURCES.search(str(error))
+            if (self.may_be_refused or lacks_resources) and not FAULT.search(str(error)):
                 raise Refused(str(error)) from error
             raise
         finally:
@@ -231,6 +234,11 @@ def _automatic_schedule(rng, outputs, rank, device):
         *(f"{name}.set_estimates({estimates})" for name in outputs),
         f"hl.Pipeline([{', '.join(outputs)}])._apply_auto_schedule(hl.Target({target!r}), (), {picks})",
     )
+
+
+def too_many_refused(refused, checked):
+    """A compiler that refused every hard case would otherwise pass. One case is spared, for the sake of short runs."""
+    return refused > max(1, MOST_REFUSED * checked)
 
 
 def generate(seed, device):
