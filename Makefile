@@ -4,16 +4,37 @@ WORKERS ?= 2
 VENV_PYTHON = $(VENV)/bin/python
 PACKAGING = $(CURDIR)/build/_packaging
 MACHINE = $(shell uname -m)
+SOURCES = find examples internal pkg pybind tests -path tests/standin/src -prune -o
+GO_FILES = $(shell $(SOURCES) -name '*.go' -print)
+C_FILES = $(shell $(SOURCES) '(' -name '*.[ch]' -o -name '*.cuh' ')' -print)
+C_WARNINGS = $(CC) -c -o /dev/null -O2 -std=gnu17 -Wall -Wextra -Werror -I. -Iinternal/plan
+C_EXPORTS = -Ibuild/_cgo -Iinternal/host
+PYTHON_HEADERS = $(shell $(VENV_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: test lint test-go test-python test-race test-wheel test-install ext wheel clean
+.PHONY: test lint lint-go lint-c lint-python test-go test-python test-race test-wheel test-install ext wheel clean
 
 # Everything, on a fresh machine that has Go, a C compiler and Python.
 test: lint test-go test-python
 
-lint: $(VENV)/installed
-	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+lint: lint-go lint-c lint-python
+
+# A line has at most 120 characters, of which a tab is one.
+lint-go:
+	@unformatted=$$(gofmt -l $(GO_FILES)); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	@! LC_ALL=C.UTF-8 grep -nE '^.{121}' $(filter-out internal/autosched/%,$(GO_FILES)) || { echo "wrap those lines at 120 characters"; exit 1; }
+	go mod tidy -diff
 	go vet ./...
 	go tool staticcheck ./...
+
+# CPython fixes the parameters of the functions that it calls, so those in pybind may go unused.
+lint-c: $(VENV)/installed
+	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	cd internal/host && go tool cgo -objdir $(CURDIR)/build/_cgo -- -I. -I../plan frame.go
+	@for file in $(filter-out pybind/%,$(filter %.c,$(C_FILES))); do $(C_WARNINGS) $(C_EXPORTS) $$file || exit 1; done
+	@for file in $(filter pybind/%.c,$(C_FILES)); do \
+		$(C_WARNINGS) -Wno-unused-parameter -isystem $(PYTHON_HEADERS) $$file || exit 1; done
+
+lint-python: $(VENV)/installed
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
 	$(VENV_PYTHON) -m mypy

@@ -12,9 +12,13 @@ import (
 )
 
 // borrowBuffer wraps memory that Python keeps alive, and gives its ID. A negative device means the host.
-func borrowBuffer(element halgo.Type, dims []runtime.Dim, address uintptr, device int, managed, hasStream bool, stream uintptr) (int64, error) {
+func borrowBuffer(
+	element halgo.Type, dims []runtime.Dim, address uintptr, device int, managed, hasStream bool, stream uintptr,
+) (int64, error) {
 	memory := runtime.Memory{Address: address, Device: device, Stream: stream}
-	for flag, isSet := range map[runtime.ArgFlags]bool{runtime.OnDevice: device >= 0, runtime.Managed: managed, runtime.HasStream: hasStream} {
+	for flag, isSet := range map[runtime.ArgFlags]bool{
+		runtime.OnDevice: device >= 0, runtime.Managed: managed, runtime.HasStream: hasStream,
+	} {
 		if isSet {
 			memory.Flags |= flag
 		}

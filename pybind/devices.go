@@ -17,7 +17,9 @@ func OrderStreams(device int, first, second uint64) (err error) {
 	defer recoverTo(&err)
 	options := onDevice(device)
 	options.Stream, options.HasStream = uintptr(second), true
-	return runtime.WithSession(options, func(s backend.Session) error { return s.Follow(backend.OwnStream{Handle: uintptr(first)}) })
+	return runtime.WithSession(options, func(s backend.Session) error {
+		return s.Follow(backend.OwnStream{Handle: uintptr(first)})
+	})
 }
 
 // MarkStream marks the end of a stream's queued work. It gives 0 for a stream that is being captured.

@@ -55,7 +55,8 @@ func (l *listener) ask(hook C.int, within scope, first, second uint64, text stri
 	id := newHandle(within)
 	defer release(id)
 	var result C.uint64_t
-	if !C.call_trampoline(C.uintptr_t(trampoline.Load()), l.owner, hook, C.int64_t(id), C.uint64_t(first), C.uint64_t(second), text, &result) {
+	if !C.call_trampoline(C.uintptr_t(trampoline.Load()), l.owner, hook, C.int64_t(id), C.uint64_t(first),
+		C.uint64_t(second), text, &result) {
 		return 0, hookFailure(l.owner.binding)
 	}
 	return uintptr(result), nil

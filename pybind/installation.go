@@ -58,7 +58,8 @@ func CheckCache() (description string, err error) {
 	cache := runtime.CurrentSettings().Cache()
 	count, bytes, err := cache.Usage()
 	if err != nil {
-		return "", fmt.Errorf("%w; every process will compile anew until HALGO_CACHE_DIR names a writable folder of your own", err)
+		return "", fmt.Errorf("%w; every process will compile anew until HALGO_CACHE_DIR names a writable folder of your own",
+			err)
 	}
 	return fmt.Sprintf("%s, %d entries, %.1f of %d MiB", cache.Dir, count, float64(bytes)/(1<<20), cache.MaxBytes>>20), nil
 }

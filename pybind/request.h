@@ -8,6 +8,7 @@
 #include "../pkg/runtime/arg.h"
 
 // Python learns the names and numbers of the operations and hooks from these two lists.
+// clang-format off
 #define HALGO_OPERATIONS(X)                                                      \
     X(run) X(check) X(precompile)                         /* on a Callable */    \
     X(output_bounds) X(input_bounds)                                             \
@@ -19,6 +20,7 @@
     X(print) X(error) X(trace) X(malloc) X(free) X(do_par_for) X(do_task) X(cuda_acquire_context)        \
     X(cuda_release_context) X(cuda_get_stream) X(device_malloc) X(device_free)                           \
     X(get_symbol) X(load_library) X(get_library_symbol)
+// clang-format on
 
 #define HALGO_OPERATION_CONSTANT(name) halgo_operation_##name,
 #define HALGO_HOOK_CONSTANT(name) halgo_hook_##name,

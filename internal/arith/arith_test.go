@@ -80,7 +80,9 @@ func (s *world) data(t ir.Type, depth int) *ir.Expr {
 	case 1:
 		return ir.Apply(ir.OpSelect, s.condition(a, b), a, b)
 	}
-	ops := []ir.Op{ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpOr, ir.OpShl, ir.OpShr}
+	ops := []ir.Op{
+		ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpOr, ir.OpShl, ir.OpShr,
+	}
 	return ir.Apply(ops[s.random.IntN(len(ops))], a, b)
 }
 
@@ -116,7 +118,8 @@ func TestSimplifyAndFactsAgreeWithEvaluation(t *testing.T) {
 			inRange := lo <= want && want <= hi || e.Type == ir.UInt64 && want < 0 && hi == Infinity
 			aligned := modulus == 0 && want == remainder || modulus > 0 && floorMod(want, modulus) == remainder
 			if !inRange || !aligned {
-				require.Failf(t, "wrong fact", "seed %d: %v is %d; range [%d, %d], %d mod %d", seed, simple, want, lo, hi, remainder, modulus)
+				require.Failf(t, "wrong fact", "seed %d: %v is %d; range [%d, %d], %d mod %d", seed, simple, want, lo, hi,
+					remainder, modulus)
 			}
 		}
 	}
@@ -154,7 +157,8 @@ func TestSolutionsAndTrendsHold(t *testing.T) {
 		for range 12 {
 			s.shuffle()
 			y, value := s.values[s.y], s.eval(e)
-			if ok && s.eval(solution.Given) == 1 && (solution.Min == nil || s.eval(solution.Min) <= y) && (solution.Max == nil || y <= s.eval(solution.Max)) {
+			if ok && s.eval(solution.Given) == 1 && (solution.Min == nil || s.eval(solution.Min) <= y) &&
+				(solution.Max == nil || y <= s.eval(solution.Max)) {
 				solved++
 				require.LessOrEqual(t, value, int64(0), "seed %d", seed)
 			}

@@ -109,7 +109,8 @@ func (b *Bounder) derive(e *ir.Expr) Interval {
 	args := ir.Map(e.Args, b.Of)
 	if !slices.ContainsFunc(args, func(i Interval) bool { return !i.IsPoint() }) {
 		// A promise holds only inside its guard, so one that loses a variable must become real limits.
-		if point := e.WithArgs(ir.Map(args, func(i Interval) *ir.Expr { return i.Min })...); e.Op != ir.OpPromise || point == e {
+		if point := e.WithArgs(ir.Map(args, func(i Interval) *ir.Expr { return i.Min })...); e.Op != ir.OpPromise ||
+			point == e {
 			return Point(Reduce(point))
 		}
 	}
@@ -196,7 +197,8 @@ func (b *Bounder) inBlocks(sum Linear) (Linear, bool) {
 			if k == 0 || other == blocked || !b.mayVary(other.Atom) {
 				continue
 			}
-			if j := constantDivisor(other.Atom); blocked.Atom.Op == ir.OpDiv && j > 0 && j < k && k%j == 0 && !e.Uses(other.Atom) {
+			if j := constantDivisor(other.Atom); blocked.Atom.Op == ir.OpDiv && j > 0 && j < k && k%j == 0 &&
+				!e.Uses(other.Atom) {
 				e, k = Div(e, other.Atom.Args[1]), k/j // the simplifier merged the divisions of (e/j)/(k/j)
 			}
 			parts := Linearize(e)

@@ -49,7 +49,8 @@ func lastQuotient(a, b *ir.Expr) *ir.Expr {
 	if rest := product.Plus(divisor, -k); len(rest.Terms) == 0 && rest.Constant == 0 {
 		return ir.Number(a.Type, k-1)
 	}
-	if i := slices.Index(first.Atom.Args, b); i >= 0 && first.Atom.Op == ir.OpMul && len(product.Terms) == 1 && product.Constant == 0 {
+	if i := slices.Index(first.Atom.Args, b); i >= 0 && first.Atom.Op == ir.OpMul && len(product.Terms) == 1 &&
+		product.Constant == 0 {
 		return Plus(Times(first.Atom.Args[1-i], first.Coefficient), -1)
 	}
 	return nil

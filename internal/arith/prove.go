@@ -79,7 +79,8 @@ func nextTerm(l Linear) int {
 		switch {
 		case isTransparent(e):
 			return i
-		case len(e.Args) > 0 && slices.ContainsFunc(l.Terms, func(other Term) bool { return other.Atom.Depth() > e.Depth() && other.Atom.Uses(e) }):
+		case len(e.Args) > 0 &&
+			slices.ContainsFunc(l.Terms, func(other Term) bool { return other.Atom.Depth() > e.Depth() && other.Atom.Uses(e) }):
 			continue // it may yet cancel
 		case needsBothSides(term):
 			rank = 1 << 40

@@ -77,7 +77,8 @@ func reduce(e *ir.Expr) *ir.Expr {
 }
 
 func foldConstants(e *ir.Expr) *ir.Expr {
-	if len(e.Args) == 0 || len(e.Args) > 3 || slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return arg.Op != ir.OpConst }) {
+	if len(e.Args) == 0 || len(e.Args) > 3 ||
+		slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return arg.Op != ir.OpConst }) {
 		return nil
 	}
 	if value, ok := ir.Fold(e, ir.Map(e.Args, func(arg *ir.Expr) ir.Value { return arg.Value })); ok {
@@ -99,7 +100,8 @@ func reduceFloat(e *ir.Expr) *ir.Expr {
 	x := b.Value.Float()
 	fraction, _ := math.Frexp(x)
 	switch {
-	case commutes && b.Value == ir.Neutral(e.Op, e.Type).Value, x == 1 && e.Op == ir.OpDiv, b.Value == 0 && e.Op == ir.OpSub:
+	case commutes && b.Value == ir.Neutral(e.Op, e.Type).Value, x == 1 && e.Op == ir.OpDiv, b.Value == 0 &&
+		e.Op == ir.OpSub:
 		return a
 	case e.Op == ir.OpDiv && math.Abs(fraction) == 0.5 && ir.FloatValue(e.Type, 1/x).Float() == 1/x && !math.IsInf(1/x, 0):
 		return Mul(a, ir.Float(e.Type, 1/x))
@@ -134,7 +136,8 @@ func reduceCast(e *ir.Expr) *ir.Expr {
 		if narrows || !Wraps(inner) && e.Type.IsInteger() {
 			return Cast(e.Type, inner.Args[0])
 		}
-	case e.Type == ir.Int64 && inner.Type == ir.Int32 && isIndexArithmetic(inner) && !IsHash(inner) && !e.Has(ir.HasEffect):
+	case e.Type == ir.Int64 && inner.Type == ir.Int32 && isIndexArithmetic(inner) && !IsHash(inner) &&
+		!e.Has(ir.HasEffect):
 		if sum := Modular(inner); len(sum.Terms) != 1 || sum.Terms[0].Atom != inner {
 			return Widen(sum).Expr(ir.Int64)
 		}

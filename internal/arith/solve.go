@@ -25,7 +25,8 @@ func Excesses(cond *ir.Expr) ([]*ir.Expr, bool) {
 		return Excesses(Not(cond.Args[0].Args[0]))
 	case cond.Op == ir.OpNot && cond.Args[0].Op == ir.OpOr:
 		return Excesses(All(ir.Map(cond.Args[0].Args, Not)...))
-	case !cond.Op.IsComparison() || cond.Op == ir.OpNE || cond.Args[0].Type != ir.Int32 || cond.Has(ir.ReadsMemory|ir.HasEffect):
+	case !cond.Op.IsComparison() || cond.Op == ir.OpNE || cond.Args[0].Type != ir.Int32 ||
+		cond.Has(ir.ReadsMemory|ir.HasEffect):
 		return nil, false
 	}
 	excess := Sub(cond.Args[0], cond.Args[1])
@@ -124,7 +125,9 @@ func mayBeExtreme(t Term) (found bool) {
 // saturatedQuotient divides a sum that may not fit an int32. The result's neighbours and negation do.
 func saturatedQuotient(sum Linear, divisor int64) *ir.Expr {
 	const largest = math.MaxInt32 - 1
-	wide := Sum(ir.Int64, sum.Constant, ir.Map(sum.Terms, func(t Term) Term { return Term{Cast(ir.Int64, t.Atom), t.Coefficient} })...)
+	wide := Sum(ir.Int64, sum.Constant, ir.Map(sum.Terms, func(t Term) Term {
+		return Term{Cast(ir.Int64, t.Atom), t.Coefficient}
+	})...)
 	quotient := Div(wide, ir.Number(ir.Int64, divisor))
 	return Cast(ir.Int32, Clamp(quotient, ir.Number(ir.Int64, -largest), ir.Number(ir.Int64, largest)))
 }

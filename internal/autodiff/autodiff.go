@@ -181,7 +181,8 @@ func (d *differentiator) publish(f *function) *def.Func {
 		refuse("%s: %w, since it reaches the output only through integers, comparisons or rounding, or is overwritten.",
 			subject, ErrFlat)
 	}
-	if only := f.adjoints[first]; len(f.elements) == 1 && only.elements[0].Type == f.elements[0].Type && !d.scatters(only) {
+	if only := f.adjoints[first]; len(f.elements) == 1 && only.elements[0].Type == f.elements[0].Type &&
+		!d.scatters(only) {
 		return d.emit(only)
 	}
 	values := make([]*ir.Expr, len(f.elements))

@@ -25,7 +25,9 @@ func (d *differentiator) emitInto(target *def.Func, f *function) {
 	switch before := f.previous; {
 	case before == nil:
 	case before.isRead:
-		d.emitStage(target, &function{vars: f.vars, stage: stage{args: d.pure(f), values: before.at(d.pure(f)), guard: ir.Truth(true)}})
+		d.emitStage(target, &function{
+			vars: f.vars, stage: stage{args: d.pure(f), values: before.at(d.pure(f)), guard: ir.Truth(true)},
+		})
 	default:
 		d.emitInto(target, before)
 	}
@@ -65,7 +67,8 @@ func (d *differentiator) emitStage(target *def.Func, f *function) {
 		for i := range domain {
 			vars[d.counter(i)] = def.RVar{Domain: over, Index: i}.Expr()
 		}
-		for _, condition := range slices.DeleteFunc(arith.Operands(ir.OpAnd, f.guard), func(e *ir.Expr) bool { return e.Is(1) }) {
+		for _, condition := range slices.DeleteFunc(arith.Operands(ir.OpAnd, f.guard),
+			func(e *ir.Expr) bool { return e.Is(1) }) {
 			unwind.If(over.Where(export(condition)))
 		}
 	}

@@ -56,7 +56,9 @@ func (d *differentiator) reach(index []*ir.Expr, vars []variable) box {
 		scope[v.symbol] = v.over
 	}
 	bounder := arith.NewBounder(scope)
-	return append(box{}, ir.Map(index, func(e *ir.Expr) arith.Interval { return bounder.Of(d.limited(withoutLikely(e))) })...)
+	return append(box{}, ir.Map(index, func(e *ir.Expr) arith.Interval {
+		return bounder.Of(d.limited(withoutLikely(e)))
+	})...)
 }
 
 // sum collects the adjoint of one element.
@@ -163,7 +165,9 @@ func (d *differentiator) isExposed(e, v *ir.Expr) (exposed bool) {
 
 // placement gives variables values that may lie outside their intervals. It returns the condition
 // that they do not, and a substitution that keeps the reads of exprs valid regardless.
-func (d *differentiator) placement(vars []variable, values map[*ir.Expr]*ir.Expr, exprs ...*ir.Expr) (inside *ir.Expr, place func(*ir.Expr) *ir.Expr) {
+func (d *differentiator) placement(
+	vars []variable, values map[*ir.Expr]*ir.Expr, exprs ...*ir.Expr,
+) (inside *ir.Expr, place func(*ir.Expr) *ir.Expr) {
 	inside = ir.Truth(true)
 	clamped := map[*ir.Expr]*ir.Expr{}
 	for v, value := range values {

@@ -156,7 +156,9 @@ func (d *differentiator) limitsOf(e element) arith.Interval {
 		return arith.Interval{}
 	}
 	if e.limits == nil {
-		e.limits = ir.Map(e.values, func(value *ir.Expr) arith.Interval { return arith.ValueRange(d.limited(value), d.pure(e.function)) })
+		e.limits = ir.Map(e.values, func(value *ir.Expr) arith.Interval {
+			return arith.ValueRange(d.limited(value), d.pure(e.function))
+		})
 	}
 	return e.limits[e.index]
 }

@@ -88,7 +88,8 @@ func (d *differentiator) vanishesOutside(value, v *ir.Expr, inside arith.Interva
 		return isZero(ir.Bare(arith.Substitute(value, v, d.variable(over))))
 	}
 	return v.Op == ir.OpVar && inside.Bounded() &&
-		isZeroOver(arith.Interval{Max: arith.Plus(inside.Min, -1)}) && isZeroOver(arith.Interval{Min: arith.Plus(inside.Max, 1)})
+		isZeroOver(arith.Interval{Max: arith.Plus(inside.Min, -1)}) &&
+		isZeroOver(arith.Interval{Min: arith.Plus(inside.Max, 1)})
 }
 
 // fold adds a padded sum to s.

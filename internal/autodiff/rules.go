@@ -97,14 +97,16 @@ func (d *differentiator) through(e *ir.Expr, position int, adjoint *ir.Expr) *ir
 		if e.Op == ir.OpMin {
 			loses = arith.LT(other, own)
 		}
-		return unless(loses, arith.Select(arith.EQ(e.Args[0], e.Args[1]), arith.Mul(adjoint, ir.Float(adjoint.Type, 0.5)), adjoint))
+		return unless(loses, arith.Select(arith.EQ(e.Args[0], e.Args[1]),
+			arith.Mul(adjoint, ir.Float(adjoint.Type, 0.5)), adjoint))
 	case e.Op == ir.OpSub && position == 1, e.Text == "neg":
 		return negative(adjoint)
 	case e.Op == ir.OpAdd, e.Op == ir.OpSub, e.Op.IsHint():
 		return adjoint
 	}
 	args := ir.Map(e.Args, func(arg *ir.Expr) *ir.Expr { return arith.Cast(adjoint.Type, arg) })
-	slope := partial(e, position, arith.Reduce(ir.New(ir.Expr{Op: e.Op, Type: adjoint.Type, Text: e.Text, Args: args})), args)
+	slope := partial(e, position,
+		arith.Reduce(ir.New(ir.Expr{Op: e.Op, Type: adjoint.Type, Text: e.Text, Args: args})), args)
 	product := arith.Mul(adjoint, slope)
 	if !d.isSingular(slope) {
 		return product
@@ -181,7 +183,9 @@ func partial(e *ir.Expr, position int, result *ir.Expr, args []*ir.Expr) *ir.Exp
 	return nil
 }
 
-var tameFunctions = []string{"abs", "neg", "fma", "floor", "ceil", "trunc", "round", "sin", "cos", "atan", "atan2", "hypot", "tanh", "asinh", "erf"}
+var tameFunctions = []string{
+	"abs", "neg", "fma", "floor", "ceil", "trunc", "round", "sin", "cos", "atan", "atan2", "hypot", "tanh", "asinh", "erf",
+}
 
 // isSingular reports whether a float may be infinite or NaN although the inputs are moderate.
 func (d *differentiator) isSingular(e *ir.Expr) bool {

@@ -120,7 +120,8 @@ func (s *scan) writes(args []*ir.Expr, guard *ir.Expr) *ir.Expr {
 		if i := slices.IndexFunc(s.Axes, func(a idiom.Axis) bool { return a.Dim == dim }); i < 0 {
 			written = arith.All(written, arith.EQ(s.coords[dim], arg))
 		} else {
-			written = arith.All(written, arith.EQ(arith.Mod(arith.Sub(s.coords[dim], s.Axes[i].Origin), ir.Int(s.Axes[i].Step)), ir.Int(0)))
+			written = arith.All(written,
+				arith.EQ(arith.Mod(arith.Sub(s.coords[dim], s.Axes[i].Origin), ir.Int(s.Axes[i].Step)), ir.Int(0)))
 		}
 	}
 	return arith.All(written, at(guard))

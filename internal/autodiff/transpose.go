@@ -43,7 +43,9 @@ func (d *differentiator) transpose(s *sum, f flow) {
 		return len(slices.DeleteFunc(slices.Clone(f.vars), func(v variable) bool { return !f.index[dim].Uses(v.symbol) }))
 	}
 	slices.SortStableFunc(dims, func(a, b int) int { return cmp.Compare(mentions(a), mentions(b)) })
-	scattered := slices.DeleteFunc(dims, func(dim int) bool { return n.solve(arith.Substituter(n.values)(f.index[dim]), d.sites[dim]) })
+	scattered := slices.DeleteFunc(dims, func(dim int) bool {
+		return n.solve(arith.Substituter(n.values)(f.index[dim]), d.sites[dim])
+	})
 
 	values, domain := bind(d.sites, d.coords), []arith.Interval(nil)
 	for i, v := range n.free {
@@ -86,7 +88,8 @@ func (d *differentiator) unrolled(value *ir.Expr, domain []arith.Interval) []*ir
 		}
 		var more []*ir.Expr
 		for step := range count {
-			more = append(more, ir.Map(points, arith.Substituter(map[*ir.Expr]*ir.Expr{d.counter(i): arith.Plus(over.Min, step)}))...)
+			more = append(more, ir.Map(points,
+				arith.Substituter(map[*ir.Expr]*ir.Expr{d.counter(i): arith.Plus(over.Min, step)}))...)
 		}
 		points = more
 	}
@@ -98,7 +101,9 @@ func (n *inversion) bind(v variable, value *ir.Expr) {
 		n.values[earlier.symbol] = arith.Substitute(n.values[earlier.symbol], v.symbol, value)
 	}
 	n.values[v.symbol], n.exact = value, arith.Substitute(n.exact, v.symbol, value)
-	n.solved, n.free = append(n.solved, v), slices.DeleteFunc(n.free, func(other variable) bool { return other.symbol == v.symbol })
+	n.solved, n.free = append(n.solved, v), slices.DeleteFunc(n.free, func(other variable) bool {
+		return other.symbol == v.symbol
+	})
 }
 
 // fresh adds a free variable that counts from zero.

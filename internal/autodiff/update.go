@@ -61,7 +61,9 @@ func activeIn(f *function) (indices []int) {
 
 // rootsOf pairs the values of a definition with the adjoints of the places that it writes.
 func rootsOf(f *function, values []*ir.Expr) []weighted {
-	return ir.Map(activeIn(f), func(index int) weighted { return weighted{values[index], f.adjoints[index].at(f.args)[0]} })
+	return ir.Map(activeIn(f), func(index int) weighted {
+		return weighted{values[index], f.adjoints[index].at(f.args)[0]}
+	})
 }
 
 // share makes a function of an adjoint that reads forward values, so that the taps of a stencil need
@@ -78,7 +80,9 @@ func (d *differentiator) share(f *function, needed box, adjoint *ir.Expr) *ir.Ex
 func (d *differentiator) differentiateSum(f *function, index int, needed box) {
 	adjoint := f.adjoints[index]
 	leaves := d.pullBack([]weighted{{f.values[index], adjoint.at(f.args)[0]}}, nil)
-	d.send(slices.DeleteFunc(leaves, func(leaf weighted) bool { return f.isRunning(leaf.node) }), d.variablesOf(f, needed), f.guard)
+	d.send(slices.DeleteFunc(leaves, func(leaf weighted) bool {
+		return f.isRunning(leaf.node)
+	}), d.variablesOf(f, needed), f.guard)
 	d.deposit(f.previous.sums[index], d.pointwise(needed, adjoint.at(d.pure(f))[0]))
 }
 
@@ -92,8 +96,11 @@ func (d *differentiator) differentiateChoice(f *function, index int, needed box)
 		start, values = f.previous.at(d.pure(f)), f.values
 	}
 	first := len(start)
-	winners := d.extend(d.define(f.name+"_winner", f.vars, append(start, slices.Repeat([]*ir.Expr{nobody}, len(f.domain))...)...), f.args, f.domain)
-	redirect := d.redirector(f, func(read *ir.Expr, index int) *ir.Expr { return ir.Load(winners.elements[index], read.Args...) })
+	winners := d.extend(d.define(f.name+"_winner", f.vars,
+		append(start, slices.Repeat([]*ir.Expr{nobody}, len(f.domain))...)...), f.args, f.domain)
+	redirect := d.redirector(f, func(read *ir.Expr, index int) *ir.Expr {
+		return ir.Load(winners.elements[index], read.Args...)
+	})
 	winners.guard, winners.values = f.guard, ir.Map(values, redirect)
 	won := ir.Truth(true)
 	for i, winner := range winners.at(f.args)[first:] {
@@ -125,7 +132,9 @@ func (d *differentiator) shareAmongTies(f *function, index int, needed box, ties
 }
 
 // redirector replaces the reads of f. The coordinates of the read that replace gets are rewritten already.
-func (d *differentiator) redirector(f *function, replace func(read *ir.Expr, index int) *ir.Expr) func(*ir.Expr) *ir.Expr {
+func (d *differentiator) redirector(
+	f *function, replace func(read *ir.Expr, index int) *ir.Expr,
+) func(*ir.Expr) *ir.Expr {
 	return arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
 		if !f.isRunning(e) {
 			return nil
@@ -153,13 +162,17 @@ func (d *differentiator) differentiateHistory(f *function, needed box) {
 		counters[d.counter(i)], steps = arith.Add(over.Min, turns), arith.Mul(steps, count)
 	}
 	at := func(coordinates []*ir.Expr, step *ir.Expr) []*ir.Expr { return append(slices.Clone(coordinates), step) }
-	start := d.define(f.name+"_history", append(slices.Clone(f.vars), def.Var{Name: def.NameOr("", "step")}), f.previous.at(d.pure(f))...)
+	start := d.define(f.name+"_history", append(slices.Clone(f.vars), def.Var{Name: def.NameOr("", "step")}),
+		f.previous.at(d.pure(f))...)
 	history := d.extend(start, at(f.args, arith.Plus(step, 1)), []arith.Interval{upTo(steps)})
 	start.sums, history.sums = d.newSums(start, "_adjoint"), d.newSums(history, "_adjoint")
-	redirect := d.redirector(f, func(_ *ir.Expr, index int) *ir.Expr { return ir.Load(history.elements[index], at(f.args, step)...) })
+	redirect := d.redirector(f, func(_ *ir.Expr, index int) *ir.Expr {
+		return ir.Load(history.elements[index], at(f.args, step)...)
+	})
 	linearize := arith.Substituter(counters)
 	for index, value := range f.values {
-		history.values = append(history.values, redirect(linearize(arith.Select(f.guard, value, ir.Load(f.elements[index], f.args...)))))
+		history.values = append(history.values,
+			redirect(linearize(arith.Select(f.guard, value, ir.Load(f.elements[index], f.args...)))))
 	}
 	for _, index := range activeIn(f) {
 		last := d.pointwise(needed, f.adjoints[index].at(d.pure(f))[0])

@@ -191,7 +191,8 @@ func expandShift(op ir.Op, a, count *ir.Expr) *ir.Expr {
 	if op == ir.OpShr && t.IsInt() {
 		return Intrinsic(direction, t, a, ir.Cast(t, With(ir.OpMin, unsigned, last)))
 	}
-	return ir.Select(With(ir.OpLE, unsigned, last), Intrinsic(direction, t, a, With(ir.OpAnd, count, last)), ir.Number(t, 0))
+	return ir.Select(With(ir.OpLE, unsigned, last), Intrinsic(direction, t, a, With(ir.OpAnd, count, last)),
+		ir.Number(t, 0))
 }
 
 // expandTruncation saturates a float, on the sides where it may be out of range, and then converts it.

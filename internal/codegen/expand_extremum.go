@@ -9,7 +9,8 @@ import (
 
 // The minimum and maximum of floats, which keep NaN and put -0 below +0.
 
-// ordered is a < b ? a : b, or the same with >, so it gives b on a tie or if either is NaN. x86 has it as one instruction.
+// ordered is a < b ? a : b, or the same with >, so it gives b on a tie or if either is NaN. x86 has it
+// as one instruction.
 func ordered(op ir.Op, a, b *ir.Expr) *ir.Expr {
 	if op == ir.OpMin {
 		return Intrinsic(Lesser, a.Type, a, b)

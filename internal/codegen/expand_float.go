@@ -40,11 +40,13 @@ func hypot(x, y *ir.Expr) *ir.Expr {
 	power := func(n int) *ir.Expr { return ir.Float(x.Type, math.Ldexp(1, n)) }
 	longer := ordered(ir.OpMax, ir.Math("abs", x), ir.Math("abs", y))
 	factor := func(n int) *ir.Expr {
-		return ir.Select(ir.Apply(ir.OpLT, longer, power(-extreme)), power(n), ir.Select(ir.Apply(ir.OpLT, power(extreme), longer), power(-n), power(0)))
+		return ir.Select(ir.Apply(ir.OpLT, longer, power(-extreme)), power(n),
+			ir.Select(ir.Apply(ir.OpLT, power(extreme), longer), power(-n), power(0)))
 	}
 	a, b := ir.Mul(x, factor(shift)), ir.Mul(y, factor(shift))
 	length := ir.Mul(ir.Math("sqrt", multiplyAdd(a, a, ir.Apply(ir.OpStrict, ir.Mul(b, b)))), factor(-shift))
-	return ir.Select(ir.Or(ir.Math("is_inf", x), ir.Math("is_inf", y)), ir.Const(x.Type, x.Type.Highest()), length) // even beside NaN
+	isInfinite := ir.Or(ir.Math("is_inf", x), ir.Math("is_inf", y))
+	return ir.Select(isInfinite, ir.Const(x.Type, x.Type.Highest()), length) // even beside NaN
 }
 
 // IsStrictProduct reports whether e is a product that the compiler would fuse with an addition, and must not.

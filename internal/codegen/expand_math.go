@@ -98,7 +98,8 @@ func tanh(x *ir.Expr, scale Scaler) *ir.Expr {
 	size, square := ir.Math("abs", x), ir.Apply(ir.OpMul, x, x)
 	tail := polynomial(square, -0.333332819, 0.13331442, -0.0537396957, 0.0206390205, -0.00570490891)
 	near := multiplyAdd(ir.Apply(ir.OpMul, tail, square), size, size)
-	far := ir.Apply(ir.OpSub, f32(1), ir.Apply(ir.OpDiv, f32(2), With(ir.OpAdd, exp(With(ir.OpMul, limited(size, 0, 10), 2), scale), 1)))
+	far := ir.Apply(ir.OpSub, f32(1),
+		ir.Apply(ir.OpDiv, f32(2), With(ir.OpAdd, exp(With(ir.OpMul, limited(size, 0, 10), 2), scale), 1)))
 	return withSign(ir.Select(ir.Apply(ir.OpLT, size, f32(0.625)), near, far), x)
 }
 
@@ -147,5 +148,6 @@ func exp2(x *ir.Expr) *ir.Expr {
 	biased := With(ir.OpAdd, x, wholeNumbers)
 	result := polynomial(ir.Apply(ir.OpSub, x, With(ir.OpSub, biased, wholeNumbers)),
 		1, 0.69314720286193, 0.24022647913247, 0.055503324550123, 0.0096184373494713, 0.0013398881173454, 0.00015353380694618)
-	return ir.Apply(ir.OpMul, result, ir.Reinterpret(ir.Float64, Shifted(ShiftLeft, ir.Reinterpret(ir.UInt64, biased), 52)))
+	return ir.Apply(ir.OpMul, result,
+		ir.Reinterpret(ir.Float64, Shifted(ShiftLeft, ir.Reinterpret(ir.UInt64, biased), 52)))
 }

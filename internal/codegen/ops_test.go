@@ -51,7 +51,9 @@ func TestExtremaOfFloatsAgreeWithFoldWhateverIsKnownOfThem(t *testing.T) {
 				for form := range 7 {
 					c := s.Elementwise([]any{op, form}, []ir.Type{t, t}, func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
 						a, b := args[0], args[1]
-						others := []*ir.Expr{b, ir.Math("abs", b), ir.Cast(t, ir.Cast(ir.Int8, b)), ir.Negate(ir.Cast(t, ir.Cast(ir.Int8, b)))}
+						others := []*ir.Expr{
+							b, ir.Math("abs", b), ir.Cast(t, ir.Cast(ir.Int8, b)), ir.Negate(ir.Cast(t, ir.Cast(ir.Int8, b))),
+						}
 						for _, x := range special[:3] {
 							others = append(others, ir.Float(t, x))
 						}
@@ -84,24 +86,30 @@ func TestUniformAndNarrowOperandsAgreeWithFold(t *testing.T) {
 }
 
 func TestWideArithmeticOnBytesAgreesWithFold(t *testing.T) {
-	ops := []ir.Op{ir.OpAdd, ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpXor, ir.OpShl, ir.OpShr, ir.OpSelect}
+	ops := []ir.Op{
+		ir.OpAdd, ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpDiv, ir.OpMod, ir.OpMin, ir.OpMax, ir.OpAnd, ir.OpXor, ir.OpShl,
+		ir.OpShr, ir.OpSelect,
+	}
 	kerneltest.OnEveryMachine(t, 1, func(s *kerneltest.Suite) {
 		for i := range 25 {
-			wide, result := kerneltest.OneOf(s, ir.Int32, ir.Int32, ir.UInt32, ir.Int64), kerneltest.OneOf(s, ir.UInt8, ir.Int8, ir.Int16)
-			s.Elementwise([]any{"tree", i}, []ir.Type{ir.UInt8, ir.Int8, ir.UInt16}, func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
-				var tree func(depth int) *ir.Expr
-				tree = func(depth int) *ir.Expr {
-					if depth == 0 {
-						return ir.Cast(wide, kerneltest.OneOf(s, args[0], args[0], args[1], args[1], args[2]))
+			wide, result := kerneltest.OneOf(s, ir.Int32, ir.Int32, ir.UInt32, ir.Int64),
+				kerneltest.OneOf(s, ir.UInt8, ir.Int8, ir.Int16)
+			s.Elementwise([]any{"tree", i}, []ir.Type{ir.UInt8, ir.Int8, ir.UInt16},
+				func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
+					var tree func(depth int) *ir.Expr
+					tree = func(depth int) *ir.Expr {
+						if depth == 0 {
+							return ir.Cast(wide, kerneltest.OneOf(s, args[0], args[0], args[1], args[1], args[2]))
+						}
+						op, a, b := kerneltest.OneOf(s, ops...), tree(depth-1),
+							kerneltest.OneOf(s, tree(depth-1), ir.Number(wide, kerneltest.OneOf[int64](s, -3, 3, 7, 16, 255)))
+						if op == ir.OpSelect {
+							return ir.Select(ir.Apply(ir.OpLT, a, b), tree(depth-1), b)
+						}
+						return ir.Apply(op, a, b)
 					}
-					op, a, b := kerneltest.OneOf(s, ops...), tree(depth-1), kerneltest.OneOf(s, tree(depth-1), ir.Number(wide, kerneltest.OneOf[int64](s, -3, 3, 7, 16, 255)))
-					if op == ir.OpSelect {
-						return ir.Select(ir.Apply(ir.OpLT, a, b), tree(depth-1), b)
-					}
-					return ir.Apply(op, a, b)
-				}
-				return ir.Cast(result, tree(1+s.Random.IntN(3)))
-			})
+					return ir.Cast(result, tree(1+s.Random.IntN(3)))
+				})
 		}
 	})
 }
@@ -122,9 +130,11 @@ func TestConversionsAgreeWithFold(t *testing.T) {
 					})
 				}
 				if from == ir.Float32 && to.IsInteger() {
-					s.Elementwise([]any{"clamp and cast to", to}, []ir.Type{from}, func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
-						return ir.Cast(to, arith.Clamp(args[0], ir.Float(ir.Float32, kerneltest.OneOf(s, 0, -50, -1e30)), ir.Float(ir.Float32, kerneltest.OneOf(s, 100, 127.5, 128, 255, 256, 0x1p31, 1e30))))
-					})
+					s.Elementwise([]any{"clamp and cast to", to}, []ir.Type{from},
+						func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
+							return ir.Cast(to, arith.Clamp(args[0], ir.Float(ir.Float32, kerneltest.OneOf(s, 0, -50, -1e30)),
+								ir.Float(ir.Float32, kerneltest.OneOf(s, 100, 127.5, 128, 255, 256, 0x1p31, 1e30))))
+						})
 				}
 			}
 		}
@@ -139,12 +149,13 @@ func TestMathAgreesWithFold(t *testing.T) {
 				if function.Integer == t.IsFloat() || codegen.IsHalf(t) && name == "fma" {
 					continue
 				}
-				c := s.Elementwise(name, slices.Repeat([]ir.Type{t}, function.Arity), func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
-					if t == ir.Float64 && !function.Exact { // where Go's own functions are accurate
-						args = ir.Map(args, func(x *ir.Expr) *ir.Expr { return arith.Clamp(x, ir.Float(t, 0.25), ir.Float(t, 0.75)) })
-					}
-					return ir.Math(name, args...)
-				})
+				c := s.Elementwise(name, slices.Repeat([]ir.Type{t}, function.Arity),
+					func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
+						if t == ir.Float64 && !function.Exact { // where Go's own functions are accurate
+							args = ir.Map(args, func(x *ir.Expr) *ir.Expr { return arith.Clamp(x, ir.Float(t, 0.25), ir.Float(t, 0.75)) })
+						}
+						return ir.Math(name, args...)
+					})
 				if !function.Exact || name == "fma" && t == ir.Float32 { // which Fold rounds twice
 					c.ULPs = map[bool]float64{false: 2, true: 8}[t == ir.Float64]
 				}
@@ -160,7 +171,8 @@ func TestApproximationsAreAccurateAndTheSameInVectors(t *testing.T) {
 			c := s.NewCase(name)
 			input, output, same := c.Buffer(ir.Float32, size), c.Buffer(ir.Float32, size), c.Buffer(ir.Bool, size)
 			for i := range size / 2 {
-				c.Contents[input][i] = ir.FloatValue(ir.Float32, kerneltest.OneOf(s, -106+200*s.Random.Float64(), math.Exp2(s.Random.NormFloat64())))
+				c.Contents[input][i] = ir.FloatValue(ir.Float32,
+					kerneltest.OneOf(s, -106+200*s.Random.Float64(), math.Exp2(s.Random.NormFloat64())))
 			}
 			others := c.Buffer(ir.Float32, size)
 			apply := func(x *ir.Expr) *ir.Expr {

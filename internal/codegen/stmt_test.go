@@ -83,7 +83,8 @@ func TestAtomicUpdates(t *testing.T) {
 						update := c.Store(output, bin, ir.Apply(op, c.Load(output, bin), operand))
 						update.Atomic = true
 						// The second form hides the operator, and so needs compare-and-swap.
-						update.Value = kerneltest.OneOf(s, update.Value, update.Value, ir.Select(c.Scalar(ir.Bool, 1), update.Value, operand))
+						update.Value = kerneltest.OneOf(s, update.Value, update.Value,
+							ir.Select(c.Scalar(ir.Bool, 1), update.Value, operand))
 						return update
 					})
 				})
@@ -133,7 +134,8 @@ func TestTasksEventsAndFailures(t *testing.T) {
 		c.Kernel.Body = allocating(9, c.Loop(ir.Parallel, 1, func(*ir.Expr) ir.Stmt {
 			return allocating(0, c.Tiled(8, 4, func(x *ir.Expr) ir.Stmt {
 				printed := event(1, ir.Int(5), ir.Truth(true))
-				return c.Store(output, x, ir.Add(ir.Add(printed, printed), event(100, event(2, x, codegen.With(ir.OpLT, x, 3)), codegen.With(ir.OpEQ, x, 6))))
+				return c.Store(output, x, ir.Add(ir.Add(printed, printed),
+					event(100, event(2, x, codegen.With(ir.OpLT, x, 3)), codegen.With(ir.OpEQ, x, 6))))
 			}))
 		}))
 

@@ -32,7 +32,9 @@ func stencilChain(tb testing.TB, stages int, scheduled bool) *compile.Pipeline {
 }
 
 func images(width, height, step int64) plan.Request {
-	layout := plan.Layout{Alignment: 16, Dims: []plan.Dim{{Extent: width, Stride: step}, {Extent: height, Stride: width * step}}}
+	layout := plan.Layout{
+		Alignment: 16, Dims: []plan.Dim{{Extent: width, Stride: step}, {Extent: height, Stride: width * step}},
+	}
 	return plan.Request{Layouts: []plan.Layout{layout, layout}}
 }
 
@@ -86,7 +88,9 @@ func BenchmarkLower(b *testing.B) {
 }
 
 func BenchmarkAutoSchedule50Stages(b *testing.B) {
-	for name, gpu := range map[string]*plan.GPU{"cpu": nil, "cuda": {Architecture: 90, Multiprocessors: 132, MaxSharedBytes: 227 << 10}} {
+	for name, gpu := range map[string]*plan.GPU{
+		"cpu": nil, "cuda": {Architecture: 90, Multiprocessors: 132, MaxSharedBytes: 227 << 10},
+	} {
 		b.Run(name, func(b *testing.B) {
 			pipeline, request := stencilChain(b, 50, false), images(4096, 4096, 1)
 			request.GPU = gpu

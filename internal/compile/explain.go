@@ -80,12 +80,15 @@ func nodesOf(graph *def.Graph) (nodes []Node) {
 	for _, input := range graph.Inputs {
 		if input.IsBuffer {
 			indices[input] = len(nodes)
-			nodes = append(nodes, Node{Name: input.Name, Types: []string{input.Type.String()}, Rank: len(input.Dims), Role: "input"})
+			nodes = append(nodes, Node{
+				Name: input.Name, Types: []string{input.Type.String()}, Rank: len(input.Dims), Role: "input",
+			})
 		}
 	}
 	for _, f := range graph.Funcs {
 		node := Node{
-			Name: f.Title(), Origin: f.Origin, Types: ir.Map(f.Types, ir.Type.String), Rank: f.Rank(), Updates: len(f.Stages) - 1,
+			Name: f.Title(), Origin: f.Origin, Types: ir.Map(f.Types, ir.Type.String), Rank: f.Rank(),
+			Updates:   len(f.Stages) - 1,
 			Role:      [...]string{def.Inlined: "inline", def.Root: "root", def.AtLoop: "loop"}[f.ComputeAt.Kind],
 			Producers: ir.Map(f.Callees(), func(callee ir.Referent) int { return indices[callee] }),
 		}

@@ -43,9 +43,12 @@ func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, err
 	}
 	add := func(param *def.Param, isOutput bool) {
 		p.params = append(p.params, plan.Param{
-			Name: param.Name, Type: graph.ArgumentType(param), IsBuffer: param.IsBuffer, IsOutput: isOutput, Rank: len(param.Dims),
+			Name: param.Name, Type: graph.ArgumentType(param), IsBuffer: param.IsBuffer, IsOutput: isOutput,
+			Rank:      len(param.Dims),
 			Alignment: graph.Declared(param).HostAlignment,
-			Repeats:   slices.ContainsFunc(graph.Declared(param).Dims, func(d def.ParamDim) bool { return d.Stride != nil && d.Stride.Is(0) }),
+			Repeats: slices.ContainsFunc(graph.Declared(param).Dims, func(d def.ParamDim) bool {
+				return d.Stride != nil && d.Stride.Is(0)
+			}),
 		})
 	}
 	for _, input := range inputs {
@@ -136,8 +139,10 @@ func (p *Pipeline) configFor(request plan.Request, precise precision) lower.Conf
 	}
 	return lower.Config{
 		Inputs: p.inputs, GPU: request.GPU, Retry: request.Retry, Features: p.options.Features,
-		Facts:         facts,
-		Trace:         def.Trace{Loads: p.options.TraceLoads, Stores: p.options.TraceStores, Realizations: p.options.TraceRealizations},
+		Facts: facts,
+		Trace: def.Trace{
+			Loads: p.options.TraceLoads, Stores: p.options.TraceStores, Realizations: p.options.TraceRealizations,
+		},
 		TracePipeline: p.options.TracePipeline,
 		Verify:        debugging().verify, Dump: debugging().dump,
 	}

@@ -39,7 +39,8 @@ func (p *Pipeline) whyManual() error {
 	case p.graph.Scheduled():
 		return errors.New("the pipeline has scheduling directives already; remove them to have it scheduled automatically")
 	case o.TraceLoads || o.TraceStores || o.TraceRealizations || o.TracePipeline || !autosched.Supports(p.graph):
-		return errors.New("a pipeline that prints, traces, requires, scatters, has an extern Func or uses undef cannot be scheduled automatically; schedule it by hand")
+		return errors.New("a pipeline that prints, traces, requires, scatters, has an extern Func or uses undef cannot be " +
+			"scheduled automatically; schedule it by hand")
 	}
 	return nil
 }
@@ -94,8 +95,11 @@ func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, erro
 }
 
 func (p *Pipeline) checkLayouts(layouts []plan.Layout) error {
-	if !slices.EqualFunc(layouts, p.params, func(l plan.Layout, param plan.Param) bool { return len(l.Dims) == param.Rank }) {
-		return fmt.Errorf("the compiler needs a layout of the right rank for each of the pipeline's %d arguments", len(p.params))
+	if !slices.EqualFunc(layouts, p.params, func(l plan.Layout, param plan.Param) bool {
+		return len(l.Dims) == param.Rank
+	}) {
+		return fmt.Errorf("the compiler needs a layout of the right rank for each of the pipeline's %d arguments",
+			len(p.params))
 	}
 	return nil
 }
@@ -132,7 +136,8 @@ func sizeClass(layout plan.Layout) plan.Layout {
 	class := plan.Layout{Alignment: layout.Alignment / 16 * 16}
 	for _, dim := range layout.Dims {
 		isRow := dim.Stride >= 0 && dim.Stride <= smallConstant
-		if dim.Extent > 1 && !isRow && dim.Stride%4 != 0 || isRow && dim.Extent > smallConstant && (dim.Extent%4 != 0 || dim.Min%4 != 0) {
+		if dim.Extent > 1 && !isRow && dim.Stride%4 != 0 || isRow && dim.Extent > smallConstant &&
+			(dim.Extent%4 != 0 || dim.Min%4 != 0) {
 			class.Alignment = 0
 		}
 		class.Dims = append(class.Dims, plan.Dim{Extent: round(dim.Extent), Stride: round(dim.Stride)})

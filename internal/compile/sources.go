@@ -43,7 +43,9 @@ func (p *Pipeline) attachSources(program *plan.Program, request plan.Request) {
 	var pool sync.Mutex // both printers add to the program's expressions
 	printer := func(onGPU bool) func() ([]plan.Source, error) {
 		return sync.OnceValues(func() ([]plan.Source, error) {
-			kernels := slices.DeleteFunc(slices.Clone(program.Kernels), func(k *ir.Kernel) bool { return (k.CUDA != nil) != onGPU })
+			kernels := slices.DeleteFunc(slices.Clone(program.Kernels), func(k *ir.Kernel) bool {
+				return (k.CUDA != nil) != onGPU
+			})
 			if len(kernels) == 0 {
 				return nil, nil
 			}

@@ -111,7 +111,8 @@ func (p *Pipeline) untunedDigest(request plan.Request) string {
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprintf("%x", toolchain.NewKey(withoutNames(strings.Join(untuned.Directives, "\n")), fmt.Sprint(untuned.Choices)))
+	return fmt.Sprintf("%x",
+		toolchain.NewKey(withoutNames(strings.Join(untuned.Directives, "\n")), fmt.Sprint(untuned.Choices)))
 }
 
 // numbering numbers things in the order they are met. It stands in for names, since those that

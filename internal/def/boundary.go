@@ -92,13 +92,16 @@ func ConstantExterior(source Source, exterior []lang.Operand, bounds []Bounds) (
 	return extend("constant_exterior", source, bounds, clampToEdge, exterior)
 }
 
-func extend(name string, source Source, bounds []Bounds, inward func(*ir.Expr, Bounds) *ir.Expr, exterior []lang.Operand) (*Func, error) {
+func extend(
+	name string, source Source, bounds []Bounds, inward func(*ir.Expr, Bounds) *ir.Expr, exterior []lang.Operand,
+) (*Func, error) {
 	args := varExprs(source.arguments())
 	if _, err := source.read(args); err != nil {
 		return nil, err
 	}
 	if len(bounds) > len(args) {
-		return nil, lang.Errorf("%s called with more bounds (%d) than dimensions (%d) Func %s has.", name, len(bounds), len(args), source)
+		return nil, lang.Errorf("%s called with more bounds (%d) than dimensions (%d) Func %s has.", name, len(bounds),
+			len(args), source)
 	}
 	coordinates, outside := slices.Clone(args), ir.Truth(false)
 	for i, b := range bounds {
@@ -108,7 +111,8 @@ func extend(name string, source Source, bounds []Bounds, inward func(*ir.Expr, B
 		if b.Min == nil || b.Extent == nil {
 			return nil, lang.Errorf("Partially undefined bounds for dimension %v of Func %s", args[i], source)
 		}
-		if b.Min, b.Extent = lang.Lossless(ir.Int32, b.Min), lang.Lossless(ir.Int32, b.Extent); b.Min == nil || b.Extent == nil {
+		if b.Min, b.Extent = lang.Lossless(ir.Int32, b.Min), lang.Lossless(ir.Int32, b.Extent); b.Min == nil ||
+			b.Extent == nil {
 			return nil, lang.Errorf("The bounds given to %s for dimension %v of Func %s must be int32.", name, args[i], source)
 		}
 		coordinates[i], outside = inward(args[i], b), ir.Or(outside, b.excludes(args[i]))

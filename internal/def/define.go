@@ -81,7 +81,8 @@ func (f *Func) settle(operands []lang.Operand) ([]*ir.Expr, error) {
 		if values[i], err = operand.Beside(element); err != nil {
 			return nil, lang.Errorf("In definition of Func %q:\n%w", f, err)
 		} else if values[i] == nil {
-			return nil, lang.Errorf("In definition of Func %q:\nUndefined expression in right-hand-side of function definition.", f)
+			return nil, lang.Errorf("In definition of Func %q:\nUndefined expression in right-hand-side of function definition.",
+				f)
 		}
 		if err := lang.CheckNumeric(values[i].Type); err != nil {
 			return nil, lang.Errorf("In definition of Func %q:\n%w", f, err)
@@ -162,7 +163,9 @@ func (f *Func) defineStart(start int64, args []*ir.Expr, operands []lang.Operand
 	args = expandPlaceholder(args, implicitCount(slices.Concat(args, values)))
 	pure := make([]*ir.Expr, len(args))
 	for i, arg := range args {
-		if _, isVar := arg.Ref.(Var); !isVar || slices.ContainsFunc(args[:i], func(e *ir.Expr) bool { return e.Ref == arg.Ref }) {
+		if _, isVar := arg.Ref.(Var); !isVar || slices.ContainsFunc(args[:i], func(e *ir.Expr) bool {
+			return e.Ref == arg.Ref
+		}) {
 			arg = Var{Name: NameOr("", "v")}.Expr()
 		}
 		pure[i] = arg
@@ -328,7 +331,8 @@ func (s *Stage) asUpdate(args []*ir.Expr) (err error) {
 func (s *Stage) checkUpdate() error {
 	f := s.Func
 	if len(s.Values) != len(f.Types) {
-		return s.refuse("Number of tuple elements for update definition must match number of tuple elements for pure definition.")
+		return s.refuse("Number of tuple elements for update definition must match number of tuple " +
+			"elements for pure definition.")
 	}
 	for i, value := range s.Values {
 		if value.Type != f.Types[i] {

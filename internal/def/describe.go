@@ -59,14 +59,17 @@ func (c *callList) addLevel(atRoot, atLoop string, level LoopLevel) {
 	}
 }
 
-var memoryNames = [...]string{MemoryHeap: "Heap", MemoryStack: "Stack", MemoryRegister: "Register", MemoryGPUShared: "GPUShared"}
+var memoryNames = [...]string{
+	MemoryHeap: "Heap", MemoryStack: "Stack", MemoryRegister: "Register", MemoryGPUShared: "GPUShared",
+}
 
 func (f *Func) storageDirectives() (calls callList) {
 	calls.addLevel("compute_root", "compute_at", f.ComputeAt)
 	calls.addLevel("store_root", "store_at", f.StoreAt)
 	calls.addLevel("hoist_storage_root", "hoist_storage", f.HoistAt)
 	calls.addIf(f.Memory != MemoryAuto, "store_in", "MemoryType."+memoryNames[f.Memory])
-	calls.addIf(!slices.IsSorted(f.Order), "reorder_storage", ir.Map(f.Order, func(d int) any { return f.Args[d].Name })...)
+	calls.addIf(!slices.IsSorted(f.Order), "reorder_storage",
+		ir.Map(f.Order, func(d int) any { return f.Args[d].Name })...)
 	calls.addIf(f.Memoize, "memoize")
 	for d, dim := range f.Dims {
 		name := f.Args[d].Name

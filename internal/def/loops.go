@@ -84,7 +84,9 @@ func kindOf(v Var) string {
 
 // Split replaces old by an outer loop and an inner one of factor iterations.
 func (s *Stage) Split(old, outer, inner Var, factor *ir.Expr, tail Tail) error {
-	return s.direct(func() error { return s.split(Split{Old: old, Outer: outer, Inner: inner, Factor: factor, Tail: tail}) })
+	return s.direct(func() error {
+		return s.split(Split{Old: old, Outer: outer, Inner: inner, Factor: factor, Tail: tail})
+	})
 }
 
 func (s *Stage) split(split Split) error {
@@ -102,7 +104,8 @@ func (s *Stage) split(split Split) error {
 	}
 	switch {
 	case split.Outer == split.Inner:
-		return s.illegal("can't split %s into %s and %s because the new Vars have the same name.", split.Old, split.Outer, split.Inner)
+		return s.illegal("can't split %s into %s and %s because the new Vars have the same name.", split.Old,
+			split.Outer, split.Inner)
 	case split.Old == Outermost && split.Outer != Outermost:
 		return s.illegal("the outer loop of a split of Var.outermost() must be Var.outermost().")
 	}
@@ -135,7 +138,8 @@ func (s *Stage) Fuse(inner, outer, fused Var) error {
 		}
 		// The fused loop runs as the two would if they were neighbours.
 		at := s.LoopIndex(fused)
-		unfused := slices.Replace(slices.Clone(s.Loops), at, at+1, before[loopIndex(before, inner)], before[loopIndex(before, outer)])
+		unfused := slices.Replace(slices.Clone(s.Loops), at, at+1, before[loopIndex(before, inner)],
+			before[loopIndex(before, outer)])
 		return cmp.Or(s.checkOrder(before, unfused), s.checkConcurrent(s.Loops[at]))
 	})
 }
@@ -217,7 +221,8 @@ func (s *Stage) checkOrder(before, after []Loop) error {
 		if s.Reduction() != nil {
 			break
 		}
-		return s.illegal("can't reorder RVars %s and %s because it may change the meaning of the algorithm.", loop.Var, before[i].Var)
+		return s.illegal("can't reorder RVars %s and %s because it may change the meaning of the algorithm.", loop.Var,
+			before[i].Var)
 	}
 	return nil
 }
@@ -291,7 +296,8 @@ func (s *Stage) mark(kind ir.LoopKind, vars ...Var) error {
 	for _, v := range vars {
 		at := s.LoopIndex(v)
 		if at < 0 {
-			return s.illegal("could not find dimension %s to mark as %s in vars for function\n%s", v, kindNames[kind], s.ArgumentList())
+			return s.illegal("could not find dimension %s to mark as %s in vars for function\n%s", v, kindNames[kind],
+				s.ArgumentList())
 		}
 		if v == Outermost {
 			continue // it has one iteration
@@ -314,7 +320,8 @@ func (s *Stage) checkConcurrent(loop Loop) error {
 			"rfactor(). If you are sure that there is no race, call allow_race_conditions() first.", loop.Var)
 	}
 	if !s.Trusted && s.Reduction() == nil {
-		return s.illegal("Failed to call atomic() on %s since it can't prove associativity or commutativity of the operator. "+
+		return s.illegal("Failed to call atomic() on %s since it can't prove associativity or "+
+			"commutativity of the operator. "+
 			"If it has both, call atomic(True).", s.Name())
 	}
 	if s.coupled() {

@@ -162,7 +162,8 @@ func (p *Param) Field(dim int, kind FieldKind) (*ir.Expr, error) {
 
 // SetWhole makes the buffer a window on an array with these extents.
 func (p *Param) SetWhole(extents []int) error {
-	if len(extents) != len(p.Dims) || slices.ContainsFunc(extents, func(n int) bool { return n < 0 || n > math.MaxInt32 }) {
+	if len(extents) != len(p.Dims) ||
+		slices.ContainsFunc(extents, func(n int) bool { return n < 0 || n > math.MaxInt32 }) {
 		return lang.Errorf("The whole of %q needs %d extents, each below 2^31, not %v.", p, len(p.Dims), extents)
 	}
 	p.Whole = slices.Clone(extents)

@@ -45,7 +45,8 @@ func (s *Stage) checkPreserved(preserved []Preserved) error {
 			return s.illegal("can't perform rfactor() on %s since either it is not in the reduction domain, or has already "+
 				"been consumed by another scheduling directive\n%s", p.RVar, s.ArgumentList())
 		case taken || p.Var.Reduction:
-			return s.illegal("can't perform rfactor() on %s because the name %s is already used elsewhere in the Func's schedule.\n%s",
+			return s.illegal("can't perform rfactor() on %s because the name %s is already used elsewhere in "+
+				"the Func's schedule.\n%s",
 				p.RVar, p.Var, s.ArgumentList())
 		case slices.ContainsFunc(preserved[:i], func(q Preserved) bool { return q.RVar == p.RVar || q.Var == p.Var }):
 			return s.illegal("can't perform rfactor() with %s or %s given twice.", p.RVar, p.Var)
@@ -53,7 +54,9 @@ func (s *Stage) checkPreserved(preserved []Preserved) error {
 	}
 	// The merge is pure in every dimension, so the schedule must leave those names free.
 	for i, v := range s.Func.Args {
-		if !s.IsPureIn(i) && slices.ContainsFunc(s.Splits, func(split Split) bool { return slices.Contains(split.vars(), v) }) {
+		if !s.IsPureIn(i) && slices.ContainsFunc(s.Splits, func(split Split) bool {
+			return slices.Contains(split.vars(), v)
+		}) {
 			return s.illegal("can't perform rfactor() because the schedule reuses the name %s. Give that loop another name.", v)
 		}
 	}
@@ -87,7 +90,8 @@ func (s *Stage) reductionSpace() (*reductionSpace, error) {
 		case split.Inner.Reduction && split.Outer.Reduction:
 			space.fuse(split)
 		default:
-			return nil, s.illegal("can't perform rfactor() after fusing the pure Var of %s or %s into an RVar.", split.Inner, split.Outer)
+			return nil, s.illegal("can't perform rfactor() after fusing the pure Var of %s or %s into an RVar.",
+				split.Inner, split.Outer)
 		}
 	}
 	return space, nil

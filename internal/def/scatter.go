@@ -29,7 +29,8 @@ func (s *Stage) Scatters() bool { return len(scatterSizes(s.Definition())) > 0 }
 func (s *Stage) checkScatters() error {
 	switch sizes := scatterSizes(s.Definition()); {
 	case len(sizes) > 1:
-		return lang.Errorf("Expression tuples of mismatched sizes used in definition of %s: %d vs %d", s.Func, sizes[0], sizes[1])
+		return lang.Errorf("Expression tuples of mismatched sizes used in definition of %s: %d vs %d", s.Func,
+			sizes[0], sizes[1])
 	case len(sizes) > 0 && s.Index == 0, len(scatterSizes(s.Predicates)) > 0:
 		return s.refuse("scatter and gather can be used only in the coordinates and values of an update.")
 	}

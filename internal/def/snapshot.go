@@ -198,7 +198,8 @@ func (s *snapshotter) resolve(f *Func, level *LoopLevel) error {
 	}
 	resolved, set := level.Resolve()
 	if !set {
-		return lang.Errorf("There should be no undefined LoopLevels at the start of lowering: set the one in the schedule of %q.", f)
+		return lang.Errorf("There should be no undefined LoopLevels at the start of lowering: "+
+			"set the one in the schedule of %q.", f)
 	}
 	if host := resolved.Func; resolved.Kind == AtLoop {
 		if host == nil {
@@ -209,7 +210,8 @@ func (s *snapshotter) resolve(f *Func, level *LoopLevel) error {
 				"used in this pipeline. Choose a loop of one of its consumers, or compute_root().", f, resolved.Var, host)
 		}
 		if resolved.Stage < -1 || resolved.Stage >= len(host.Stages) {
-			return lang.Errorf("The schedule of Func %q names stage %d of %q, which has %d.", f, resolved.Stage, host, len(host.Stages))
+			return lang.Errorf("The schedule of Func %q names stage %d of %q, which has %d.", f, resolved.Stage, host,
+				len(host.Stages))
 		}
 	}
 	*level = resolved

@@ -76,7 +76,8 @@ func (s *Stage) checkComputeWith() error {
 	case level.Func == s.Func:
 		return s.illegal("Cannot schedule %s to be computed with %s, which is the same Func.", s.Name(), level.Func)
 	case len(s.Specializations) > 0:
-		return s.illegal("Func %s is scheduled to be computed with %s, so it must not have any specializations.", s.Func, level.Func)
+		return s.illegal("Func %s is scheduled to be computed with %s, so it must not have any specializations.",
+			s.Func, level.Func)
 	}
 	return nil
 }

@@ -33,7 +33,8 @@ func (s *Stage) checkTail(v Var, tail Tail) error {
 			"as it "+changesMeaning, v)
 	case s.Index > 0 && tail == RoundUp && s.IsInner(v):
 		return s.illegal("Can't use TailStrategy::RoundUp for splitting %s in update definition of %s. It may redundantly "+
-			"recompute some values, which could change the meaning of the algorithm. Use TailStrategy::GuardWithIf instead.", v, s.Name())
+			"recompute some values, which could change the meaning of the algorithm. Use TailStrategy::GuardWithIf instead.", v,
+			s.Name())
 	case tail == PredicateLoads && s.IsInner(v):
 		return s.illegal("Can't use TailStrategy::PredicateLoads for splitting %s. PredicateLoads may not be used to split "+
 			"a Var stemming from the inner Var of a prior split.", v)

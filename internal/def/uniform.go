@@ -11,7 +11,8 @@ import (
 func checkUniform(subject string, e *ir.Expr) error {
 	switch s := surveyOf(e); {
 	case len(s.calls) > 0:
-		return lang.Errorf("These depend on a call to the Func %s.\n%s may not depend on a call to a Func.", s.calls[0].Ref, subject)
+		return lang.Errorf("These depend on a call to the Func %s.\n%s may not depend on a call to a Func.",
+			s.calls[0].Ref, subject)
 	case len(s.vars) > 0:
 		return lang.Errorf("These depend on the variable %s.\n%s may not depend on a free variable.", s.vars[0], subject)
 	case len(s.rvars) > 0:

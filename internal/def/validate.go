@@ -45,7 +45,8 @@ func (p *Param) validate() error {
 	case p.IsBuffer && cmp.Or(p.Min, p.Max, p.Estimate) != nil, !p.IsBuffer && (len(p.Dims) > 0 || p.IsOutput):
 		return inconsistent(p, "kind")
 	case p.IsBuffer:
-		return cmp.Or(checkRank(p.Name, len(p.Dims)), lang.CheckNumeric(p.Type), checkUniforms("A constraint", ir.Int32, p.declarations()...))
+		return cmp.Or(checkRank(p.Name, len(p.Dims)), lang.CheckNumeric(p.Type),
+			checkUniforms("A constraint", ir.Int32, p.declarations()...))
 	}
 	return checkUniforms("A range", p.Type, p.declarations()...)
 }
@@ -68,7 +69,8 @@ func (r *RDom) validate() error {
 func (p *Pipeline) validate() error { return checkEach(p.Requirements, Requirement.check) }
 
 func (f *Func) validate() error {
-	if err := cmp.Or(checkRank(f.Name, len(f.Dims)), checkEach(f.Types, lang.CheckNumeric), f.validateStorage()); err != nil {
+	if err := cmp.Or(checkRank(f.Name, len(f.Dims)), checkEach(f.Types, lang.CheckNumeric),
+		f.validateStorage()); err != nil {
 		return err
 	}
 	outputs := 0

@@ -147,7 +147,8 @@ func (r *RDom) Where(condition *ir.Expr) error {
 		return lang.Errorf("%v cannot be given a new predicate, because it has already been used in the "+
 			"update definition of some function.", r)
 	case !condition.Type.IsBool():
-		return lang.Errorf("The predicate of RDom %q must be a boolean, but %v has type %v.", r.Name, condition, condition.Type)
+		return lang.Errorf("The predicate of RDom %q must be a boolean, but %v has type %v.", r.Name, condition,
+			condition.Type)
 	case condition.Has(ir.HasUndef):
 		return lang.Errorf("The predicate of RDom %q may not be undef.", r.Name)
 	}

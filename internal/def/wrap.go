@@ -96,7 +96,9 @@ func (f *Func) wrap(consumers []*Func, isClone bool, define func(*Func) error) (
 		}
 	}
 	if wrapper != nil {
-		if slices.ContainsFunc(f.Wrappers, func(w Wrapper) bool { return w.Func == wrapper && !slices.Contains(consumers, w.Consumer) }) {
+		if slices.ContainsFunc(f.Wrappers, func(w Wrapper) bool {
+			return w.Func == wrapper && !slices.Contains(consumers, w.Consumer)
+		}) {
 			return nil, lang.Errorf("Redefinition of shared wrapper %q: it serves more Funcs than those given.", wrapper)
 		}
 		return wrapper, nil

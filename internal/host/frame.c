@@ -86,7 +86,8 @@ void halgo_request_poll(unsigned long thread, bool (*poll)(void)) {
   polling_thread = thread;
   poll_function = poll;
   for (halgo_frame *frame = first_frame(); frame; frame = frame->next) {
-    if (__atomic_load_n(&frame->interruptible, __ATOMIC_ACQUIRE) && change_stop(&frame->call, 0, HALGO_POLL_REQUESTED)) {
+    if (__atomic_load_n(&frame->interruptible, __ATOMIC_ACQUIRE) &&
+        change_stop(&frame->call, 0, HALGO_POLL_REQUESTED)) {
       halgo_wake_owners();
     }
   }
@@ -110,7 +111,10 @@ int halgo_run_task(halgo_task task, halgo_frame *frame, int index, uintptr_t clo
   return task(&frame->call, index, (void *)closure);
 }
 
-static int task_in_go(halgo_call *call, int index, void *handle) { return halgoTask((uintptr_t)handle, index); }
+static int task_in_go(halgo_call *call, int index, void *handle) {
+  (void)call;
+  return halgoTask((uintptr_t)handle, index);
+}
 
 void halgo_parallel_in_go(int min, int extent, uintptr_t handle) {
   halgo_call call = {0};

@@ -49,6 +49,7 @@ static struct pool {
 
 static atomic_uint thread_count = 1;
 static atomic_uint configurations; /* counts the calls of halgo_set_threads */
+
 static __thread int depth; /* of the loop whose iteration this thread is running */
 
 static void futex(atomic_uint *word, int operation, unsigned value) {
@@ -202,7 +203,14 @@ void halgo_wake_owners(void) { ring(&pool.owners, INT_MAX); }
 
 int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, void *closure) {
   int threads = thread_count;
-  loop l = {call, task, closure, min, extent, depth + 1, threads * CHUNKS_PER_THREAD, halgo_float_mode()};
+  loop l = {.call = call,
+            .task = task,
+            .closure = closure,
+            .min = min,
+            .extent = extent,
+            .depth = depth + 1,
+            .shares = threads * CHUNKS_PER_THREAD,
+            .float_mode = halgo_float_mode()};
   if (threads == 1 || extent <= 1) {
     work(&l);
     return l.result;

@@ -84,11 +84,13 @@ func (u *Update) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 // keeps reports whether the key element ends up as the winner of c.
 func (u *Update) keeps(c contest) bool {
 	if own, taken, ok := u.contestOf(c.key); ok {
-		return own.key == c.key && own.seeks == c.seeks && own.findsNaN == c.findsNaN && same(own.candidate, c.candidate) && same(taken, c.candidate)
+		return own.key == c.key && own.seeks == c.seeks && own.findsNaN == c.findsNaN && same(own.candidate, c.candidate) &&
+			same(taken, c.candidate)
 	}
 	e := ir.Bare(u.Values[c.key])
 	return e.Op == c.seeks &&
-		(u.isOld(e.Args[0], c.key) && same(e.Args[1], c.candidate) || u.isOld(e.Args[1], c.key) && same(e.Args[0], c.candidate))
+		(u.isOld(e.Args[0], c.key) && same(e.Args[1], c.candidate) ||
+			u.isOld(e.Args[1], c.key) && same(e.Args[0], c.candidate))
 }
 
 // pick matches an element that follows the least or greatest key, as in argmin.

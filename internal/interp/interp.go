@@ -94,7 +94,8 @@ func (m *machine) bind(graph *def.Graph, args []Arg) error {
 	for i, p := range params {
 		arg := &args[i]
 		if t := graph.ArgumentType(p); arg.Type != t || len(arg.Dims) != len(p.Dims) {
-			return fmt.Errorf("%q must be %v with %d dimensions, not %v with %d", p.Name, t, len(p.Dims), arg.Type, len(arg.Dims))
+			return fmt.Errorf("%q must be %v with %d dimensions, not %v with %d", p.Name, t, len(p.Dims), arg.Type,
+				len(arg.Dims))
 		}
 		if p.IsBuffer && arg.Data == nil && !arg.empty() {
 			return fmt.Errorf("%q has no memory", p.Name)

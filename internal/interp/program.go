@@ -149,5 +149,6 @@ func (p *program) isUndefined(s *step) bool {
 		condition := s.operands[0]
 		return p.undefined[condition] || p.undefined[s.operands[2-p.registers[condition]&1]]
 	}
-	return s.node.Op == ir.OpUndef || slices.ContainsFunc(s.operands, func(register int) bool { return p.undefined[register] })
+	return s.node.Op == ir.OpUndef ||
+		slices.ContainsFunc(s.operands, func(register int) bool { return p.undefined[register] })
 }

@@ -42,7 +42,7 @@ const (
 	OpLikely            // its argument; marks the side of a min, max, select or if that interiors take
 	OpLikelyIfInnermost // the same, for the innermost loop alone
 	OpPromise           // (x, low, high): x, which bounds inference may take to lie in [low, high]
-	OpStrict            // its argument. As defined, nothing inside is fused; once lowered, it wraps one product that must be rounded
+	OpStrict            // its argument. As defined, nothing inside is fused; once lowered, it wraps one product to round
 	OpNamed             // Args[0], which prints as Text(Args[1:]): lerp, mux and other composites
 	OpUndef             // a store of this value does not happen
 

@@ -95,7 +95,7 @@ type Memory uint8
 // The kinds of memory.
 const (
 	External Memory = iota // an argument of the pipeline
-	Heap                   // in the host plan, host or device memory as its users need; in a CPU kernel, the call's allocator
+	Heap                   // in the host plan, on either side as its users need; in a CPU kernel, the call's allocator
 	Stack                  // constant size, private to a thread
 	Shared                 // shared by the threads of a CUDA block
 )

@@ -83,7 +83,7 @@ type Retry uint8
 
 // The variants to fall back on; they combine as bits.
 const (
-	RetryGuarded  Retry = 1 << iota // tails that the schedule left open skip their excess, and an automatic one computes none
+	RetryGuarded  Retry = 1 << iota // tails left open skip their excess, and an automatic schedule computes none
 	RetryWide                       // offsets have 64 bits
 	RetryInlined                    // an automatic schedule stores nothing, so reads no more of its inputs than it must
 	RetryUnpadded                   // planes of shared memory have no gaps between them

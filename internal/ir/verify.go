@@ -86,7 +86,8 @@ func (v *verifier) node(e *Expr) bool {
 	case e.Op == OpSelect:
 		v.expect(e.Args[0].Type.IsBool() && e.Args[1].Type == e.Type && e.Args[2].Type == e.Type, "types differ in %v", e)
 	case e.Op >= OpAdd && e.Op <= OpXor:
-		v.expect(e.Args[0].Type == e.Args[1].Type && (e.Op.IsComparison() || e.Type == e.Args[0].Type), "types differ in %v", e)
+		v.expect(e.Args[0].Type == e.Args[1].Type && (e.Op.IsComparison() || e.Type == e.Args[0].Type),
+			"types differ in %v", e)
 	default:
 		v.expect(!slices.Contains([]Op{OpCall, OpNamed, OpUndef, OpPrint, OpRequire}, e.Op), "%v was not lowered", e)
 	}

@@ -39,7 +39,8 @@ func arithmetic(op ir.Op, c call) *ir.Expr {
 // additive counts bools, which have no room for a sum or a difference other than 1 - b.
 func additive(op ir.Op, c call) *ir.Expr {
 	isComplement := op == ir.OpSub && c.literals[0] && c.args[0].Is(1)
-	if isBit := func(i int) bool { return c.args[i].Type.IsBool() || c.literals[i] }; isBit(0) && isBit(1) && !isComplement {
+	if isBit := func(i int) bool { return c.args[i].Type.IsBool() || c.literals[i] }; isBit(0) && isBit(1) &&
+		!isComplement {
 		c.args = ir.Map(c.args, counted)
 	}
 	return arithmetic(op, c)

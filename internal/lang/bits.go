@@ -93,7 +93,9 @@ func shift(op ir.Op, a, count *ir.Expr) *ir.Expr {
 	if count.Type.IsUInt() && (count.Op == ir.OpConst || count.Type == a.Type) {
 		return forwards
 	}
-	meaning := bySign(count, forwards, func(size *ir.Expr) *ir.Expr { return ir.Apply(reverse(op), a, cast(a.Type, size)) })
+	meaning := bySign(count, forwards, func(size *ir.Expr) *ir.Expr {
+		return ir.Apply(reverse(op), a, cast(a.Type, size))
+	})
 	return ir.Named(map[ir.Op]string{ir.OpShl: "shift_left", ir.OpShr: "shift_right"}[op], meaning, a, count)
 }
 

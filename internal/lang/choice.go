@@ -59,7 +59,8 @@ func adapt(t ir.Type, constant *ir.Expr) *ir.Expr {
 }
 
 func selectChain(c call) *ir.Expr {
-	require(len(c.args)%2 == 1, "select() must have an odd number of arguments: pairs of a condition and a value, then a default")
+	require(len(c.args)%2 == 1,
+		"select() must have an odd number of arguments: pairs of a condition and a value, then a default")
 	result := c.args[len(c.args)-1]
 	for i := len(c.args) - 3; i >= 0; i -= 2 {
 		condition := c.args[i]

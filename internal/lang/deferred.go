@@ -11,7 +11,9 @@ const (
 
 func deferredOperators() map[string]operator {
 	return map[string]operator{
-		"memoize_tag": {least: 1, most: unlimited, build: func(c call) *ir.Expr { return ir.Named(tagName, c.args[0], c.args...) }},
+		"memoize_tag": {least: 1, most: unlimited, build: func(c call) *ir.Expr {
+			return ir.Named(tagName, c.args[0], c.args...)
+		}},
 		// Standing for undef keeps analyses from taking it for any one of its elements.
 		scatterName: {least: 1, most: unlimited, build: func(c call) *ir.Expr {
 			t, elements := c.args[0].Type, make([]*ir.Expr, len(c.args))
@@ -21,7 +23,8 @@ func deferredOperators() map[string]operator {
 				}
 			}
 			for i, arg := range c.args {
-				require(arg.Type == t || c.literals[i], "The elements of a scatter or gather must have one type, but %v is not a %v.", arg, t)
+				require(arg.Type == t || c.literals[i],
+					"The elements of a scatter or gather must have one type, but %v is not a %v.", arg, t)
 				elements[i] = cast(t, arg)
 			}
 			return c.named(Undef(t), elements...)

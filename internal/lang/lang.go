@@ -80,7 +80,8 @@ func (op operator) settle(name string, operands []Operand) call {
 		if o.kind != literalKind && o.node.Type == ir.Float64 && !op.message && (op.peers == 0 || i < op.peers) {
 			beside = ir.Float64
 		}
-		if o.kind == typeKind && (name == "cast" || name == "saturating_cast") && o.node.Type.IsInteger() && o.node.Type.Bits >= 32 {
+		if o.kind == typeKind && (name == "cast" || name == "saturating_cast") && o.node.Type.IsInteger() &&
+			o.node.Type.Bits >= 32 {
 			beside = ir.Float64 // such an integer has more digits than a float32
 		}
 	}

@@ -17,9 +17,10 @@ type name string
 func (n name) Label() string { return string(n) }
 
 var (
-	x, b, f, d = ir.Var(ir.Int32, name("x")), ir.Var(ir.Bool, name("b")), ir.Var(ir.Float32, name("f")), ir.Var(ir.Float64, name("d"))
-	u8, i8     = ir.Var(ir.UInt8, name("u8")), ir.Var(ir.Int8, name("i8"))
-	u32, i64   = ir.Var(ir.UInt32, name("u32")), ir.Var(ir.Int64, name("i64"))
+	x, b, f, d = ir.Var(ir.Int32, name("x")), ir.Var(ir.Bool, name("b")), ir.Var(ir.Float32, name("f")),
+		ir.Var(ir.Float64, name("d"))
+	u8, i8   = ir.Var(ir.UInt8, name("u8")), ir.Var(ir.Int8, name("i8"))
+	u32, i64 = ir.Var(ir.UInt32, name("u32")), ir.Var(ir.Int64, name("i64"))
 )
 
 func apply(operator string, args ...any) (*ir.Expr, error) {
@@ -97,7 +98,9 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestFloatLiteralKeepsItsPrecisionBesideFloat64(t *testing.T) {
-	for _, use := range [][]any{{"+", d, 0.1}, {"select", b, d, 0.1}, {"max", d, 0.1}, {"f64", 0.1}, {"cast", ir.Float64, 0.1}} {
+	for _, use := range [][]any{
+		{"+", d, 0.1}, {"select", b, d, 0.1}, {"max", d, 0.1}, {"f64", 0.1}, {"cast", ir.Float64, 0.1},
+	} {
 		e, err := apply(use[0].(string), use[1:]...)
 		require.NoError(t, err)
 		if len(e.Args) > 0 {
@@ -196,7 +199,9 @@ func TestExpansionsAgreeWithWideArithmetic(t *testing.T) {
 			{[]any{"u8_sat", a}, func(a, _ int64) int64 { return max(a, 0) }},
 			{[]any{"i8_sat", a}, func(a, _ int64) int64 { return min(a, 127) }},
 			{[]any{"concat_bits", a, b}, func(a, b int64) int64 { return a&255 | b<<8 }},
-			{[]any{"lerp", a, b, uint8(51)}, func(a, b int64) int64 { return int64(math.Round(0.8*float64(a) + 0.2*float64(b))) }},
+			{[]any{"lerp", a, b, uint8(51)}, func(a, b int64) int64 {
+				return int64(math.Round(0.8*float64(a) + 0.2*float64(b)))
+			}},
 			{[]any{"div_round_to_zero", a, b}, func(a, b int64) int64 { return a * min(b*b, 1) / (b + 1 - min(b*b, 1)) }},
 			{[]any{"mod_round_to_zero", a, b}, func(a, b int64) int64 { return a % (b + 1 - min(b*b, 1)) }},
 		} {

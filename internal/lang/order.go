@@ -6,7 +6,9 @@ import "halgo/internal/ir"
 
 func orderOperators() map[string]operator {
 	table := map[string]operator{}
-	for name, op := range map[string]ir.Op{"==": ir.OpEQ, "!=": ir.OpNE, "<": ir.OpLT, "<=": ir.OpLE, ">": ir.OpGT, ">=": ir.OpGE} {
+	for name, op := range map[string]ir.Op{
+		"==": ir.OpEQ, "!=": ir.OpNE, "<": ir.OpLT, "<=": ir.OpLE, ">": ir.OpGT, ">=": ir.OpGE,
+	} {
 		table[name] = taking(2, func(c call) *ir.Expr { return comparison(op, c) })
 	}
 	for name, op := range map[string]ir.Op{"min": ir.OpMin, "max": ir.OpMax} {

@@ -78,7 +78,9 @@ func SkipRandom(made Counters) {
 
 func randomOperators(scope *RandomScope) map[string]operator {
 	return map[string]operator{
-		"random_uint": {most: 1, build: func(c call) *ir.Expr { return scope.random(c, func(bits *ir.Expr) *ir.Expr { return bits }) }},
+		"random_uint": {most: 1, build: func(c call) *ir.Expr {
+			return scope.random(c, func(bits *ir.Expr) *ir.Expr { return bits })
+		}},
 		"random_int": {most: 1, build: func(c call) *ir.Expr {
 			return ir.Reinterpret(ir.Int32, scope.random(c, func(bits *ir.Expr) *ir.Expr { return bits }))
 		}},
@@ -104,7 +106,8 @@ func (s *RandomScope) random(c call, shape func(bits *ir.Expr) *ir.Expr) *ir.Exp
 // RandomBits hashes a site, a definition's number, and its variables, innermost first.
 func RandomBits(site RandomSite, definition uint32, variables []*ir.Expr) *ir.Expr {
 	const golden = 0x9e3779b9
-	bits := scramble(ir.Add(scramble(ir.Number(ir.UInt32, int64(site.Number)+golden)), ir.Number(ir.UInt32, int64(definition))))
+	bits := scramble(ir.Add(scramble(ir.Number(ir.UInt32, int64(site.Number)+golden)),
+		ir.Number(ir.UInt32, int64(definition))))
 	// The outer variables go in first, so that their part of the work leaves the inner loops.
 	for i := len(variables) - 1; i >= 0; i-- {
 		bits = scramble(ir.Add(bits, ir.Mul(unsigned(variables[i]), like(bits, golden))))

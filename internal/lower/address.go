@@ -38,7 +38,9 @@ func (l *lowering) addressStorage(body ir.Stmt) ir.Stmt {
 	var rewrite func(ir.Stmt) ir.Stmt
 	rewrite = func(s ir.Stmt) ir.Stmt {
 		if store, ok := s.(*ir.Store); ok {
-			return &ir.Store{Buffer: store.Buffer, Index: address(store.Buffer, store.Index), Value: r.expr(store.Value), Atomic: store.Atomic}
+			return &ir.Store{
+				Buffer: store.Buffer, Index: address(store.Buffer, store.Index), Value: r.expr(store.Value), Atomic: store.Atomic,
+			}
 		}
 		return r.with(s, rewrite)
 	}

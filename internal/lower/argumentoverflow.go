@@ -32,7 +32,8 @@ type overflowChecker struct {
 
 func (l *lowering) checkArgumentOverflow() {
 	c := &overflowChecker{
-		lowering: l, needed: map[*def.Func]*ir.Expr{}, isUniform: uniformity(), wrapping: wrapper(), tested: map[*ir.Expr]bool{},
+		lowering: l, needed: map[*def.Func]*ir.Expr{}, isUniform: uniformity(), wrapping: wrapper(),
+		tested: map[*ir.Expr]bool{},
 	}
 	always := ir.Truth(true)
 	for _, requirement := range l.graph.Requirements {
@@ -106,22 +107,21 @@ func isHashProduct(e *ir.Expr) bool {
 
 // operandsOf skips the meaning of a composite operator, which may wrap on purpose.
 func operandsOf(u use) []use {
-	args, isModular := u.Args, u.wraps
+	args, isModular := u.Args, false
 	switch u.Op {
 	case ir.OpConst, ir.OpVar:
 		return nil
 	case ir.OpNamed:
-		if args, isModular = u.Args[1:], false; u.Text == "mux" || strings.HasPrefix(u.Text, "shift_") {
+		if args = u.Args[1:]; u.Text == "mux" || strings.HasPrefix(u.Text, "shift_") {
 			args, isModular = u.Args[:1], u.wraps
 		}
 	case ir.OpAdd, ir.OpSub, ir.OpMul, ir.OpShl, ir.OpOr, ir.OpXor, ir.OpNot, ir.OpSelect:
 		isModular = u.wraps || isHashProduct(u.Expr)
 	case ir.OpAnd, ir.OpMod:
-		isModular = u.Type.IsInteger() && (isMask(u.Expr) || u.Op == ir.OpAnd && (u.wraps || isMask(ir.And(args[1], args[0]))))
+		isModular = u.Type.IsInteger() &&
+			(isMask(u.Expr) || u.Op == ir.OpAnd && (u.wraps || isMask(ir.And(args[1], args[0]))))
 	case ir.OpCast:
 		isModular = u.Type.IsInteger() && !u.Type.IsBool() && u.Type.Bits <= args[0].Type.Bits
-	default:
-		isModular = false
 	}
 	operands := make([]use, len(args))
 	for i, arg := range args {
@@ -224,7 +224,9 @@ func (c *overflowChecker) test(place string, e, guard *ir.Expr) {
 	case isSignedArithmetic(e) || e.Op == ir.OpShl && (e.Type == ir.Int32 || e.Type == ir.Int64):
 		a, b := c.operand(e.Args[0]), c.operand(e.Args[1])
 		symbol := map[ir.Op]string{ir.OpAdd: " + ", ir.OpSub: " - ", ir.OpMul: " * ", ir.OpShl: " << "}[e.Op]
-		cast := map[ir.Type]string{ir.Int32: "i64() or f64() for the whole value, or with u32()", ir.Int64: "f64(), or with u64()"}[e.Type]
+		cast := map[ir.Type]string{
+			ir.Int32: "i64() or f64() for the whole value, or with u32()", ir.Int64: "f64(), or with u64()",
+		}[e.Type]
 		fits, explanation = fitsSigned(e.Op, a, b), []any{a, symbol, b, ". Cast an operand first: with " + cast + " to wrap."}
 	case e.Type.IsFloat() && c.roundedFrom(e) != nil:
 		wide, narrow := c.operand(c.roundedFrom(e)), c.operand(e)
@@ -262,7 +264,8 @@ func fitsSigned(op ir.Op, a, b *ir.Expr) *ir.Expr {
 		return arith.Reduce(ir.Apply(ir.OpEQ, arith.Reduce(ir.Apply(ir.OpShr, arith.Reduce(ir.Apply(op, a, b)), b)), a))
 	case a.Type == ir.Int32:
 		exact := arith.Reduce(ir.Apply(op, arith.Cast(ir.Int64, a), arith.Cast(ir.Int64, b)))
-		if arith.LE(ir.Number(ir.Int64, math.MinInt32), exact).Is(1) && arith.LE(exact, ir.Number(ir.Int64, math.MaxInt32)).Is(1) {
+		if arith.LE(ir.Number(ir.Int64, math.MinInt32), exact).Is(1) &&
+			arith.LE(exact, ir.Number(ir.Int64, math.MaxInt32)).Is(1) {
 			return ir.Truth(true)
 		}
 		return ir.Apply(ir.OpLT, ir.Cast(ir.UInt64, ir.Add(exact, ir.Number(ir.Int64, 1<<31))), ir.Number(ir.UInt64, 1<<32))

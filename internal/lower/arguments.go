@@ -57,7 +57,9 @@ func (l *lowering) bindArguments() {
 func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isOutput bool) plan.Binding {
 	buffer := l.pool.Buffer(param.Name, param.Type, ir.External)
 	buffer.Alignment = max(buffer.Alignment, facts.Alignment)
-	external := &storage{name: param.Name, buffers: []*ir.Buffer{buffer}, param: param, role: "Input", traced: declared.TraceLoads}
+	external := &storage{
+		name: param.Name, buffers: []*ir.Buffer{buffer}, param: param, role: "Input", traced: declared.TraceLoads,
+	}
 	if isOutput {
 		external.role = "Output"
 	}
@@ -75,7 +77,8 @@ func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isO
 		var layout dimLayout
 		bound := &binding.Dims[d]
 		bound.Min, layout.min = bind(def.MinField, ir.Int32, known.Min, nil)
-		bound.Extent, layout.extent = bind(def.ExtentField, ir.Int32, known.Extent, ir.Int(max(known.Extent.Value, known.LeastExtent, 1)))
+		bound.Extent, layout.extent = bind(def.ExtentField, ir.Int32, known.Extent,
+			ir.Int(max(known.Extent.Value, known.LeastExtent, 1)))
 		bound.Stride, layout.stride = bind(def.StrideField, ir.Int64, known.Stride, nil)
 		external.dims = append(external.dims, layout)
 	}

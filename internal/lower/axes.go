@@ -94,7 +94,8 @@ func (n *nest) checkFusedExtent(step derivation) {
 	inner, outer := n.home.largest(step.inner.extent), n.home.largest(step.outer.extent)
 	if inner != nil && outer != nil {
 		total := ir.Apply(ir.OpMul, ir.Cast(ir.Int64, inner), ir.Cast(ir.Int64, outer))
-		n.check(arith.LT(arith.Simplify(total), ir.Number(ir.Int64, 1<<31)), 0, fmt.Sprintf("The fused loop %s of %v would have ", step.Old.Name, n.owner),
+		n.check(arith.LT(arith.Simplify(total), ir.Number(ir.Int64, 1<<31)), 0,
+			fmt.Sprintf("The fused loop %s of %v would have ", step.Old.Name, n.owner),
 			total, " iterations, more than an int32 counts. Fuse fewer dimensions.")
 	}
 }

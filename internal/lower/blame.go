@@ -82,7 +82,8 @@ func (a indexing) remedy(graph *def.Graph, param *def.Param, dim int) string {
 	}
 	output := graph.Outputs[at]
 	if slices.ContainsFunc(output.Stages, func(s *def.Stage) bool { return !s.IsPureIn(dim) }) {
-		return fmt.Sprintf("Pass a larger buffer, or keep the updates of %v inside it with clamp() or a smaller RDom.", output)
+		return fmt.Sprintf("Pass a larger buffer, or keep the updates of %v inside it with clamp() or a smaller RDom.",
+			output)
 	}
 	return fmt.Sprintf("Pass a larger buffer, or split %v with TailStrategy.GuardWithIf.", output)
 }

@@ -165,7 +165,8 @@ func keepsAlignment(node, likely *ir.Expr) bool {
 }
 
 func (c *chooser) isInner(e *ir.Expr) bool {
-	return slices.ContainsFunc(c.held, e.Uses) || slices.ContainsFunc(c.inner, func(loop *ir.For) bool { return e.Uses(loop.Var) })
+	return slices.ContainsFunc(c.held, e.Uses) ||
+		slices.ContainsFunc(c.inner, func(loop *ir.For) bool { return e.Uses(loop.Var) })
 }
 
 func (c *chooser) usesLane(e *ir.Expr) bool {

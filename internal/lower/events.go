@@ -41,7 +41,9 @@ func (l *lowering) message(op ir.Op, args []*ir.Expr) *ir.Expr {
 	return l.event(site, args[0], cond, operands...)
 }
 
-func (l *lowering) traceAccess(code plan.TraceCode, name string, element int, value *ir.Expr, index []*ir.Expr) *ir.Expr {
+func (l *lowering) traceAccess(
+	code plan.TraceCode, name string, element int, value *ir.Expr, index []*ir.Expr,
+) *ir.Expr {
 	site := plan.Site{Kind: plan.TraceSite, Trace: code, Func: name, Element: element}
 	return l.event(site, value, ir.Truth(true), append([]*ir.Expr{value}, index...)...)
 }

@@ -33,7 +33,8 @@ func (l *lowering) importExtern(f *function) {
 	addBuffer := func(arg externArg, name string, rank int) box {
 		for d := range rank {
 			for _, field := range []string{"min", "extent"} {
-				arg.answer = append(arg.answer, l.pool.Variable(fmt.Sprintf("%s.asked.%s.%d", name, field, d), ir.Int32, ir.Known{}))
+				arg.answer = append(arg.answer,
+					l.pool.Variable(fmt.Sprintf("%s.asked.%s.%d", name, field, d), ir.Int32, ir.Known{}))
 			}
 		}
 		f.externArgs = append(f.externArgs, arg)
@@ -76,7 +77,9 @@ func (s *site) buildExtern(r *realization) (ir.Stmt, footprint) {
 		}
 		st, buffer := s.storageFor(arg)
 		access, passed := ir.Access{Buffer: buffer, Read: true, Write: arg.function == r.function}, arg.region()
-		proposed := ir.Map(passed, func(arith.Interval) arith.Interval { return arith.Interval{Min: ir.Int(0), Max: ir.Int(-1)} })
+		proposed := ir.Map(passed, func(arith.Interval) arith.Interval {
+			return arith.Interval{Min: ir.Int(0), Max: ir.Int(-1)}
+		})
 		if access.Write {
 			proposed = r.needed.stages[0]
 			s.checkAnswer(r.function, proposed, passed)
@@ -84,7 +87,8 @@ func (s *site) buildExtern(r *realization) (ir.Stmt, footprint) {
 			proposed, passed = st.whole(), st.whole()
 		}
 		touched[st] = touched[st].union(arg.region())
-		query.Args, query.Results = append(query.Args, externBuffer(access, proposed, nil)), append(query.Results, arg.answer...)
+		query.Args, query.Results = append(query.Args, externBuffer(access, proposed, nil)),
+			append(query.Results, arg.answer...)
 		s.afterLayout = append(s.afterLayout, func() { call.Args = append(call.Args, externBuffer(access, passed, st.dims)) })
 	}
 	s.lets = append(s.lets, query)
@@ -119,7 +123,8 @@ func externBuffer(access ir.Access, region box, layout []dimLayout) ir.ExternArg
 		stride := ir.Number(ir.Int64, 0)
 		if i = i.Map(withoutHints); layout != nil {
 			stride = layout[d].stride
-			arg.Offset = arith.Add(arg.Offset, arith.Mul(arith.Cast(ir.Int64, arith.Sub(i.Min, withoutHints(layout[d].min))), stride))
+			arg.Offset = arith.Add(arg.Offset,
+				arith.Mul(arith.Cast(ir.Int64, arith.Sub(i.Min, withoutHints(layout[d].min))), stride))
 		}
 		arg.Dims = append(arg.Dims, [3]*ir.Expr{i.Min, i.Extent(), stride})
 	}

@@ -42,7 +42,10 @@ type flattener struct {
 
 func (f *flattener) stmt(s ir.Stmt) ir.Stmt {
 	if store, ok := s.(*ir.Store); ok {
-		return &ir.Store{Buffer: store.Buffer, Index: []*ir.Expr{f.offset(store.Buffer, store.Index)}, Value: f.expr(store.Value), Atomic: store.Atomic}
+		return &ir.Store{
+			Buffer: store.Buffer, Index: []*ir.Expr{f.offset(store.Buffer, store.Index)}, Value: f.expr(store.Value),
+			Atomic: store.Atomic,
+		}
 	}
 	return ir.MapChildren(s, f.expr, f.stmt)
 }
@@ -63,7 +66,9 @@ func (f *flattener) offset(buffer *ir.Buffer, coordinates []*ir.Expr) *ir.Expr {
 			continue
 		}
 		for _, term := range terms.Terms {
-			parts = append(parts, arith.Term{Atom: arith.Mul(arith.Cast(ir.Int64, term.Atom), stride), Coefficient: term.Coefficient})
+			parts = append(parts, arith.Term{
+				Atom: arith.Mul(arith.Cast(ir.Int64, term.Atom), stride), Coefficient: term.Coefficient,
+			})
 		}
 	}
 	return arith.Sum(f.offsetType, 0, parts...)

@@ -14,7 +14,9 @@ import (
 type footprint map[*storage]box
 
 func (f footprint) storages() []*storage {
-	return slices.SortedFunc(maps.Keys(f), func(a, b *storage) int { return cmp.Compare(a.buffers[0].ID, b.buffers[0].ID) })
+	return slices.SortedFunc(maps.Keys(f), func(a, b *storage) int {
+		return cmp.Compare(a.buffers[0].ID, b.buffers[0].ID)
+	})
 }
 
 func (f footprint) include(other footprint) {
@@ -37,7 +39,9 @@ func (f footprint) orElse(cond *ir.Expr, other footprint) footprint {
 		f[st] = mine.union(theirs)
 		for d := range mine {
 			if mine[d].Bounded() && theirs[d].Bounded() {
-				f[st][d] = arith.Interval{Min: arith.Select(cond, mine[d].Min, theirs[d].Min), Max: arith.Select(cond, mine[d].Max, theirs[d].Max)}
+				f[st][d] = arith.Interval{
+					Min: arith.Select(cond, mine[d].Min, theirs[d].Min), Max: arith.Select(cond, mine[d].Max, theirs[d].Max),
+				}
 			}
 		}
 	}

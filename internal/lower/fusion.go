@@ -83,7 +83,8 @@ func commonLoops(parent, child *def.Stage, v def.Var) int {
 	}
 	for d, a := range theirs {
 		if b := mine[d]; a.Var != b.Var {
-			fail("Invalid compute_with: names of dim %d of %s(%s) and %s(%s) do not match.", d, parent.Name(), a.Var.Name, child.Name(), b.Var.Name)
+			fail("Invalid compute_with: names of dim %d of %s(%s) and %s(%s) do not match.", d, parent.Name(), a.Var.Name,
+				child.Name(), b.Var.Name)
 		} else if a.Kind != b.Kind {
 			fail("Invalid compute_with: for types of dim %d of %s(%s is %v) and %s(%s is %v) do not match.",
 				d, parent.Name(), a.Var.Name, a.Kind, child.Name(), b.Var.Name, b.Kind)
@@ -157,7 +158,8 @@ func teams(group []*realization) [][]task {
 			for _, t := range tasks {
 				// Two stages of one Func stay apart, since the later may read any point of the earlier.
 				isTeammate := func(other task) bool { return other.function == t.function }
-				if t.definition.with.parent == team[i].definition && !taken[t.definition] && !slices.ContainsFunc(team, isTeammate) &&
+				if t.definition.with.parent == team[i].definition && !taken[t.definition] &&
+					!slices.ContainsFunc(team, isTeammate) &&
 					!t.definition.neverRuns() && !leader.definition.neverRuns() {
 					t.parent, taken[t.definition] = i, true
 					team = append(team, t)

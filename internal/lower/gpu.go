@@ -16,7 +16,9 @@ func (l *lowering) mapGPULoops(body ir.Stmt) ir.Stmt {
 	var rewrite func(s ir.Stmt, hostLoops []*ir.For) ir.Stmt
 	rewrite = func(s ir.Stmt, hostLoops []*ir.For) ir.Stmt {
 		if loop, ok := s.(*ir.For); ok && isGPU(loop.Kind) {
-			k := &gpuKernel{lowering: l, label: producedIn(loop), hostLoops: hostLoops, dims: map[*ir.For]int{}, placed: map[*ir.Buffer]bool{}}
+			k := &gpuKernel{
+				lowering: l, label: producedIn(loop), hostLoops: hostLoops, dims: map[*ir.For]int{}, placed: map[*ir.Buffer]bool{},
+			}
 			return k.launch(loop)
 		} else if ok {
 			hostLoops = append(slices.Clip(hostLoops), loop)
@@ -76,8 +78,10 @@ func (k *gpuKernel) launch(loop *ir.For) ir.Stmt {
 	if k.padsPlanes {
 		smaller = ir.RetryUnpadded
 	}
-	k.check(arith.LE(k.sharedBytes, ir.Number(ir.Int64, int64(k.GPU.MaxSharedBytes))), smaller, "The GPU kernel that computes "+k.label+" needs ",
-		k.sharedBytes, fmt.Sprintf(" bytes of shared memory a block, but the device has %d. Use smaller tiles.", k.GPU.MaxSharedBytes))
+	k.check(arith.LE(k.sharedBytes, ir.Number(ir.Int64, int64(k.GPU.MaxSharedBytes))), smaller,
+		"The GPU kernel that computes "+k.label+" needs ",
+		k.sharedBytes, fmt.Sprintf(" bytes of shared memory a block, but the device has %d. Use smaller tiles.",
+			k.GPU.MaxSharedBytes))
 	kernel := &ir.Kernel{Label: k.label, Body: body, CUDA: &k.CUDAKernel}
 	var launch ir.Stmt = &ir.Launch{Kernel: kernel, Grid: k.grid, Threads: k.threads, SharedBytes: k.sharedBytes}
 	for _, a := range k.scratch {

@@ -34,7 +34,8 @@ func (k *gpuKernel) place(buffer *ir.Buffer, scope threadScope, global, private 
 	}
 	buffer.Memory = ir.Shared
 	k.Shared = append(k.Shared, ir.SharedBuffer{Buffer: buffer, Offset: arith.Cast(ir.Int32, k.sharedBytes)})
-	k.sharedBytes = arith.Add(k.sharedBytes, roundUp(arith.Times(st.size, int64(buffer.Type.Bytes())), ir.Number(ir.Int64, 16)))
+	k.sharedBytes = arith.Add(k.sharedBytes,
+		roundUp(arith.Times(st.size, int64(buffer.Type.Bytes())), ir.Number(ir.Int64, 16)))
 }
 
 // expand adds a dimension to a storage, as its innermost or its outermost.

@@ -131,6 +131,10 @@ func (l *lowering) close(kernel *ir.Kernel) {
 	for _, variable := range ownVariables {
 		delete(variables, variable)
 	}
-	kernel.Buffers = slices.SortedFunc(maps.Values(accesses), func(a, b ir.Access) int { return cmp.Compare(a.Buffer.ID, b.Buffer.ID) })
-	kernel.Scalars = slices.SortedFunc(maps.Keys(variables), func(a, b *ir.Expr) int { return cmp.Compare(a.Symbol().ID, b.Symbol().ID) })
+	kernel.Buffers = slices.SortedFunc(maps.Values(accesses), func(a, b ir.Access) int {
+		return cmp.Compare(a.Buffer.ID, b.Buffer.ID)
+	})
+	kernel.Scalars = slices.SortedFunc(maps.Keys(variables), func(a, b *ir.Expr) int {
+		return cmp.Compare(a.Symbol().ID, b.Symbol().ID)
+	})
 }

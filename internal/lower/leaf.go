@@ -66,7 +66,8 @@ func (n *nest) resolver(own *storage) func(*ir.Expr) *ir.Expr {
 // they are computed at that one point and not over every value that it could have.
 func (n *nest) nameIndex(index *ir.Expr) *ir.Expr {
 	isComputedHere := func(load *ir.Expr) bool { return n.storages[load.Buffer()].computedAt == n.leaf }
-	if !index.Has(ir.ReadsMemory) || index.Has(ir.HasEffect|ir.HasUndef) || slices.ContainsFunc(ir.Loads(index), isComputedHere) {
+	if !index.Has(ir.ReadsMemory) || index.Has(ir.HasEffect|ir.HasUndef) ||
+		slices.ContainsFunc(ir.Loads(index), isComputedHere) {
 		return index
 	}
 	if i := slices.IndexFunc(n.leaf.indices, func(known *ir.Let) bool { return known.Value == index }); i >= 0 {

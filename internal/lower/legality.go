@@ -15,7 +15,8 @@ import (
 func (f *function) validateSchedule() {
 	switch {
 	case f.isOutput && (f.ComputeAt.Kind == def.AtLoop || f.StoreAt.Kind == def.AtLoop):
-		fail("%v is an output, so must be scheduled compute_root (which is the default). Remove its compute_at and store_at.", f)
+		fail("%v is an output, so must be scheduled compute_root (which is the default). Remove its compute_at and store_at.",
+			f)
 	case f.isInline() && f.StoreAt.Kind != def.Inlined:
 		fail("%v is scheduled store_at() or store_root(), but is inlined. Funcs that use store_at must also call "+
 			"compute_root or compute_at.", f)
@@ -49,7 +50,8 @@ func (f *function) validateSchedule() {
 func (s *site) validateLoop() {
 	f, kind := s.nest.owner, s.loop.Kind
 	if isGPU(kind) && s.GPU == nil {
-		fail("Schedule for %v requires a GPU, but the target has none. Add the CUDA feature to the target, or leave the target out.", f)
+		fail("Schedule for %v requires a GPU, but the target has none. Add the CUDA feature to the target, "+
+			"or leave the target out.", f)
 	}
 	blocks, threads := 0, 0
 	for outer := s; outer.parent != nil; outer = outer.parent {
@@ -58,7 +60,8 @@ func (s *site) validateLoop() {
 		}
 		switch {
 		case kind == ir.Parallel:
-			fail("Loop %s of %v is parallel, but is inside the GPU loop %s. Use gpu_threads, or leave it serial.", s.variable.Name, f, outer.level())
+			fail("Loop %s of %v is parallel, but is inside the GPU loop %s. Use gpu_threads, or leave it serial.",
+				s.variable.Name, f, outer.level())
 		case kind == ir.GPUBlock && (outer.nestOf(s.nest.stage) == nil || isThread(outer.loop.Kind)):
 			fail("Loop %s of %v is a GPU block loop, but is inside the GPU loop %s. Blocks must be outside threads, and a "+
 				"Func computed within another's blocks may use only gpu_threads.", s.variable.Name, f, outer.level())
@@ -69,7 +72,8 @@ func (s *site) validateLoop() {
 		}
 	}
 	if blocks > 3 || threads > 3 {
-		fail("%v is inside more than three GPU block or thread loops, which is all that CUDA has. Fuse some, or leave them serial.", f)
+		fail("%v is inside more than three GPU block or thread loops, which is all that CUDA has. Fuse some, "+
+			"or leave them serial.", f)
 	}
 }
 

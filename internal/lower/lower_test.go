@@ -22,7 +22,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var x, y, xo, yo, xi, yi = halgo.NewVar("x"), halgo.NewVar("y"), halgo.NewVar("xo"), halgo.NewVar("yo"), halgo.NewVar("xi"), halgo.NewVar("yi")
+var x, y, xo, yo, xi, yi = halgo.NewVar("x"), halgo.NewVar("y"), halgo.NewVar("xo"), halgo.NewVar("yo"),
+	halgo.NewVar("xi"), halgo.NewVar("yi")
 
 func blur() (rows, out halgo.Func) {
 	edge := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float32, 2, "src"))
@@ -76,7 +77,8 @@ func TestInteriorsHaveNoClamps(t *testing.T) {
 
 func TestThreadsShareMemoryAcrossOneBarrier(t *testing.T) {
 	rows, out := blur()
-	out.Split(x, xo, xi, 32).Split(y, yo, yi, 8).Reorder(xi, yi, xo, yo).Mark(halgo.GPUThread, xi, yi).Mark(halgo.GPUBlock, xo, yo)
+	out.Split(x, xo, xi, 32).Split(y, yo, yi, 8).Reorder(xi, yi, xo, yo).Mark(halgo.GPUThread, xi, yi).
+		Mark(halgo.GPUBlock, xo, yo)
 	rows.ComputeAt(out.Level(xo)).Mark(halgo.GPUThread, x, y)
 	text := lowered(t, out)
 	assert.Contains(t, text, "gpu_threads(32, 10, 1) shared_bytes((int64)1280)")

@@ -129,7 +129,8 @@ func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 	}
 	if count, _ := last.AsInt(); count >= longestUnrolledLoop && isUnrolled(kind) {
 		fail("Can only %s for loops over a constant extent of at most %d. Loop over %s of %v has extent %v. Split it "+
-			"and use the inner part, or give it a bound().", map[ir.LoopKind]string{ir.Unrolled: "unroll", ir.Vectorized: "vectorize"}[kind],
+			"and use the inner part, or give it a bound().",
+			map[ir.LoopKind]string{ir.Unrolled: "unroll", ir.Vectorized: "vectorize"}[kind],
 			longestUnrolledLoop, loop.Var.Name, n.owner, withoutHints(a.extent))
 	}
 	variable := n.pool.Variable(n.owner.Name+"."+loop.Var.Name, ir.Int32, ir.Known{Min: ir.Int(0), Max: last})

@@ -20,7 +20,8 @@ func (n *nest) checkIndexOverflow(instantiate func(*ir.Expr) *ir.Expr) {
 		if sum := cappedSum(e); sum != nil {
 			parts = parts.union(box{arith.Point(arith.Cast(ir.Int64, instantiate(sum)))})
 		}
-		if e.Type == ir.Int64 && e.Op >= ir.OpAdd && e.Op <= ir.OpMul && !e.Has(ir.ReadsMemory|ir.HasEffect|ir.HasUndef) && !arith.IsHash(e) {
+		if e.Type == ir.Int64 && e.Op >= ir.OpAdd && e.Op <= ir.OpMul && !e.Has(ir.ReadsMemory|ir.HasEffect|ir.HasUndef) &&
+			!arith.IsHash(e) {
 			// There is no wider type to compare in, but the host refuses what overflows as it computes it.
 			n.leaf.widen(arith.Point(instantiate(e)), n.root).Map(func(end *ir.Expr) *ir.Expr { return n.name("index", end) })
 		}
@@ -47,8 +48,10 @@ func (n *nest) checkIndexOverflow(instantiate func(*ir.Expr) *ir.Expr) {
 	if !reached.Bounded() {
 		return
 	}
-	fits := arith.All(arith.LE(ir.Number(ir.Int64, math.MinInt32), reached.Min), arith.LE(reached.Max, ir.Number(ir.Int64, math.MaxInt32)))
-	n.check(fits, n.tailRetry(), fmt.Sprintf("An index in %v overflows int32: part of it runs from ", n.owner), reached.Min, " to ",
+	fits := arith.All(arith.LE(ir.Number(ir.Int64, math.MinInt32), reached.Min),
+		arith.LE(reached.Max, ir.Number(ir.Int64, math.MaxInt32)))
+	n.check(fits, n.tailRetry(), fmt.Sprintf("An index in %v overflows int32: part of it runs from ", n.owner),
+		reached.Min, " to ",
 		reached.Max, ". Compute it as an int64, and clamp it before casting it back.")
 }
 
@@ -77,7 +80,8 @@ func cappedSum(e *ir.Expr) *ir.Expr {
 
 // exactProduct is e as an int64, if e is an int32 product of coordinates, or a sum that scales one.
 func exactProduct(e *ir.Expr, instantiate func(*ir.Expr) *ir.Expr) *ir.Expr {
-	if e.Type != ir.Int32 || e.Op < ir.OpAdd || e.Op > ir.OpMul || e.Has(ir.ReadsMemory|ir.HasEffect|ir.HasUndef) || arith.IsHash(e) {
+	if e.Type != ir.Int32 || e.Op < ir.OpAdd || e.Op > ir.OpMul || e.Has(ir.ReadsMemory|ir.HasEffect|ir.HasUndef) ||
+		arith.IsHash(e) {
 		return nil
 	}
 	widened := func(part *ir.Expr) *ir.Expr { return arith.Cast(ir.Int64, instantiate(part)) }

@@ -38,7 +38,8 @@ func (l *lowering) partition(s ir.Stmt, covered bool) ir.Stmt {
 	}
 	inside := func(body ir.Stmt) ir.Stmt { return l.partition(body, covered || loop.Kind != ir.Unrolled) }
 	var choices []choice
-	if loop.Partition != ir.PartitionNever && loop.Kind != ir.Unrolled && (!covered || !isShort(loop) || loop.Partition == ir.PartitionAlways) {
+	if loop.Partition != ir.PartitionNever && loop.Kind != ir.Unrolled &&
+		(!covered || !isShort(loop) || loop.Partition == ir.PartitionAlways) {
 		choices = findChoices(loop, false)
 	}
 	if loop.Kind == ir.Serial {
@@ -91,7 +92,8 @@ func (l *lowering) splitTails(body ir.Stmt, unsettled []choice) ir.Stmt {
 	split = func(s ir.Stmt) ir.Stmt {
 		loop, ok := s.(*ir.For)
 		if !ok || loop.Kind != ir.Serial || loop.Partition == ir.PartitionNever || isShort(loop) ||
-			containsLoop(loop.Body, func(kind ir.LoopKind) bool { return kind == ir.Serial }) || unrolledSize(loop.Body) > largestUnrolledEdge {
+			containsLoop(loop.Body, func(kind ir.LoopKind) bool { return kind == ir.Serial }) ||
+			unrolledSize(loop.Body) > largestUnrolledEdge {
 			return ir.MapChildren(s, nil, split)
 		}
 		tails := slices.DeleteFunc(findChoices(loop, false), func(c choice) bool {
@@ -141,11 +143,13 @@ func (l *lowering) splitLoop(loop *ir.For, choices []choice, inside func(ir.Stmt
 		return r.loop(loop, from, to, func(body ir.Stmt) ir.Stmt { return inside(r.stmt(body)) })
 	}
 	if interior.Min == nil {
-		return ir.Sequence(run(l.interiorRebinder(choices), loop.Min, last), run(l.rebinder(nil, nil), arith.Max(arith.Plus(last, 1), loop.Min), loop.Max))
+		return ir.Sequence(run(l.interiorRebinder(choices), loop.Min, last),
+			run(l.rebinder(nil, nil), arith.Max(arith.Plus(last, 1), loop.Min), loop.Max))
 	}
 	side := l.pool.Variable("side", ir.Int32, ir.Known{Min: ir.Int(0), Max: ir.Int(1)})
 	before := arith.LE(side, ir.Int(0))
-	edge := run(l.rebinder(nil, nil), arith.Select(before, loop.Min, resume), arith.Select(before, arith.Plus(first, -1), loop.Max))
+	edge := run(l.rebinder(nil, nil), arith.Select(before, loop.Min, resume),
+		arith.Select(before, arith.Plus(first, -1), loop.Max))
 	middle := branch(before, run(l.interiorRebinder(choices), span.Min, last), nil)
 	return &ir.For{Var: side, Min: ir.Int(0), Max: ir.Int(1), Body: ir.Sequence(edge, middle)}
 }
@@ -205,7 +209,9 @@ func withoutMaxima(excesses []*ir.Expr) (parts []*ir.Expr) {
 // unrolledSize estimates the operations in a statement once its loops are unrolled.
 func unrolledSize(s ir.Stmt) int64 {
 	var size int64
-	ir.Children(s, ir.Visitor(func(*ir.Expr) bool { size++; return true }), func(inner ir.Stmt) { size += unrolledSize(inner) })
+	ir.Children(s, ir.Visitor(func(*ir.Expr) bool { size++; return true }), func(inner ir.Stmt) {
+		size += unrolledSize(inner)
+	})
 	if loop, ok := s.(*ir.For); ok && isUnrolled(loop.Kind) {
 		count, _ := constantCount(loop)
 		size *= count

@@ -28,7 +28,9 @@ func (l *lowering) readAhead(s ir.Stmt) ir.Stmt {
 		if !ok || !update.Atomic {
 			return nil
 		}
-		loads := slices.DeleteFunc(ir.Loads(update.Value), func(load *ir.Expr) bool { return written[load.Buffer()] || len(ir.Loads(load)) > 1 })
+		loads := slices.DeleteFunc(ir.Loads(update.Value), func(load *ir.Expr) bool {
+			return written[load.Buffer()] || len(ir.Loads(load)) > 1
+		})
 		if len(loads) != 1 {
 			return nil
 		}

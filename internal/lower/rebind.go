@@ -14,7 +14,9 @@ type rebinder struct {
 }
 
 // rebinder replaces the keys of values. Other nodes go to rule, if there is one, as in arith.Rewriter.
-func (l *lowering) rebinder(values map[*ir.Expr]*ir.Expr, rule func(*ir.Expr, func(*ir.Expr) *ir.Expr) *ir.Expr) *rebinder {
+func (l *lowering) rebinder(
+	values map[*ir.Expr]*ir.Expr, rule func(*ir.Expr, func(*ir.Expr) *ir.Expr) *ir.Expr,
+) *rebinder {
 	if values == nil {
 		values = map[*ir.Expr]*ir.Expr{}
 	}

@@ -133,7 +133,8 @@ func (s *site) contains(f *function) bool {
 	case f.isInline():
 		known = true
 	case level.Func == s.nest.owner.Func:
-		known = s.nest.isIn(level) && slices.ContainsFunc(s.nest.Loops[:s.position+1], func(loop def.Loop) bool { return loop.Var == level.Var })
+		known = s.nest.isIn(level) &&
+			slices.ContainsFunc(s.nest.Loops[:s.position+1], func(loop def.Loop) bool { return loop.Var == level.Var })
 	case slices.ContainsFunc(s.guests, func(n *nest) bool { return n.isIn(level) }):
 		known = true
 	case s.bySource[level.Func] != nil:
@@ -177,7 +178,9 @@ func (v stageVar) rangeIn(region box) arith.Interval {
 }
 
 func (s *stage) neverRuns() bool {
-	return slices.ContainsFunc(s.vars, func(v stageVar) bool { return v.dim < 0 && arith.LT(v.domain.Max, v.domain.Min).Is(1) })
+	return slices.ContainsFunc(s.vars, func(v stageVar) bool {
+		return v.dim < 0 && arith.LT(v.domain.Max, v.domain.Min).Is(1)
+	})
 }
 
 // applyBounds changes a required region as bound and align_bounds ask.

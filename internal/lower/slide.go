@@ -66,11 +66,13 @@ func (s *site) slidingDimension(region box, at *site) int {
 		return -1
 	}
 	d := slices.IndexFunc(region, moves)
-	if d < 0 || slices.ContainsFunc(region[d+1:], moves) || arith.TrendOf(region[d].Min, v)|arith.TrendOf(region[d].Max, v) == arith.Erratic {
+	if d < 0 || slices.ContainsFunc(region[d+1:], moves) ||
+		arith.TrendOf(region[d].Min, v)|arith.TrendOf(region[d].Max, v) == arith.Erratic {
 		return -1
 	}
 	for inner := s; inner != at.parent; inner = inner.parent {
-		if len(inner.indices) > 0 || slices.ContainsFunc(inner.guards, func(cond *ir.Expr) bool { return !onlyTurnsFalse(cond, v) }) {
+		if len(inner.indices) > 0 ||
+			slices.ContainsFunc(inner.guards, func(cond *ir.Expr) bool { return !onlyTurnsFalse(cond, v) }) {
 			return -1
 		}
 		if inner != at && inner.loop != nil && (uses(region[d], inner.loop.Var) || inner.loop.Max.Uses(v)) {
@@ -107,7 +109,8 @@ func (s *site) explicitFold(f *function, d int, height *ir.Expr) *ir.Expr {
 	}
 	s.checkPositive(factor, fmt.Sprintf("The fold factor of %s in %v", f.Args[d].Name, f))
 	s.check(arith.LE(needed, factor), ir.RetryGuarded, "The fold factor (", factor,
-		fmt.Sprintf(") of dimension %s of %s is too small to store the required region accessed by loop (", f.Args[d].Name, f.Title()),
+		fmt.Sprintf(") of dimension %s of %s is too small to store the required region accessed by loop (",
+			f.Args[d].Name, f.Title()),
 		needed, "). Raise it.")
 	return factor
 }

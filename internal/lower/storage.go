@@ -173,7 +173,8 @@ func (s *site) storageExtent(f *function, d int, needed *ir.Expr) *ir.Expr {
 	}
 	declared := s.parameterExpr(f.Dims[d].StorageExtent)
 	s.check(arith.LE(extent, declared), ir.RetryGuarded, "The explicit allocation bound (", declared,
-		fmt.Sprintf(") of dimension %s of %s is too small to store the required region (", f.Args[d].Name, f.Title()), extent, "). Raise it.")
+		fmt.Sprintf(") of dimension %s of %s is too small to store the required region (", f.Args[d].Name, f.Title()), extent,
+		"). Raise it.")
 	return declared
 }
 

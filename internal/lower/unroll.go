@@ -44,7 +44,8 @@ func (u *unroller) loop(loop *ir.For, scalar bool) ir.Stmt {
 
 func (u *unroller) expand(loop *ir.For, count int64, scalar bool) ir.Stmt {
 	if u.copies += int(count); u.copies > MaxUnrolled {
-		fail("Unrolling %s makes more than %d statements. Unroll fewer or shorter loops.", loop.Var.Symbol().Name, MaxUnrolled)
+		fail("Unrolling %s makes more than %d statements. Unroll fewer or shorter loops.",
+			loop.Var.Symbol().Name, MaxUnrolled)
 	}
 	copies := make([]ir.Stmt, count)
 	for i := range count {

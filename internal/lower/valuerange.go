@@ -50,7 +50,9 @@ func (l *lowering) valueRange(target callee) arith.Interval {
 		}
 		return end
 	}
-	limits = arith.Interval{Min: informative(limits.Min, value.Type.Lowest()), Max: informative(limits.Max, value.Type.Highest())}
+	limits = arith.Interval{
+		Min: informative(limits.Min, value.Type.Lowest()), Max: informative(limits.Max, value.Type.Highest()),
+	}
 	if target.valueRanges == nil {
 		target.valueRanges = map[int]arith.Interval{}
 	}

@@ -29,7 +29,8 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 		p := partial{k.temporary(store.Buffer.Name, store.Buffer.Type, 1), op}
 		partials, of[store.Buffer] = append(partials, p), p
 		updates = append(updates, &ir.Store{
-			Buffer: store.Buffer, Index: store.Index, Atomic: true, Value: ir.Apply(op, ir.Load(store.Buffer, store.Index...), p.get()),
+			Buffer: store.Buffer, Index: store.Index, Atomic: true,
+			Value: ir.Apply(op, ir.Load(store.Buffer, store.Index...), p.get()),
 		})
 	}
 	var redirect func(ir.Stmt) ir.Stmt
@@ -55,7 +56,8 @@ func (k *gpuKernel) reduceAcrossWarps(s ir.Stmt, scope threadScope) ir.Stmt {
 	if width > warpSize {
 		body = ir.Sequence(body, branch(arith.EQ(arith.Mod(lane, ir.Int(warpSize)), ir.Int(0)), posts, nil), &ir.Barrier{})
 	}
-	body = ir.Sequence(body, branch(arith.LE(lane, ir.Int(0)), ir.Sequence(gathers, branch(took.get(), updates, nil)), nil))
+	body = ir.Sequence(body,
+		branch(arith.LE(lane, ir.Int(0)), ir.Sequence(gathers, branch(took.get(), updates, nil)), nil))
 	return withRegisters(ir.Map(partials, func(p partial) *ir.Buffer { return p.Buffer }), body)
 }
 
@@ -119,7 +121,8 @@ func (k *gpuKernel) uniformUpdates(s ir.Stmt) []*ir.Store {
 		return index.Has(ir.ReadsMemory) || slices.ContainsFunc(varying, index.Uses)
 	}
 	for _, store := range stores {
-		if varying[0] == nil || !store.Atomic || !slices.EqualFunc(store.Index, stores[0].Index, ir.Equal) || slices.ContainsFunc(store.Index, isVarying) {
+		if varying[0] == nil || !store.Atomic || !slices.EqualFunc(store.Index, stores[0].Index, ir.Equal) ||
+			slices.ContainsFunc(store.Index, isVarying) {
 			return nil
 		}
 		i := slices.IndexFunc(firsts, func(first *ir.Store) bool { return first.Buffer == store.Buffer })

@@ -19,7 +19,9 @@ static inline unsigned halgo_float_mode(void) {
   return mode;
 }
 
-static inline void halgo_set_float_mode(unsigned mode) { __asm__ volatile("msr fpcr, %0" : : "r"((unsigned long)mode)); }
+static inline void halgo_set_float_mode(unsigned mode) {
+  __asm__ volatile("msr fpcr, %0" : : "r"((unsigned long)mode));
+}
 #endif
 
 /* Sets the mode, and returns the one before. */

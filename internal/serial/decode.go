@@ -20,7 +20,8 @@ func Decode(data []byte, replacements []*def.Param, wholes map[int][]int) (objec
 		return nil, fmt.Errorf("the data is not a serialized %s pipeline, or is cut short", formatName)
 	}
 	if d.Version != formatVersion {
-		return nil, fmt.Errorf("the data has format version %d, but this halgo reads version %d: upgrade it", d.Version, formatVersion)
+		return nil, fmt.Errorf("the data has format version %d, but this halgo reads version %d: upgrade it", d.Version,
+			formatVersion)
 	}
 	if err := unwind.Try(func() { objects = d.restore(data, replacements, wholes) }); err != nil {
 		return nil, fmt.Errorf("cannot deserialize: %w", err)
@@ -97,8 +98,10 @@ func typeNamed(name string) ir.Type {
 func (d *decoder) declare(replacements []*def.Param) {
 	d.params = mapAll(d.Params, func(saved param) *def.Param {
 		return &def.Param{
-			Name: saved.Name, Type: typeNamed(saved.Type), IsBuffer: saved.IsBuffer, IsOutput: saved.IsOutput, Embedded: saved.Embedded,
-			Dims: make([]def.ParamDim, len(saved.Dims)), HostAlignment: saved.Alignment, TraceLoads: saved.TraceLoads, Weak: saved.Weak,
+			Name: saved.Name, Type: typeNamed(saved.Type), IsBuffer: saved.IsBuffer, IsOutput: saved.IsOutput,
+			Embedded: saved.Embedded,
+			Dims:     make([]def.ParamDim, len(saved.Dims)), HostAlignment: saved.Alignment, TraceLoads: saved.TraceLoads,
+			Weak: saved.Weak,
 		}
 	})
 	d.replaced, d.displaced = map[int]bool{}, map[*def.Param]*def.Func{}
@@ -106,7 +109,9 @@ func (d *decoder) declare(replacements []*def.Param) {
 		d.replace(replacement)
 	}
 	d.domains = mapAll(d.Domains, func(saved domain) *def.RDom {
-		dims := mapAll(saved.Dims, func(dim domainDim) def.Range { return def.Range{Var: def.Var{Name: dim.Name, Reduction: true}} })
+		dims := mapAll(saved.Dims, func(dim domainDim) def.Range {
+			return def.Range{Var: def.Var{Name: dim.Name, Reduction: true}}
+		})
 		return &def.RDom{Name: saved.Name, Dims: dims, Frozen: saved.Frozen}
 	})
 	d.funcs = mapAll(d.Funcs, func(saved function) *def.Func {
@@ -169,7 +174,8 @@ func (d *decoder) reference(saved expr, args []*ir.Expr) *ir.Expr {
 		return def.RVar{Domain: r, Index: index(len(r.Dims))}.Expr()
 	case "call":
 		f := find(d.funcs, saved.Ref)
-		require(len(d.Funcs[saved.Ref-1].Stages) > 0 && len(args) == len(f.Args), "a call does not match the definition of %q", f.Name)
+		require(len(d.Funcs[saved.Ref-1].Stages) > 0 && len(args) == len(f.Args),
+			"a call does not match the definition of %q", f.Name)
 		element := index(len(f.Types))
 		return ir.Call(f.Types[element], f, element, args...)
 	case "unrounded":
@@ -220,9 +226,10 @@ func (d *decoder) fill() {
 		}
 	}
 	d.pipelines = mapAll(d.Pipelines, func(saved pipeline) *def.Pipeline {
-		return &def.Pipeline{Outputs: findAll(d.funcs, saved.Outputs), Requirements: mapAll(saved.Requirements, func(r requirement) def.Requirement {
-			return def.Requirement{Cond: find(d.exprs, r.Cond), Message: findAll(d.exprs, r.Message)}
-		})}
+		return &def.Pipeline{Outputs: findAll(d.funcs, saved.Outputs),
+			Requirements: mapAll(saved.Requirements, func(r requirement) def.Requirement {
+				return def.Requirement{Cond: find(d.exprs, r.Cond), Message: findAll(d.exprs, r.Message)}
+			})}
 	})
 }
 

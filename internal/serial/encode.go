@@ -95,7 +95,9 @@ func (e *encoder) expr(node *ir.Expr) id {
 	if node == nil || e.ids[node] != 0 {
 		return e.ids[node]
 	}
-	saved := expr{Op: opNames[node.Op], Type: node.Type.String(), Args: mapAll(node.Args, e.expr), Value: node.Value, Text: node.Text}
+	saved := expr{
+		Op: opNames[node.Op], Type: node.Type.String(), Args: mapAll(node.Args, e.expr), Value: node.Value, Text: node.Text,
+	}
 	switch ref := node.Ref.(type) {
 	case def.Var:
 		saved.Op, saved.Text = "var", ref.Name

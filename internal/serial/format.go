@@ -117,7 +117,8 @@ func paramDimSlots(d *def.ParamDim) []**ir.Expr {
 
 func dimSlots(d *def.Dim) []**ir.Expr {
 	return []**ir.Expr{
-		&d.Min, &d.Extent, &d.Modulus, &d.Remainder, &d.StorageExtent, &d.StorageAlignment, &d.Fold, &d.MinEstimate, &d.ExtentEstimate,
+		&d.Min, &d.Extent, &d.Modulus, &d.Remainder, &d.StorageExtent, &d.StorageAlignment, &d.Fold, &d.MinEstimate,
+		&d.ExtentEstimate,
 	}
 }
 

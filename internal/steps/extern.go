@@ -47,7 +47,8 @@ func (v *evaluator) prepareExtern(s *ir.Extern) *ExternCall {
 	function, err := v.call.FindExtern(s.Name)
 	unwind.If(err)
 	if len(s.Args) > native.MaxArguments {
-		unwind.If(fmt.Errorf("the extern function %s takes more than %d arguments; put the scalars in a buffer", s.Name, native.MaxArguments))
+		unwind.If(fmt.Errorf("the extern function %s takes more than %d arguments; put the scalars in a buffer", s.Name,
+			native.MaxArguments))
 	}
 	return &ExternCall{s.Name, function, ir.Map(s.Args, func(arg ir.ExternArg) externArg {
 		if e := arg.Scalar; e != nil && e.Type.IsFloat() {
@@ -56,10 +57,12 @@ func (v *evaluator) prepareExtern(s *ir.Extern) *ExternCall {
 			return externArg{Type: e.Type, value: uint64(v.value(e))} // extended to a word, as C expects
 		}
 		t := arg.Buffer.Type
-		return externArg{t, true, uint64(v.integer(arg.Offset) * int64(t.Bytes())), ir.Map(arg.Dims, func(dim [3]*ir.Expr) externDim {
+		skipped := uint64(v.integer(arg.Offset) * int64(t.Bytes()))
+		return externArg{t, true, skipped, ir.Map(arg.Dims, func(dim [3]*ir.Expr) externDim {
 			stride := v.integer(dim[2])
 			if max(stride, -stride) > math.MaxInt32 {
-				unwind.If(fmt.Errorf("%s has a stride of %d, which is too large to pass to the extern function %s", arg.Buffer.Name, stride, s.Name))
+				unwind.If(fmt.Errorf("%s has a stride of %d, which is too large to pass to the extern function %s",
+					arg.Buffer.Name, stride, s.Name))
 			}
 			return externDim{min: int32(v.integer(dim[0])), extent: int32(max(v.integer(dim[1]), 0)), stride: int32(stride)}
 		})}
@@ -80,7 +83,8 @@ func (e *ExternCall) invoke(addresses []uint64) (dims []externDim, status int32)
 			return native.Argument{Bits: arg.value, IsFloat: arg.Type == ir.Float32 || arg.Type == ir.Float64}
 		}
 		buffer := &externBuffer{
-			code: uint8(arg.Code), bits: arg.Bits, lanes: 1, rank: int32(len(arg.dims)), dims: native.Pin(&pinner, &dims[:unused+1][unused]),
+			code: uint8(arg.Code), bits: arg.Bits, lanes: 1, rank: int32(len(arg.dims)),
+			dims: native.Pin(&pinner, &dims[:unused+1][unused]),
 		}
 		if unused += len(arg.dims); addresses != nil {
 			buffer.host, addresses = addresses[0]+arg.value, addresses[1:]
@@ -117,7 +121,8 @@ func (w *walker) extern(s *ir.Extern) {
 	next := Step{Kind: CallExtern, Extern: w.prepareExtern(s)}
 	for _, arg := range s.Args {
 		if arg.Buffer != nil {
-			next.Operands, next.Words = append(next.Operands, Operand{w.program.slots[arg.Buffer], arg.Write}), append(next.Words, 0)
+			next.Operands = append(next.Operands, Operand{w.program.slots[arg.Buffer], arg.Write})
+			next.Words = append(next.Words, 0)
 		}
 	}
 	unwind.If(w.emit(next))

@@ -14,11 +14,14 @@ import (
 
 func TestOverflowAgreesWithBigIntegers(t *testing.T) {
 	values := []int64{0, 1, -1, 2, -2, 1 << 31, 1 << 32, -1 << 31, -1 << 32, 3037000500, math.MaxInt64, math.MinInt64}
-	for op, exact := range map[ir.Op]func(z, x, y *big.Int) *big.Int{ir.OpAdd: (*big.Int).Add, ir.OpSub: (*big.Int).Sub, ir.OpMul: (*big.Int).Mul} {
+	for op, exact := range map[ir.Op]func(z, x, y *big.Int) *big.Int{
+		ir.OpAdd: (*big.Int).Add, ir.OpSub: (*big.Int).Sub, ir.OpMul: (*big.Int).Mul,
+	} {
 		for _, a := range values {
 			for _, b := range values {
 				fits := exact(new(big.Int), big.NewInt(a), big.NewInt(b)).IsInt64()
-				assert.Equal(t, !fits, overflows(&ir.Expr{Op: op, Type: ir.Int64}, []ir.Value{ir.Value(a), ir.Value(b)}), "%d, %d", a, b)
+				assert.Equal(t, !fits, overflows(&ir.Expr{Op: op, Type: ir.Int64}, []ir.Value{ir.Value(a), ir.Value(b)}),
+					"%d, %d", a, b)
 			}
 		}
 	}

@@ -113,7 +113,8 @@ func (c *Compiler) explain(err error, messages []byte) error {
 		return fmt.Errorf("the C compiler %s is too old: %s, since earlier ones compile some vector code wrongly; "+
 			"name gcc or a newer clang in CC", c.Command[0], oldClang)
 	case outOfMemory.MatchString(report):
-		problem, remedy = "ran out of memory or was killed", "free some memory, raise the limit on it, or unroll and inline less"
+		problem, remedy = "ran out of memory or was killed",
+			"free some memory, raise the limit on it, or unroll and inline less"
 	case strings.Contains(strings.ToLower(report), syscall.EAGAIN.Error()):
 		problem, remedy = "could not start", "raise the limit on processes (ulimit -u, or the container's)"
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 // InParallel builds each item, as many at once as there are cores, and stops at the first error.
-func InParallel[In, Out any](ctx context.Context, items []In, build func(context.Context, In) (Out, error)) ([]Out, error) {
+func InParallel[In, Out any](
+	ctx context.Context, items []In, build func(context.Context, In) (Out, error),
+) ([]Out, error) {
 	results := make([]Out, len(items))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(UsableCores())

@@ -32,9 +32,11 @@ func inScratchFolder(cache Cache, work func(folder string) (retry bool, err erro
 	case errors.Is(first, syscall.EFBIG):
 		return fmt.Errorf("halgo's temporary files exceed this process's limit on file size; raise it (ulimit -f): %w", first)
 	case errors.Is(first, syscall.EMFILE):
-		return fmt.Errorf("halgo cannot open the files that compiling takes; close some, or raise the limit (ulimit -n): %w", first)
+		return fmt.Errorf("halgo cannot open the files that compiling takes; close some, or raise the limit (ulimit -n): %w",
+			first)
 	case lacksRoom(first):
-		return fmt.Errorf("there is no disk space for halgo's temporary files; free some, or set TMPDIR to another folder: %w", first)
+		return fmt.Errorf("there is no disk space for halgo's temporary files; free some, "+
+			"or set TMPDIR to another folder: %w", first)
 	}
 	return first
 }
@@ -42,7 +44,9 @@ func inScratchFolder(cache Cache, work func(folder string) (retry bool, err erro
 // lacksRoom tells a failure to make a file for want of space, or under a limit.
 func lacksRoom(err error) bool {
 	var code syscall.Errno
-	return errors.As(err, &code) && slices.Contains([]syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EMFILE}, code)
+	return errors.As(err, &code) && slices.Contains([]syscall.Errno{
+		syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EMFILE,
+	}, code)
 }
 
 // checkRoom fails if a folder has no room for a file of this size.

@@ -90,7 +90,8 @@ func TestAWarmHitStartsNoProcessAndFlagsAreInTheKey(t *testing.T) {
 	compiler, cache := script(t, `echo >> "$0.runs"; exec cc "$@"`), Cache{t.TempDir(), 1 << 20}
 	for _, offset := range []uintptr{1, 1, 2} {
 		library, err := compiler.Build(t.Context(), plan.Source{
-			Text: "double cbrt(double); long root(long x) { return cbrt(x) + 0.5 + OFFSET; }", Flags: []string{fmt.Sprint("-DOFFSET=", offset)},
+			Text:  "double cbrt(double); long root(long x) { return cbrt(x) + 0.5 + OFFSET; }",
+			Flags: []string{fmt.Sprint("-DOFFSET=", offset)},
 		}, cache)
 		require.NoError(t, err)
 		result, _ := native.Call(library.Symbol("root"), 27)

@@ -24,8 +24,12 @@ func TestTheSearchFindsEachGroupsBestWhateverTheBatch(t *testing.T) {
 		for _, start := range [][]int{nil, {2, 0, 2, 1}} {
 			search := tune.NewSearch([]int{4, 1, 3, 2}, start)
 			for search.Left() > 0 {
-				winners := slices.DeleteFunc(search.Next(batch), func(c tune.Candidate) bool { return cost(c.Picks) >= cost(search.Best()) })
-				if slices.SortFunc(winners, func(a, b tune.Candidate) int { return cost(a.Picks) - cost(b.Picks) }); len(winners) > 0 {
+				winners := slices.DeleteFunc(search.Next(batch), func(c tune.Candidate) bool {
+					return cost(c.Picks) >= cost(search.Best())
+				})
+				if slices.SortFunc(winners, func(a, b tune.Candidate) int {
+					return cost(a.Picks) - cost(b.Picks)
+				}); len(winners) > 0 {
 					search.Accept(winners)
 				}
 			}

@@ -50,7 +50,9 @@ func (c caller) stateOf(handle uintptr) (*contextState, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.contexts.LoadOrStore(handle, &contextState{handle: handle, id: uint64(id), device: d, modules: map[toolchain.Key]*module{}})
+		c.contexts.LoadOrStore(handle, &contextState{
+			handle: handle, id: uint64(id), device: d, modules: map[toolchain.Key]*module{},
+		})
 	}
 }
 

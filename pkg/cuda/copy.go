@@ -30,7 +30,8 @@ func newCopyEnd(onHost bool, address uintptr, pitch int64) copyEnd {
 }
 
 var linearCopies = [...]function{
-	backend.HostToDevice: cuMemcpyHtoDAsync, backend.DeviceToHost: cuMemcpyDtoHAsync, backend.DeviceToDevice: cuMemcpyDtoDAsync,
+	backend.HostToDevice: cuMemcpyHtoDAsync, backend.DeviceToHost: cuMemcpyDtoHAsync,
+	backend.DeviceToDevice: cuMemcpyDtoDAsync,
 }
 
 func (s *session) Copy(rows backend.Rows, direction backend.Direction) (err error) {

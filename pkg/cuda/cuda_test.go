@@ -46,7 +46,8 @@ func deviceImage(t *testing.T, driver *standin.Driver, device, width, height int
 		driver.Free(address)
 	})
 	driver.Write(address, bytesOf(Ramp(width*height)))
-	return borrow(t, runtime.Memory{Address: address, Flags: runtime.OnDevice, Device: device}, runtime.DenseDims(width, height)...)
+	return borrow(t, runtime.Memory{Address: address, Flags: runtime.OnDevice, Device: device},
+		runtime.DenseDims(width, height)...)
 }
 
 func assertHolds(t *testing.T, driver *standin.Driver, buffer *runtime.Buffer, want []float32) {
@@ -55,7 +56,9 @@ func assertHolds(t *testing.T, driver *standin.Driver, buffer *runtime.Buffer, w
 }
 
 func count(calls []standin.Call, part string) int {
-	return len(slices.DeleteFunc(slices.Clone(calls), func(c standin.Call) bool { return !strings.Contains(c.Name, part) }))
+	return len(slices.DeleteFunc(slices.Clone(calls), func(c standin.Call) bool {
+		return !strings.Contains(c.Name, part)
+	}))
 }
 
 func inContext(context uintptr) runtime.Options {
@@ -86,7 +89,8 @@ func TestACallOnDeviceArraysOnlyEnqueues(t *testing.T) {
 	require.NoError(t, e.Run(request))
 	calls := driver.Calls()
 	assert.Equal(t, []int{5, 1, 0, 0, 0}, []int{
-		count(calls, "Launch"), count(calls, "MemAlloc"), count(calls, "Memcpy"), count(calls, "Synchronize"), count(calls, "Module"),
+		count(calls, "Launch"), count(calls, "MemAlloc"), count(calls, "Memcpy"), count(calls, "Synchronize"),
+		count(calls, "Module"),
 	})
 	for _, call := range calls {
 		assert.True(t, call.Name != "cuLaunchKernel" || call.Stream == uintptr(stream))
@@ -137,7 +141,8 @@ func TestTheCCompilerRunsWhileTheCUDAIsPrinted(t *testing.T) {
 func TestStagingKeepsStridesAndSparesTheGapsOfAnOutput(t *testing.T) {
 	driver := UseStandIn(t)
 	type layout struct{ first, x, y int64 }
-	inputs, outputs := []layout{{0, 1, 0}, {63, -9, -1}, {1, 1, 1}, {2, 1, 29}}, []layout{{1, 1, 3}, {40, -2, 9}, {5, 11, -2}, {3, 1, 20}}
+	inputs, outputs := []layout{{0, 1, 0}, {63, -9, -1}, {1, 1, 1}, {2, 1, 29}},
+		[]layout{{1, 1, 3}, {40, -2, 9}, {5, 11, -2}, {3, 1, 20}}
 	for _, stages := range []string{"g", "c"} {
 		chain := &Chain{Stages: stages}
 		e := chain.Executable()
@@ -198,7 +203,8 @@ func TestTwoDevices(t *testing.T) {
 	driver, chain := UseStandIn(t), &Chain{Stages: "gg"}
 	e := chain.Executable()
 	images := []*runtime.Buffer{deviceImage(t, driver, 0, 3, 2), deviceImage(t, driver, 1, 3, 2)}
-	assert.ErrorContains(t, e.Run(Request(images[0], 2, images[1], defaults)), "out is on CUDA device 1, but in is on device 0")
+	assert.ErrorContains(t, e.Run(Request(images[0], 2, images[1], defaults)),
+		"out is on CUDA device 1, but in is on device 0")
 	assert.ErrorContains(t, e.Run(Request(images[0], 2, images[0], inContext(driver.Primary(1)))), "is on CUDA device 1")
 	for device, image := range images {
 		request := Request(image, 2, image, defaults)
@@ -246,7 +252,9 @@ func TestAnArrayUsedOnAnotherStreamIsOrderedBothWays(t *testing.T) {
 	for _, own := range []uintptr{0, driver.NewStream(driver.Primary(0))} {
 		for _, other := range []uintptr{driver.NewStream(driver.Primary(0)), driver.NewStream(context)} {
 			address := deviceImage(t, driver, 0, 3, 2).Address()
-			image := borrow(t, runtime.Memory{Address: address, Flags: runtime.OnDevice | runtime.HasStream | runtime.Rejoin, Stream: own},
+			image := borrow(t, runtime.Memory{
+				Address: address, Flags: runtime.OnDevice | runtime.HasStream | runtime.Rejoin, Stream: own,
+			},
 				runtime.DenseDims(3, 2)...)
 			require.NoError(t, errors.Join(
 				e.Run(Request(image, 2, image, defaults)), e.Run(Request(image, 3, image, Stream(other).Options())),
@@ -391,7 +399,9 @@ func TestEachDriverCallFailingInTurn(t *testing.T) {
 	e, context := chain.Executable(), driver.NewContext(0)
 	defer driver.DestroyContext(context)
 	options := Stream(driver.NewStream(context)).Options()
-	in := borrow(t, runtime.Memory{Address: deviceImage(t, driver, 0, 3, 2).Address(), Flags: runtime.OnDevice | runtime.HasStream | runtime.Rejoin},
+	in := borrow(t, runtime.Memory{
+		Address: deviceImage(t, driver, 0, 3, 2).Address(), Flags: runtime.OnDevice | runtime.HasStream | runtime.Rejoin,
+	},
 		runtime.DenseDims(3, 2)...)
 	goruntime.LockOSThread()
 	defer goruntime.UnlockOSThread()
@@ -439,25 +449,26 @@ func TestEachCUDAHandlerFailingInTurn(t *testing.T) {
 			_, err := step(func() (uintptr, error) { return 0, done })
 			return err
 		}
-		err := e.Run(Request(Image(t, 3, 2), 2, Image(t, 3, 2), runtime.Options{Context: &runtime.UserContext{Handlers: runtime.Handlers{
-			CUDAAcquireContext: func(call *runtime.Call, create bool) (uintptr, error) {
-				held++
-				return step(func() (uintptr, error) { return runtime.DefaultCUDAAcquireContext(call, create) })
-			},
-			CUDAReleaseContext: func(call *runtime.Call) error {
-				held--
-				return after(runtime.DefaultCUDAReleaseContext(call))
-			},
-			CUDAGetStream: func(call *runtime.Call, context uintptr) (uintptr, error) {
-				return step(func() (uintptr, error) { return runtime.DefaultCUDAGetStream(call, context) })
-			},
-			DeviceMalloc: func(call *runtime.Call, size int64, stream uintptr) (uintptr, error) {
-				return step(func() (uintptr, error) { return runtime.DefaultDeviceMalloc(call, size, stream) })
-			},
-			DeviceFree: func(call *runtime.Call, address, stream uintptr) error {
-				return after(runtime.DefaultDeviceFree(call, address, stream))
-			},
-		}}}))
+		err := e.Run(Request(Image(t, 3, 2), 2, Image(t, 3, 2),
+			runtime.Options{Context: &runtime.UserContext{Handlers: runtime.Handlers{
+				CUDAAcquireContext: func(call *runtime.Call, create bool) (uintptr, error) {
+					held++
+					return step(func() (uintptr, error) { return runtime.DefaultCUDAAcquireContext(call, create) })
+				},
+				CUDAReleaseContext: func(call *runtime.Call) error {
+					held--
+					return after(runtime.DefaultCUDAReleaseContext(call))
+				},
+				CUDAGetStream: func(call *runtime.Call, context uintptr) (uintptr, error) {
+					return step(func() (uintptr, error) { return runtime.DefaultCUDAGetStream(call, context) })
+				},
+				DeviceMalloc: func(call *runtime.Call, size int64, stream uintptr) (uintptr, error) {
+					return step(func() (uintptr, error) { return runtime.DefaultDeviceMalloc(call, size, stream) })
+				},
+				DeviceFree: func(call *runtime.Call, address, stream uintptr) error {
+					return after(runtime.DefaultDeviceFree(call, address, stream))
+				},
+			}}}))
 		driver.Synchronize()
 		assert.Zero(t, held)
 		assert.Equal(t, allocations, driver.Live()["allocations"])

@@ -128,7 +128,9 @@ func (s *session) bind(c *code) (map[string]*kernel, error) {
 			return nil, err
 		}
 	}
-	bindings := slices.DeleteFunc(slices.Clone(*c.bindings.Load()), func(b binding) bool { return b.context.retired.Load() })
+	bindings := slices.DeleteFunc(slices.Clone(*c.bindings.Load()), func(b binding) bool {
+		return b.context.retired.Load()
+	})
 	c.bindings.Store(new(append(bindings, binding{s.context, kernels})))
 	return kernels, nil
 }

@@ -72,7 +72,8 @@ func Locate(address uintptr) (Location, error) {
 	kind, managed, ordinal := new(uint64), new(uint64), new(int32)
 	attributes := &[...]int32{pointerMemoryType, pointerIsManaged, pointerDevice}
 	answers := &[...]uintptr{native.Pin(&pins, kind), native.Pin(&pins, managed), native.Pin(&pins, ordinal)}
-	err = c.call(cuPointerGetAttributes, uintptr(len(attributes)), native.Pin(&pins, attributes), native.Pin(&pins, answers), address)
+	err = c.call(cuPointerGetAttributes, uintptr(len(attributes)), native.Pin(&pins, attributes),
+		native.Pin(&pins, answers), address)
 	if err != nil || *kind == 0 && *managed == 0 {
 		return onHost, err
 	}
@@ -101,5 +102,7 @@ func NewManagedBuffer(t runtime.Type, sizes []int, options runtime.Options) (*ru
 		return nil, err
 	}
 	queue, _ := managed.Load(address)
-	return runtime.Borrow(t, dims, runtime.Memory{Address: address, Flags: runtime.Managed, Device: queue.(backend.Queue).Device})
+	return runtime.Borrow(t, dims, runtime.Memory{
+		Address: address, Flags: runtime.Managed, Device: queue.(backend.Queue).Device,
+	})
 }

@@ -45,7 +45,9 @@ func (c caller) pool(d *device) (uintptr, error) {
 	return d.once(&d.pool, func() (pool uintptr, err error) {
 		var pins goruntime.Pinner
 		defer pins.Unpin()
-		properties := &poolProperties{allocationType: allocationPinned, locationType: locationDevice, locationID: int32(d.Ordinal)}
+		properties := &poolProperties{
+			allocationType: allocationPinned, locationType: locationDevice, locationID: int32(d.Ordinal),
+		}
 		kept := new(uint64(d.MemoryBytes / 16))
 		err = c.despiteCapture(func() (err error) {
 			if pool, err = c.query(cuMemPoolCreate, native.Out, native.Pin(&pins, properties)); err != nil {

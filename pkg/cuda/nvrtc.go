@@ -21,7 +21,8 @@ import (
 )
 
 // ErrNoNVRTC is wrapped by the error of a compilation that found no usable NVRTC.
-var ErrNoNVRTC = errors.New("compiling for CUDA needs NVRTC 12 or 13, and none that suits this driver and GPU was found")
+var ErrNoNVRTC = errors.New("compiling for CUDA needs NVRTC 12 or 13, " +
+	"and none that suits this driver and GPU was found")
 
 var nvrtcSymbols symbols
 
@@ -120,7 +121,8 @@ func (n *nvrtc) checkArchitecture(name string, architecture int) error {
 	supported := make([]int32, max(count, 1))
 	native.Call(functions[1], native.Pin(&pins, &supported[0]))
 	if !slices.Contains(supported, int32(architecture)) {
-		return runtime.LoadError(fmt.Sprintf("%s is version %d.%d, which is too old for sm_%d", name, n.Major, n.Minor, architecture))
+		return runtime.LoadError(fmt.Sprintf("%s is version %d.%d, which is too old for sm_%d", name, n.Major, n.Minor,
+			architecture))
 	}
 	return nil
 }
@@ -135,7 +137,9 @@ func (n *nvrtc) call(f function, args ...uintptr) (uintptr, error) {
 }
 
 func (n *nvrtc) flags(source plan.Source, architecture int) []string {
-	flags := []string{fmt.Sprint("--gpu-architecture=sm_", architecture), "--modify-stack-limit=false", "--ptxas-options=-warn-spills"}
+	flags := []string{
+		fmt.Sprint("--gpu-architecture=sm_", architecture), "--modify-stack-limit=false", "--ptxas-options=-warn-spills",
+	}
 	if n.Major > 12 || n.Minor >= 4 {
 		flags = append(flags, "--minimal")
 	}
@@ -171,7 +175,8 @@ func (n *nvrtc) compileOnce(text string, flags []string) (cubin []byte, log stri
 	})
 	var pins goruntime.Pinner
 	defer pins.Unpin()
-	program, err := n.call(nvrtcCreateProgram, native.Out, native.PinString(&pins, text), native.PinString(&pins, "halgo.cu"), 0, 0, 0)
+	program, err := n.call(nvrtcCreateProgram, native.Out, native.PinString(&pins, text),
+		native.PinString(&pins, "halgo.cu"), 0, 0, 0)
 	if err != nil {
 		return nil, "", err
 	}
@@ -189,7 +194,8 @@ func (n *nvrtc) compileOnce(text string, flags []string) (cubin []byte, log stri
 	_, err = n.call(nvrtcCompileProgram, program, uintptr(len(options)), native.Pin(&pins, &options[0]))
 	messages, _ := fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)
 	if log = strings.TrimRight(string(messages), "\x00"); err != nil {
-		return nil, log, fmt.Errorf("NVRTC %d.%d could not compile with %s: %w\n%.4000s", n.Major, n.Minor, flags[0], err, log)
+		return nil, log, fmt.Errorf("NVRTC %d.%d could not compile with %s: %w\n%.4000s", n.Major, n.Minor,
+			flags[0], err, log)
 	}
 	cubin, err = fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN)
 	return cubin, log, err
@@ -198,14 +204,17 @@ func (n *nvrtc) compileOnce(text string, flags []string) (cubin []byte, log stri
 func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int) (image, error) {
 	flags := n.flags(source, architecture)
 	built := image{
-		key:     toolchain.NewKey("nvrtc", fmt.Sprint(n.NVRTCInfo), toolchain.FileIdentity(n.Path), strings.Join(flags, "\n"), source.Text),
+		key: toolchain.NewKey("nvrtc", fmt.Sprint(n.NVRTCInfo), toolchain.FileIdentity(n.Path), strings.Join(flags, "\n"),
+			source.Text),
 		kernels: ir.Map(source.Kernels, func(k *ir.Kernel) string { return k.Name }),
 	}
 	// NVRTC cannot be stopped, so a cancelled call leaves it to finish into the cache.
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		built.cubin, err = runtime.CurrentSettings().Cache().Get(built.key, func() ([]byte, error) { return n.compile(source.Text, flags) })
+		built.cubin, err = runtime.CurrentSettings().Cache().Get(built.key, func() ([]byte, error) {
+			return n.compile(source.Text, flags)
+		})
 		done <- err
 	}()
 	select {

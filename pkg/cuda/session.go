@@ -90,7 +90,9 @@ func (s *session) Close() (err error) {
 }
 
 func (s *session) Queue() backend.Queue {
-	return backend.Queue{Device: s.context.device.Ordinal, Context: s.context.handle, ContextID: s.context.id, Stream: s.stream}
+	return backend.Queue{
+		Device: s.context.device.Ordinal, Context: s.context.handle, ContextID: s.context.id, Stream: s.stream,
+	}
 }
 
 func (s *session) GPU() *plan.GPU { return &s.context.device.GPU }

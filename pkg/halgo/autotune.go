@@ -218,7 +218,8 @@ func (t *Tuner) crown(r *runtime.Rehearsal, winners []entrant) error {
 	}
 	t.search.Accept(ir.Map(winners, func(e entrant) tune.Candidate { return e.Candidate }))
 	// Only times that were measured in turns are comparable.
-	t.best, t.progress.Best, t.progress.Source = first.contender, time.Duration(float64(t.progress.Best)*first.Ratio()), schedule.Source
+	t.best, t.progress.Best, t.progress.Source = first.contender, time.Duration(float64(t.progress.Best)*first.Ratio()),
+		schedule.Source
 	return t.remember(0)
 }
 

@@ -55,7 +55,9 @@ func TestAWinnerServesItsOwnPipelineAndSizeFromThenOn(t *testing.T) {
 	isTuned := func(c *Callable, side int) bool {
 		plain, err := c.compiler.WithPicks(nil)
 		require.NoError(t, err)
-		return source(c, side) != source(&Callable{compiler: plain, executable: runtime.NewExecutable(plain, runtime.Config{})}, side)
+		return source(c, side) != source(&Callable{
+			compiler: plain, executable: runtime.NewExecutable(plain, runtime.Config{}),
+		}, side)
 	}
 	assert.True(t, isTuned(pointwise(t, "host", double), 528), "built again, for a size of the same class")
 	assert.False(t, isTuned(pointwise(t, "host", double), 1024))
@@ -84,14 +86,16 @@ func TestCandidatesAreCheckedAgainstTheUntunedResult(t *testing.T) {
 			assert.ErrorIs(t, check(math.NaN(), 2), runtime.ErrDisagrees)
 			return nil
 		}))
-		assert.Equal(t, handplan.Ramp(64), handplan.Values(t, request.Buffers[1], runtime.Options{}), "the caller's output is not written")
+		assert.Equal(t, handplan.Ramp(64), handplan.Values(t, request.Buffers[1], runtime.Options{}),
+			"the caller's output is not written")
 	}
 }
 
 func TestAutotuneTriesEveryCandidateOnce(t *testing.T) {
 	ownCache(t)
 	for _, remembered := range []bool{false, true} {
-		found, err := pointwise(t, "host", double).Autotune(runtime.Options{}, time.Hour, handplan.Image(t, 64, 16), handplan.Image(t, 64, 16))
+		found, err := pointwise(t, "host", double).Autotune(runtime.Options{}, time.Hour, handplan.Image(t, 64, 16),
+			handplan.Image(t, 64, 16))
 		require.NoError(t, err)
 		assert.Equal(t, remembered, found.Remembered)
 		assert.Equal(t, remembered, found.Tried == 0)

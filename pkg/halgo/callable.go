@@ -86,9 +86,12 @@ func (c *Callable) request(options runtime.Options, values []any) (*runtime.Requ
 	params := c.Params()
 	if len(values) != len(params) {
 		names := ir.Map(params, func(p runtime.Param) string { return p.Name })
-		return nil, fmt.Errorf("the callable takes %d arguments (%s), but got %d", len(params), strings.Join(names, ", "), len(values))
+		return nil, fmt.Errorf("the callable takes %d arguments (%s), but got %d", len(params),
+			strings.Join(names, ", "), len(values))
 	}
-	request := &runtime.Request{Options: options, Args: make([]runtime.Arg, len(params)), Buffers: make([]*runtime.Buffer, len(params))}
+	request := &runtime.Request{
+		Options: options, Args: make([]runtime.Arg, len(params)), Buffers: make([]*runtime.Buffer, len(params)),
+	}
 	for i, param := range params {
 		var err error
 		buffer, _ := values[i].(*runtime.Buffer)
@@ -98,7 +101,8 @@ func (c *Callable) request(options runtime.Options, values []any) (*runtime.Requ
 		case buffer != nil:
 			request.Args[i], request.Buffers[i] = buffer.Arg(), buffer
 		case param.IsBuffer:
-			err = fmt.Errorf("must be a *runtime.Buffer that is not nil, not a %T: wrap a slice with runtime.FromSlice", values[i])
+			err = fmt.Errorf("must be a *runtime.Buffer that is not nil, not a %T: wrap a slice with runtime.FromSlice",
+				values[i])
 		default:
 			request.Args[i], err = runtime.Scalar(param.Type, values[i])
 		}

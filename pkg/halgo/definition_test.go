@@ -91,11 +91,14 @@ func TestRandomNumbers(t *testing.T) {
 }
 
 func TestPrintRequireAndCancellation(t *testing.T) {
-	f := defined("f", hl.Apply("print_when", vx.Expr().EQ(1), hl.Apply("require", vx.Expr().LT(2), vx, "is large"), "of", 0.5))
+	f := defined("f", hl.Apply("print_when", vx.Expr().EQ(1),
+		hl.Apply("require", vx.Expr().LT(2), vx, "is large"), "of", 0.5))
 	graph, err := f.Pipeline().Snapshot()
 	require.NoError(t, err)
 	var printed []string
-	err = interp.Run(t.Context(), graph, []interp.Arg{row(0, make([]int32, 3))}, func(text string) { printed = append(printed, text) })
+	err = interp.Run(t.Context(), graph, []interp.Arg{row(0, make([]int32, 3))}, func(text string) {
+		printed = append(printed, text)
+	})
 	assert.EqualError(t, err, "Requirement Failed: (false) 2 is large")
 	assert.Equal(t, []string{"1 of 0.500000\n"}, printed)
 
@@ -109,26 +112,30 @@ func TestPrintRequireAndCancellation(t *testing.T) {
 func TestIllegalDefinitions(t *testing.T) {
 	fresh := func() hl.Func { return hl.NewFunc("f") }
 	for want, attempt := range map[string]func(one hl.Func) error{
-		`Undefined variable "y"`:          func(hl.Func) error { return fresh().Ref(vx).Set(vy).Err() },
-		"Reduction domain referenced":     func(hl.Func) error { return fresh().Ref(vx).Set(box(2)).Err() },
-		`both have the name "x"`:          func(hl.Func) error { return fresh().Ref(vx, vx).Set(1).Err() },
-		"is not a Var":                    func(hl.Func) error { return fresh().Ref(0).Set(1).Err() },
-		"has not yet been defined":        func(hl.Func) error { return fresh().At(vx).Err() },
-		"the placeholder symbol":          func(hl.Func) error { return fresh().Ref(vx).Set(hl.ImplicitVar(0)).Err() },
-		"was called with 2 arguments":     func(f hl.Func) error { return f.At(vx, vy).Err() },
-		"Implicit cast from float32":      func(f hl.Func) error { return f.At(0.5).Err() },
-		"Number of tuple elements":        func(f hl.Func) error { return f.Ref(vx).Set(1, 2).Err() },
-		"has type float32, but pure":      func(f hl.Func) error { return f.Ref(vx).Set(1.5).Err() },
-		"recursive references":            func(f hl.Func) error { return f.Ref(vx).Set(f.At(vx.Expr().Add(1))).Err() },
-		"Multiple reduction domains":      func(f hl.Func) error { return f.Ref(box(2)).Set(box(2)).Err() },
-		"may not depend on a free":        func(hl.Func) error { return box(vx).Err() },
-		"may not depend on a call":        func(f hl.Func) error { return fresh().Ref(box(f.At(0))).Accumulate("+", 1).Err() },
-		"must reference a reduction":      func(hl.Func) error { return hl.Sum(vx).Err() },
-		"multidimensional RDom":           func(hl.Func) error { return box(2, 2).Expr().Err() },
-		"the limit is 16":                 func(hl.Func) error { return hl.NewImageParam(hl.Int32, 17, "").Width().Err() },
-		"a []int is not an operand":       func(hl.Func) error { return hl.Max(1, []int{}).Err() },
-		"zero handle":                     func(hl.Func) error { return hl.Func{}.ComputeRoot().Vectorize(vx, 4).Err() },
-		"only hold values of type uint8":  func(hl.Func) error { return hl.NewTypedFunc("", []hl.Type{hl.UInt8}, 1).Ref(vx).Set(1).Err() },
+		`Undefined variable "y"`:      func(hl.Func) error { return fresh().Ref(vx).Set(vy).Err() },
+		"Reduction domain referenced": func(hl.Func) error { return fresh().Ref(vx).Set(box(2)).Err() },
+		`both have the name "x"`:      func(hl.Func) error { return fresh().Ref(vx, vx).Set(1).Err() },
+		"is not a Var":                func(hl.Func) error { return fresh().Ref(0).Set(1).Err() },
+		"has not yet been defined":    func(hl.Func) error { return fresh().At(vx).Err() },
+		"the placeholder symbol":      func(hl.Func) error { return fresh().Ref(vx).Set(hl.ImplicitVar(0)).Err() },
+		"was called with 2 arguments": func(f hl.Func) error { return f.At(vx, vy).Err() },
+		"Implicit cast from float32":  func(f hl.Func) error { return f.At(0.5).Err() },
+		"Number of tuple elements":    func(f hl.Func) error { return f.Ref(vx).Set(1, 2).Err() },
+		"has type float32, but pure":  func(f hl.Func) error { return f.Ref(vx).Set(1.5).Err() },
+		"recursive references":        func(f hl.Func) error { return f.Ref(vx).Set(f.At(vx.Expr().Add(1))).Err() },
+		"Multiple reduction domains":  func(f hl.Func) error { return f.Ref(box(2)).Set(box(2)).Err() },
+		"may not depend on a free":    func(hl.Func) error { return box(vx).Err() },
+		"may not depend on a call": func(f hl.Func) error {
+			return fresh().Ref(box(f.At(0))).Accumulate("+", 1).Err()
+		},
+		"must reference a reduction": func(hl.Func) error { return hl.Sum(vx).Err() },
+		"multidimensional RDom":      func(hl.Func) error { return box(2, 2).Expr().Err() },
+		"the limit is 16":            func(hl.Func) error { return hl.NewImageParam(hl.Int32, 17, "").Width().Err() },
+		"a []int is not an operand":  func(hl.Func) error { return hl.Max(1, []int{}).Err() },
+		"zero handle":                func(hl.Func) error { return hl.Func{}.ComputeRoot().Vectorize(vx, 4).Err() },
+		"only hold values of type uint8": func(hl.Func) error {
+			return hl.NewTypedFunc("", []hl.Type{hl.UInt8}, 1).Ref(vx).Set(1).Err()
+		},
 		"cannot be given a new update":    func(f hl.Func) error { defined("g", f.At(vx)); return f.Ref(0).Set(2).Err() },
 		"cannot be given a new predicate": func(f hl.Func) error { r := box(2); f.Ref(r).Set(2); return r.Where(true).Err() },
 	} {

@@ -41,7 +41,8 @@ type Derivative []Gradient
 func PropagateAdjoints(seeds ...Seed) (Derivative, error) {
 	converted, err := convertAll(seeds, func(seed Seed) (autodiff.Seed, error) {
 		region, err := convertAll(seed.Region, boundsOf)
-		return autodiff.Seed{Output: seed.Output.fn, Adjoint: seed.Adjoint.fn, Region: region}, errors.Join(seed.Output.Err(), err)
+		return autodiff.Seed{Output: seed.Output.fn, Adjoint: seed.Adjoint.fn, Region: region},
+			errors.Join(seed.Output.Err(), err)
 	})
 	if err != nil {
 		return nil, err
@@ -75,5 +76,6 @@ func (d Derivative) find(x Differentiable, update int) Func {
 			return funcOr(g.Func.fn, g.Err)
 		}
 	}
-	return failedFunc(fmt.Errorf("there is no gradient for %q: the outputs do not read it, or it has no such update", x.Name()))
+	return failedFunc(fmt.Errorf("there is no gradient for %q: the outputs do not read it, or it has no such update",
+		x.Name()))
 }

@@ -29,25 +29,37 @@ func TestIllegalDirectives(t *testing.T) {
 	for want, attempt := range map[string]func(f hl.Func, update hl.Stage) hl.Stage{
 		"could not find split dimension": func(f hl.Func, _ hl.Stage) hl.Stage { return f.Split(vy, vu, vv, 2) },
 		"have the same name":             func(f hl.Func, _ hl.Stage) hl.Stage { return f.Split(vx, vu, vu, 2) },
-		"already used":                   func(f hl.Func, _ hl.Stage) hl.Stage { return f.Split(vx, vu, vv, 2).Rename(vu, vv) },
-		"must be positive":               func(f hl.Func, _ hl.Stage) hl.Stage { return f.Unroll(vx, 0) },
-		"may not depend on a free":       func(f hl.Func, _ hl.Stage) hl.Stage { return f.Unroll(vx, vy) },
-		"references x twice":             func(f hl.Func, _ hl.Stage) hl.Stage { return f.Reorder(vx, vx) },
-		"not one of the pure variables":  func(f hl.Func, _ hl.Stage) hl.Stage { return f.Bound(vy, 0, 1).Stage },
-		"may not depend on any Vars":     func(f hl.Func, _ hl.Stage) hl.Stage { return f.Specialize(vx.Expr().GT(0)) },
-		"after specialize_fail()":        func(f hl.Func, _ hl.Stage) hl.Stage { return f.SpecializeFail("no").Specialize(true) },
-		"index larger than last":         func(f hl.Func, _ hl.Stage) hl.Stage { return f.Update(1).Unroll(vx, 2) },
-		"which is the same Func":         func(f hl.Func, s hl.Stage) hl.Stage { return s.ComputeWith(f.Level(vx)) },
-		"Can't split RVar r$x into Var":  func(_ hl.Func, s hl.Stage) hl.Stage { return s.Split(r.X(), vu, vv, 2) },
-		"must be GuardWithIf":            func(_ hl.Func, s hl.Stage) hl.Stage { return s.Unroll(r.X(), 2, hl.RoundUp) },
-		"ShiftInwards is not a legal":    func(_ hl.Func, s hl.Stage) hl.Stage { return s.Unroll(vx, 2, hl.ShiftInwards) },
-		"redundantly recompute":          func(_ hl.Func, s hl.Stage) hl.Stage { return s.Split(vx, vx, vu, 6).Unroll(vu, 4, hl.RoundUp) },
-		"marked as parallel":             func(_ hl.Func, s hl.Stage) hl.Stage { return s.Parallel(vx, 4, hl.RoundUpAndBlend) },
-		"may introduce a race":           func(_ hl.Func, s hl.Stage) hl.Stage { return s.Mark(hl.GPUThread, r.Y()) },
-		"associativity or commutativity": func(_ hl.Func, s hl.Stage) hl.Stage { return s.Atomic(false).Mark(hl.Parallel, r.X()) },
-		"can't reorder RVars r$y":        func(_ hl.Func, s hl.Stage) hl.Stage { return s.Reorder(r.Y(), r.X()) },
-		"can't reorder RVars":            func(_ hl.Func, s hl.Stage) hl.Stage { return s.Fuse(r.Y(), r.X(), ro) },
-		"can't perform rfactor()":        func(_ hl.Func, s hl.Stage) hl.Stage { return s.RFactor(hl.Preserved{RVar: r.X(), Var: vu}).Stage },
+		"already used": func(f hl.Func, _ hl.Stage) hl.Stage {
+			return f.Split(vx, vu, vv, 2).Rename(vu, vv)
+		},
+		"must be positive":              func(f hl.Func, _ hl.Stage) hl.Stage { return f.Unroll(vx, 0) },
+		"may not depend on a free":      func(f hl.Func, _ hl.Stage) hl.Stage { return f.Unroll(vx, vy) },
+		"references x twice":            func(f hl.Func, _ hl.Stage) hl.Stage { return f.Reorder(vx, vx) },
+		"not one of the pure variables": func(f hl.Func, _ hl.Stage) hl.Stage { return f.Bound(vy, 0, 1).Stage },
+		"may not depend on any Vars":    func(f hl.Func, _ hl.Stage) hl.Stage { return f.Specialize(vx.Expr().GT(0)) },
+		"after specialize_fail()": func(f hl.Func, _ hl.Stage) hl.Stage {
+			return f.SpecializeFail("no").Specialize(true)
+		},
+		"index larger than last":        func(f hl.Func, _ hl.Stage) hl.Stage { return f.Update(1).Unroll(vx, 2) },
+		"which is the same Func":        func(f hl.Func, s hl.Stage) hl.Stage { return s.ComputeWith(f.Level(vx)) },
+		"Can't split RVar r$x into Var": func(_ hl.Func, s hl.Stage) hl.Stage { return s.Split(r.X(), vu, vv, 2) },
+		"must be GuardWithIf":           func(_ hl.Func, s hl.Stage) hl.Stage { return s.Unroll(r.X(), 2, hl.RoundUp) },
+		"ShiftInwards is not a legal":   func(_ hl.Func, s hl.Stage) hl.Stage { return s.Unroll(vx, 2, hl.ShiftInwards) },
+		"redundantly recompute": func(_ hl.Func, s hl.Stage) hl.Stage {
+			return s.Split(vx, vx, vu, 6).Unroll(vu, 4, hl.RoundUp)
+		},
+		"marked as parallel": func(_ hl.Func, s hl.Stage) hl.Stage {
+			return s.Parallel(vx, 4, hl.RoundUpAndBlend)
+		},
+		"may introduce a race": func(_ hl.Func, s hl.Stage) hl.Stage { return s.Mark(hl.GPUThread, r.Y()) },
+		"associativity or commutativity": func(_ hl.Func, s hl.Stage) hl.Stage {
+			return s.Atomic(false).Mark(hl.Parallel, r.X())
+		},
+		"can't reorder RVars r$y": func(_ hl.Func, s hl.Stage) hl.Stage { return s.Reorder(r.Y(), r.X()) },
+		"can't reorder RVars":     func(_ hl.Func, s hl.Stage) hl.Stage { return s.Fuse(r.Y(), r.X(), ro) },
+		"can't perform rfactor()": func(_ hl.Func, s hl.Stage) hl.Stage {
+			return s.RFactor(hl.Preserved{RVar: r.X(), Var: vu}).Stage
+		},
 	} {
 		f := defined("f", 0)
 		assert.ErrorContains(t, attempt(f, f.Ref(vx).Set(f.At(vx).Mul(2).Add(r.X()))).Err(), want)

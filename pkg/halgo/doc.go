@@ -24,6 +24,7 @@ package halgo
 //	origin.go      the caller's line, for errors
 //	expr.go        Expr, and the conversion of operands
 //	operators.go   the common operators by name
+//	random.go      random numbers that a scope makes repeatable
 //	var.go         Var
 //	rdom.go        RDom and RVar
 //	param.go       Param, and what all inputs share

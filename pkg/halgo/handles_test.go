@@ -51,7 +51,8 @@ func TestNoMethodOfAHandlePanicsOnZeroValues(t *testing.T) {
 func TestNoFunctionOfTheLanguagePanicsOnZeroValues(t *testing.T) {
 	for i, function := range []any{
 		hl.Apply, hl.Cast, hl.Constant, hl.ConstantExterior, hl.ExprOf, hl.InputsOf, hl.Lambda, hl.Marshal, hl.NewImageParam,
-		hl.NewParam, hl.NewPipeline, hl.NewRDom, hl.NewTypedFunc, hl.PropagateAdjoints, hl.Reduce, hl.RepeatEdge, hl.Sum, hl.Unmarshal,
+		hl.NewParam, hl.NewPipeline, hl.NewRDom, hl.NewTypedFunc, hl.PropagateAdjoints, hl.Reduce, hl.RepeatEdge, hl.Sum,
+		hl.Unmarshal,
 	} {
 		assert.NotPanics(t, func() { callWithZeros(reflect.ValueOf(function)) }, "function %d", i)
 	}

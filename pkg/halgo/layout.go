@@ -95,7 +95,9 @@ func (l declaredLayouts) evaluate(root *ir.Expr, args []runtime.Arg) (int64, boo
 		}
 		if field, ok := e.Ref.(def.Field); ok && slices.Contains(l.params, field.Buffer) {
 			dim := args[slices.Index(l.params, field.Buffer)].Dimensions()[field.Dim]
-			return ir.Number(e.Type, [...]int64{def.MinField: dim.Min, def.ExtentField: dim.Extent, def.StrideField: dim.Stride}[field.Kind])
+			return ir.Number(e.Type, [...]int64{
+				def.MinField: dim.Min, def.ExtentField: dim.Extent, def.StrideField: dim.Stride,
+			}[field.Kind])
 		}
 		e = e.MapArgs(recur)
 		if slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return arg.Op != ir.OpConst }) {

@@ -32,7 +32,8 @@ func TestErrorsOfCallsNameTheDefinitionAndHoldNoData(t *testing.T) {
 	require.NoError(t, err)
 
 	assert.Regexp(t, `read by Func "out" \(.*origin_test.go:\d+\)`, callable.Call(runtime.Options{}, input, 1.0, output))
-	assert.ErrorContains(t, callable.Call(runtime.Options{}, input, 1e50, output), "gain is 1e+50, which does not fit a float32")
+	assert.ErrorContains(t, callable.Call(runtime.Options{}, input, 1e50, output),
+		"gain is 1e+50, which does not fit a float32")
 	assert.EqualError(t, callable.Call(runtime.Options{}, pixels, 1.0, output),
 		"the argument source must be a *runtime.Buffer that is not nil, not a []uint8: wrap a slice with runtime.FromSlice")
 }

@@ -12,7 +12,8 @@ import (
 
 func TestAProfileDescribesTheCallThatItMeasured(t *testing.T) {
 	ownCache(t)
-	profile, err := pointwise(t, "host", double).Profile(runtime.Options{}, handplan.Image(t, 64, 32), handplan.Image(t, 64, 32))
+	profile, err := pointwise(t, "host", double).Profile(runtime.Options{}, handplan.Image(t, 64, 32),
+		handplan.Image(t, 64, 32))
 	require.NoError(t, err)
 	require.Len(t, profile.Stages, 1)
 	assert.Equal(t, 1, profile.Stages[0].Launches)

@@ -91,7 +91,9 @@ func (p *Pipeline) RealizeInto(options RunOptions, outputs ...*runtime.Buffer) e
 }
 
 // bounds puts a question about a call in which every output has the given sizes and no memory.
-func (c *Callable) bounds(ask func(*runtime.Request) ([][]runtime.Dim, error), options runtime.Options, inputs []any, sizes []int) ([][]runtime.Dim, error) {
+func (c *Callable) bounds(
+	ask func(*runtime.Request) ([][]runtime.Dim, error), options runtime.Options, inputs []any, sizes []int,
+) ([][]runtime.Dim, error) {
 	values := slices.Clip(inputs)
 	for range len(c.Params()) - len(inputs) {
 		values = append(values, unallocated(runtime.DenseDims(sizes...)))

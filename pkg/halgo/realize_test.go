@@ -46,7 +46,8 @@ func TestTheTargetOrTheArraysCanAskForCUDA(t *testing.T) {
 	defer func() { assert.NoError(t, resident.DeviceFree(runtime.Options{})) }()
 	for target, image := range map[Target]*runtime.Buffer{parsed(t, "host-cuda"): handplan.Image(t, 3, 1), {}: resident} {
 		driver.ClearCalls()
-		assert.Equal(t, []float32{2, 4}, realized(t, out, RunOptions{Target: target, Params: map[Input]any{source: image, gain: 2}}, 2, 1))
+		assert.Equal(t, []float32{2, 4},
+			realized(t, out, RunOptions{Target: target, Params: map[Input]any{source: image, gain: 2}}, 2, 1))
 		assert.NotEmpty(t, driver.Calls())
 	}
 	realized(t, out, RunOptions{Params: map[Input]any{source: handplan.Image(t, 3, 1), gain: 2}}, 2, 1)
@@ -92,7 +93,8 @@ func TestInferInputBounds(t *testing.T) {
 	out, _, source, gain := scaledShift()
 	regions, err := out.Pipeline().InferInputBounds(RunOptions{Params: map[Input]any{gain: 1}}, 5, 3)
 	require.NoError(t, err)
-	assert.Equal(t, map[ImageParam][]runtime.Dim{source: {{Min: 1, Extent: 5, Stride: 1}, {Extent: 3, Stride: 5}}}, regions)
+	assert.Equal(t, map[ImageParam][]runtime.Dim{source: {{Min: 1, Extent: 5, Stride: 1}, {Extent: 3, Stride: 5}}},
+		regions)
 }
 
 func TestCallsNameTheirFaultyArgument(t *testing.T) {

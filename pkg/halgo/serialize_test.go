@@ -30,7 +30,8 @@ func roundTrip(t *testing.T, objects ...any) []any {
 
 // sampler uses most of the format.
 func sampler(t testing.TB) *hl.Pipeline {
-	source, gain := hl.NewImageParam(hl.Int32, 1, "source").SetHostAlignment(4), hl.NewParam(hl.Int32, "gain").SetRange(0, 9)
+	source, gain := hl.NewImageParam(hl.Int32, 1, "source").SetHostAlignment(4),
+		hl.NewParam(hl.Int32, "gain").SetRange(0, 9)
 	source.Dim(0).SetMin(0).SetEstimate(0, 100)
 	r := box(source.Width(), 2)
 	r.Where(r.X().Expr().NE(1))
@@ -40,7 +41,8 @@ func sampler(t testing.TB) *hl.Pipeline {
 	partial.ComputeRoot().ReorderStorage(vu, vx).Update(0).Atomic(false).Mark(hl.Vectorized, vu).Rename(vx, vy)
 	blend := hl.Lerp(hl.Sqrt(total.At(vx)), 1.5, 0.25)
 	out := defined("out", total.At(vx).Mul(gain), hl.Cast(hl.Int32, hl.SaturatingCast(hl.UInt8, blend)))
-	out.Split(vx, vx, vu, 8, hl.GuardWithIf).Partition(hl.PartitionNever, vu).Specialize(gain.Expr().EQ(1)).Mark(hl.Vectorized, vu)
+	out.Split(vx, vx, vu, 8, hl.GuardWithIf).Partition(hl.PartitionNever, vu).Specialize(gain.Expr().EQ(1)).
+		Mark(hl.Vectorized, vu)
 	total.ComputeAt(level).StoreAt(hl.Root).StoreIn(hl.MemoryHeap).AlignStorage(vx, 4).AddTraceTag("tag")
 	source.In(edge).ComputeRoot()
 	require.NoError(t, level.Set(out.Level(vx)))
@@ -108,7 +110,8 @@ func TestLiveObjectsKeepTheirIdentity(t *testing.T) {
 	update := f.Ref(vx).Accumulate("+", r)
 	restored := roundTrip(t, f, update, gain, r, r.X(), f.At(vx).Add(gain), unfinished, vx, ro, hl.Expr{}, f.Ref(vy))
 	f, unfinished = restored[0].(hl.Func), restored[6].(hl.Func)
-	assert.True(t, f.Update(0) == restored[1] && f.Update(0).RDom() == restored[3] && restored[3].(hl.RDom).X() == restored[4])
+	assert.True(t, f.Update(0) == restored[1] && f.Update(0).RDom() == restored[3] &&
+		restored[3].(hl.RDom).X() == restored[4])
 	assert.True(t, hl.InputsOf(f)[0] == restored[2] && gain != restored[2])
 	assert.Equal(t, []any{vx, ro, hl.Expr{}}, restored[7:10])
 	assert.Equal(t, "f(y)", restored[10].(hl.Ref).Expr().String())
@@ -147,7 +150,9 @@ func useEverything(t *testing.T, data []byte) bool {
 }
 
 func FuzzUnmarshal(f *testing.F) {
-	for _, objects := range [][]any{{sampler(f)}, {defined("f", vx).Pipeline()}, {box(3), hl.NewLoopLevel(), hl.Apply("random_int"), vx}} {
+	for _, objects := range [][]any{
+		{sampler(f)}, {defined("f", vx).Pipeline()}, {box(3), hl.NewLoopLevel(), hl.Apply("random_int"), vx},
+	} {
 		data, err := hl.Marshal(objects...)
 		require.NoError(f, err)
 		f.Add(data)

@@ -81,7 +81,8 @@ func TestSnapshotChangesOnlyWithWhatItDependsOn(t *testing.T) {
 }
 
 func TestInputsIncludeThoseOfSchedulesAndConstraints(t *testing.T) {
-	source, factor, width := hl.NewImageParam(hl.Int32, 1, "source"), hl.NewParam(hl.Int32, "factor"), hl.NewParam(hl.Int32, "width")
+	source, factor, width := hl.NewImageParam(hl.Int32, 1, "source"), hl.NewParam(hl.Int32, "factor"),
+		hl.NewParam(hl.Int32, "width")
 	source.Dim(0).SetExtent(width)
 	f := defined("f", source.At(vx))
 	f.Parallel(vx, factor)
@@ -100,7 +101,8 @@ func TestCloneCanBeScheduledAlone(t *testing.T) {
 	require.NoError(t, err)
 	clone, err = clone.Clone()
 	require.NoError(t, err)
-	assert.Equal(t, []string{"sum_intm = (sum_intm(u) + u)", "sum = (sum() + sum_intm(r$x))", "f = sum()"}, definitionsIn(clone))
+	assert.Equal(t, []string{"sum_intm = (sum_intm(u) + u)", "sum = (sum() + sum_intm(r$x))", "f = sum()"},
+		definitionsIn(clone))
 	assert.True(t, clone.Scheduled())
 	assert.False(t, graph.Scheduled())
 	assert.Same(t, graph, snapshotOf(t, f))
@@ -111,7 +113,10 @@ func TestIllegalPipelines(t *testing.T) {
 		"at least one output": func(_, _ hl.Func) *hl.Pipeline { return hl.NewPipeline() },
 		"listed twice":        func(f, _ hl.Func) *hl.Pipeline { return hl.NewPipeline(f, f) },
 		"undefined Func":      func(_, _ hl.Func) *hl.Pipeline { return hl.NewFunc("").Pipeline() },
-		"invalid location":    func(f, out hl.Func) *hl.Pipeline { f.ComputeAt(defined("other", 0).Level(vx)); return out.Pipeline() },
+		"invalid location": func(f, out hl.Func) *hl.Pipeline {
+			f.ComputeAt(defined("other", 0).Level(vx))
+			return out.Pipeline()
+		},
 		`does not call "out"`: func(f, out hl.Func) *hl.Pipeline { out.In(f); return out.Pipeline() },
 		"not one of its outputs": func(f, _ hl.Func) *hl.Pipeline {
 			return defined("g", f.OutputBuffers()[0].Width()).Pipeline()

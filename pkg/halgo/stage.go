@@ -156,7 +156,9 @@ type Axis struct {
 
 func (s Stage) tile(directive func(*def.Stage, ...def.Split) error, axes []Axis) Stage {
 	splits := ir.Map(axes, func(a Axis) def.Split {
-		return def.Split{Old: loopVarOf(a.Var), Outer: loopVarOf(cmp.Or(a.Outer, a.Var)), Inner: loopVarOf(a.Inner), Tail: a.Tail}
+		return def.Split{
+			Old: loopVarOf(a.Var), Outer: loopVarOf(cmp.Or(a.Outer, a.Var)), Inner: loopVarOf(a.Inner), Tail: a.Tail,
+		}
 	})
 	return s.direct(func(stage *def.Stage, factors []*ir.Expr) error {
 		for i := range splits {

@@ -136,7 +136,8 @@ func withSynonyms(names []string) []string {
 }
 
 func (t Target) withFeatures(names []string) Target {
-	t.features = strings.Join(append([]string{""}, slices.Compact(slices.Sorted(slices.Values(withSynonyms(names))))...), "-")
+	t.features = strings.Join(append([]string{""}, slices.Compact(slices.Sorted(slices.Values(withSynonyms(names))))...),
+		"-")
 	return t
 }
 
@@ -156,7 +157,9 @@ func (t Target) With(features ...string) (Target, error) {
 // Without is t with fewer features.
 func (t Target) Without(features ...string) Target {
 	features = withSynonyms(features)
-	return t.withFeatures(slices.DeleteFunc(t.Features(), func(name string) bool { return slices.Contains(features, name) }))
+	return t.withFeatures(slices.DeleteFunc(t.Features(), func(name string) bool {
+		return slices.Contains(features, name)
+	}))
 }
 
 func (t Target) hasAny(features ...string) bool { return slices.ContainsFunc(features, t.Has) }
@@ -214,7 +217,8 @@ func (t Target) options() (compile.Options, error) {
 	}
 	if t.Arch != "" || t.OS != "" || t.Bits != 0 {
 		if t.Arch != host.Arch || t.OS != host.OS || t.Bits != host.Bits {
-			return options, fmt.Errorf("halgo compiles only for the machine that it runs on, %v, and not for the target %v", host, t)
+			return options, fmt.Errorf("halgo compiles only for the machine that it runs on, %v, and not for the target %v",
+				host, t)
 		}
 		options.CPUFeatures = []string{}
 	} else {
@@ -226,7 +230,8 @@ func (t Target) options() (compile.Options, error) {
 			return options, fmt.Errorf("halgo does not support the target feature %s; remove it from the target", name)
 		case inFeatures(honouredFeatures, name), inFeatures(harmlessFeatures, name):
 		case !host.Has(name):
-			return options, fmt.Errorf("the target feature %s needs instructions that this CPU lacks; the host is %v", name, host)
+			return options, fmt.Errorf("the target feature %s needs instructions that this CPU lacks; the host is %v", name,
+				host)
 		case options.CPUFeatures != nil:
 			options.CPUFeatures = append(options.CPUFeatures, name)
 		}

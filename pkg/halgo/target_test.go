@@ -32,7 +32,9 @@ func TestTargetsPrintInCanonicalForm(t *testing.T) {
 }
 
 func TestMalformedTargetsAreRefused(t *testing.T) {
-	for _, text := range []string{"cuda", "x86-64", "cuda-host", "host-arm", "x86-0-linux", "host-", "host-cudo", "host-vector_bits_"} {
+	for _, text := range []string{
+		"cuda", "x86-64", "cuda-host", "host-arm", "x86-0-linux", "host-", "host-cudo", "host-vector_bits_",
+	} {
 		_, err := ParseTarget(text)
 		assert.ErrorContains(t, err, "Did not understand Halide target "+text)
 	}
@@ -41,7 +43,9 @@ func TestMalformedTargetsAreRefused(t *testing.T) {
 }
 
 func TestNaturalVectorSize(t *testing.T) {
-	for features, want := range map[string][2]int{"": {16, 4}, "-avx": {16, 8}, "-avx2": {32, 8}, "-avx512": {32, 16}, "-avx512_skylake": {64, 16}} {
+	for features, want := range map[string][2]int{
+		"": {16, 4}, "-avx": {16, 8}, "-avx2": {32, 8}, "-avx512": {32, 16}, "-avx512_skylake": {64, 16},
+	} {
 		target := parsed(t, "x86-64-linux"+features)
 		assert.Equal(t, want, [2]int{target.NaturalVectorSize(UInt8), target.NaturalVectorSize(Float32)}, features)
 	}
@@ -57,14 +61,18 @@ func TestTargetsMapToOptions(t *testing.T) {
 	require.NoError(t, err)
 	assert.Nil(t, options.CPUFeatures)
 
-	for text, named := range map[string]string{"host-opencl": "opencl", "host-avx512_knl": "avx512_knl", "wasm-32-wasmrt": "wasm"} {
+	for text, named := range map[string]string{
+		"host-opencl": "opencl", "host-avx512_knl": "avx512_knl", "wasm-32-wasmrt": "wasm",
+	} {
 		_, err := parsed(t, text).options()
 		assert.ErrorContains(t, err, named)
 	}
 }
 
 func FuzzParseTarget(f *testing.F) {
-	for _, seed := range []string{"host-cuda", "x86-64-linux-tune_k8-trace_all-vector_bits_128", "arch_unknown-0-os_unknown-jit", "-"} {
+	for _, seed := range []string{
+		"host-cuda", "x86-64-linux-tune_k8-trace_all-vector_bits_128", "arch_unknown-0-os_unknown-jit", "-",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -37,7 +37,9 @@ func (e *Executable) InputBounds(request *Request) (bounds [][]Dim, err error) {
 }
 
 // findBounds lets settle change the dimensions of the Unallocated arguments.
-func (e *Executable) findBounds(request *Request, settle func(*Call, [][]Dim) ([][]Dim, error)) (bounds [][]Dim, err error) {
+func (e *Executable) findBounds(
+	request *Request, settle func(*Call, [][]Dim) ([][]Dim, error),
+) (bounds [][]Dim, err error) {
 	c := beginCall(&request.Options, &e.config)
 	defer c.end(&err)
 	empty, err := e.admit(c, request, true)
@@ -106,7 +108,9 @@ func detachUnallocated(c *Call) [][]Dim {
 
 // adoptTouched sets the bounds of inputs to the region that the program touches, and grows those of
 // outputs to it. A declaration that is not met is an error, which matters only once nothing changes.
-func (e *Executable) adoptTouched(c *Call, p *steps.Plan, bounds [][]Dim, outputsMayShrink bool) (changed bool, err error) {
+func (e *Executable) adoptTouched(
+	c *Call, p *steps.Plan, bounds [][]Dim, outputsMayShrink bool,
+) (changed bool, err error) {
 	regions, err := p.Regions(c.callbacks())
 	if err != nil {
 		return false, err

@@ -117,7 +117,8 @@ func Allocate(t Type, dims []Dim) (*Buffer, error) {
 	const risky = 64 << 20
 	if f.Span >= risky {
 		// Go ends the process when it is refused memory, so ask the system first.
-		probe, err := syscall.Mmap(-1, 0, int(f.Span), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+		probe, err := syscall.Mmap(-1, 0, int(f.Span), syscall.PROT_READ|syscall.PROT_WRITE,
+			syscall.MAP_PRIVATE|syscall.MAP_ANON)
 		if err != nil || syscall.Munmap(probe) != nil {
 			return nil, hostAllocationError(f.Span)
 		}

@@ -13,7 +13,9 @@ func TestScalarsConvertOnlyIfTheyFit(t *testing.T) {
 	arg, err := Scalar(ir.Int8, -3)
 	require.NoError(t, err)
 	assert.EqualValues(t, 0xfd, arg.Data)
-	for target, value := range map[Type]any{ir.UInt8: 256, ir.UInt64: -1, ir.Int64: uint64(1 << 63), ir.Int32: 1.5, ir.Bool: 1, ir.Float32: "1"} {
+	for target, value := range map[Type]any{
+		ir.UInt8: 256, ir.UInt64: -1, ir.Int64: uint64(1 << 63), ir.Int32: 1.5, ir.Bool: 1, ir.Float32: "1",
+	} {
 		_, err := Scalar(target, value)
 		assert.Error(t, err, target)
 	}

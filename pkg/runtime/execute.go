@@ -44,7 +44,8 @@ func (c *Call) perform(s *steps.Step, r *resolution, code *machineCode) error {
 	if c.stopped() {
 		return c.stopReason()
 	}
-	if c.memos.skipping > 0 && (s.Kind == steps.RunOnCPU || s.Kind == steps.RunOnDevice || s.Kind == steps.CallExtern || s.Kind == steps.Event) {
+	if c.memos.skipping > 0 &&
+		(s.Kind == steps.RunOnCPU || s.Kind == steps.RunOnDevice || s.Kind == steps.CallExtern || s.Kind == steps.Event) {
 		return nil
 	}
 	switch s.Kind {
@@ -96,7 +97,8 @@ func (c *Call) launch(s *steps.Step, r *resolution, code *machineCode) error {
 		c.words[p.Word] = c.args[p.Arg].Data
 	}
 	if c.debug {
-		c.logf("launch %s on the %s", r.program.Kernels[s.Index].Label, [...]string{steps.RunOnCPU: "CPU", steps.RunOnDevice: "GPU"}[s.Kind])
+		c.logf("launch %s on the %s", r.program.Kernels[s.Index].Label,
+			[...]string{steps.RunOnCPU: "CPU", steps.RunOnDevice: "GPU"}[s.Kind])
 	}
 	if s.Kind == steps.RunOnDevice {
 		// The kernel may use managed memory, which the host must then wait for.

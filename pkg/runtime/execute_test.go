@@ -158,7 +158,9 @@ func TestARefusalAsksForTheVariantThatItNames(t *testing.T) {
 	compiled := map[ir.Retry]bool{}
 	chain := &Chain{Stages: "c", Edit: func(b *Builder) {
 		if b.Retry == 0 {
-			b.Prepend(&ir.Assert{Cond: ir.Apply(ir.OpLE, ir.Int(8), b.Width()), Message: []*ir.Expr{ir.String("narrow")}, Retry: ir.RetryGuarded})
+			b.Prepend(&ir.Assert{
+				Cond: ir.Apply(ir.OpLE, ir.Int(8), b.Width()), Message: []*ir.Expr{ir.String("narrow")}, Retry: ir.RetryGuarded,
+			})
 		}
 		source := b.CPUSource
 		b.CPUSource = func() ([]plan.Source, error) {
@@ -174,7 +176,9 @@ func TestARefusalAsksForTheVariantThatItNames(t *testing.T) {
 }
 
 func TestOverflowInThePlanRefusesTheCall(t *testing.T) {
-	chain := &Chain{Stages: "c", Edit: func(b *Builder) { b.Prepend(&ir.Evaluate{Value: ir.Apply(ir.OpMul, b.Width(), ir.Int(1<<30))}) }}
+	chain := &Chain{Stages: "c", Edit: func(b *Builder) {
+		b.Prepend(&ir.Evaluate{Value: ir.Apply(ir.OpMul, b.Width(), ir.Int(1<<30))})
+	}}
 	assert.NoError(t, check(t, chain, chain.Executable(), 1, 1, defaults))
 	assert.ErrorContains(t, check(t, chain, chain.Executable(), 2, 1, defaults), "overflows int32 in 2 * 1073741824")
 }

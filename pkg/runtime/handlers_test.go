@@ -234,7 +234,10 @@ func TestEvents(t *testing.T) {
 	pair := []ir.Type{ir.Int32, ir.Int32}
 	chain := &Chain{Stages: "c", Edit: func(b *Builder) {
 		b.Sites = []plan.Site{
-			{Kind: plan.PrintSite, Operands: ir.Map(numbers, func(e *ir.Expr) ir.Type { return e.Type }), Text: []string{"", " ", " ", " ", " ", " ", "\n"}},
+			{
+				Kind: plan.PrintSite, Operands: ir.Map(numbers, func(e *ir.Expr) ir.Type { return e.Type }),
+				Text: []string{"", " ", " ", " ", " ", " ", "\n"},
+			},
 			{Kind: plan.TraceSite, Trace: plan.TraceBeginPipeline, Func: "f"},
 			{Kind: plan.TraceSite, Trace: plan.TraceProduce, Func: "f", Operands: pair},
 			{Kind: plan.TraceSite, Trace: plan.TraceStore, Func: "f", Operands: pair},
@@ -242,7 +245,8 @@ func TestEvents(t *testing.T) {
 			{Kind: plan.TraceSite, Trace: plan.TraceEndPipeline, Func: "f"},
 			{Kind: plan.FailureSite, Operands: pair[:1], Text: []string{"too wide: ", "\n"}},
 		}
-		b.Prepend(hostEvent(0, numbers...), hostEvent(1), hostEvent(2, ir.Int(0), b.Width()), hostEvent(3, ir.Int(7), ir.Int(1)),
+		b.Prepend(hostEvent(0, numbers...), hostEvent(1), hostEvent(2, ir.Int(0), b.Width()),
+			hostEvent(3, ir.Int(7), ir.Int(1)),
 			hostEvent(4, ir.Int(0), b.Width()), hostEvent(5),
 			&ir.If{Cond: ir.Apply(ir.OpLT, ir.Int(2), b.Width()), Then: hostEvent(6, b.Width())})
 	}}

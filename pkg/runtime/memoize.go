@@ -101,7 +101,8 @@ func (c *Call) endMemoized(s *steps.Step) error {
 				return err
 			}
 		}
-		fresh.elements, fresh.bytes = append(fresh.elements, native.Bytes(memory.address[onHost], memory.bytes)), fresh.bytes+memory.bytes
+		fresh.elements = append(fresh.elements, native.Bytes(memory.address[onHost], memory.bytes))
+		fresh.bytes += memory.bytes
 	}
 	if kept := c.memos.found[s.Index]; kept != nil {
 		for i, element := range fresh.elements {

@@ -43,7 +43,9 @@ func hostAllocationError(bytes int64) error {
 }
 
 // allocateByHandler calls an allocating handler, and gives back an address that cannot be used.
-func (c *Call) allocateByHandler(name string, bytes int64, malloc func() (uintptr, error), release func(uintptr) error) (uintptr, error) {
+func (c *Call) allocateByHandler(
+	name string, bytes int64, malloc func() (uintptr, error), release func(uintptr) error,
+) (uintptr, error) {
 	address, err := guardAddress(name, malloc)
 	switch {
 	case err != nil:
@@ -173,7 +175,9 @@ func (c *Call) allocateDevice(bytes int64) (uintptr, error) {
 	case malloc == nil:
 		return DefaultDeviceMalloc(c, bytes, stream)
 	}
-	return c.allocateByHandler("device_malloc", bytes, func() (uintptr, error) { return malloc(c, bytes, stream) }, c.releaseDevice)
+	return c.allocateByHandler("device_malloc", bytes, func() (uintptr, error) {
+		return malloc(c, bytes, stream)
+	}, c.releaseDevice)
 }
 
 func (c *Call) releaseDevice(address uintptr) error {

@@ -93,9 +93,10 @@ func (p *program) buildCPU(ctx context.Context, sources []plan.Source, code *mac
 	if err != nil {
 		return err
 	}
-	code.libraries, err = toolchain.InParallel(ctx, sources, func(ctx context.Context, source plan.Source) (*toolchain.Library, error) {
-		return compiler.Build(ctx, source, current.Cache())
-	})
+	code.libraries, err = toolchain.InParallel(ctx, sources,
+		func(ctx context.Context, source plan.Source) (*toolchain.Library, error) {
+			return compiler.Build(ctx, source, current.Cache())
+		})
 	if err != nil {
 		return err
 	}

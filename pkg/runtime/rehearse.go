@@ -38,7 +38,8 @@ func (e *Executable) Rehearse(request *Request, work func(*Rehearsal) error) (er
 	if empty, err := e.admit(c, request, false); err != nil {
 		return err
 	} else if empty {
-		return fmt.Errorf("the outputs of %s are empty, so there is no schedule to choose; pass arrays of a typical size", e.config.Name)
+		return fmt.Errorf("the outputs of %s are empty, so there is no schedule to choose; pass arrays of a typical size",
+			e.config.Name)
 	}
 	request.Used = c.device.queue
 	r := &Rehearsal{call: c, owner: e}
@@ -68,9 +69,10 @@ func (r *Rehearsal) Compile(executables []*Executable, deadline time.Time) (fail
 	_ = r.call.cancellable(func(ctx context.Context) error {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		failures, _ = toolchain.InParallel(context.Background(), executables, func(_ context.Context, e *Executable) (error, error) {
-			return r.compile(ctx, e), nil
-		})
+		failures, _ = toolchain.InParallel(context.Background(), executables,
+			func(_ context.Context, e *Executable) (error, error) {
+				return r.compile(ctx, e), nil
+			})
 		return nil
 	})
 	return failures

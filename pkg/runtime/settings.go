@@ -34,6 +34,7 @@ type Settings struct {
 
 // SettingsFrom reads settings from an environment.
 func SettingsFrom(getenv func(name string) string) Settings {
+	threads := positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), int64(toolchain.UsableCores())))
 	return Settings{
 		CC:              getenv("CC"),
 		Path:            getenv("PATH"),
@@ -42,7 +43,7 @@ func SettingsFrom(getenv func(name string) string) Settings {
 		CacheBytes:      positive(getenv("HALGO_CACHE_MEGABYTES"), 512) << 20,
 		CUDADriver:      cmp.Or(getenv("HALGO_CUDA_DRIVER"), "libcuda.so.1"),
 		NVRTC:           filepath.SplitList(getenv("HALGO_NVRTC")),
-		Threads:         int(positive(getenv("HALGO_NUM_THREADS"), positive(getenv("HL_NUM_THREADS"), int64(toolchain.UsableCores())))),
+		Threads:         int(threads),
 		AllocationLimit: 1 << 40,
 		MemoizeBytes:    positive(getenv("HALGO_MEMOIZE_MEGABYTES"), 64) << 20,
 		Debug:           positive(getenv("HALGO_DEBUG"), 0) > 0,

@@ -20,7 +20,9 @@ func (s side) other() side { return s ^ 1 }
 
 // towards is the direction of a copy from s.
 func (s side) towards(destination side) backend.Direction {
-	return [2][2]backend.Direction{onHost: {backend.HostToHost, backend.HostToDevice}, onDevice: {backend.DeviceToHost, backend.DeviceToDevice}}[s][destination]
+	return [2][2]backend.Direction{
+		onHost: {backend.HostToHost, backend.HostToDevice}, onDevice: {backend.DeviceToHost, backend.DeviceToDevice},
+	}[s][destination]
 }
 
 // slot is the memory of an argument or of scratch during one call. Its arrays are indexed by side.

@@ -93,7 +93,9 @@ func (c *Chain) build(retry ir.Retry) *plan.Program {
 		kernel := &ir.Kernel{
 			Name: fmt.Sprint("kernel", stage), Label: fmt.Sprint("stage ", stage),
 			Buffers: []ir.Access{{Buffer: from.Buffer, Read: true}, {Buffer: to.Buffer, Write: true}},
-			Scalars: []*ir.Expr{gain, width, height, from.Dims[0].Stride, from.Dims[1].Stride, to.Dims[0].Stride, to.Dims[1].Stride},
+			Scalars: []*ir.Expr{
+				gain, width, height, from.Dims[0].Stride, from.Dims[1].Stride, to.Dims[0].Stride, to.Dims[1].Stride,
+			},
 		}
 		launch, text, side := &ir.Launch{Kernel: kernel}, plan.ABI+fmt.Sprintf(cpuKernel, c.Prologue, kernel.Name), 0
 		if c.Stages[stage] == 'g' {
@@ -111,7 +113,9 @@ func (c *Chain) build(retry ir.Retry) *plan.Program {
 			&ir.Let{Var: image.Dims[0].Stride, Value: ir.Number(ir.Int64, 1)},
 			&ir.Let{Var: image.Dims[1].Stride, Value: ir.Cast(ir.Int64, width)},
 		)
-		b.Host = &ir.Allocate{Buffer: image.Buffer, Size: ir.Apply(ir.OpMul, ir.Cast(ir.Int64, width), ir.Cast(ir.Int64, height)), Body: b.Host}
+		b.Host = &ir.Allocate{
+			Buffer: image.Buffer, Size: ir.Apply(ir.OpMul, ir.Cast(ir.Int64, width), ir.Cast(ir.Int64, height)), Body: b.Host,
+		}
 	}
 	for d, dim := range out.Dims {
 		b.Prepend(&ir.Assert{

@@ -60,7 +60,9 @@ func (c *Chain) Apply(values []float32, gain float32) []float32 {
 // Request is a call of a chain.
 func Request(in *runtime.Buffer, gain float32, out *runtime.Buffer, options runtime.Options) *runtime.Request {
 	scalar, _ := runtime.Scalar(ir.Float32, gain)
-	return &runtime.Request{Args: []runtime.Arg{in.Arg(), scalar, out.Arg()}, Buffers: []*runtime.Buffer{in, nil, out}, Options: options}
+	return &runtime.Request{
+		Args: []runtime.Arg{in.Arg(), scalar, out.Arg()}, Buffers: []*runtime.Buffer{in, nil, out}, Options: options,
+	}
 }
 
 // Ramp lists 0, 1, 2 and so on.

@@ -26,7 +26,9 @@ var layers = [][]string{
 	{"internal/idiom"},
 	{"internal/backend", "internal/def", "internal/footprint", "internal/host", "internal/toolchain"},
 	{"internal/steps"},
-	{"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial"},
+	{
+		"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial",
+	},
 	{"internal/codegen/cpu", "internal/codegen/cuda"},
 	{"internal/codegen/kerneltest", "internal/compile", "pkg/runtime"},
 	{"pkg/cuda"},
@@ -40,12 +42,17 @@ var only = map[string][]string{
 		"internal/backend", "internal/footprint", "internal/host", "internal/ir", "internal/native", "internal/plan",
 		"internal/steps", "internal/toolchain",
 	},
-	"internal/steps":        {"internal/backend", "internal/footprint", "internal/ir", "internal/native", "internal/plan", "internal/unwind"},
-	"pkg/cuda":              {"internal/backend", "internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime"},
+	"internal/steps": {
+		"internal/backend", "internal/footprint", "internal/ir", "internal/native", "internal/plan", "internal/unwind",
+	},
+	"pkg/cuda": {
+		"internal/backend", "internal/ir", "internal/native", "internal/plan", "internal/toolchain", "pkg/runtime",
+	},
 	"internal/codegen":      {"internal/arith", "internal/idiom", "internal/ir", "internal/plan", "internal/unwind"},
 	"internal/codegen/cpu":  {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
 	"internal/codegen/cuda": {"internal/arith", "internal/codegen", "internal/ir", "internal/plan"},
-	"internal/interp":       {"internal/def", "internal/ir", "internal/plan", "internal/unwind"}, // the oracle shares no analysis with the compiler
+	// The oracle shares no analysis with the compiler.
+	"internal/interp": {"internal/def", "internal/ir", "internal/plan", "internal/unwind"},
 }
 
 func layerOf(name string) int {
@@ -118,6 +125,7 @@ func TestTheGuidesToTheLargePackagesNameEveryFile(t *testing.T) {
 		require.NoError(t, err)
 		named := append(regexp.MustCompile(`\w+\.(go|c)\b`).FindAllString(string(guide), -1), "doc.go")
 		files := slices.Concat(public[name].GoFiles, public[name].CgoFiles, public[name].CFiles)
-		assert.ElementsMatch(t, files, slices.Compact(slices.Sorted(slices.Values(named))), "the files of %s, and those in its doc.go", name)
+		assert.ElementsMatch(t, files, slices.Compact(slices.Sorted(slices.Values(named))),
+			"the files of %s, and those in its doc.go", name)
 	}
 }

@@ -45,10 +45,14 @@ func indexings(c *kerneltest.Case) map[string]func(x *ir.Expr) *ir.Expr {
 }
 
 // snug returns a buffer that has just the elements that an indexing reaches from [0, size), and their offsets.
-func snug(c *kerneltest.Case, t ir.Type, size int, indexing func(*ir.Expr) *ir.Expr) (*ir.Buffer, func(*ir.Expr) *ir.Expr) {
+func snug(
+	c *kerneltest.Case, t ir.Type, size int, indexing func(*ir.Expr) *ir.Expr,
+) (*ir.Buffer, func(*ir.Expr) *ir.Expr) {
 	offsets := kerneltest.Sequence(size, func(x int) int64 { return c.Evaluate(indexing(ir.Int(int64(x)))).Int() })
 	least := c.Opaque(int(slices.Min(offsets)))
-	return c.Buffer(t, int(slices.Max(offsets)-slices.Min(offsets))+1), func(x *ir.Expr) *ir.Expr { return arith.Sub(indexing(x), least) }
+	return c.Buffer(t, int(slices.Max(offsets)-slices.Min(offsets))+1), func(x *ir.Expr) *ir.Expr {
+		return arith.Sub(indexing(x), least)
+	}
 }
 
 func TestVectorAccessesTouchOnlyTheirElements(t *testing.T) {
@@ -89,7 +93,9 @@ func TestSmallTablesAreReadWithinTheirBounds(t *testing.T) {
 						return c.Tiled(256, s.Lanes(), func(x *ir.Expr) ir.Stmt {
 							column := arith.Clamp(arith.Plus(c.Load(indices, x), -2), ir.Int(-2), ir.Int(int64(entries-3)))
 							entry := c.Load(table, arith.Add(arith.Plus(column, 2), arith.Times(row, int64(entries))))
-							return &ir.If{Cond: arith.LT(x, end), Then: c.Store(c.Buffer(t, 512), arith.Add(x, arith.Times(row, 256)), entry)}
+							return &ir.If{
+								Cond: arith.LT(x, end), Then: c.Store(c.Buffer(t, 512), arith.Add(x, arith.Times(row, 256)), entry),
+							}
 						})
 					})
 				}
@@ -106,7 +112,8 @@ func TestNeighboringGathersShareLoads(t *testing.T) {
 			c.Kernel.Body = c.Tiled(64, s.Lanes(), func(x *ir.Expr) ir.Stmt {
 				mixed := ir.Int(0)
 				for _, i := range s.Random.Perm(count) {
-					mixed = ir.Add(codegen.With(ir.OpMul, mixed, 3), c.Load(table, arith.Plus(arith.Clamp(c.Load(indices, x), ir.Int(0), ir.Int(4)), int64(i))))
+					mixed = ir.Add(codegen.With(ir.OpMul, mixed, 3),
+						c.Load(table, arith.Plus(arith.Clamp(c.Load(indices, x), ir.Int(0), ir.Int(4)), int64(i))))
 				}
 				return c.Store(c.Buffer(ir.Int32, 64), x, mixed)
 			})

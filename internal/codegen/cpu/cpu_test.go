@@ -28,13 +28,16 @@ func TestPortableCodeCompilesForARM(t *testing.T) {
 	for _, source := range s.Sources(t) {
 		path := filepath.Join(t.TempDir(), "kernels.c")
 		require.NoError(t, os.WriteFile(path, []byte(source.Text), 0o600))
-		kerneltest.Execute(t, "clang", append(source.Flags, "--target=aarch64-linux-gnu", "-O1", "-S", "-o", path+".s", path)...)
+		kerneltest.Execute(t, "clang",
+			append(source.Flags, "--target=aarch64-linux-gnu", "-O1", "-S", "-o", path+".s", path)...)
 	}
 }
 
 func TestVectorBytes(t *testing.T) {
 	cpuSuite(t, "sse41")
-	for features, bytes := range map[string]int{"": 16, "sse41 avx": 16, "avx2": 32, "avx512 avx512_knl": 32, "avx512_zen4": 64} {
+	for features, bytes := range map[string]int{
+		"": 16, "sse41 avx": 16, "avx2": 32, "avx512 avx512_knl": 32, "avx512_zen4": 64,
+	} {
 		assert.Equal(t, bytes, cpu.VectorBytes(append([]string{}, strings.Fields(features)...)), features)
 	}
 }

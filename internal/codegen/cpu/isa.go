@@ -82,7 +82,9 @@ func (m *machine) flags() []string {
 	if m.StrictFloat {
 		contract = "-ffp-contract=off"
 	}
-	flags := []string{contract, "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-flax-vector-conversions"}
+	flags := []string{
+		contract, "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-flax-vector-conversions",
+	}
 	add := func(wanted bool, more ...string) {
 		if wanted {
 			flags = append(flags, more...)

@@ -16,7 +16,8 @@ func (f *function) printKernel() {
 	call := f.finish(f.Kernel.Name, func(ref ir.Referent) string {
 		return fmt.Sprintf("args[%d]", slices.Index(parameters, ref))
 	})
-	fmt.Fprintf(&f.Text, "__attribute__((visibility(\"default\"))) int %s(halgo_call *call, const u64 *args) {\n", f.Kernel.Name)
+	fmt.Fprintf(&f.Text, "__attribute__((visibility(\"default\"))) int %s(halgo_call *call, const u64 *args) {\n",
+		f.Kernel.Name)
 	fmt.Fprintf(&f.Text, "  return %s;\n}\n", call)
 }
 
@@ -78,7 +79,8 @@ func (f *function) heapArray(s *ir.Allocate) {
 	size := f.Scalar(s.Size)
 	f.Nest(codegen.PlainScope, "", func() {
 		array, outer, release := f.Here(f.NewName("b"), false), f.onError, f.NewName("release")
-		f.Line("%s *const %s = allocate(call, %s, %d);", codegen.StoredType(s.Buffer.Type), array, size, s.Buffer.Type.Bytes())
+		f.Line("%s *const %s = allocate(call, %s, %d);", codegen.StoredType(s.Buffer.Type), array, size,
+			s.Buffer.Type.Bytes())
 		f.failIf(fmt.Sprintf("%s ? 0 : call->stop ? call->stop : 1", array))
 		f.Bind(s.Buffer, array)
 		f.onError = release

@@ -42,7 +42,8 @@ func (f *function) streams(loop *ir.For) []stream {
 	}
 	lane, lanes := vectors.Var, vectors.Max.Value.Int()+1
 	steadyAt, _ := unshifted(loop, lane)
-	here, nextLane, nextTurn := steadyAt(loop.Var, lane), steadyAt(loop.Var, arith.Plus(lane, 1)), steadyAt(arith.Plus(loop.Var, 1), lane)
+	here, nextLane, nextTurn := steadyAt(loop.Var, lane), steadyAt(loop.Var, arith.Plus(lane, 1)),
+		steadyAt(arith.Plus(loop.Var, 1), lane)
 	var found []stream
 	note := func(buffer *ir.Buffer, offset *ir.Expr) {
 		if buffer.Memory != ir.External || !codegen.IsPure(offset) || lanes*int64(buffer.Type.Bytes()) < fewestStreamStep ||
@@ -50,7 +51,9 @@ func (f *function) streams(loop *ir.For) []stream {
 			return
 		}
 		first := arith.Substitute(offset, lane, ir.Int(0))
-		if !slices.ContainsFunc(found, func(s stream) bool { return s.buffer == buffer && arith.Sub(s.offset, first).Op == ir.OpConst }) {
+		if !slices.ContainsFunc(found, func(s stream) bool {
+			return s.buffer == buffer && arith.Sub(s.offset, first).Op == ir.OpConst
+		}) {
 			found = append(found, stream{buffer, first})
 		}
 	}

@@ -102,7 +102,9 @@ type neighbor struct {
 }
 
 func (a address) neighbor(distance int64) neighbor {
-	return neighbor{a.buffer, codegen.BaseOf(a.uniform, a.t), codegen.BaseOf(a.varying, a.t), a.uniform.Constant + distance}
+	return neighbor{
+		a.buffer, codegen.BaseOf(a.uniform, a.t), codegen.BaseOf(a.varying, a.t), a.uniform.Constant + distance,
+	}
 }
 
 // gatherPair reads two 32-bit elements with each load, and gives the first or the second of every pair.
@@ -113,7 +115,8 @@ func (f *function) gatherPair(t ir.Type, a address, which int) value {
 		pairs := sequence(half, func(i int) value {
 			return f.memoryAs(t, 2, codegen.Inline("(%s + %s)", pointer, laneOf(ir.Int32, positions, h*half+i)))
 		})
-		return f.DefineLoad(a.buffer, f.vectorType(t), "(%s)(%s){%s}", f.vectorType(t), f.sizedVector(ir.UInt64, half), codegen.List(pairs))
+		return f.DefineLoad(a.buffer, f.vectorType(t), "(%s)(%s){%s}", f.vectorType(t), f.sizedVector(ir.UInt64, half),
+			codegen.List(pairs))
 	})
 	return f.shuffle(t, 2*half, halves[0], halves[1], sequence(2*half, func(i int) int { return 2*i + which }))
 }

@@ -17,7 +17,8 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 	case c.active == nil && pattern != nil:
 		return f.patternLoad(t, a, pattern)
 	case strideOf(pattern) == 1 && f.canMask(t, c.lanes):
-		return f.DefineLoad(a.buffer, f.vectorType(t), "%s", f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
+		return f.DefineLoad(a.buffer, f.vectorType(t), "%s",
+			f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
 	case course.spread < int64(f.largestWindow(t)) && (c.active == nil || course.period == 1):
 		return f.windowLoad(t, a, course)
 	case f.isSmallTable(t, a):
@@ -94,7 +95,8 @@ func (f *function) maskOperand(t ir.Type) value {
 func (f *function) maskedBuiltin(access string, t ir.Type, count int) string {
 	bits := 8 * t.Bytes() * padded(t, count)
 	if f.isa.level == avx512 {
-		return fmt.Sprintf("__builtin_ia32_%sdqu%s%d_mask", access, map[int]string{1: "qi", 2: "hi", 4: "si", 8: "di"}[t.Bytes()], bits)
+		return fmt.Sprintf("__builtin_ia32_%sdqu%s%d_mask", access,
+			map[int]string{1: "qi", 2: "hi", 4: "si", 8: "di"}[t.Bytes()], bits)
 	}
 	return "__builtin_ia32_mask" + access + sizeLetter(t) + map[int]string{256: "256"}[bits]
 }
@@ -103,5 +105,6 @@ func (f *function) maskedLoad(t ir.Type, count int, pointer, mask value) value {
 	if f.isa.level == avx512 {
 		mask = codegen.Inline("(%s){0}, %s", f.sizedVector(codegen.BitsOf(t), count), mask)
 	}
-	return codegen.Inline("(%s)%s((void *)%s, %s)", f.sizedVector(t, count), f.maskedBuiltin("load", t, count), pointer, mask)
+	return codegen.Inline("(%s)%s((void *)%s, %s)", f.sizedVector(t, count), f.maskedBuiltin("load", t, count),
+		pointer, mask)
 }

@@ -198,7 +198,9 @@ func (f *function) runChunkAt(variable, first *ir.Expr, lanes int, body ir.Stmt)
 }
 
 func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
-	c := &chunk{lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{}}
+	c := &chunk{
+		lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{},
+	}
 	c.forget()
 	f.chunk, f.enclosing = c, c
 	f.Stmt(body)
@@ -248,7 +250,8 @@ func (f *function) serialize(s ir.Stmt) {
 		lane := f.Lookup(c.lane.Ref)
 		for _, let := range c.lets {
 			if let.value.Live() {
-				f.Bind(let.variable.Ref, f.Define(codegen.ScalarType(let.variable.Type), "%s", laneOf(let.variable.Type, let.value, lane)))
+				f.Bind(let.variable.Ref,
+					f.Define(codegen.ScalarType(let.variable.Type), "%s", laneOf(let.variable.Type, let.value, lane)))
 			}
 		}
 		if c.active == nil {
@@ -335,6 +338,8 @@ func (f *function) vectorReduction(s *ir.Store) bool {
 	}
 	total := c.lane.Pool().Variable("total", t, ir.Known{})
 	f.Bind(total.Ref, f.Pin(codegen.ScalarType(t), "%s", laneOf(t, partial, 0)))
-	f.store(&ir.Store{Buffer: s.Buffer, Index: s.Index, Value: ir.Apply(update.Op, ir.Load(s.Buffer, s.Index...), total), Atomic: true})
+	f.store(&ir.Store{
+		Buffer: s.Buffer, Index: s.Index, Value: ir.Apply(update.Op, ir.Load(s.Buffer, s.Index...), total), Atomic: true,
+	})
 	return true
 }

@@ -14,7 +14,8 @@ func (c *chunk) narrowLanes(e *ir.Expr) *ir.Expr {
 		return e
 	}
 	switch from := e.Args[0].Type; {
-	case from.Bits == 8 && (e.Text == codegen.Quotient || e.Text == codegen.Remainder): // x86 has no multiply-high of bytes
+	case from.Bits == 8 && (e.Text == codegen.Quotient || e.Text == codegen.Remainder):
+		// x86 has no multiply-high of bytes.
 		return ir.Cast(e.Type, codegen.InType(ir.UInt16, e))
 	case from.Bits <= 16:
 	case e.Op == ir.OpCast && e.Type.IsInteger() && !e.Type.IsBool() && e.Type.Bits <= 16:

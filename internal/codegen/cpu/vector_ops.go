@@ -119,7 +119,8 @@ func (f *function) vectorCast(e *ir.Expr) value {
 	case padded(from, lanes) != padded(to, lanes):
 		return f.laneByLane(e)
 	}
-	return f.castVector(to, "__builtin_convertvector(%s, %s)", f.signed(from, a), f.vectorOf(codegen.StoredType(to), to.Bytes(), lanes))
+	return f.castVector(to, "__builtin_convertvector(%s, %s)", f.signed(from, a),
+		f.vectorOf(codegen.StoredType(to), to.Bytes(), lanes))
 }
 
 // roundingModes holds the constant operands of x86's rounding instructions.
@@ -154,7 +155,8 @@ func (f *function) vectorMath(e *ir.Expr) value {
 	case e.Text == "neg":
 		return f.defineVector(t, "-%s", a)
 	case e.Text == "abs":
-		return f.castVector(t, "(%s)%s & %s", f.vectorType(codegen.BitsOf(t)), a, f.Literal(codegen.BitsOf(t), codegen.BitsOf(t).Highest()>>1))
+		return f.castVector(t, "(%s)%s & %s", f.vectorType(codegen.BitsOf(t)), a,
+			f.Literal(codegen.BitsOf(t), codegen.BitsOf(t).Highest()>>1))
 	case f.isa.level == portable:
 	case e.Text == "sqrt":
 		return f.instruction(t, "sqrt"+floatSuffix(t), a)
@@ -178,5 +180,6 @@ func (f *function) laneByLane(e *ir.Expr) value {
 
 // eachLane is the vector r once a statement has run for every lane i.
 func (f *function) eachLane(t ir.Type, statement value) value {
-	return codegen.Inline("({ %s r = {0}; for (int i = 0; i < %d; i++) %s; r; })", f.vectorType(t), f.chunk.lanes, statement)
+	return codegen.Inline("({ %s r = {0}; for (int i = 0; i < %d; i++) %s; r; })", f.vectorType(t),
+		f.chunk.lanes, statement)
 }

@@ -35,7 +35,8 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 		if f.isa.level < avx512 {
 			slices.Reverse(operands)
 		}
-		f.Line("%s((void *)%s, %s);", f.maskedBuiltin("store", t, c.lanes), f.pointer(a, c.firstLane(a)), codegen.List(operands))
+		f.Line("%s((void *)%s, %s);", f.maskedBuiltin("store", t, c.lanes), f.pointer(a, c.firstLane(a)),
+			codegen.List(operands))
 	case stride == -1 && c.active == nil:
 		reversed := f.shuffle(t, c.lanes, stored, stored, sequence(c.lanes, func(i int) int { return c.lanes - 1 - i }))
 		f.denseStore(t, f.pointer(a, c.firstLane(a).Plus(arith.Linear{Constant: int64(1 - c.lanes)}, 1)), reversed)
@@ -87,7 +88,8 @@ func (f *function) channels(first *ir.Store, next []ir.Stmt, stride int) []*ir.S
 		if !ok || store.Buffer != first.Buffer || store.Atomic || readsBuffer(store, first.Buffer) {
 			return nil
 		}
-		distance := arith.Modular(f.Offset(store.Buffer, store.Index)).Plus(arith.Modular(f.Offset(first.Buffer, first.Index)), -1)
+		offset := arith.Modular(f.Offset(store.Buffer, store.Index))
+		distance := offset.Plus(arith.Modular(f.Offset(first.Buffer, first.Index)), -1)
 		if len(distance.Terms) > 0 {
 			return nil
 		}
@@ -116,7 +118,10 @@ func (f *function) interleave(channels []*ir.Store) {
 	t, a, sources := first.Buffer.Type, f.addressOf(first.Buffer, first.Index), ir.Map(channels, f.storedVector)
 	for piece := range channels {
 		start := piece * c.lanes
-		origins := sequence(c.lanes, func(i int) origin { return origin{(start + i) % len(channels), (start + i) / len(channels)} })
-		f.denseStore(t, f.pointer(a, c.firstLane(a).Plus(arith.Linear{Constant: int64(start)}, 1)), f.rearrange(t, sources, origins))
+		origins := sequence(c.lanes, func(i int) origin {
+			return origin{(start + i) % len(channels), (start + i) / len(channels)}
+		})
+		f.denseStore(t, f.pointer(a, c.firstLane(a).Plus(arith.Linear{Constant: int64(start)}, 1)),
+			f.rearrange(t, sources, origins))
 	}
 }

@@ -18,7 +18,8 @@ func (f *function) isSmallTable(t ir.Type, a address) bool {
 	if min(least, first) < -farthest || max(most, last) > farthest {
 		return false
 	}
-	return first+least >= 0 && last+most < int64(a.buffer.Elements) && most-least < int64(f.largestWindow(t)*f.chunk.lanes/2)
+	return first+least >= 0 && last+most < int64(a.buffer.Elements) &&
+		most-least < int64(f.largestWindow(t)*f.chunk.lanes/2)
 }
 
 // tableLoad holds a table in registers, and has each lane pick its element from the window that it falls in.
@@ -36,7 +37,8 @@ func (f *function) tableLoad(t ir.Type, a address) value {
 	var picked value
 	for start := 0; start < size; start += 2 * count {
 		permuted := f.Define(f.sizedVector(ir.UInt32, all), "%s", f.ternary(f.sizedVector(ir.UInt32, all),
-			"vpermi2"+sizeLetter(f.permutable(t)), register(start), register(start+count), f.resize(ir.UInt32, positions, lanes, all)))
+			"vpermi2"+sizeLetter(f.permutable(t)), register(start), register(start+count),
+			f.resize(ir.UInt32, positions, lanes, all)))
 		permuted = f.defineVector(ir.UInt32, "%s", f.resize(ir.UInt32, permuted, all, lanes))
 		if start > 0 {
 			permuted = f.blend(ir.UInt32, f.defineMask(32, "%s >= %d", positions, start), permuted, picked)

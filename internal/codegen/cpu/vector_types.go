@@ -113,7 +113,8 @@ func (f *function) assembly(ctype, instruction string, operands ...value) value 
 
 // ternary is assembly for the instructions that overwrite the last of three operands.
 func (f *function) ternary(ctype, instruction string, operands ...value) value {
-	f.Need(`#define TERNARY(T, op, a, b, c) ({ T result = c; __asm__(op " %%2, %%1, %%0" : "+v"(result) : "v"(a), "v"(b)); result; })`)
+	f.Need(`#define TERNARY(T, op, a, b, c) ` +
+		`({ T result = c; __asm__(op " %%2, %%1, %%0" : "+v"(result) : "v"(a), "v"(b)); result; })`)
 	return codegen.Inline("TERNARY(%s, %q, %s)", ctype, instruction, codegen.List(operands))
 }
 
@@ -143,7 +144,8 @@ func (f *function) shuffle(t ir.Type, lanes int, a, b value, indices []int) valu
 	for i := len(indices); i < padded(t, lanes); i++ {
 		indices = append(indices, i)
 	}
-	return f.Define(f.sizedVector(t, lanes), "SHUFFLE(%s, %s, %s, %s)", f.sizedVector(codegen.BitsOf(t), lanes), a, b, commaSeparated(indices))
+	return f.Define(f.sizedVector(t, lanes), "SHUFFLE(%s, %s, %s, %s)", f.sizedVector(codegen.BitsOf(t), lanes), a, b,
+		commaSeparated(indices))
 }
 
 // origin is where an element of a rearrangement comes from.
@@ -230,7 +232,9 @@ func (f *function) narrow(v value, from, to ir.Type) value {
 	}
 	// AVX2 moves small elements only within 16-byte halves, so each half is packed before they are joined.
 	parts := f.Define(f.sizedVector(to, count), "(%s)%s", f.sizedVector(to, count), v)
-	packed := f.shuffle(to, count, parts, parts, sequence(count, func(i int) int { return i/perHalf*perHalf + i*ratio%perHalf }))
+	packed := f.shuffle(to, count, parts, parts, sequence(count, func(i int) int {
+		return i/perHalf*perHalf + i*ratio%perHalf
+	}))
 	if count == perHalf {
 		return packed
 	}

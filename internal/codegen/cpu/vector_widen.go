@@ -24,7 +24,8 @@ func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
 	}
 	lanes := vectors.Max.Value.Int() + 1
 	factor := int64(f.isa.vectorBytes()/widestElement(stores)) / lanes
-	if factor < 2 || arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < fewestWideTurns*factor || isEdge(stores, vectors.Var) {
+	if factor < 2 || arith.UpperBound(arith.Sub(loop.Max, loop.Min)) < fewestWideTurns*factor ||
+		isEdge(stores, vectors.Var) {
 		return nil, nil
 	}
 	steadyAt, steadyTurns := unshifted(loop, vectors.Var)
@@ -53,7 +54,9 @@ func (f *function) widen(loop *ir.For) (wide, rest *ir.For) {
 	}
 	wide = &ir.For{Var: turn, Min: ir.Int(0), Max: arith.Plus(turns, -1),
 		Body: &ir.For{Var: wideLane, Min: ir.Int(0), Max: ir.Int(factor*lanes - 1), Kind: ir.Vectorized, Body: body}}
-	return wide, &ir.For{Var: loop.Var, Min: arith.Add(loop.Min, arith.Times(turns, factor)), Max: loop.Max, Body: loop.Body}
+	return wide, &ir.For{
+		Var: loop.Var, Min: arith.Add(loop.Min, arith.Times(turns, factor)), Max: loop.Max, Body: loop.Body,
+	}
 }
 
 // onlyVectorStores gives the one vectorized loop that a body consists of, with its stores. Those are nil if it
@@ -67,7 +70,8 @@ func (f *function) onlyVectorStores(body ir.Stmt) (vectors *ir.For, stores []*ir
 	if !ok || vectors.Kind != ir.Vectorized || !vectors.Min.Is(0) || vectors.Max.Op != ir.OpConst {
 		return nil, nil
 	}
-	if lanes := int(vectors.Max.Value.Int()) + 1; lanes != codegen.FloorPowerOfTwo(lanes) || codegen.EffectsOf(vectors).Events {
+	if lanes := int(vectors.Max.Value.Int()) + 1; lanes != codegen.FloorPowerOfTwo(lanes) ||
+		codegen.EffectsOf(vectors).Events {
 		return nil, nil
 	}
 	for _, s := range codegen.Flatten(vectors.Body) {
@@ -163,10 +167,12 @@ func neverOvertaking(stores []*ir.Store, outer, lane *ir.Expr, lanes int64) (apa
 			offset := arith.Modular(earlier.Index[0])
 			distance := arith.Modular(later.Index[0]).Plus(offset, -1).Expr(later.Index[0].Type)
 			next := arith.Modular(arith.Substitute(earlier.Index[0], lane, arith.Plus(lane, 1))).Plus(offset, -1)
-			if !codegen.IsPure(distance) || distance.Uses(outer) || distance.Uses(lane) || len(next.Terms) > 0 || next.Constant != 1 {
+			if !codegen.IsPure(distance) || distance.Uses(outer) || distance.Uses(lane) || len(next.Terms) > 0 ||
+				next.Constant != 1 {
 				return nil, false
 			}
-			apart = arith.All(apart, arith.Or(arith.LE(distance, ir.Number(distance.Type, 0)), arith.LE(ir.Number(distance.Type, lanes), distance)))
+			apart = arith.All(apart,
+				arith.Or(arith.LE(distance, ir.Number(distance.Type, 0)), arith.LE(ir.Number(distance.Type, lanes), distance)))
 		}
 	}
 	return apart, true

@@ -50,7 +50,8 @@ func (f *function) window(t ir.Type, size int, pointer, last, positions value) v
 	if size > count {
 		reachesUpper := f.Define("u64", "-(u64)(%s >= %d)", last, count)
 		lower := f.permutableLoad(t, count, pointer, codegen.Inline("%s | %s", mask, reachesUpper))
-		upper := f.permutableLoad(t, count, codegen.Inline("(%s + %d)", pointer, count), codegen.Inline("%s & %s", mask, reachesUpper))
+		upper := f.permutableLoad(t, count, codegen.Inline("(%s + %d)", pointer, count),
+			codegen.Inline("%s & %s", mask, reachesUpper))
 		permuted = f.ternary(words, "vpermi2"+sizeLetter(unit), lower, upper, positions)
 	} else {
 		permuted = f.assembly(words, "perm"+sizeLetter(unit), positions, f.permutableLoad(t, count, pointer, mask))
@@ -62,7 +63,8 @@ func (f *function) window(t ir.Type, size int, pointer, last, positions value) v
 func (f *function) windowLoad(t ir.Type, a address, course course) value {
 	least, most := f.chunk.ends(a.varying.Expr(a.t), course)
 	positions := f.defineVector(ir.UInt32, "%s - (u32)%s", f.low32(a.varying), f.Scalar(least))
-	words := f.window(t, int(course.spread)+1, f.pointer(a, arith.Modular(least)), f.Scalar(arith.Sub(most, least)), positions)
+	words := f.window(t, int(course.spread)+1, f.pointer(a, arith.Modular(least)),
+		f.Scalar(arith.Sub(most, least)), positions)
 	return f.fromWords(t, f.DefineLoad(a.buffer, f.vectorType(ir.UInt32), "%s", words))
 }
 

@@ -30,7 +30,9 @@ func narrowBodies(c *kerneltest.Case, t ir.Type, length int) map[string]func(x, 
 		planes := c.Buffer(t, length+max(distance, -distance))
 		earlier, later := c.Opaque(max(-distance, 0)), c.Opaque(max(distance, 0))
 		return func(x, _ *ir.Expr) ir.Stmt {
-			return ir.Block{c.Store(planes, arith.Add(x, earlier), c.Load(input, x)), c.Store(planes, arith.Add(x, later), c.Load(output, x))}
+			return ir.Block{
+				c.Store(planes, arith.Add(x, earlier), c.Load(input, x)), c.Store(planes, arith.Add(x, later), c.Load(output, x)),
+			}
 		}
 	}
 	return map[string]func(x, turn *ir.Expr) ir.Stmt{
@@ -50,7 +52,8 @@ func narrowBodies(c *kerneltest.Case, t ir.Type, length int) map[string]func(x, 
 
 func TestNarrowVectorsGiveTheSameWhenWidened(t *testing.T) {
 	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
-		for _, name := range slices.Sorted(maps.Keys(narrowBodies(kerneltest.NewSuite(s.Machine, 0).NewCase(), ir.UInt8, 1))) {
+		for _, name := range slices.Sorted(maps.Keys(narrowBodies(kerneltest.NewSuite(s.Machine, 0).NewCase(),
+			ir.UInt8, 1))) {
 			for _, t := range kerneltest.Sizes {
 				for _, length := range []int{8 + s.Random.IntN(9), 64 + s.Random.IntN(200)} {
 					lanes := kerneltest.OneOf(s, 2, 4, 8)
@@ -63,7 +66,9 @@ func TestNarrowVectorsGiveTheSameWhenWidened(t *testing.T) {
 }
 
 func TestOnlyTurnsThatMatchAreWidened(t *testing.T) {
-	for name, widened := range map[string]bool{"stencil": true, "upsampling": true, "planes": true, "by turn": false, "reading back": false} {
+	for name, widened := range map[string]bool{
+		"stencil": true, "upsampling": true, "planes": true, "by turn": false, "reading back": false,
+	} {
 		s := kerneltest.NewSuite(kerneltest.CPU("gcc"), 0)
 		c := s.NewCase(name)
 		c.Kernel.Body = narrowRow(c, 100, 2, narrowBodies(c, ir.Float32, 100)[name])

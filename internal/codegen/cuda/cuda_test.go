@@ -71,9 +71,11 @@ func TestMergedAccessesKeepTheirOrder(t *testing.T) {
 		})
 		var body ir.Block
 		for range 3 {
-			target, source, to, from := kerneltest.OneOf(s, buffers...), kerneltest.OneOf(s, buffers...), kerneltest.OneOf(s, rows...), kerneltest.OneOf(s, rows...)
+			target, source, to, from := kerneltest.OneOf(s, buffers...), kerneltest.OneOf(s, buffers...),
+				kerneltest.OneOf(s, rows...), kerneltest.OneOf(s, rows...)
 			first, shift := kerneltest.OneOf[int64](s, 0, 0, 3), kerneltest.OneOf[int64](s, 0, 0, 1, 16)
-			for _, x := range kerneltest.OneOf(s, s.Random.Perm(18)[:15], kerneltest.Sequence(18, func(x int) int { return x })) {
+			for _, x := range kerneltest.OneOf(s, s.Random.Perm(18)[:15],
+				kerneltest.Sequence(18, func(x int) int { return x })) {
 				offset := first + int64(x)
 				body = append(body, c.Store(target, arith.Plus(to, offset), c.Load(source, arith.Plus(from, offset+shift))))
 			}

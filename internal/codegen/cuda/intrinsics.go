@@ -97,7 +97,8 @@ func smallQuotient(e *ir.Expr) *ir.Expr {
 	for shift := range 32 {
 		factor := (1<<shift + divisor - 1) / divisor
 		if excess := factor*divisor - 1<<shift; excess*most < 1<<shift && factor*most <= math.MaxUint32 {
-			return ir.Cast(e.Type, codegen.Shifted(codegen.ShiftRight, codegen.With(ir.OpMul, ir.Cast(ir.UInt32, e.Args[0]), factor), shift))
+			return ir.Cast(e.Type, codegen.Shifted(codegen.ShiftRight,
+				codegen.With(ir.OpMul, ir.Cast(ir.UInt32, e.Args[0]), factor), shift))
 		}
 	}
 	return e

@@ -22,7 +22,8 @@ func (f *function) printKernel() {
 		} else if access.Write {
 			format = "%s *__restrict__ %s"
 		}
-		declarations = append(declarations, fmt.Sprintf(format, codegen.StoredType(access.Buffer.Type), f.Lookup(access.Buffer)))
+		declarations = append(declarations,
+			fmt.Sprintf(format, codegen.StoredType(access.Buffer.Type), f.Lookup(access.Buffer)))
 	}
 	for _, scalar := range k.Scalars {
 		declarations = append(declarations, fmt.Sprintf("%s %s", codegen.StoredType(scalar.Type), f.Scalar(scalar)))

@@ -62,7 +62,8 @@ func (f *function) unalignedLoad(r row, offsetType ir.Type, position int64) (val
 		return value{}, false
 	}
 	intoSpan := (position - s.first) * size
-	word := f.newRealigner(r.buffer, f.Element(r.buffer, r.offset(offsetType, s.first)), s.bytes).word(intoSpan / wordBytes)
+	firstElement := f.Element(r.buffer, r.offset(offsetType, s.first))
+	word := f.newRealigner(r.buffer, firstElement, s.bytes).word(intoSpan / wordBytes)
 	return f.unpacked(r.buffer.Type, intoSpan%wordBytes, word, func(int64) string { return word.Text }), true
 }
 

@@ -23,7 +23,9 @@ static __device__ __forceinline__ void store_unaligned(adjacency lanes, char *p,
   // Append as much of the next lane's segment as its head could be.
   u32 w[HELD_WORDS] = {};
   for (int i = 0; i < WORDS; i++) w[i] = segment[i];
-  for (int i = 0; i < VECTOR_WORDS - ELEMENT_BYTES / 4; i++) w[WORDS + i] = __shfl_down_sync(lanes.active, segment[i], 1);
+  for (int i = 0; i < VECTOR_WORDS - ELEMENT_BYTES / 4; i++) {
+    w[WORDS + i] = __shfl_down_sync(lanes.active, segment[i], 1);
+  }
 
   // Shift the head out, smallest piece first, and store each piece unless the previous lane will.
   const u32 own_head = lanes.has_previous ? 0 : head;

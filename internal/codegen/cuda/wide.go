@@ -182,7 +182,8 @@ func (f *function) unpacked(t ir.Type, skipped int64, whole value, word func(int
 	bits := word(skipped / wordBytes)
 	if t.Bytes() == 8 {
 		bits = fmt.Sprintf("(u64)%s << 32 | %s", word(skipped/wordBytes+1), bits)
-	} else if t == ir.UInt8 && (skipped%wordBytes == 1 || skipped%wordBytes == 2) { // one instruction, not a shift and a mask
+	} else if t == ir.UInt8 && (skipped%wordBytes == 1 || skipped%wordBytes == 2) {
+		// One instruction, not a shift and a mask.
 		bits = fmt.Sprintf("__byte_perm(%s, 0, 0x444%d)", bits, skipped%wordBytes)
 	} else if skipped%wordBytes != 0 {
 		bits = fmt.Sprintf("%s >> %d", bits, skipped%wordBytes*8)
@@ -212,7 +213,9 @@ func (f *function) runStore(s *ir.Store) {
 		return
 	}
 	stored := f.Scalar(s.Value)
-	isCooperative := slices.ContainsFunc(f.run.waiting, func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && f.cooperativeBytes(w) > 0 })
+	isCooperative := slices.ContainsFunc(f.run.waiting, func(w *waitingStores) bool {
+		return w.buffer == s.Buffer && w.row != r && f.cooperativeBytes(w) > 0
+	})
 	// Cooperative stores branch, and no load moves ahead of a branch, so those wait for the end of the run.
 	f.release(func(w *waitingStores) bool { return w.buffer == s.Buffer && w.row != r && !isCooperative })
 	i := len(f.run.waiting) - 1
@@ -237,7 +240,9 @@ func (f *function) release(test func(*waitingStores) bool) {
 			positions = nil
 		}
 		for i := 0; i < len(positions); {
-			start, count := w.widest(positions[i], func(start, count int64) bool { return countIn(positions, start, count) == count })
+			start, count := w.widest(positions[i], func(start, count int64) bool {
+				return countIn(positions, start, count) == count
+			})
 			f.wideStore(w, start, count)
 			i += int(count)
 		}

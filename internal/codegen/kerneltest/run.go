@@ -120,7 +120,8 @@ func hostEntries(source plan.Source) string {
 		types = append(types, ir.Map(k.Scalars, func(e *ir.Expr) string { return codegen.StoredType(e.Type) })...)
 		args := Sequence(len(types), func(i int) string { return fmt.Sprintf("*(%s *)&args[%d], ", types[i], i) })
 		fmt.Fprintf(&renames, "#define %[1]s device_%[1]s\n", k.Name)
-		fmt.Fprintf(&entries, "#undef %[1]s\nextern \"C\" int %[1]s(void *, u64 *args) { device_%[1]s(%[2]s0, 0); return 0; }\n",
+		fmt.Fprintf(&entries, "#undef %[1]s\n"+
+			"extern \"C\" int %[1]s(void *, u64 *args) { device_%[1]s(%[2]s0, 0); return 0; }\n",
 			k.Name, strings.Join(args, ""))
 	}
 	return renames.String() + source.Text + entries.String() +
@@ -206,7 +207,8 @@ func (c *Case) compare(t *testing.T, output *bytes.Buffer) {
 	for n, access := range c.Kernel.Buffers {
 		element, wanted := access.Buffer.Type, c.Want.buffers[access.Buffer]
 		for i, word := range Sequence(len(wanted), func(int) uint64 { return get(element.Bytes()) }) {
-			if got := ir.FromStored(element, word); word != wanted[i].Stored(element) && !c.closeEnough(element, got, wanted[i]) {
+			if got := ir.FromStored(element, word); word != wanted[i].Stored(element) &&
+				!c.closeEnough(element, got, wanted[i]) {
 				first := c.Kernel.Buffers[0].Buffer
 				t.Errorf("%selement %d of buffer %d is %#x, not %#x; buffer 0 has %#x", c.Kernel.Label, i, n, word,
 					wanted[i].Stored(element), c.Contents[first][i%len(c.Contents[first])].Stored(first.Type))

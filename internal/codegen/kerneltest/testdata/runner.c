@@ -23,6 +23,7 @@ static void *allocate(halgo_call *call, long long bytes) {
 }
 
 static void release(halgo_call *call, void *address) {
+  (void)call;
   live_allocations--;
   free(address);
 }
@@ -77,6 +78,7 @@ static word get(void) {
 static void put(word w) { fwrite(&w, sizeof w, 1, stdout); }
 
 int main(int argc, char **argv) {
+  if (argc != 2) return EXIT_FAILURE;
   void *library = dlopen(argv[1], RTLD_NOW);
   if (!library) return fputs(dlerror(), stderr), 1;
   for (;;) {
