@@ -4,12 +4,24 @@
 // three estimates: substituting the Func into its callers, computing it within the tiles of the
 // group that uses it, and storing it whole as the head of a new group. A group keeps a running cost
 // for every tiling that the target offers, and takes the cheapest at the end.
+//
+// This package is the driver. Below it, each importing only later ones:
+//
+//	cpu, gpu   a target's strategies, a file each, and what they cost
+//	rewrite    changes to the graph that strategies share
+//	model      stages, footprints, groups and tilings, and the interface of a target
+//	directive  applies directives, and prints them as Python
 package autosched
 
 import (
 	"fmt"
 	"slices"
 
+	"halgo/internal/autosched/cpu"
+	"halgo/internal/autosched/directive"
+	"halgo/internal/autosched/gpu"
+	"halgo/internal/autosched/model"
+	"halgo/internal/autosched/rewrite"
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
@@ -33,6 +45,22 @@ type Request struct {
 	Cores       int
 }
 
+func (r Request) target() model.Target {
+	machine := model.Machine{GPU: r.GPU, VectorBytes: r.VectorBytes, Cores: r.Cores}
+	if r.GPU != nil {
+		return gpu.New(machine, r.Exact)
+	}
+	return cpu.New(machine)
+}
+
+// pick is the place, among a group's ranked tilings, of the one to write.
+func (r Request) pick(group, choices int) int {
+	if group >= len(r.Picks) {
+		return 0
+	}
+	return min(max(r.Picks[group], 0), choices-1)
+}
+
 // Schedule is a list of directives.
 type Schedule struct {
 	// Source is Python that defines apply_schedule(pipeline).
@@ -44,19 +72,11 @@ type Schedule struct {
 	// InlinedLoads estimates how many loads one point would take with every Func inlined.
 	InlinedLoads float64
 
-	steps []step
+	script directive.Script
 }
 
 // Apply gives the directives to the Funcs of the graph, or to the originals of those.
-func (s *Schedule) Apply(funcs []*def.Func) error {
-	table := slices.Clone(funcs)
-	for _, apply := range s.steps {
-		if err := apply(&table); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (s *Schedule) Apply(funcs []*def.Func) error { return s.script.Apply(funcs) }
 
 // Supports reports whether a graph can be scheduled automatically. One that prints, traces, requires
 // or leaves values undefined cannot, since what it does depends on which points are computed.
@@ -67,7 +87,7 @@ func Supports(graph *def.Graph) bool {
 			return false
 		}
 		for _, stage := range f.Stages {
-			if len(f.Args)+len(stage.Domain) > mostVars || slices.ContainsFunc(slices.Concat(stage.Args, stage.Values, stage.Predicates), special) {
+			if len(f.Args)+len(stage.Domain) > model.MostVars || slices.ContainsFunc(stage.Definition(), special) {
 				return false
 			}
 		}
@@ -83,26 +103,22 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	}
 	p := newPlanner(scheduled, request)
 	p.plan()
-	w := newWriter(scheduled.Funcs)
-	schedule := &Schedule{InlinedLoads: p.inlinedLoads()}
-	for _, n := range slices.Backward(p.nodes) {
-		if (n.wrappedFor != nil || n.folded) && n.group != nil {
-			w.wrap(n)
+	w := directive.NewWriter(scheduled.Funcs)
+	schedule := &Schedule{InlinedLoads: p.graph.InlinedLoads()}
+	for _, n := range slices.Backward(p.graph.Nodes) {
+		if (n.WrappedFor != nil || n.Folded) && n.Group != nil {
+			rewrite.Wrap(w, n)
 		}
 	}
 	for i, g := range p.groups {
-		pick := 0
-		if i < len(request.Picks) {
-			pick = request.Picks[i]
-		}
-		options := g.ranked()
+		options := g.Ranked()
 		schedule.Choices = append(schedule.Choices, len(options))
-		p.target.write(w, g, options[min(max(pick, 0), len(options)-1)])
+		p.target.Write(w, g, options[request.pick(i, len(options))])
 	}
-	if w.err != nil {
-		return nil, nil, fmt.Errorf("the automatic scheduler wrote an illegal directive: %w", w.err)
+	if err := w.Err(); err != nil {
+		return nil, nil, fmt.Errorf("the automatic scheduler wrote an illegal directive: %w", err)
 	}
-	schedule.Source, schedule.Directives, schedule.steps = w.source(), w.directives, w.steps
+	schedule.Source, schedule.Directives, schedule.script = w.Source(), w.Directives(), w.Script()
 	scheduled, err = scheduled.Clone()
 	return scheduled, schedule, err
 }

@@ -68,9 +68,10 @@ func (s scheduled) computeAt(f halgo.Func) def.LoopLevel {
 
 // parallelUpdates lists the updates that run on many threads.
 func (s scheduled) parallelUpdates() (updates []*def.Stage) {
+	isParallel := func(l def.Loop) bool { return l.Kind == ir.Parallel || l.Kind == ir.GPUBlock }
 	for _, f := range s.funcs {
 		for _, stage := range f.Stages[1:] {
-			if slices.ContainsFunc(stage.Loops, func(l def.Loop) bool { return l.Kind == ir.Parallel || l.Kind == ir.GPUBlock }) {
+			if slices.ContainsFunc(stage.Loops, isParallel) {
 				updates = append(updates, stage)
 			}
 		}
@@ -143,7 +144,8 @@ func TestATableIsNotComputedAgainForEachRow(t *testing.T) {
 func TestInterleavedChannelsAreReadInOneSweep(t *testing.T) {
 	src, c, planes := halgo.NewImageParam(halgo.UInt8, 3, "src"), halgo.NewVar("c"), halgo.NewFunc("planes")
 	planes.Ref(x, y, c).Set(halgo.Cast(halgo.Float32, src.At(c, x, y)))
-	written, err := planes.Pipeline().ApplyAutoSchedule(halgo.HostTarget(), []halgo.Layout{dense(3, side, side), dense(side, side, 3)}, nil)
+	layouts := []halgo.Layout{dense(3, side, side), dense(side, side, 3)}
+	written, err := planes.Pipeline().ApplyAutoSchedule(halgo.HostTarget(), layouts, nil)
 	require.NoError(t, err)
 	assert.Contains(t, written.Source, ".unroll(c_u)")
 }
@@ -192,7 +194,8 @@ func TestNamesDoNotDecideTheSchedule(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		directives := func(rows, out string) []string {
 			_, f := separable(rows, out)
-			return regexp.MustCompile(`\.\w+|\b\d+\b`).FindAllString(schedule(t, f, target, dense(side, side)).Source, -1)
+			source := schedule(t, f, target, dense(side, side)).Source
+			return regexp.MustCompile(`\.\w+|\b\d+\b`).FindAllString(source, -1)
 		}
 		assert.Equal(t, directives("a", "b"), directives("histogram", "softmax"))
 	})
@@ -205,7 +208,8 @@ func TestAnyNamesGiveValidPython(t *testing.T) {
 	}
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		var sources strings.Builder
-		for _, name := range []string{"hl", "pipeline", "class", "None", "3d", "a b", "a\"'\\\n", "é😀", "\xff", "__", "x"} {
+		names := []string{"hl", "pipeline", "class", "None", "3d", "a b", "a\"'\\\n", "é😀", "\xff", "__", "x"}
+		for _, name := range names {
 			v, f := halgo.NewVar(name), halgo.NewFunc(name)
 			f.Ref(v, y).Set(image(halgo.Float32).At(v, y))
 			fmt.Fprintln(&sources, schedule(t, f, target, dense(side, side)).Source)
@@ -221,14 +225,18 @@ func TestALongChainIsScheduledWithoutBeingExpanded(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		f := halgo.RepeatEdge(image(halgo.Float32))
 		for i := range 50 { // inlined, it would take 3^50 loads
-			f = define(fmt.Sprint("stage", i), f.At(x.Expr().Sub(1), y).Add(f.At(x, y.Expr().Add(1))).Add(f.At(x.Expr().Add(1), y)))
+			sum := f.At(x.Expr().Sub(1), y).Add(f.At(x, y.Expr().Add(1))).Add(f.At(x.Expr().Add(1), y))
+			f = define(fmt.Sprint("stage", i), sum)
 		}
 		assert.Less(t, len(schedule(t, f, target, dense(side, side)).Choices), 25, "most stages are fused")
 	})
 }
 
 func TestPipelinesThatItMustLeaveAlone(t *testing.T) {
-	for cause, change := range map[string]func(halgo.Func) halgo.Func{"directives": halgo.Func.ComputeRoot, "traces": halgo.Func.TraceStores} {
+	changes := map[string]func(halgo.Func) halgo.Func{
+		"directives": halgo.Func.ComputeRoot, "traces": halgo.Func.TraceStores,
+	}
+	for cause, change := range changes {
 		_, err := change(define("out", x)).Pipeline().ApplyAutoSchedule(halgo.HostTarget(), nil, nil)
 		assert.ErrorContains(t, err, cause)
 	}

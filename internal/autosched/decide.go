@@ -4,149 +4,188 @@ import (
 	"cmp"
 	"slices"
 
-	"halgo/internal/ir"
+	"halgo/internal/autosched/model"
 )
 
 // Chooses where each Func is computed.
 
-// Limits on inlining, which keep compile times down.
+// Limits on inlining, which keep compile times down. See also model.MostLoads.
 const (
-	mostLoads      = 96  // in one stage
 	mostCopiedCode = 500 // operations in all the extra copies of one Func
-	loadCode       = 8   // what a load counts as, with its index and boundary logic
+	loadCode       = 8   // operations that a load counts as, with its index and boundary logic
+	cheapOps       = 4   // a Func of one load and fewer operations may be copied any number of times
+)
+
+// What is inlined with no comparison of costs.
+const (
+	trivialOps    = 1.5 // a Func of one load and fewer operations, such as a cast or a boundary condition
+	mostRecompute = 1.1 // evaluations for each point of a Func that counts as used once
 )
 
 // decide inlines a Func, adds it to its consumers' group or starts a group, whichever costs least.
-func (p *planner) decide(n *node) {
-	main, mayInline := n.stages[0], n.layout == nil && len(n.stages) == 1
-	var evaluations, calls float64
-	for _, u := range n.uses {
-		evaluations += u.evaluations()
-		calls += float64(len(u.calls))
-		mayInline = mayInline && (main.loads <= 1 || u.from.loads+len(u.calls)*(main.loads-1) <= mostLoads)
-	}
-	mayInline = mayInline && (main.loads <= 1 && main.ops-n.bodies[0].indexOps < 4 || (calls-1)*(main.ops+loadCode*float64(main.loads)) <= mostCopiedCode)
-	if mayInline && (main.loads <= 1 && main.ops-n.bodies[0].indexOps < 1.5 || evaluations <= 1.1*n.size()) {
-		p.inline(n, n.uses)
+//
+// In out(x, y) = rows(x, y-1) + rows(x, y) + rows(x, y+1), inlining computes rows three times over. A new group
+// computes it once, but sends it through main memory. Joining out's group computes it once in each tile, with a
+// halo of two rows.
+func (p *planner) decide(n *model.Node) {
+	mayInline := isPureIntermediate(n) && fitsInCallers(n) && (isLight(n, cheapOps) || copiedCode(n) <= mostCopiedCode)
+	if mayInline && (isLight(n, trivialOps) || evaluations(n.Uses...) <= mostRecompute*n.Size()) {
+		p.graph.Inline(n, n.Uses)
 		return
 	}
-	if n.layout == nil && len(n.stages) == 1 && p.inlineIntoSparseUsers(n) {
-		p.findRegion(n)
-		p.makeStages(n)
+	if isPureIntermediate(n) && p.inlineIntoSparseUsers(n) {
+		p.graph.FindRegion(n)
+		p.graph.MakeStages(n)
 		p.decide(n)
 		return
 	}
-	alone := p.newGroup(n)
-	best, choose := alone.cost(), func() { p.groups = append(p.groups, alone); alone.admit(n) }
-	if host := n.soleGroup(); host != nil && n.layout == nil {
+	alone := p.graph.NewGroup(n)
+	least, choose := alone.Cost(), func() { p.groups = append(p.groups, alone); alone.Start() }
+	if g := joinableGroup(n); g != nil {
 		// Leaving the group would also take away a producer's chance to share the group's reads.
-		best += host.costWith(host.refreshed(), host.trafficWith(nil)+p.sharedReads(n, host)) - host.cost()
-		if options, extra := host.tryJoining(n); extra < best {
-			best, choose = extra, func() { host.options = options; host.admit(n) }
+		least += g.CostOfTraffic(p.sharedReads(n, g))
+		if options, cost := g.TryJoining(n); cost < least {
+			least, choose = cost, func() { g.Join(n, options) }
 		}
 	}
-	if mayInline {
-		if p.inliningCost(n) < best {
-			choose = func() { p.inline(n, n.uses) }
-		}
+	if mayInline && p.inliningCost(n) < least {
+		choose = func() { p.graph.Inline(n, n.Uses) }
 	}
 	choose()
 }
 
-// sharedReads is the bytes that a group reads and that the reductions just behind a Func read too.
-func (p *planner) sharedReads(n *node, host *group) float64 {
-	bytes, seen := 0.0, map[*node]bool{n: true}
-	var visit func(from *node, depth int, reduced bool)
-	visit = func(from *node, depth int, reduced bool) {
-		for _, b := range from.bodies {
-			for _, call := range b.calls {
-				to := p.byRef[call.Ref]
-				isRead := slices.ContainsFunc(to.uses, func(u *use) bool { return u.from.owner.group == host })
-				switch {
+// isPureIntermediate reports whether a Func is no output, and has no update with loops of its own.
+func isPureIntermediate(n *model.Node) bool { return !n.IsArgument() && len(n.Stages) == 1 }
+
+// isLight reports whether a Func has one load at most, and fewer than some operations on values.
+func isLight(n *model.Node, ops float64) bool {
+	s := n.Stages[0]
+	return s.Loads <= 1 && s.Ops-n.Bodies[0].IndexOps < ops
+}
+
+// fitsInCallers reports whether inlining a Func leaves each of its callers with few enough loads.
+func fitsInCallers(n *model.Node) bool {
+	added := n.Stages[0].Loads - 1 // for each call
+	overflows := func(u *model.Use) bool { return u.From.Loads+len(u.Calls)*added > model.MostLoads }
+	return added <= 0 || !slices.ContainsFunc(n.Uses, overflows)
+}
+
+// copiedCode is the operations by which inlining a Func grows the pipeline.
+func copiedCode(n *model.Node) float64 {
+	calls, s := 0, n.Stages[0]
+	for _, u := range n.Uses {
+		calls += len(u.Calls)
+	}
+	return float64(calls-1) * (s.Ops + loadCode*float64(s.Loads))
+}
+
+// evaluations is how many points some uses would compute, if their producer were inlined.
+func evaluations(uses ...*model.Use) (total float64) {
+	for _, u := range uses {
+		total += u.From.AllPoints() * float64(len(u.Calls))
+	}
+	return total
+}
+
+// inliningCost is what a Func adds to the groups that call it, if they each compute it for every call.
+func (p *planner) inliningCost(n *model.Node) (cost float64) {
+	var callers []*model.Group
+	work, s := map[*model.Group]float64{}, n.Stages[0]
+	for _, u := range n.Uses {
+		g := u.From.Owner.Group
+		if !slices.Contains(callers, g) {
+			callers = append(callers, g)
+		}
+		work[g] += evaluations(u) * p.target.InlineCost(s.Ops, float64(s.Loads-1))
+	}
+	for _, g := range callers {
+		cost += g.CostOfInlining(n, work[g])
+	}
+	return cost
+}
+
+// joinableGroup is the group of all a Func's consumers, if it can be computed within that one's tiles.
+func joinableGroup(n *model.Node) *model.Group {
+	if n.IsArgument() {
+		return nil
+	}
+	var sole *model.Group
+	for _, u := range n.Uses {
+		g := u.From.Owner.Group
+		isOutsideTiles := u.From.Owner == g.Head && u.From != g.Main
+		if sole != nil && g != sole || isOutsideTiles || u.Regularity() == model.Unknown {
+			return nil
+		}
+		sole = g
+	}
+	if slices.ContainsFunc(n.Stages, (*model.Stage).IsScan) {
+		return nil
+	}
+	return sole
+}
+
+// sharedReads is the bytes that a group reads and that the reductions just behind a small Func read too.
+//
+// In out(x, y) = in(x, y) * scale(y), let scale come from the sum of a row of in. If scale leaves out's group,
+// the sum cannot join it, and in is read from main memory twice.
+func (p *planner) sharedReads(n *model.Node, g *model.Group) float64 {
+	const mostDepth = 4 // Funcs to look through
+	bytes, seen := 0.0, map[*model.Node]bool{n: true}
+	isByGroup := func(u *model.Use) bool { return u.From.Owner.Group == g }
+	var visit func(from *model.Node, depth int, reduced bool)
+	visit = func(from *model.Node, depth int, reduced bool) {
+		for _, b := range from.Bodies {
+			for _, call := range b.Calls {
+				to := p.graph.Callee(call)
+				switch isRead := slices.ContainsFunc(to.Uses, isByGroup); {
 				case seen[to]:
 				case isRead && reduced:
-					seen[to], bytes = true, bytes+host.head.size()*to.bytes
-				case !isRead && depth < 4:
+					seen[to], bytes = true, bytes+g.Head.Size()*to.Bytes
+				case !isRead && depth < mostDepth:
 					seen[to] = true
-					visit(to, depth+1, reduced || len(to.bodies) > 1)
+					visit(to, depth+1, reduced || to.HasUpdates())
 				}
 			}
 		}
 	}
-	if n.size()*shortExtent < host.head.size() {
+	if n.Size()*model.ShortExtent < g.Head.Size() {
 		visit(n, 0, false)
 	}
 	return bytes
 }
 
-// inliningCost is what a Func adds to the groups that call it, if they each compute it for every call.
-func (p *planner) inliningCost(n *node) float64 {
-	var hosts []*group
-	work, main := map[*group]float64{}, n.stages[0]
-	for _, u := range n.uses {
-		host := u.from.owner.group
-		if !slices.Contains(hosts, host) {
-			hosts = append(hosts, host)
-		}
-		work[host] += u.evaluations() * p.target.inlineCost(main.ops, float64(main.loads-1))
-	}
-	extra := 0.0
-	for _, host := range hosts {
-		heavier := ir.Map(host.refreshed(), func(o *option) *option {
-			o = o.with(o.placement)
-			o.work += work[host] / o.tiles
-			return o
-		})
-		extra += host.costWith(heavier, host.trafficWith(n)) - host.cost()
-	}
-	return extra
-}
-
-func (u *use) evaluations() float64 {
-	return u.from.points(u.from.owner.region) * float64(len(u.calls))
-}
-
-// inlineIntoSparseUsers leaves a Func to the one stage that rereads it, by inlining it into the other
-// groups, if those read only a small part of it.
-func (p *planner) inlineIntoSparseUsers(n *node) bool {
-	dense := slices.MaxFunc(n.uses, func(a, b *use) int { return cmp.Compare(a.evaluations(), b.evaluations()) }).from.owner
-	var kept, sparse []*use
-	total := 0.0
-	for _, u := range n.uses {
-		if u.from.owner == dense {
+// inlineIntoSparseUsers leaves a Func to the one consumer that rereads it, by inlining it into the other
+// groups, if those read only a small part of it. It can then join that consumer's group.
+func (p *planner) inlineIntoSparseUsers(n *model.Node) bool {
+	const (
+		mostShare = 0.5 // of the Func's points, for all the other groups to compute
+		mostLoads = 4   // in the Func
+	)
+	byEvaluations := func(a, b *model.Use) int { return cmp.Compare(evaluations(a), evaluations(b)) }
+	dense := slices.MaxFunc(n.Uses, byEvaluations).From.Owner
+	var kept, sparse []*model.Use
+	for _, u := range n.Uses {
+		switch user := u.From.Owner; {
+		case user == dense:
 			kept = append(kept, u)
-		} else if sparse, total = append(sparse, u), total+u.evaluations(); u.from.owner.group == dense.group {
+		case user.Group == dense.Group:
 			return false
+		default:
+			sparse = append(sparse, u)
 		}
 	}
-	// A wrapper serves only the calls that a Func makes itself, and all of those, wherever it is inlined.
-	callsThroughOthers := slices.ContainsFunc(p.nodes, func(other *node) bool { return other.group == nil && other != n && other.calls(n) })
-	if len(sparse) == 0 || total > 0.5*n.size() || n.stages[0].loads > 4 || !dense.calls(n) || dense.wrappedFor != nil || callsThroughOthers {
+	isWorthwhile := len(sparse) > 0 && evaluations(sparse...) <= mostShare*n.Size() && n.Stages[0].Loads <= mostLoads
+	if !isWorthwhile || !p.canWrapFor(n, dense) {
 		return false
 	}
-	p.inline(n, sparse)
-	n.uses, n.wrappedFor = kept, dense
+	p.graph.Inline(n, sparse)
+	n.Uses, n.WrappedFor = kept, dense
 	return true
 }
 
-func (n *node) calls(callee *node) bool {
-	return slices.ContainsFunc(n.bodies, func(b body) bool {
-		return slices.ContainsFunc(b.calls, func(call *ir.Expr) bool { return call.Ref == callee.f })
-	})
-}
-
-// soleGroup is the group of all a Func's consumers, if it can be computed within that one's tiles.
-func (n *node) soleGroup() *group {
-	var host *group
-	for _, u := range n.uses {
-		g := u.from.owner.group
-		if host != nil && g != host || u.from.owner == g.head && u.from != g.main || u.regularity() == unknown {
-			return nil
-		}
-		host = g
-	}
-	if slices.ContainsFunc(n.stages, (*stage).isScan) {
-		return nil
-	}
-	return host
+// canWrapFor reports whether a wrapper of a Func would take just one consumer's reads of it. A wrapper serves
+// only the calls that a Func makes itself, and all of those, wherever it is inlined.
+func (p *planner) canWrapFor(n, consumer *model.Node) bool {
+	isInlinedCaller := func(other *model.Node) bool { return other.Group == nil && other != n && other.Calls(n) }
+	return consumer.Calls(n) && consumer.WrappedFor == nil && !slices.ContainsFunc(p.graph.Nodes, isInlinedCaller)
 }

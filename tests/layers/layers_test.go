@@ -26,8 +26,13 @@ var layers = [][]string{
 	{"internal/idiom"},
 	{"internal/backend", "internal/def", "internal/footprint", "internal/host", "internal/toolchain"},
 	{"internal/steps"},
+	{"internal/autosched/directive"},
+	{"internal/autosched/model"},
+	{"internal/autosched/rewrite"},
+	{"internal/autosched/cpu", "internal/autosched/gpu"},
 	{
-		"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower", "internal/serial",
+		"internal/autodiff", "internal/autosched", "internal/codegen", "internal/interp", "internal/lower",
+		"internal/serial",
 	},
 	{"internal/codegen/cpu", "internal/codegen/cuda"},
 	{"internal/codegen/kerneltest", "internal/compile", "pkg/runtime"},
@@ -38,6 +43,7 @@ var layers = [][]string{
 
 // only narrows that for the packages whose independence the design rests on.
 var only = map[string][]string{
+	"internal/autosched/directive": {"internal/def", "internal/ir"},
 	"pkg/runtime": {
 		"internal/backend", "internal/footprint", "internal/host", "internal/ir", "internal/native", "internal/plan",
 		"internal/steps", "internal/toolchain",

@@ -1,0 +1,52 @@
+// Package cpu has the automatic scheduler's strategies for a CPU, and their costs.
+//
+// A group runs as parallel strips of rows. Members are computed a row at a time, sliding where
+// they can, or a strip at a time; reductions that are read point by point stay in registers.
+//
+//	tiles.go       lists and writes the tilings of a group's head
+//	members.go     places and writes its members
+//	untiled.go     picks a strategy for a stage that has no tiles, from the next three files
+//	rows.go        vectors along rows, and threads over the outer loops
+//	reductions.go  long reductions and scatters, in vector lanes or in a chunk for each task
+//	scans.go       scans, side by side
+//	cost.go        what tiles and members cost
+package cpu
+
+import (
+	"halgo/internal/autosched/directive"
+	"halgo/internal/autosched/model"
+	"halgo/internal/autosched/rewrite"
+)
+
+// tasksPerCore is how many tasks a loop is cut into for each core, so that the cores finish together.
+const tasksPerCore = 4
+
+type target struct {
+	model.Machine
+	siblings rewrite.Siblings
+}
+
+// New is the target for one schedule on a CPU.
+func New(machine model.Machine) model.Target { return &target{Machine: machine} }
+
+func (c *target) Write(w *directive.Writer, g *model.Group, o *model.Option) {
+	if g.WriteUntiled(w, o, c.writeUntiled); !o.Untiled {
+		isParallel := c.Total(o, g.Traffic()) > forkCost
+		c.writeMembers(w, o, c.writeTiles(g.Main.Cursor(w), g.Main, o, isParallel))
+	}
+}
+
+// tasks is how many a parallel loop should have.
+func (c *target) tasks() float64 { return float64(tasksPerCore * c.Cores) }
+
+// wordLanes is how many words a vector holds.
+func (c *target) wordLanes() float64 { return float64(c.VectorBytes) / wordBytes }
+
+// lanes is the vector width for a stage, as far as an extent fills it.
+func (c *target) lanes(s *model.Stage, extent float64) float64 {
+	lanes := float64(c.VectorBytes) / min(s.Widest, wordBytes)
+	for lanes > max(extent, 1) {
+		lanes /= 2
+	}
+	return lanes
+}

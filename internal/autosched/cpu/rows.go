@@ -1,0 +1,102 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+
+	"halgo/internal/autosched/directive"
+	"halgo/internal/autosched/model"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// vectors cuts some points off x, as one vector or as several that are unrolled.
+func (c *target) vectors(at directive.Cursor, s *model.Stage, x def.Var, points float64) []def.Var {
+	if points <= 1 {
+		return nil
+	}
+	inner := at.Split(x, "v", points, s.Tail())
+	if lanes := c.lanes(s, points); lanes < points {
+		vector := at.Split(inner, "v", lanes, s.Tail())
+		at.Mark(ir.Vectorized, vector)
+		at.Mark(ir.Unrolled, inner)
+		return []def.Var{vector, inner}
+	}
+	at.Mark(ir.Vectorized, inner)
+	return []def.Var{inner}
+}
+
+// writeRows runs a stage over a box in vectors, and returns the loop over those.
+func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box []model.Span) directive.Level {
+	const stripVectors = 64
+	if along >= 0 && !s.IsPureIn(along) {
+		along = -1
+	}
+	if suitsLanes(s, along) {
+		c.writeLaneReduction(at, s, s.StreamedVar(along))
+		return at.Level(def.Outermost)
+	}
+	var inner, columns []def.Var
+	if along >= 0 {
+		columns = []def.Var{s.LoopVar(along)}
+	}
+	isVectorized := along >= 0 && s.IsPointwise()
+	if isVectorized {
+		inner = c.vectors(at, s, columns[0], c.lanes(s, box[along].Extent()))
+	}
+	inner = append(inner, unrollChannels(at, s, along, box)...)
+	reduction := s.ReductionLoops(at, 1)
+	if isLong := len(reduction) > 0 && !s.HasShortReduction(); isLong && isVectorized && len(inner) > 0 {
+		// A long reduction sweeps a strip of the row, whose sums do not wait for each other.
+		inner = append(inner, at.Split(columns[0], "i", stripVectors, def.GuardWithIf))
+	}
+	at.Reorder(inner, reduction, columns, s.PureVars(along))
+	if along < 0 {
+		return at.Level(def.Outermost)
+	}
+	return at.Level(columns[0])
+}
+
+// unrollChannels unrolls the shortest dimensions of a box, if the stage is small, and lists the new loops.
+func unrollChannels(at directive.Cursor, s *model.Stage, along int, box []model.Span) (unrolled []def.Var) {
+	const mostOps = 100
+	n, copies := s.Owner, 1.0
+	for d, over := range box {
+		isChannel := d != along && s.IsPureIn(d) && n.Fixed[d] && over.Extent() > 1
+		if isChannel && copies*n.Extent(d) <= model.ChannelCount && s.Ops < mostOps {
+			copies *= over.Extent()
+			unrolled = append(unrolled, at.Unrolled(s.LoopVar(d), over.Extent()))
+		}
+	}
+	return unrolled
+}
+
+// parallelizeRows shares the outermost pure loops that writeRows left between threads, in a few tasks for each.
+func (c *target) parallelizeRows(at directive.Cursor, s *model.Stage) {
+	const (
+		oversubscription = 4 // times the usual number of tasks
+		guessedLanes     = 16
+	)
+	loops, tasks := at.Stage().Loops, oversubscription*c.tasks()
+	var outer []def.Var
+	iterations := 1.0
+	for _, loop := range slices.Backward(loops[:len(loops)-1]) { // the last is def.Outermost
+		d := s.DimOf(loop.Var)
+		if d < 0 || iterations >= tasks {
+			break
+		}
+		outer, iterations = append(outer, loop.Var), iterations*s.Owner.Extent(d)
+		if isVectorized := d == s.Owner.Along && s.IsPointwise() && !s.Streams(d); isVectorized {
+			iterations /= guessedLanes
+		}
+	}
+	if len(outer) == 0 {
+		return
+	}
+	slices.Reverse(outer)
+	fused := at.Fuse(outer...)
+	if chunk := math.Floor(iterations / tasks); chunk > 1 {
+		at.Split(fused, "c", chunk, def.GuardWithIf)
+	}
+	at.Mark(ir.Parallel, fused)
+}

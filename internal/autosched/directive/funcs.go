@@ -1,0 +1,91 @@
+package directive
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+// The directives that place a Func, lay out its storage, or make another.
+
+// ComputeRoot computes the Func whole, before its consumers.
+func (c Cursor) ComputeRoot() {
+	c.onFunc("compute_root()", func(f *def.Func) error { return f.SetComputeAt(def.LoopLevel{Kind: def.Root}) })
+}
+
+// ComputeAt computes the Func in each iteration of a loop.
+func (c Cursor) ComputeAt(l Level) { c.setLevel("compute_at", (*def.Func).SetComputeAt, l) }
+
+// StoreAt allocates the Func in each iteration of a loop.
+func (c Cursor) StoreAt(l Level) { c.setLevel("store_at", (*def.Func).SetStoreAt, l) }
+
+func (c Cursor) setLevel(directive string, set func(*def.Func, def.LoopLevel) error, l Level) {
+	call := fmt.Sprintf("%s(%s, %s)", directive, c.w.funcName(l.at.function), c.w.names(l.v))
+	c.w.record(c.w.funcName(c.function), call, func(funcs *[]*def.Func) error {
+		level := def.LoopLevel{Kind: def.AtLoop, Func: (*funcs)[l.at.function], Stage: -1, Var: l.v}
+		return set((*funcs)[c.function], level)
+	})
+}
+
+// StoreInnermost makes one dimension contiguous.
+func (c Cursor) StoreInnermost(v def.Var) {
+	args := c.Func().Args
+	if d := slices.Index(args, v); d > 0 {
+		order := slices.Concat([]def.Var{v}, args[:d], args[d+1:])
+		call := "reorder_storage(" + c.w.names(order...) + ")"
+		c.onFunc(call, func(f *def.Func) error { return f.ReorderStorage(order...) })
+	}
+}
+
+// StoreInShared keeps the Func in a GPU block's shared memory.
+func (c Cursor) StoreInShared() {
+	c.onFunc("store_in(hl.MemoryType.GPUShared)", func(f *def.Func) error { return f.StoreIn(def.MemoryGPUShared) })
+}
+
+// AlignBounds widens what is computed along v to multiples of a modulus.
+func (c Cursor) AlignBounds(v def.Var, modulus float64) {
+	call := fmt.Sprintf("align_bounds(%s, %d)", c.w.names(v), int64(modulus))
+	c.onFunc(call, func(f *def.Func) error { return f.AlignBounds(v, ir.Int(int64(modulus)), ir.Int(0)) })
+}
+
+// RFactor returns the update of the new Func, and the dimensions that the preserved loops became.
+func (c Cursor) RFactor(loops ...def.Var) (Cursor, []def.Var) {
+	var preserved []def.Preserved
+	var dims []def.Var
+	var pairs []string
+	for _, r := range loops {
+		dim := c.Fresh(def.Var{Name: r.Name}, "p")
+		preserved, dims = append(preserved, def.Preserved{RVar: r, Var: dim}), append(dims, dim)
+		pairs = append(pairs, "("+c.w.names(r, dim)+")")
+	}
+	name := c.w.identifier(c.Func().Name + "_partial")
+	factor := func(funcs []*def.Func) (*def.Func, error) { return c.stageIn(funcs).RFactor(preserved...) }
+	return c.newFunc(name, c.stageName(), "rfactor(["+strings.Join(pairs, ", ")+"])", 1, factor), dims
+}
+
+// Wrapper makes a Func that the callers, or all of them if there are none, read in this one's place.
+func (c Cursor) Wrapper(callers ...int) Cursor {
+	name, receiver := c.w.identifier(c.Func().Name+"_wrapper"), c.w.funcName(c.function)
+	call := "in_(" + strings.Join(ir.Map(callers, c.w.funcName), "") + ")"
+	return c.newFunc(name, receiver, call, 0, func(funcs []*def.Func) (*def.Func, error) {
+		return funcs[c.function].In(ir.Map(callers, func(index int) *def.Func { return funcs[index] })...)
+	})
+}
+
+// newFunc records `name = receiver.call`, and returns a cursor on a stage of the Func that it makes.
+func (c Cursor) newFunc(name, receiver, call string, stage int, create func([]*def.Func) (*def.Func, error)) Cursor {
+	index := len(c.w.funcs)
+	c.w.record(name+" = "+receiver, call, func(funcs *[]*def.Func) error {
+		f, err := create(*funcs)
+		*funcs = append(*funcs, f)
+		return err
+	})
+	if c.Failed() {
+		return c
+	}
+	c.w.funcNames[index] = name
+	return c.w.At(index, stage)
+}

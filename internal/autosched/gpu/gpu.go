@@ -1,0 +1,77 @@
+// Package gpu has the automatic scheduler's strategies for a CUDA device, and their costs.
+//
+// A group runs as one kernel. Each thread takes an unrolled step of the head; a member is
+// computed in that thread's registers, or by the whole block into shared memory.
+//
+//	device.go        the hardware's sizes, and how many threads fill it
+//	tilings.go       lists the tilings of a group's head
+//	tiles.go         writes one
+//	members.go       places and writes its members, by the next three files
+//	registers.go     a member within each thread's step
+//	shared.go        a member that a block computes into shared memory
+//	rows.go          a member with a few values for each whole row
+//	untiled.go       picks a strategy for a stage that has no tiles, from the next four files
+//	perpoint.go      a thread for each point: scans, and reductions with many results
+//	teams.go         a team of threads for each point of a reduction
+//	chunks.go        a kernel for the chunks of a long reduction, and another to merge them
+//	scatter.go       histograms and other updates whose places depend on data
+//	instructions.go  counts what one step asks of a multiprocessor
+//	cost.go          estimates a kernel's time from those counts
+package gpu
+
+import (
+	"halgo/internal/autosched/directive"
+	"halgo/internal/autosched/model"
+	"halgo/internal/autosched/rewrite"
+	"halgo/internal/def"
+	"halgo/internal/ir"
+)
+
+type target struct {
+	multiprocessors float64
+	exact           bool
+	siblings        rewrite.Siblings
+}
+
+// New is the target for one schedule on a GPU. If exact, it computes nothing outside the regions that are needed.
+func New(machine model.Machine, exact bool) model.Target {
+	return &target{multiprocessors: float64(max(machine.GPU.Multiprocessors, 1)), exact: exact}
+}
+
+func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option) {
+	head := group.Head
+	switch update := soleUpdate(head); {
+	case update != nil && g.suitsPrivateBins(update):
+		writeWrappedBins(w, head)
+	case update != nil && o.Untiled && g.suitsBlocks(update):
+		g.writeInBlocks(update.Cursor(w), update)
+	default:
+		if group.WriteUntiled(w, o, g.writeUntiled); !o.Untiled {
+			writeMembers(w, o, writeHead(group.Main.Cursor(w), group.Main, o))
+		}
+	}
+}
+
+// soleUpdate is the update of a Func that has just one and is no output, or nil. A wrapper can store such a Func,
+// which then needs no launch for its first stage.
+func soleUpdate(n *model.Node) *model.Stage {
+	if n.IsArgument() || len(n.Stages) != 2 {
+		return nil
+	}
+	return n.Stages[1]
+}
+
+// kernelLevels is a kernel's innermost loops over blocks and over threads.
+type kernelLevels struct{ block, thread directive.Level }
+
+// launch deals some loops, innermost first, to blocks of some threads.
+func launch(at directive.Cursor, loops []def.Var, threads float64) kernelLevels {
+	fused := at.Fuse(loops...)
+	thread := at.Split(fused, "t", threads, def.GuardWithIf)
+	at.Mark(ir.GPUThread, thread)
+	at.Mark(ir.GPUBlock, fused)
+	return kernelLevels{at.Level(fused), at.Level(thread)}
+}
+
+// singleBlock is a new loop of one iteration, for a stage that has no loop to deal to blocks.
+func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "b", 1, def.RoundUp) }

@@ -1,0 +1,61 @@
+package gpu
+
+import (
+	"halgo/internal/autosched/directive"
+	"halgo/internal/autosched/model"
+)
+
+// leastSharedDomain is the fewest iterations of a reduction that are worth sharing between threads.
+const leastSharedDomain = 64
+
+// untiledOption is priced as if it filled the device, whichever strategies writeUntiled then takes.
+func (g *target) untiledOption(head *model.Node) *model.Option {
+	o := model.NewUntiledOption(head)
+	o.Tiles, o.Threads = g.threadsAt(fullOccupancy), 1
+	for _, s := range head.Stages {
+		accesses := float64(s.Loads + 1) // with the store
+		o.Work += s.AllPoints() * (s.Ops + accesses*untiledAccessOps) / o.Tiles
+	}
+	return o
+}
+
+// writeUntiled schedules a stage that has no members in its loops.
+func (g *target) writeUntiled(at directive.Cursor, s *model.Stage) {
+	switch {
+	case g.suitsPrivateBins(s) && s.MayReorder():
+		writeMergedBins(at, s)
+	case !isWorthSharing(s):
+		g.writePerPoint(at, s)
+	case !s.IsPointwise():
+		if s.PurePoints() >= g.threadsAt(lowOccupancy) || s.IsScan() && s.PurePoints() >= warpThreads {
+			g.writePerPoint(at, s)
+		} else {
+			g.writeScatter(at, s)
+		}
+	case g.suitsTeams(s):
+		writeTeams(at, s)
+	case !s.Streams(s.Owner.Along) && s.PurePoints() >= g.threadsAt(halfOccupancy):
+		g.writePerPoint(at, s)
+	default:
+		g.writeChunkedReduction(at, s)
+	}
+}
+
+// isWorthSharing reports whether several threads can, and might do well to, share a stage's domain.
+func isWorthSharing(s *model.Stage) bool {
+	return mayCooperate(s) && s.DomainSize() >= leastSharedDomain
+}
+
+// suitsBlocks reports whether writeInBlocks can write a Func's sole update.
+func (g *target) suitsBlocks(s *model.Stage) bool {
+	return s.IsPointwise() && isWorthSharing(s) && (g.suitsTeams(s) || s.Owner.Size() < warpThreads)
+}
+
+// writeInBlocks schedules a whole Func by writeTeamsInBlocks, after a kernel for chunks if teams are too few.
+func (g *target) writeInBlocks(at directive.Cursor, s *model.Stage) {
+	if g.suitsTeams(s) {
+		writeTeamsInBlocks(at, s)
+	} else if merge := g.writeChunks(at, s); !at.Failed() {
+		writeTeamsInBlocks(at, merge)
+	}
+}

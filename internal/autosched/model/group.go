@@ -1,0 +1,188 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"halgo/internal/ir"
+)
+
+const (
+	// beamWidth bounds the tilings that stay in the running once a group has members.
+	beamWidth = 48
+	// manyFuncs is the size of pipeline above which the beam is half as wide, to bound the scheduler's time.
+	manyFuncs = 32
+	// mostChoices bounds the tilings that a group offers for tuning.
+	mostChoices = 24
+)
+
+// Group is a stored Func, its head, with the members that are computed within the tiles of the
+// head's main stage.
+type Group struct {
+	Head *Node
+	Main *Stage // the head's stage with the most work
+
+	target  Target
+	members []*Node // consumers first
+	options []*Option
+	beam    int
+	stale   bool // inlining has changed a stage since the options were costed
+}
+
+// NewGroup is the group that a Func would head. It has no effect on the graph until Start.
+func (g *Graph) NewGroup(head *Node) *Group {
+	group := &Group{target: g.target, Head: head, beam: beamWidth}
+	if len(g.Nodes) > manyFuncs {
+		group.beam /= 2
+	}
+	work := func(s *Stage) float64 { return s.AllPoints() * (s.Ops + float64(s.Loads)) }
+	group.Main = slices.MaxFunc(head.Stages, func(a, b *Stage) int { return cmp.Compare(work(a), work(b)) })
+	group.options = g.target.Tilings(group.Main)
+	return group
+}
+
+// Start makes the group its head's.
+func (g *Group) Start() { g.admit(g.Head) }
+
+// TryJoining gives the options with one more member, and what that adds to the cost.
+func (g *Group) TryJoining(n *Node) ([]*Option, float64) {
+	options := g.joined(g.refreshed(), n)
+	return options, g.costWith(options, g.trafficWith(n)) - g.Cost()
+}
+
+// Join adds a member, with the options that TryJoining gave.
+func (g *Group) Join(n *Node, options []*Option) {
+	g.members, g.options = append(g.members, n), options
+	g.admit(n)
+}
+
+// admit makes a node part of the group, and its producers aware of it.
+func (g *Group) admit(n *Node) {
+	n.Group = g
+	for _, s := range n.Stages {
+		for _, u := range s.Uses {
+			if !u.IsRecursive() {
+				u.To.Uses = append(u.To.Uses, u)
+			}
+		}
+	}
+}
+
+// refreshed is the options, costed for the stages as they now are.
+func (g *Group) refreshed() []*Option {
+	if g.stale {
+		g.stale = false
+		options := g.target.Tilings(g.Main)
+		if len(g.members) > 0 {
+			options = slices.DeleteFunc(options, func(fresh *Option) bool {
+				return !slices.ContainsFunc(g.options, func(kept *Option) bool { return kept.equal(fresh.Tiling) })
+			})
+		}
+		for _, member := range g.members {
+			options = g.joined(options, member)
+		}
+		if len(options) > 0 {
+			g.options = options
+		}
+	}
+	return g.options
+}
+
+func (g *Group) joined(options []*Option, member *Node) []*Option {
+	var fitting []*Option
+	for _, o := range options {
+		if !o.Untiled {
+			fitting = append(fitting, g.target.Join(o, member)...)
+		}
+	}
+	fitting = slices.DeleteFunc(fitting, func(o *Option) bool { return o == nil })
+	return g.cheapest(fitting, g.trafficWith(member), g.beam, true)
+}
+
+// Traffic is the bytes that the group moves in main memory.
+func (g *Group) Traffic() float64 { return g.trafficWith(nil) }
+
+// trafficWith is Traffic with one more node, if there is one.
+func (g *Group) trafficWith(extra *Node) float64 {
+	inside := append([]*Node{g.Head, extra}, g.members...)
+	read := map[*Node]float64{}
+	traffic := g.Head.Size() * g.Head.Bytes * float64(len(g.Head.Stages))
+	for _, n := range inside {
+		if n == nil {
+			continue
+		}
+		for _, s := range n.Stages {
+			for _, u := range s.Uses {
+				if slices.Contains(inside, u.To) {
+					continue
+				}
+				touched := 1.0
+				for d := range u.Dims {
+					touched *= u.Dims[d].Within(s.Vars).Extent()
+				}
+				bytes := min(touched, s.AllPoints()*float64(len(u.Calls))) * u.To.Bytes
+				traffic += max(bytes-read[u.To], 0)
+				read[u.To] = max(read[u.To], bytes)
+			}
+		}
+	}
+	return traffic
+}
+
+// Cost is that of the cheapest option.
+func (g *Group) Cost() float64 { return g.costWith(g.refreshed(), g.Traffic()) }
+
+// CostOfTraffic is what some more bytes in main memory add to the cost.
+func (g *Group) CostOfTraffic(bytes float64) float64 {
+	return g.costWith(g.refreshed(), g.Traffic()+bytes) - g.Cost()
+}
+
+// CostOfInlining is what it adds to the cost to do some work in place of reading a node.
+func (g *Group) CostOfInlining(n *Node, work float64) float64 {
+	heavier := ir.Map(g.refreshed(), func(o *Option) *Option {
+		o = o.With(o.Last)
+		o.Work += work / o.Tiles
+		return o
+	})
+	return g.costWith(heavier, g.trafficWith(n)) - g.Cost()
+}
+
+func (g *Group) costWith(options []*Option, traffic float64) float64 {
+	least := math.Inf(1)
+	for _, o := range options {
+		least = min(least, g.target.Total(o, traffic))
+	}
+	return least
+}
+
+// Ranked lists the best options, cheapest first.
+func (g *Group) Ranked() []*Option {
+	traffic := g.Traffic()
+	best := g.cheapest(slices.Clone(g.refreshed()), traffic, mostChoices, false)
+	var trimmed []*Option
+	for i, o := range best {
+		wasTrimmed := func(better *Option) bool { return better.equal(o.Tiling) && better.ScratchBytes > 0 }
+		if !slices.ContainsFunc(best[:i], wasTrimmed) {
+			trimmed = append(trimmed, g.target.Trimmed(g.Main, o)...)
+		}
+	}
+	for _, member := range g.members {
+		trimmed = g.joined(trimmed, member)
+	}
+	return g.cheapest(append(best, trimmed...), traffic, mostChoices, false)
+}
+
+func (g *Group) cheapest(options []*Option, traffic float64, count int, mayGrow bool) []*Option {
+	costs := make(map[*Option]float64, len(options))
+	for _, o := range options {
+		costs[o] = g.target.Total(o, traffic)
+	}
+	slices.SortStableFunc(options, func(a, b *Option) int { return cmp.Compare(costs[a], costs[b]) })
+	// Whole rows stay in the running, since only they can take a row's reduction later.
+	kept := 0
+	return slices.DeleteFunc(options, func(o *Option) bool {
+		kept++
+		return kept > count && !(mayGrow && o.TakesWholeRows())
+	})
+}

@@ -1,0 +1,125 @@
+package model
+
+import (
+	"math"
+	"slices"
+
+	"halgo/internal/def"
+	"halgo/internal/ir"
+	"halgo/internal/plan"
+)
+
+const (
+	// ChannelCount is the longest dimension that is unrolled whole, like the channels of an image.
+	ChannelCount = 4
+	// ShortExtent is the longest dimension that one thread or one row may take whole.
+	ShortExtent = 16
+	// guessedPitch is the bytes between the rows of a Func whose layout is not yet known.
+	guessedPitch = 4096
+	// indexOpCost is the work of an operation on coordinates, most of which are hoisted or folded.
+	indexOpCost = 0.1
+)
+
+// Node is a Func or an input buffer.
+type Node struct {
+	Func   *def.Func    // nil for an input
+	Source int          // its place in the graph's Funcs
+	Index  int          // the Func that takes its directives: the same, or a wrapper
+	Bytes  float64      // of a point, all tuple elements together
+	Widest float64      // the largest element, in bytes
+	Layout *plan.Layout // of an input or an output
+
+	Bodies     []Body
+	Depth      int // the most Funcs with updates on a path from it to an input, itself included
+	Contiguous int // the dimension that is innermost in memory, or -1
+	Along      int // the dimension to run vectors or threads along, or -1
+
+	Uses   []*Use // by the stages that are not inlined
+	Region []Span // where it is needed
+	Fixed  []bool // the dimensions of Region whose extents are compile-time constants
+	Stages []*Stage
+	Group  *Group // nil if it is inlined, or not yet decided
+	Folded bool   // it stays inline, where its short updates become one expression; a wrapper stores it
+	// WrappedFor, if set, is the only caller that reads stored values; the others inline it.
+	WrappedFor *Node
+}
+
+// IsArgument reports whether the node is an input or an output, whose layout and region the caller sets.
+func (n *Node) IsArgument() bool { return n.Layout != nil }
+
+// IsInput reports whether the node is an input buffer.
+func (n *Node) IsInput() bool { return n.Func == nil }
+
+// HasUpdates reports whether the node is a Func with update definitions.
+func (n *Node) HasUpdates() bool { return n.Func != nil && len(n.Func.Stages) > 1 }
+
+// IsPointwise reports whether all its stages are.
+func (n *Node) IsPointwise() bool {
+	return !slices.ContainsFunc(n.Stages, func(s *Stage) bool { return !s.IsPointwise() })
+}
+
+// Calls reports whether the node's own definitions call a Func.
+func (n *Node) Calls(callee *Node) bool {
+	return slices.ContainsFunc(n.Bodies, func(b Body) bool {
+		return slices.ContainsFunc(b.Calls, func(call *ir.Expr) bool { return call.Ref == callee.Func })
+	})
+}
+
+// Size is the number of points in its region.
+func (n *Node) Size() float64 { return Volume(n.Region) }
+
+// Extent is that of a dimension of its region, or 1 for none.
+func (n *Node) Extent(d int) float64 {
+	if d < 0 {
+		return 1
+	}
+	return n.Region[d].Extent()
+}
+
+// Pitch is the distance in bytes between neighbours in one dimension of a stored node.
+func (n *Node) Pitch(d int) float64 {
+	switch {
+	case n.IsArgument():
+		return math.Abs(float64(n.Layout.Dims[d].Stride)) * n.Widest
+	case d == n.Contiguous:
+		return n.Widest
+	}
+	return guessedPitch
+}
+
+// sortByPitch puts dimensions in storage order.
+func (n *Node) sortByPitch(dims []int) {
+	slices.SortStableFunc(dims, func(a, b int) int { return int(n.Pitch(a) - n.Pitch(b)) })
+}
+
+// Body is what one definition computes, before anything is inlined into it.
+type Body struct {
+	Calls    []*ir.Expr
+	IndexOps float64 // the part of ops that is on coordinates
+	ops      float64
+	widest   float64 // of the values that it works on, in bytes
+}
+
+// describe counts a definition's operations and lists its calls.
+func describe(definition *def.Stage, cost func(*ir.Expr) float64) Body {
+	b := Body{widest: 1}
+	walk := ir.Visitor(func(e *ir.Expr) bool {
+		switch {
+		case e.Op == ir.OpCall:
+			b.Calls = append(b.Calls, e)
+		case e.Op.IsHint() || len(e.Args) == 0:
+			return true
+		case !e.Has(ir.ReadsMemory | ir.HasFloat):
+			b.ops, b.IndexOps = b.ops+indexOpCost, b.IndexOps+indexOpCost
+			return true
+		default:
+			b.ops += cost(e)
+		}
+		b.widest = max(b.widest, float64(e.Type.Bytes()))
+		return true
+	})
+	for _, e := range definition.Definition() {
+		walk(e)
+	}
+	return b
+}

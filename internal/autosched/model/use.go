@@ -1,0 +1,90 @@
+package model
+
+import (
+	"math"
+	"slices"
+)
+
+// Strides, in bytes.
+const (
+	DenseStride  = 16 // reads at most this far apart run through memory in order
+	SparseStride = 64 // reads further apart each fetch a cache line of their own
+)
+
+// Use is the calls from one stage to one node that differ only in their offsets, like the taps of a stencil.
+type Use struct {
+	From  *Stage
+	To    *Node
+	Dims  []Form   // their union
+	Calls [][]Form // the coordinates of each
+}
+
+// IsRecursive reports whether an update reads its own Func.
+func (u *Use) IsRecursive() bool { return u.To == u.From.Owner }
+
+// Stride is how many bytes apart a use's reads are when one variable of its stage grows by one.
+func (u *Use) Stride(variable int) float64 {
+	if variable < 0 {
+		return 0
+	}
+	total := 0.0
+	for d := range u.Dims {
+		total += math.Abs(float64(u.Dims[d].Slope[variable])) * u.To.Pitch(d)
+	}
+	return total
+}
+
+// Gathers reports whether the places that it reads depend on data.
+func (u *Use) Gathers() bool { return gathers(u.Dims) }
+
+func gathers(dims []Form) bool {
+	return slices.ContainsFunc(dims, func(f Form) bool { return f.Gathers })
+}
+
+// Regularity is the worst of its dimensions'.
+func (u *Use) Regularity() Regularity {
+	worst := Affine
+	for d := range u.Dims {
+		worst = max(worst, u.Dims[d].Regularity)
+	}
+	return worst
+}
+
+// Reach is the footprint of a use: the box that it reads as its stage's variables range over spans.
+func (u *Use) Reach(vars []Span) []Span {
+	box := make([]Span, len(u.Dims))
+	for d := range box {
+		box[d] = u.Dims[d].Reach(vars)
+	}
+	return box
+}
+
+// Distinct is how many different elements a use reads in one unrolled step, and in how many iterations of
+// the reduction loops that are not unrolled. It also gives what the variables range over in one iteration.
+//
+// A step of 4 points of in(x-1) + in(x) + in(x+1) makes 12 calls, but reads 6 elements, in one iteration.
+func (u *Use) Distinct(step []Span) (vars []Span, elements, iterations float64) {
+	s := u.From
+	vars = s.Over(step)
+	if iterations = 1; !s.HasShortReduction() {
+		iterations = s.DomainSize()
+		clear(vars[s.Rank():])
+	}
+	elements = s.Points(step) / iterations * float64(len(u.Calls))
+	if u.Gathers() {
+		return vars, elements, iterations
+	}
+	if u.Regularity() <= Bounded {
+		box := 1.0
+		for d := range u.Dims {
+			box *= u.Dims[d].Reach(vars).Extent()
+		}
+		return vars, min(elements, box), iterations
+	}
+	for v, over := range step {
+		if s.IsPureIn(v) && u.Stride(v) == 0 {
+			elements /= over.Extent()
+		}
+	}
+	return vars, elements, iterations
+}
