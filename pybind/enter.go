@@ -21,6 +21,7 @@ type visit struct {
 	runtime.Request
 	*listener
 	context runtime.UserContext
+	hooks   uint32 // that the context has handlers for
 	buffers []*runtime.Buffer
 }
 
@@ -60,16 +61,19 @@ func enter(request *C.halgo_request) (err error) {
 func (v *visit) begin(request *C.halgo_request) {
 	*v.owner = request.listener
 	v.Args, v.Buffers = unsafe.Slice((*runtime.Arg)(unsafe.Pointer(request.args)), request.count), nil
-	v.Options = runtime.Options{Fallback: v.fallback(), Interruptible: bool(request.interruptible)}
+	v.Options = runtime.Options{
+		Fallback: v.fallback(), BeforeCompile: v.beforeCompile, Interruptible: bool(request.interruptible),
+	}
 	v.Used = runtime.Queue{}
 	if request.hooks != 0 || request.cuda_context != 0 || request.has_stream || request.device >= 0 {
-		v.context = runtime.UserContext{
-			Handlers:    v.chosen(uint32(request.hooks)),
-			CUDAContext: uintptr(request.cuda_context),
-			Stream:      uintptr(request.stream), HasStream: bool(request.has_stream),
-			Device: int(request.device), HasDevice: request.device >= 0,
+		context := &v.context
+		if hooks := uint32(request.hooks); hooks != v.hooks {
+			context.Handlers, v.hooks = v.chosen(hooks), hooks
 		}
-		v.Context = &v.context
+		context.CUDAContext = uintptr(request.cuda_context)
+		context.Stream, context.HasStream = uintptr(request.stream), bool(request.has_stream)
+		context.Device, context.HasDevice = int(request.device), request.device >= 0
+		v.Context = context
 	}
 }
 

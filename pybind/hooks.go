@@ -49,6 +49,7 @@ type listener struct {
 	owner *C.halgo_listener
 	// Printing always goes to Python, and allocating does if the arrays' framework has an allocator.
 	all, printing, allocating runtime.Handlers
+	beforeCompile             func() error
 }
 
 func (l *listener) ask(hook C.int, within scope, first, second uint64, text string) (uintptr, error) {
@@ -115,6 +116,7 @@ func newListener() *listener {
 			return l.tell(C.halgo_hook_device_free, scope{call: call}, uint64(address), uint64(stream), "")
 		},
 	}
+	l.beforeCompile = func() error { return l.tell(C.halgo_hook_before_compile, scope{}, 0, 0, "") }
 	l.printing = l.chosen(1 << C.halgo_hook_print)
 	l.allocating = l.chosen(1<<C.halgo_hook_print | 1<<C.halgo_hook_device_malloc | 1<<C.halgo_hook_device_free)
 	return l

@@ -19,7 +19,7 @@
 #define HALGO_HOOKS(X)                                                                                   \
     X(print) X(error) X(trace) X(malloc) X(free) X(do_par_for) X(do_task) X(cuda_acquire_context)        \
     X(cuda_release_context) X(cuda_get_stream) X(device_malloc) X(device_free)                           \
-    X(get_symbol) X(load_library) X(get_library_symbol)
+    X(get_symbol) X(load_library) X(get_library_symbol) X(before_compile)
 // clang-format on
 
 #define HALGO_OPERATION_CONSTANT(name) halgo_operation_##name,

@@ -24,7 +24,7 @@ LAYERS = {
     "functions": """_functions.__init__ _functions.tuning _functions.profiles _functions.constants _functions.guards
         _functions.bytecode _functions.watch _functions.elements _functions.dependencies _functions.arguments
         _functions.kinds _functions.shapes _functions.nesting _functions.traced _functions.tracer _functions.cache
-        _functions.outputs _functions.jit""",
+        _functions.outputs _functions.routes _functions.jit""",
     "display": """_display.__init__ _display.markup _display.layout _display.graph _display.images _display.pipelines
         _display.profiles _display.tracebacks""",
     "the package": "__init__ __main__ _image_formats imageio",

@@ -104,7 +104,7 @@ def test_shared_memory_is_local(cuda):
 
 def test_events_are_on_the_calls_stream_and_only_in_a_profile(cuda, standin):
     call, stream = mirrored(on_gpu=True).call, cuda.stream()
-    arguments = cuda.array(VALUES[:2, :16].copy()), 2, cuda.array(VALUES[:2, :16].copy())
+    arguments = cuda.array(VALUES[:2, :16].copy(), stream=stream), 2, cuda.array(VALUES[:2, :16].copy(), stream=stream)
     standin.clear_calls()
     profile = call.profile(*arguments, stream=stream)
     recorded = [each.stream for each in standin.calls() if each.name == "cuEventRecord"]

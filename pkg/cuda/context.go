@@ -28,8 +28,7 @@ type contextState struct {
 	sessions atomic.Int64
 	events   eventPool
 
-	mutex sync.Mutex
-	// Modules stay until the context is released, since a captured graph may refer to them.
+	mutex   sync.Mutex
 	modules map[toolchain.Key]*module
 }
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	goruntime "runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	"halgo/internal/ir"
 	"halgo/internal/native"
 	"halgo/internal/plan"
+	"halgo/internal/toolchain"
 	"halgo/pkg/runtime"
 	. "halgo/tests/handplan"
 	"halgo/tests/standin"
@@ -496,4 +498,26 @@ func TestACollectedBuffersDeviceMemoryGoesBackToItsAllocator(t *testing.T) {
 	}
 	assert.True(t, freed)
 	assert.Equal(t, allocations, driver.Live()["allocations"])
+}
+
+func TestModulesGoSomeTimeAfterTheirCodeUnlessCaptured(t *testing.T) {
+	driver := UseStandIn(t)
+	context := driver.NewContext(0)
+	defer driver.DestroyContext(context)
+	source := plan.Source{Text: `extern "C" __global__ void nothing() {}`}
+	require.NoError(t, withSession(inContext(context), func(s *session) error {
+		compiled, err := provider{}.Compile(t.Context(), []plan.Source{source}, s.GPU().Architecture)
+		require.NoError(t, err)
+		for i := range 2 * mostUnusedModules {
+			variant, b := compiled.(*code).images[0], &binding{kernels: map[string]*kernel{}}
+			variant.key = toolchain.NewKey(strconv.Itoa(i))
+			require.NoError(t, s.loadImage(&variant, b))
+			b.isCaptured.Store(i == 0)
+			b.release()
+		}
+		assert.Len(t, s.context.modules, mostUnusedModules)
+		assert.Contains(t, s.context.modules, toolchain.NewKey("0"))
+		return nil
+	}))
+	assert.NoError(t, ReleaseContext(context))
 }

@@ -1,19 +1,13 @@
 package cuda
 
 import (
-	"errors"
 	"fmt"
 	"math"
-	goruntime "runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"halgo/internal/backend"
-	"halgo/internal/native"
 	"halgo/internal/plan"
-	"halgo/internal/toolchain"
 )
 
 // The limits that all supported GPUs share.
@@ -23,38 +17,6 @@ const (
 	maxGridHeight      = 65535 // and depth
 	defaultSharedBytes = 48 << 10
 )
-
-// code implements backend.Code. It is for one architecture.
-type code struct {
-	images []image
-
-	mutex    sync.Mutex // held to replace bindings
-	bindings atomic.Pointer[[]binding]
-}
-
-// image is one CUBIN.
-type image struct {
-	key     toolchain.Key
-	cubin   []byte
-	kernels []string
-}
-
-// binding is code as loaded in one context.
-type binding struct {
-	context *contextState
-	kernels map[string]*kernel
-}
-
-type module struct {
-	handle  uintptr
-	kernels map[string]*kernel
-}
-
-type kernel struct {
-	handle      uintptr
-	maxThreads  int64 // in a block, given its registers
-	sharedBytes atomic.Int64
-}
 
 func (provider) CheckLaunch(gpu *plan.GPU, launch *backend.Launch) error {
 	threads := launch.Threads
@@ -75,9 +37,17 @@ func (provider) CheckLaunch(gpu *plan.GPU, launch *backend.Launch) error {
 
 func (s *session) Load(loadable backend.Code, largest []backend.Launch) (err error) {
 	c := loadable.(*code)
-	if s.kernels = c.boundIn(s.context); s.kernels == nil {
-		if s.kernels, err = s.bind(c); err != nil {
+	b := c.boundIn(s.context)
+	if b == nil {
+		if b, err = s.bind(c); err != nil {
 			return err
+		}
+	}
+	if s.kernels = b.kernels; !b.isCaptured.Load() {
+		if capturing, err := s.Capturing(); err != nil {
+			return err
+		} else if capturing {
+			b.isCaptured.Store(true)
 		}
 	}
 	for i := range largest {
@@ -105,74 +75,6 @@ func (s *session) allowSharedMemory(k *kernel, bytes int64) error {
 		k.sharedBytes.Store(bytes)
 	}
 	return err
-}
-
-func (c *code) boundIn(context *contextState) map[string]*kernel {
-	for _, b := range *c.bindings.Load() {
-		if b.context == context {
-			return b.kernels
-		}
-	}
-	return nil
-}
-
-func (s *session) bind(c *code) (map[string]*kernel, error) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if kernels := c.boundIn(s.context); kernels != nil {
-		return kernels, nil
-	}
-	kernels := map[string]*kernel{}
-	for i := range c.images {
-		if err := s.despiteCapture(func() error { return s.loadImage(&c.images[i], kernels) }); err != nil {
-			return nil, err
-		}
-	}
-	bindings := slices.DeleteFunc(slices.Clone(*c.bindings.Load()), func(b binding) bool {
-		return b.context.retired.Load()
-	})
-	c.bindings.Store(new(append(bindings, binding{s.context, kernels})))
-	return kernels, nil
-}
-
-// loadImage adds an image's kernels to those given. Equal images share a module.
-func (s *session) loadImage(from *image, kernels map[string]*kernel) (err error) {
-	s.context.mutex.Lock()
-	defer s.context.mutex.Unlock()
-	m := s.context.modules[from.key]
-	if m == nil {
-		if m, err = s.loadModule(from); err != nil {
-			return err
-		}
-		s.context.modules[from.key] = m
-	}
-	for name, k := range m.kernels {
-		kernels[name] = k
-	}
-	return nil
-}
-
-func (s *session) loadModule(from *image) (*module, error) {
-	var pins goruntime.Pinner
-	defer pins.Unpin()
-	handle, err := s.query(cuModuleLoadData, native.Out, native.Pin(&pins, &from.cubin[0]))
-	if err != nil {
-		return nil, err
-	}
-	m := &module{handle, map[string]*kernel{}}
-	for _, name := range from.kernels {
-		function, err := s.query(cuModuleGetFunction, native.Out, handle, native.PinString(&pins, name))
-		var maxThreads int
-		if err == nil {
-			maxThreads, err = s.integer(cuFuncGetAttribute, native.Out, functionMaxThreads, function)
-		}
-		if err != nil {
-			return nil, errors.Join(err, s.call(cuModuleUnload, handle))
-		}
-		m.kernels[name] = &kernel{handle: function, maxThreads: int64(maxThreads)}
-		m.kernels[name].sharedBytes.Store(defaultSharedBytes)
-	}
-	return m, nil
 }
 
 // gridOrigin is what every kernel takes after the plan's arguments: the y and z of its first block.

@@ -231,7 +231,7 @@ func (provider) Compile(ctx context.Context, sources []plan.Source, architecture
 		return nil, err
 	}
 	c := new(code)
-	c.bindings.Store(new([]binding))
+	c.bindings.Store(new([]*binding))
 	c.images, err = toolchain.InParallel(ctx, sources, func(ctx context.Context, source plan.Source) (image, error) {
 		return n.build(ctx, source, architecture)
 	})

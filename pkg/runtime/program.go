@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,10 +19,11 @@ type program struct {
 	*steps.Plan
 	building chan struct{}        // a lock that can be given up on; it guards code
 	code     map[int]*machineCode // by GPU architecture
+	wasBuilt atomic.Bool          // for any of them
 }
 
 func newProgram(source *plan.Program) *program {
-	return &program{steps.NewPlan(source), make(chan struct{}, 1), map[int]*machineCode{}}
+	return &program{Plan: steps.NewPlan(source), building: make(chan struct{}, 1), code: map[int]*machineCode{}}
 }
 
 // machineCode holds a program's kernels.
@@ -33,6 +35,11 @@ type machineCode struct {
 
 // machineCode compiles the program for the call's GPU, once.
 func (p *program) machineCode(c *Call) (code *machineCode, err error) {
+	if before := c.options.BeforeCompile; before != nil && !p.wasBuilt.Load() {
+		if err := guard("compile", before); err != nil {
+			return nil, err
+		}
+	}
 	architecture := 0
 	if p.HasCUDA {
 		architecture = c.gpu().Architecture
@@ -56,6 +63,7 @@ func (p *program) machineCode(c *Call) (code *machineCode, err error) {
 		}
 		if code, err = p.build(ctx, architecture); err == nil {
 			p.code[architecture] = code
+			p.wasBuilt.Store(true)
 		}
 		return err
 	})

@@ -132,7 +132,8 @@ func (r *Rehearsal) divertOutputs() error {
 		o := rehearsedOutput{Footprint: *f, element: arg.Type, scratch: allocate(r.side), want: allocate(onHost)}
 		o.got, arg.Flags = o.scratch, Array
 		if r.side == onDevice {
-			o.got, arg.Flags, arg.Device = allocate(onHost), Array|OnDevice, int32(c.device.queue.Device)
+			o.got, arg.Flags, arg.Device = allocate(onHost), Array|OnDevice|HasStream|CurrentStream, int32(c.device.queue.Device)
+			arg.Stream = c.device.queue.Stream
 		}
 		if arg.Data = uint64(o.scratch); len(c.buffers) > 0 {
 			c.buffers[i] = nil

@@ -24,6 +24,9 @@ type Options struct {
 	// allocator of the framework that the arrays belong to.
 	Fallback *Handlers
 
+	// BeforeCompile, if set, runs on the caller's thread before machine code is made. It may call Configure.
+	BeforeCompile func() error
+
 	// Cancel, if set, stops compiling and CPU kernels when it is done.
 	Cancel context.Context
 	// Interruptible lets Interrupt do the same.

@@ -111,15 +111,14 @@ PyTypeObject array_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_buffer},
-    .tp_methods = (PyMethodDef[]){
-        {"_set_layout", (PyCFunction)set_layout, METH_VARARGS,
-         "_set_layout((code, bits), dims, address, device, read_only, managed)"},
-        {"_export_dlpack", (PyCFunction)export_dlpack, METH_VARARGS,
-         "_export_dlpack(owner, (device_type, device_id), versioned) -> capsule"},
-        {NULL},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"_set_layout", (PyCFunction)set_layout, METH_VARARGS,
+             "_set_layout((code, bits), dims, address, device, read_only, managed)"},
+            {"_export_dlpack", (PyCFunction)export_dlpack, METH_VARARGS,
+             "_export_dlpack(owner, (device_type, device_id), versioned) -> capsule"},
+            {NULL},
+        },
 };
 
-int halgo_init_array_type(PyObject *module) {
-    return PyModule_AddType(module, &array_type);
-}
+int halgo_init_array_type(PyObject *module) { return PyModule_AddType(module, &array_type); }

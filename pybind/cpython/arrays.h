@@ -43,15 +43,24 @@ extern PyTypeObject array_type;
 // Where PyTorch keeps what a call must know of a tensor: a halgo._frameworks.torch_fields.TensorFields.
 typedef struct {
     unsigned long long implementation, keys, plain_keys, autograd, version_counter, version, storage, data, size;
+    bool (*requires_grad)(uintptr_t implementation), (*is_key_included)(uint16_t key);
+    uint16_t recording_keys[3];
+    PyObject *forward_mode;
 } tensor_fields;
 
 // What reading an array yields besides its layout.
 typedef struct {
-    PyObject *owner;      // a new reference that keeps the memory alive, or NULL if the array itself does
-    PyObject *framework;  // a halgo._frameworks.Framework, which lives for ever, or NULL for NumPy
+    PyObject *owner;                    // a new reference that keeps the memory alive, or NULL if the array itself does
+    PyObject *framework;                // a halgo._frameworks.Framework, which lives for ever, or NULL for NumPy
     const DLPackExchangeAPI *exchange;  // of the array's type, or NULL
     const tensor_fields *fields;        // for a PyTorch tensor, if they are known
 } array_origin;
+
+// An array that has been read.
+typedef struct {
+    array_origin origin;
+    array_layout layout;
+} array_reading;
 
 static inline int element_bytes(element_type type) { return (type.bits + 7) / 8; }
 
@@ -60,11 +69,14 @@ const char *type_name(element_type type, char name[static 16]);
 int read_scalar(PyObject *value, element_type type, PyObject *subject, uint64_t *bits);
 int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_origin *origin);
 
+// Returns whether reading a value of this type costs little and has no effect: NumPy's, PyTorch's and CuPy's arrays.
+int is_quick_array(PyTypeObject *type);
+
 // Returns the fields of PyTorch's Framework, or NULL if they are not known.
 const tensor_fields *fields_of(PyObject *framework);
 
-// Returns whether a tensor's flags say that it is nothing but its memory. fields may be NULL.
-int is_plain_tensor(const tensor_fields *fields, PyObject *tensor);
+// Reports whether a tensor is nothing but its memory, and PyTorch is not recording its uses. fields may be NULL.
+bool is_plain_tensor(const tensor_fields *fields, PyObject *tensor);
 
 // Reports whether a plain tensor's elements all lie within its storage.
 bool fits_storage(const tensor_fields *fields, PyObject *tensor, const array_layout *layout);

@@ -4,6 +4,7 @@
 #include <structmember.h>
 
 static PyTypeObject binding_base;
+static PyObject *spare;  // a blank Binding, which saves the next call an allocation
 
 static struct {
     PyTypeObject *binding_type, *context_type, *cuda_context_type;
@@ -136,7 +137,7 @@ static bool has_shared_hooks(PyObject *pipeline_hooks) {
 
 static int fill(BindingObject *self, PyObject *context, PyObject *stream, PyObject *pipeline_hooks) {
     self->device = -1;
-    if ((self->hooks = PyDict_New()) == NULL) {
+    if (self->hooks == NULL && (self->hooks = PyDict_New()) == NULL) {
         return -1;
     }
     int has_handlers = context == Py_None ? 0 : read_context(self, context);
@@ -162,7 +163,11 @@ static int fill(BindingObject *self, PyObject *context, PyObject *stream, PyObje
 }
 
 PyObject *new_binding(PyObject *context, PyObject *stream, PyObject *pipeline_hooks) {
-    PyObject *self = import_helpers() < 0 ? NULL : python.binding_type->tp_alloc(python.binding_type, 0);
+    PyObject *self = spare;
+    spare = NULL;
+    if (self == NULL && import_helpers() == 0) {
+        self = python.binding_type->tp_alloc(python.binding_type, 0);
+    }
     if (self != NULL && fill((BindingObject *)self, context, stream, pipeline_hooks) < 0) {
         Py_CLEAR(self);
     }
@@ -222,6 +227,18 @@ static int clear(BindingObject *self) {
     return 0;
 }
 
+void drop_binding(PyObject *binding) {
+    BindingObject *self = (BindingObject *)binding;
+    if (binding != NULL && Py_REFCNT(binding) == 1 && Py_REFCNT(self->hooks) == 1) {
+        clear(self);
+        PyDict_Clear(self->hooks);
+        self->cuda_context = self->stream_handle = self->has_stream = 0;
+        Py_XSETREF(spare, binding);
+    } else {
+        Py_XDECREF(binding);
+    }
+}
+
 static void destroy(BindingObject *self) {
     PyObject_GC_UnTrack(self);
     clear(self);
@@ -241,17 +258,18 @@ static PyTypeObject binding_base = {
     .tp_dealloc = (destructor)destroy,
     .tp_traverse = (traverseproc)traverse,
     .tp_clear = (inquiry)clear,
-    .tp_members = (PyMemberDef[]){
-        MEMBER(hooks, T_OBJECT, READONLY),
-        MEMBER(stream, T_OBJECT, READONLY),
-        MEMBER(error, T_OBJECT, 0),
-        MEMBER(scratch, T_OBJECT, 0),
-        MEMBER(cuda_context, T_ULONGLONG, READONLY),
-        MEMBER(stream_handle, T_ULONGLONG, 0),
-        MEMBER(has_stream, T_BOOL, 0),
-        MEMBER(device, T_INT, 0),
-        {0},
-    },
+    .tp_members =
+        (PyMemberDef[]){
+            MEMBER(hooks, T_OBJECT, READONLY),
+            MEMBER(stream, T_OBJECT, READONLY),
+            MEMBER(error, T_OBJECT, 0),
+            MEMBER(scratch, T_OBJECT, 0),
+            MEMBER(cuda_context, T_ULONGLONG, READONLY),
+            MEMBER(stream_handle, T_ULONGLONG, 0),
+            MEMBER(has_stream, T_BOOL, 0),
+            MEMBER(device, T_INT, 0),
+            {0},
+        },
 };
 
 int halgo_init_binding(PyObject *module) {

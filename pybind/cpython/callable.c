@@ -5,12 +5,13 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     signature signature;
-    int passed;    // how many of the parameters are not fixed
-    long forks;    // when the signature's target was made
-    PyObject *description;  // owns what the parameters refer to
+    int passed;                // how many of the parameters are not fixed
+    long forks;                // when the signature's target was made
+    PyObject *description;     // owns what the parameters refer to
     PyObject *pipeline_hooks;  // a dictionary, mostly empty
 } CallableObject;
 
+static PyTypeObject callable_type;
 static PyObject *context_keyword, *stream_keyword;
 
 static PyObject *describe(CallableObject *self, PyObject *args) {
@@ -130,9 +131,9 @@ static int match_arguments(const CallableObject *self, PyObject *const *args, Py
 }
 
 // As in Halide, a run with a Buffer that has no memory asks what shape that Buffer should have.
-static PyObject *invoke_or_query(CallableObject *self, int operation, PyObject *const *values, PyObject *binding,
-                                 bool mirror_outputs) {
-    PyObject *result = invoke(&self->signature, operation, values, binding, mirror_outputs);
+static PyObject *invoke_or_query(CallableObject *self, int operation, PyObject *const *values,
+                                 const array_reading *const *readings, PyObject *binding, bool mirror_outputs) {
+    PyObject *result = invoke(&self->signature, operation, values, readings, binding, mirror_outputs);
     if (result != Py_NotImplemented) {
         return result;
     }
@@ -143,21 +144,47 @@ static PyObject *invoke_or_query(CallableObject *self, int operation, PyObject *
     return PyObject_CallMethod((PyObject *)self, "_query_bounds", "NO", result, binding ? binding : Py_None);
 }
 
+static PyObject *run(CallableObject *self, PyObject *const *values, const array_reading *const *readings,
+                     PyObject *context, PyObject *stream) {
+    PyObject *binding;
+    if (bind_call(context, stream, self->pipeline_hooks, &binding) < 0) {
+        return NULL;
+    }
+    PyObject *result = invoke_or_query(self, halgo_operation_run, values, readings, binding, false);
+    drop_binding(binding);
+    return result;
+}
+
 static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
     CallableObject *self = (CallableObject *)object;
     if (ensure_attached(self) < 0) {
         return NULL;
     }
-    PyObject *values[self->signature.count + 1], *context = Py_None, *stream = Py_None, *binding;
+    PyObject *values[self->signature.count + 1], *context = Py_None, *stream = Py_None;
     if (match_arguments(self, args, PyVectorcall_NARGS(flagged_count), keywords, values, &context, &stream) < 0) {
         return NULL;
     }
-    if (bind_call(context, stream, self->pipeline_hooks, &binding) < 0) {
+    return run(self, values, NULL, context, stream);
+}
+
+PyObject *run_callable(PyObject *callable, PyObject *const *args, const array_reading *const *readings, int count,
+                       PyObject *context, PyObject *stream) {
+    CallableObject *self = (CallableObject *)callable;
+    if (!PyObject_TypeCheck(callable, &callable_type)) {
+        return PyErr_Format(PyExc_TypeError, "expected a Callable");
+    }
+    if (ensure_attached(self) < 0) {
         return NULL;
     }
-    PyObject *result = invoke_or_query(self, halgo_operation_run, values, binding, false);
-    Py_XDECREF(binding);
-    return result;
+    PyObject *values[self->signature.count + 1];
+    const array_reading *matched[self->signature.count + 1];
+    if (match_arguments(self, args, count, NULL, values, NULL, NULL) < 0) {
+        return NULL;
+    }
+    for (int i = 0, next = 0; i < self->signature.count; i++) {
+        matched[i] = self->signature.parameters[i].fixed == NULL ? readings[next++] : NULL;
+    }
+    return run(self, values, matched, context, stream);
 }
 
 static PyObject *perform(CallableObject *self, PyObject *args) {
@@ -170,7 +197,7 @@ static PyObject *perform(CallableObject *self, PyObject *args) {
         return PyErr_Format(PyExc_TypeError, "expected %d values", self->signature.count);
     }
     binding = binding == Py_None ? NULL : binding;
-    return invoke_or_query(self, operation, PySequence_Fast_ITEMS(values), binding, true);
+    return invoke_or_query(self, operation, PySequence_Fast_ITEMS(values), NULL, binding, true);
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -178,10 +205,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     if (self != NULL) {
         self->vectorcall = call;
     }
-    // Python 3.11 does not hand vectorcall down to a class written in Python.
-    if (type->tp_call == PyVectorcall_Call) {
-        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-    }
+    inherit_vectorcall(type);
     return (PyObject *)self;
 }
 
@@ -210,13 +234,14 @@ static PyTypeObject callable_type = {
     .tp_traverse = (traverseproc)traverse,
     .tp_call = PyVectorcall_Call,
     .tp_vectorcall_offset = offsetof(CallableObject, vectorcall),
-    .tp_methods = (PyMethodDef[]){
-        {"_describe", (PyCFunction)describe, METH_VARARGS,
-         "_describe(((name, subject, (code, bits), is_array, is_output, fixed), ...), pipeline_hooks)"},
-        {"_attach", (PyCFunction)attach, METH_VARARGS, "_attach(target, uses_gpu)"},
-        {"_perform", (PyCFunction)perform, METH_VARARGS, "_perform(operation, values, binding)"},
-        {NULL},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"_describe", (PyCFunction)describe, METH_VARARGS,
+             "_describe(((name, subject, (code, bits), is_array, is_output, fixed), ...), pipeline_hooks)"},
+            {"_attach", (PyCFunction)attach, METH_VARARGS, "_attach(target, uses_gpu)"},
+            {"_perform", (PyCFunction)perform, METH_VARARGS, "_perform(operation, values, binding)"},
+            {NULL},
+        },
 };
 
 int halgo_init_callable(PyObject *module) {

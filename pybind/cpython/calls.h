@@ -31,8 +31,18 @@ PyObject *new_binding(PyObject *context, PyObject *stream, PyObject *pipeline_ho
 // Sets *binding to a new Binding, or to NULL if the call takes every default.
 int bind_call(PyObject *context, PyObject *stream, PyObject *pipeline_hooks, PyObject **binding);
 
+// Gives up a reference to a Binding, or does nothing for NULL.
+void drop_binding(PyObject *binding);
+
 // Fills in the request's options from a Binding, which must outlive the request.
 int bind_request(halgo_request *request, PyObject *binding);
+
+// Python 3.11 does not hand vectorcall down to a class written in Python.
+static inline void inherit_vectorcall(PyTypeObject *type) {
+    if (type->tp_call == PyVectorcall_Call) {
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    }
+}
 
 // Enters Go with the GIL released, and turns a failure into an exception.
 int enter_library(halgo_request *request);

@@ -186,10 +186,8 @@ static bool call_hook(halgo_listener *listener, int hook, int64_t scope, uint64_
 static PyObject *stop_hooks(PyObject *module, PyObject *unused) {
     exiting_thread = pthread_self();
     exiting = true;
-    Py_BEGIN_ALLOW_THREADS
-    await_hooks();
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
+    Py_BEGIN_ALLOW_THREADS await_hooks();
+    Py_END_ALLOW_THREADS Py_RETURN_NONE;
 }
 
 static PyObject *connect_library(PyObject *module, PyObject *entries) {

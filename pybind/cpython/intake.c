@@ -26,11 +26,10 @@ typedef struct {
     PyObject *framework;
     const DLPackExchangeAPI *exchange;
     const tensor_fields *fields;
-    bool is_tensor;
+    bool is_tensor, is_quick;
 } array_kind;
 
 static PyTypeObject *ndarray_type;
-static PyObject *no_subject;
 
 PyObject *python_helper(PyObject **cache, const char *module, const char *name) {
     if (*cache == NULL) {
@@ -49,7 +48,8 @@ static int refuse(PyObject *subject, const char *reason) {
 static int refuse_type(PyObject *subject) {
     PyErr_Format(halgo_error,
                  "Unsupported Buffer<> type for %U: use bool, 8- to 64-bit integers, float16, bfloat16, float32 or "
-                 "float64, in this machine's byte order", subject);
+                 "float64, in this machine's byte order",
+                 subject);
     return -1;
 }
 
@@ -63,8 +63,12 @@ static element_type type_of_format(char format) {
     case 'H': return (element_type){TYPE_UINT, 16};
     case 'i': return (element_type){TYPE_INT, 32};
     case 'I': return (element_type){TYPE_UINT, 32};
-    case 'l': case 'q': case 'n': return (element_type){TYPE_INT, 64};
-    case 'L': case 'Q': case 'N': return (element_type){TYPE_UINT, 64};
+    case 'l':
+    case 'q':
+    case 'n': return (element_type){TYPE_INT, 64};
+    case 'L':
+    case 'Q':
+    case 'N': return (element_type){TYPE_UINT, 64};
     case 'e': return (element_type){TYPE_FLOAT, 16};
     case 'f': return (element_type){TYPE_FLOAT, 32};
     case 'd': return (element_type){TYPE_FLOAT, 64};
@@ -213,6 +217,12 @@ static int kind_of(PyTypeObject *type, array_kind *kind) {
         return -1;
     }
     Py_DECREF(kind->framework);
+    PyObject *has_current_stream = PyObject_GetAttrString(kind->framework, "has_current_stream");
+    if (has_current_stream == NULL) {
+        return -1;
+    }
+    kind->is_quick = has_current_stream == Py_True;
+    Py_DECREF(has_current_stream);
     // Only a known framework can be trusted to keep its memory alive for the work queued on its stream.
     if (PyObject_HasAttrString(kind->framework, "check_tensor")) {
         kind->is_tensor = true;
@@ -272,11 +282,7 @@ static int read_foreign(PyObject *array, const array_kind *kind, PyObject *subje
 
 static int read_torch(PyObject *tensor, const array_kind *kind, PyObject *subject, array_layout *layout,
                       array_origin *origin) {
-    int is_plain = is_plain_tensor(kind->fields, tensor);
-    if (is_plain < 0) {
-        return -1;
-    }
-    if (is_plain && read_foreign(tensor, kind, subject, layout, origin) == 0 &&
+    if (is_plain_tensor(kind->fields, tensor) && read_foreign(tensor, kind, subject, layout, origin) == 0 &&
         fits_storage(kind->fields, tensor, layout)) {
         return 0;
     }
@@ -309,6 +315,14 @@ int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_o
     return (kind.is_tensor ? read_torch : read_foreign)(array, &kind, subject, layout, origin);
 }
 
+int is_quick_array(PyTypeObject *type) {
+    array_kind kind;
+    if (ndarray_type == NULL && python_helper((PyObject **)&ndarray_type, "numpy", "ndarray") == NULL) {
+        return -1;
+    }
+    return type == ndarray_type ? true : kind_of(type, &kind) < 0 ? -1 : kind.is_quick;
+}
+
 PyObject *dims_object(const halgo_dim *dims, int rank) {
     PyObject *result = PyTuple_New(rank);
     for (int i = 0; result != NULL && i < rank; i++) {
@@ -333,54 +347,13 @@ static PyObject *describe_array(PyObject *module, PyObject *args) {
                          origin.owner ? origin.owner : Py_NewRef(array), origin.framework ? origin.framework : Py_None);
 }
 
-// Gives equal bytes for arguments that halgo.jit treats alike, or None unless all are plain numbers and arrays that
-// C can read alone.
-static PyObject *quick_signature(PyObject *module, PyObject *args) {
-    enum { MOST = 16 };
-    struct {
-        void *type;
-        int16_t code, bits, rank, device;
-    } entries[MOST];
-    Py_ssize_t count = PyTuple_Check(args) ? PyTuple_GET_SIZE(args) : MOST + 1;
-    if (count > MOST || ndarray_type == NULL) {
-        Py_RETURN_NONE;
-    }
-    memset(entries, 0, count * sizeof *entries);
-    for (int i = 0; i < count; i++) {
-        PyObject *value = PyTuple_GET_ITEM(args, i);
-        array_kind kind = {0};
-        array_layout layout;
-        array_origin origin;
-        entries[i].type = Py_TYPE(value);
-        if (PyLong_CheckExact(value)) {
-            int overflow;
-            long number = PyLong_AsLongAndOverflow(value, &overflow);
-            entries[i].bits = overflow || number != (int32_t)number ? 64 : 32;
-        } else if (!PyFloat_CheckExact(value) && !PyBool_Check(value)) {
-            bool is_quick = Py_IS_TYPE(value, ndarray_type) || (kind_of(Py_TYPE(value), &kind) == 0 && kind.exchange);
-            if (!is_quick || read_array(value, no_subject, &layout, &origin) < 0) {
-                PyErr_Clear();  // the slower way names the argument
-                Py_RETURN_NONE;
-            }
-            Py_XDECREF(origin.owner);
-            entries[i].code = layout.type.code;
-            entries[i].bits = layout.type.bits;
-            entries[i].rank = layout.rank;
-            entries[i].device = layout.device;
-        }
-    }
-    return PyBytes_FromStringAndSize((const char *)entries, count * sizeof *entries);
-}
-
 int halgo_init_intake(PyObject *module) {
     static PyMethodDef functions[] = {
         {"describe_array", describe_array, METH_VARARGS,
          "describe_array(array, subject) -> (type, dims, address, device, read_only, managed, owner, framework)"},
-        {"quick_signature", quick_signature, METH_O, "quick_signature(args) -> bytes | None"},
         {NULL},
     };
-    no_subject = PyUnicode_FromString("");
-    if (no_subject == NULL || PyModule_AddIntMacro(module, ON_HOST) < 0 || PyModule_AddIntMacro(module, DL_CPU) < 0 ||
+    if (PyModule_AddIntMacro(module, ON_HOST) < 0 || PyModule_AddIntMacro(module, DL_CPU) < 0 ||
         PyModule_AddIntMacro(module, DL_CUDA) < 0 || PyModule_AddIntMacro(module, DL_CUDA_MANAGED) < 0 ||
         PyModule_AddIntMacro(module, DLPACK_MAJOR) < 0 || PyModule_AddIntMacro(module, DLPACK_MINOR) < 0) {
         return -1;

@@ -13,13 +13,14 @@ typedef struct {
     halgo_request request;
     int64_t *buffers;
     held_array *held;
+    const array_reading *const *readings;
     PyObject *binding;
     bool on_device, is_query;
     const halgo_arg *leader;  // the first array whose framework has a current stream
 } invocation;
 
 static struct {
-    PyObject *lend, *stream_of, *stream, *has_current_stream, *mark_written, *tracks, *after_launch, *is_recording;
+    PyObject *lend, *stream_of, *stream, *has_current_stream, *mark_written, *tracks, *after_launch;
 } names;
 
 static bool is_a_buffer(PyObject *value) {
@@ -38,6 +39,10 @@ static bool leaves_device_open(const signature *signature, PyObject *const *valu
     return true;
 }
 
+static void copy_layout(array_layout *to, const array_layout *from) {
+    memcpy(to, from, offsetof(array_layout, dims) + from->rank * sizeof(halgo_dim));
+}
+
 // Asks a Buffer for what stands behind it: its memory, the framework and its array (each may be None),
 // and the ID of a runtime.Buffer or 0.
 static int borrow_buffer(invocation *call, int index, PyObject *buffer, const parameter *parameter, bool mirror) {
@@ -49,8 +54,7 @@ static int borrow_buffer(invocation *call, int index, PyObject *buffer, const pa
     if (loan == NULL) {
         return -1;
     }
-    const array_layout *layout = &((ArrayObject *)buffer)->layout;
-    memcpy(&held->layout, layout, offsetof(array_layout, dims) + layout->rank * sizeof(halgo_dim));
+    copy_layout(&held->layout, &((ArrayObject *)buffer)->layout);
     if (PyTuple_GET_ITEM(loan, 1) != Py_None) {
         held->origin.framework = PyTuple_GET_ITEM(loan, 1);
         held->array = PyTuple_GET_ITEM(loan, 2);
@@ -67,15 +71,6 @@ static int ask(PyObject *answer) {
     int truth = answer == NULL ? -1 : PyObject_IsTrue(answer);
     Py_XDECREF(answer);
     return truth;
-}
-
-// Returns a new reference to one of a framework's optional methods, or NULL where it has none.
-static PyObject *optional_method(PyObject *framework, PyObject *name) {
-    PyObject *method = PyObject_GetAttr(framework, name);
-    if (method == Py_None) {
-        Py_CLEAR(method);
-    }
-    return method;
 }
 
 // Whether the framework can be told that an array is in use on the call's stream. If not, its stream has to wait.
@@ -146,9 +141,14 @@ static int read_argument(invocation *call, int index, PyObject *value, const par
         *arg = (halgo_arg){.code = parameter->type.code, .bits = parameter->type.bits};
         return read_scalar(value, parameter->type, parameter->subject, &arg->data);
     }
-    bool is_buffer = is_a_buffer(value);
-    if ((is_buffer ? borrow_buffer(call, index, value, parameter, mirror)
-                   : read_array(value, parameter->subject, &held->layout, &held->origin)) < 0) {
+    const array_reading *reading = call->readings == NULL ? NULL : call->readings[index];
+    bool is_buffer = reading == NULL && is_a_buffer(value);
+    if (reading != NULL) {
+        copy_layout(&held->layout, &reading->layout);
+        held->origin = reading->origin;
+        Py_XINCREF(held->origin.owner);
+    } else if ((is_buffer ? borrow_buffer(call, index, value, parameter, mirror)
+                          : read_array(value, parameter->subject, &held->layout, &held->origin)) < 0) {
         return -1;
     }
     const array_layout *layout = &held->layout;
@@ -173,33 +173,13 @@ static int read_argument(invocation *call, int index, PyObject *value, const par
     return held->origin.framework == NULL ? 0 : read_stream(call, held, arg, is_buffer, parameter->is_output);
 }
 
-// A framework that is recording its operations would leave this one out. It judges each of its arrays then.
-static int check_recorders(const invocation *call, const signature *signature) {
-    PyObject *asked = NULL;
-    int is_recording = 0;
-    for (int i = 0; i < signature->count && is_recording >= 0; i++) {
-        PyObject *framework = call->held[i].origin.framework;
-        if (framework != NULL && framework != asked) {
-            PyObject *method = optional_method(asked = framework, names.is_recording);
-            is_recording = method != NULL ? ask(PyObject_CallNoArgs(method)) : PyErr_Occurred() ? -1 : 0;
-            Py_XDECREF(method);
-        }
-        if (framework != NULL && is_recording > 0 &&
-            ask(PyObject_CallMethod(framework, "check_unrecorded", "OO", call->held[i].array,
-                                    signature->parameters[i].subject)) < 0) {
-            return -1;
-        }
-    }
-    return is_recording < 0 ? -1 : 0;
-}
-
 static int mark_written(const held_array *held) {
     if (held->origin.fields != NULL) {
         bump_version(held->origin.fields, held->array);
         return 0;
     }
-    PyObject *method = optional_method(held->origin.framework, names.mark_written);
-    Py_XDECREF(method == NULL ? NULL : PyObject_CallOneArg(method, held->array));
+    PyObject *method = PyObject_GetAttr(held->origin.framework, names.mark_written);
+    Py_XDECREF(method == NULL || method == Py_None ? NULL : PyObject_CallOneArg(method, held->array));
     Py_XDECREF(method);
     return PyErr_Occurred() ? -1 : 0;
 }
@@ -248,8 +228,7 @@ static PyObject *perform(invocation *call, const signature *signature) {
     if (call->is_query && operation == halgo_operation_run) {
         return Py_NewRef(Py_NotImplemented);
     }
-    if (check_recorders(call, signature) < 0 || ((call->on_device || signature->uses_gpu) && prepare_cuda() < 0) ||
-        enter_library(&call->request) < 0) {
+    if (((call->on_device || signature->uses_gpu) && prepare_cuda() < 0) || enter_library(&call->request) < 0) {
         return NULL;
     }
     if (operation == halgo_operation_output_bounds || operation == halgo_operation_input_bounds) {
@@ -258,8 +237,8 @@ static PyObject *perform(invocation *call, const signature *signature) {
     return notify_frameworks(call, signature) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
-                 bool mirror_outputs) {
+PyObject *invoke(const signature *signature, int operation, PyObject *const *values,
+                 const array_reading *const *readings, PyObject *binding, bool mirror_outputs) {
     halgo_arg args[ARGUMENTS_ON_STACK];
     int64_t buffers[ARGUMENTS_ON_STACK];
     held_array held[ARGUMENTS_ON_STACK];
@@ -268,6 +247,7 @@ PyObject *invoke(const signature *signature, int operation, PyObject *const *val
         .request = {.operation = operation, .target = signature->target, .count = count, .args = args, .device = -1},
         .buffers = buffers,
         .held = held,
+        .readings = readings,
         .binding = binding,
     };
     if (binding != NULL && bind_request(&call.request, binding) < 0) {
@@ -299,7 +279,7 @@ PyObject *invoke(const signature *signature, int operation, PyObject *const *val
         Py_XDECREF(call.held[i].origin.owner);
     }
     if (binding == NULL) {
-        Py_XDECREF((PyObject *)call.request.listener.binding);  // a hook may have made one
+        drop_binding((PyObject *)call.request.listener.binding);  // a hook may have made one
     }
     if (call.held != held) {
         PyMem_Free(call.held);
@@ -317,7 +297,6 @@ int halgo_init_invocation(PyObject *module) {
     names.mark_written = PyUnicode_InternFromString("mark_written");
     names.stream = PyUnicode_InternFromString("stream");
     names.after_launch = PyUnicode_InternFromString("after_launch");
-    names.is_recording = PyUnicode_InternFromString("is_recording");
     names.tracks = PyUnicode_InternFromString("tracks");
     return PyErr_Occurred() ? -1 : 0;
 }

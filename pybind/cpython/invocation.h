@@ -22,11 +22,16 @@ typedef struct {
     parameter *parameters;
 } signature;
 
-// Performs an operation with a value for each parameter. binding may be NULL. Buffers on the host get a copy on the
-// device if the pipeline runs there: inputs always, and outputs if mirror_outputs. A bounds query returns each
-// argument's dimensions, a run that was given a Buffer with no memory NotImplemented, and anything else None.
-PyObject *invoke(const signature *signature, int operation, PyObject *const *values, PyObject *binding,
-                 bool mirror_outputs);
+// Performs an operation with a value for each parameter. readings is NULL, or has for each NULL or what was read of it
+// already. binding may be NULL. Buffers on the host get a copy on the device if the pipeline runs there: inputs always,
+// and outputs if mirror_outputs. A bounds query returns each argument's dimensions, a run that was given a Buffer with
+// no memory NotImplemented, and anything else None.
+PyObject *invoke(const signature *signature, int operation, PyObject *const *values,
+                 const array_reading *const *readings, PyObject *binding, bool mirror_outputs);
+
+// Calls a halgo.Callable with count arguments by position, and readings of them as for invoke.
+PyObject *run_callable(PyObject *callable, PyObject *const *args, const array_reading *const *readings, int count,
+                       PyObject *context, PyObject *stream);
 
 #pragma GCC visibility pop
 

@@ -1,6 +1,7 @@
 // Keeps Go from ending the process when its address space runs out, as under `ulimit -v`. Go treats a failure to map
 // memory or start a thread as fatal. So some address space is held back, and the linker routes those requests through
-// here, where a failure draws on it. Once much is gone and cannot be replaced, defining anything more raises MemoryError.
+// here, where a failure draws on it. Once much is gone and cannot be replaced, defining anything more raises
+// MemoryError.
 #include <Python.h>
 
 #include <pthread.h>
@@ -23,8 +24,8 @@ int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 __attribute__((constructor(101))) static void fill_reserve(void) {
     for (int i = 0; i < PIECES; i++) {
         if (pieces[i] == NULL) {
-            void *piece =
-                __real_mmap(NULL, PIECE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+            void *piece = __real_mmap(NULL, PIECE_BYTES, PROT_READ | PROT_WRITE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
             if (piece == MAP_FAILED) {
                 return;
             }
@@ -83,8 +84,9 @@ int halgo_check_reserve(void) {
         fill_reserve();
     }
     if (held < LOW_MARK) {
-        PyErr_SetString(PyExc_MemoryError, "halgo is out of memory: this process has reached the limit on its address "
-                                           "space; free some arrays, or raise the limit (ulimit -v, ulimit -d)");
+        PyErr_SetString(PyExc_MemoryError,
+                        "halgo is out of memory: this process has reached the limit on its address "
+                        "space; free some arrays, or raise the limit (ulimit -v, ulimit -d)");
         return -1;
     }
     return 0;

@@ -1,16 +1,18 @@
 // Reads from a PyTorch tensor what DLPack leaves out. Python judges the rare tensor that is in doubt.
 #include "arrays.h"
 
-static PyObject *requires_grad;
+static PyObject *dual_level, *no_dual_level;
 
 // There is one PyTorch in a process, so its fields need only one place.
 const tensor_fields *fields_of(PyObject *framework) {
     static tensor_fields found;
     PyObject *fields = PyObject_GetAttrString(framework, "fields");
-    bool known = fields != NULL && PyTuple_Check(fields) &&
-                 PyArg_ParseTuple(fields, "KKKKKKKKK", &found.implementation, &found.keys, &found.plain_keys,
-                                  &found.autograd, &found.version_counter, &found.version, &found.storage, &found.data,
-                                  &found.size);
+    bool known =
+        fields != NULL && PyTuple_Check(fields) &&
+        PyArg_ParseTuple(fields, "KKKKKKKKKKK(HHH)O!", &found.implementation, &found.keys, &found.plain_keys,
+                         &found.autograd, &found.version_counter, &found.version, &found.storage, &found.data,
+                         &found.size, &found.requires_grad, &found.is_key_included, &found.recording_keys[0],
+                         &found.recording_keys[1], &found.recording_keys[2], &PyDict_Type, &found.forward_mode);
     Py_XDECREF(fields);
     PyErr_Clear();
     return known ? &found : NULL;
@@ -18,20 +20,26 @@ const tensor_fields *fields_of(PyObject *framework) {
 
 static uint64_t word_at(uintptr_t address) { return *(const uint64_t *)address; }
 
-static uint64_t word_of(const tensor_fields *fields, PyObject *tensor, size_t offset) {
-    return word_at(word_at((uintptr_t)tensor + fields->implementation) + offset);
+static uintptr_t implementation_of(const tensor_fields *fields, PyObject *tensor) {
+    return word_at((uintptr_t)tensor + fields->implementation);
 }
 
-int is_plain_tensor(const tensor_fields *fields, PyObject *tensor) {
+static uint64_t word_of(const tensor_fields *fields, PyObject *tensor, size_t offset) {
+    return word_at(implementation_of(fields, tensor) + offset);
+}
+
+bool is_plain_tensor(const tensor_fields *fields, PyObject *tensor) {
     if (fields == NULL || word_of(fields, tensor, fields->keys) & ~fields->plain_keys) {
         return false;
     }
-    if (word_of(fields, tensor, fields->autograd) == 0) {
-        return true;
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(fields->recording_keys); i++) {
+        if (fields->is_key_included(fields->recording_keys[i])) {
+            return false;
+        }
     }
-    PyObject *flag = PyObject_GetAttr(tensor, requires_grad);
-    Py_XDECREF(flag);
-    return flag == NULL ? -1 : flag == Py_False;
+    return word_of(fields, tensor, fields->autograd) == 0 ||
+           (!fields->requires_grad(implementation_of(fields, tensor)) &&
+            PyDict_GetItemWithError(fields->forward_mode, dual_level) == no_dual_level);
 }
 
 bool fits_storage(const tensor_fields *fields, PyObject *tensor, const array_layout *layout) {
@@ -56,6 +64,8 @@ void bump_version(const tensor_fields *fields, PyObject *tensor) {
 }
 
 int halgo_init_tensors(PyObject *module) {
-    requires_grad = PyUnicode_InternFromString("requires_grad");
-    return requires_grad == NULL ? -1 : 0;
+    (void)module;
+    dual_level = PyUnicode_InternFromString("_current_level");
+    no_dual_level = PyLong_FromLong(-1);  // of which Python has one
+    return PyErr_Occurred() ? -1 : 0;
 }

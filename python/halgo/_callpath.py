@@ -23,15 +23,17 @@ from halgo._nvrtc import find_nvrtc
 Array: Any = go.Array
 Binder: Any = go.Binder
 Caller: Any = go.Caller
+Dispatcher: Any = go.Dispatcher
 decode_scalar = go.decode_scalar
 describe_array = go.describe_array
 encode_scalar = go.encode_scalar
 operate = go.operate
-quick_signature = go.quick_signature
 _connect_library = go.connect_library
 _set_main_thread = go.set_main_thread
 
 ON_HOST: int = go.ON_HOST
+MAX_ARGUMENTS: int = go.MAX_ARGUMENTS
+MAX_OUTPUTS: int = go.MAX_OUTPUTS
 HOOK_NAMES: tuple[str, ...] = tuple(go.hook_names.split())
 Operation = types.SimpleNamespace(**{name: number for number, name in enumerate(go.operation_names.split())})
 

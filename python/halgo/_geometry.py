@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex
@@ -127,3 +128,8 @@ def offset_of(dims: Dims, coordinates: Sequence[int]) -> int:
             raise IndexError(f"index {coordinate} is out of bounds for axis {axis} with min={low}, extent={extent}")
         offset += (coordinate - low) * stride
     return offset
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """Those of a row-major array. Both are in NumPy's order."""
+    return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from halgo._callpath import HOOK_NAMES, Binder, connect, prepare_cuda
+from halgo._callpath import HOOK_NAMES, Binder, connect, prepare_cuda, send_settings
 from halgo._context import JITUserContext, Task, as_address, stream_reader
 from halgo._errors import HalideError, described
 from halgo._handlers import Hook, JITHandlers, default_jit_handlers
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 BITS = {name: 1 << number for number, name in enumerate(HOOK_NAMES)}
 BUILT_IN = {name: getattr(JITUserContext, name) for name in HOOK_NAMES if hasattr(JITUserContext, name)}
 PROCESS_HOOKS = default_jit_handlers()._hooks
+_WITHOUT_HOOK: dict[str, Callable[[str], None]] = {
+    "print": JITUserContext().print,
+    "before_compile": lambda _: send_settings(),
+}
 
 
 class _Running(threading.local):
@@ -88,16 +92,16 @@ class Binding(Binder):  # type: ignore[misc]
     def dispatch(
         self, number: int, scope: int, first: int, second: int, text: str, framework: Framework | None, device: int
     ) -> int:
-        """Runs one hook. Go also asks for those that print or allocate when the caller has not set them."""
+        """Runs one hook. Where the caller has set none, Go still asks Python to print, to allocate and for settings."""
         name = HOOK_NAMES[number]
         hook = self.hooks.get(name)
-        if hook is None and name != "print":
+        if hook is None:
+            if name in _WITHOUT_HOOK:
+                _WITHOUT_HOOK[name](text)
+                return 0
             return self._manage_scratch(name, scope, first, second, framework, device)
         outer, _running.scope = _running.scope, scope
         try:
-            if hook is None:
-                JITUserContext().print(text)
-                return 0
             return _RESULTS.get(name, _nothing)(name, hook(*self._arguments(name, scope, first, second, text)))
         finally:
             _running.scope = outer

@@ -147,9 +147,9 @@ def new_output(element: Element, dims: Dims, beside: Memory | None, binding: Bin
     buffer = Buffer()
     mins, extents = [dim[0] for dim in dims], [dim[1] for dim in dims]
     if beside is not None and beside.framework is not None and dims == _geometry.dense(extents, mins=mins):
-        array = beside.framework.empty(beside.source, extents[::-1], str(type_of(element)))
-        if array is not None:
-            buffer._wrap(array)
+        allocate = beside.framework.allocator(beside.device, str(type_of(element)))
+        if allocate is not None:
+            buffer._wrap(allocate(tuple(extents[::-1]), _geometry.dense_strides(extents[::-1])))
             buffer.set_min(mins)
             return buffer
     buffer._allocate(element, dims, zeroed=False)

@@ -65,7 +65,7 @@ def test_a_call_asks_the_driver_no_more_with_a_stream_or_context_than_without(cu
         standin.clear_calls()
         call(src, 2, got, **options)
         names = [each.name for each in standin.calls()]
-        assert names == ["cuCtxGetCurrent", "cuStreamGetCtx", "cuCtxGetId", "cuLaunchKernel"]
+        assert names == ["cuCtxGetCurrent", "cuStreamGetCtx", "cuCtxGetId", "cuStreamIsCapturing", "cuLaunchKernel"]
     assert framework.writes == 4
 
 

@@ -216,3 +216,14 @@ def test_a_call_runs_in_its_callers_denormal_mode_and_compiles_in_none(flush_den
         call(tiny, out)
         assert (out.view(np.int32) == (0 if flushes else 3)).all()
     assert constant.realize([1])[0] == 2.0**-140
+
+
+def test_a_new_variant_of_an_old_pipeline_has_the_present_environment(tmp_path, monkeypatch):
+    src, out = hl.ImageParam(hl.Float(32), 1), hl.Func()
+    x = hl.Var()
+    out[x] = src[x] * 17 + 0.375
+    call, values = out.compile_to_callable([src]), np.ones(64, np.float32)
+    call(values, np.empty_like(values))
+    monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    with pytest.raises(hl.HalideError, match="absent"):
+        call(values[::-1], np.empty_like(values))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from halgo._errors import HalideError
@@ -15,6 +15,8 @@ Queue = tuple[int, int, int]
 Scratch = tuple[int, Callable[[], object]]
 """The address of device memory, and the function that frees it."""
 
+Allocator = Callable[[tuple[int, ...], tuple[int, ...]], Any]
+"""Gives a new array from a shape, and from the strides that make it dense. Both are in NumPy's order."""
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
@@ -24,8 +26,6 @@ class Framework:
     has_current_stream = False
     mark_written: Callable[[Any], object] | None = None
     """Hears that an array was an output."""
-    is_recording: Callable[[], object] | None = None
-    """Whether the framework may be recording its operations. If so, each array goes to `check_unrecorded`."""
 
     def export(self, array: Any, subject: str) -> Any:
         """A memoryview, DLPack capsule or Buffer for the array, which keeps its memory alive."""
@@ -50,9 +50,6 @@ class Framework:
     def after_launch(self, array: Any, owner: object, binding: Binding | None, queue: Queue) -> None:
         """Hears that work on a device array is queued."""
 
-    def check_unrecorded(self, array: Any, subject: str) -> None:
-        """Refuses an array whose use has to be recorded."""
-
     def memory_of(self, array: Any) -> Any:
         """What keeps an array's present memory alive, where the array itself may move on to other memory."""
         return None
@@ -68,12 +65,12 @@ class Framework:
         """Device memory for use on stream, or None if the framework cannot safely give any."""
         return None
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
-        """A new, writable array on the device of like, or None if the framework has no such thing."""
+    def allocator(self, device: int, dtype: str) -> Allocator | None:
+        """What makes new, writable arrays on a device, or None if the framework has no such thing."""
         return None
 
     def adopt(self, buffer: Any) -> Any:
-        """The framework's array for a Buffer that was made where `empty` gave none."""
+        """The framework's array for a Buffer that was made where there was no allocator."""
         return buffer
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from halgo._element import numpy_dtype
-from halgo._frameworks.base import LEGACY_STREAM, Framework, Scratch, refusal
+from halgo._frameworks.base import LEGACY_STREAM, Allocator, Framework, Scratch, refusal
 from halgo._frameworks.dlpack import NO_ORDERING
 
 if TYPE_CHECKING:
@@ -19,6 +18,8 @@ class CuPy(Framework):
 
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
+        self._device_count = self.cupy.cuda.runtime.getDeviceCount()
+        self._current_stream = self.cupy.cuda.get_current_stream
 
     def export(self, array: Any, subject: str) -> Any:
         try:
@@ -27,7 +28,7 @@ class CuPy(Framework):
             raise refusal(subject, error) from error
 
     def stream_of(self, array: Any, device: int) -> int | None:
-        return int(self.cupy.cuda.get_current_stream(device).ptr)
+        return self._current_stream(device).ptr  # type: ignore[no-any-return]
 
     def allocate(self, size: int, device: int, stream: int, binding: Binding) -> Scratch | None:
         cuda = self.cupy.cuda
@@ -39,6 +40,13 @@ class CuPy(Framework):
             block = [cuda.alloc(size)]
         return block[0].ptr, block.clear
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
-        with like.device:
-            return self.cupy.empty(shape, numpy_dtype(dtype))
+    def allocator(self, device: int, dtype: str) -> Allocator:
+        ndarray, cuda, element = self.cupy.ndarray, self.cupy.cuda, numpy_dtype(dtype)
+
+        def on_any_device(shape: tuple[int, ...], _: object) -> Any:
+            if cuda.runtime.getDevice() == device:
+                return ndarray(shape, element)
+            with cuda.Device(device):
+                return ndarray(shape, element)
+
+        return on_any_device if self._device_count > 1 else lambda shape, _: ndarray(shape, element)

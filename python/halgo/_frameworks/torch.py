@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import sys
 import weakref
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from halgo._callpath import ON_HOST
 from halgo._errors import HalideError
-from halgo._frameworks.base import Framework, Queue, Scratch
+from halgo._frameworks.base import Allocator, Framework, Queue, Scratch
 from halgo._frameworks.dlpack import NO_ORDERING, export_dlpack
 from halgo._frameworks.torch_fields import find_fields
 
@@ -32,14 +32,11 @@ class Torch(Framework):
         torch = self.torch = sys.modules["torch"]
         self.fields = find_fields(torch)
         self.mark_written = torch.autograd.graph.increment_version
-        modes, has_function_mode = torch._C._len_torch_dispatch_stack, torch._C._is_torch_function_mode_enabled
-        is_tracing = self._is_tracing = getattr(torch._C, "_is_tracing", bool)  # TorchScript is being removed
-        forward_ad = torch.autograd.forward_ad
-        self.is_recording = lambda: modes() or has_function_mode() or is_tracing() or forward_ad._current_level >= 0
+        self._is_tracing = getattr(torch._C, "_is_tracing", bool)  # TorchScript is being removed
 
     def check_tensor(self, tensor: Any, subject: str) -> None:
         """Refuses a tensor that is more, or less, than its memory."""
-        if flaw := self._flaw(tensor):
+        if flaw := self._flaw(tensor) or self._recording(tensor):
             raise HalideError(f"Cannot use {subject}: {flaw}")
 
     def _flaw(self, tensor: Any) -> str | None:
@@ -70,17 +67,16 @@ class Torch(Framework):
             )
         return None
 
-    def check_unrecorded(self, array: Any, subject: str) -> None:
+    def _recording(self, tensor: Any) -> str | None:
         proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
         if self._is_tracing() or (proxies is not None and proxies.get_proxy_mode() is not None):
-            raise HalideError(
-                f"Cannot use {subject}: PyTorch is tracing a graph, which would leave this call out; {_USE_AN_OPERATOR}"
-            )
-        if self.torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
-            raise HalideError(
-                f"Cannot use {subject}: it is a dual tensor, whose tangent would be lost; pass its primal, from "
+            return f"PyTorch is tracing a graph, which would leave this call out; {_USE_AN_OPERATOR}"
+        if self.torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            return (
+                "it is a dual tensor, whose tangent would be lost; pass its primal, from "
                 "torch.autograd.forward_ad.unpack_dual"
             )
+        return None
 
     def export(self, array: Any, subject: str) -> Any:
         with self.torch.cuda.device(array.device) if array.is_cuda else contextlib.nullcontext():
@@ -104,6 +100,8 @@ class Torch(Framework):
     def check_unchanged(self, array: Any, memory: _Held, address: int, subject: str) -> None:
         if array.data_ptr() != address or memory.storage.nbytes() < memory.size:
             raise HalideError(f"Cannot use {subject}: its tensor was resized after the Buffer was made; wrap it again")
+        if recording := self._recording(array):
+            raise HalideError(f"Cannot use {subject}: {recording}")
 
     def pin(self, memory: _Held) -> object:
         return _Pin.of(self.torch, memory.storage)
@@ -118,8 +116,19 @@ class Torch(Framework):
             address = self.torch.cuda.caching_allocator_alloc(size, device, stream)
         return address, partial(native._cuda_cudaCachingAllocator_raw_delete, address)
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
-        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=like.device)
+    def allocator(self, device: int, dtype: str) -> Allocator:
+        torch, element = self.torch, getattr(self.torch, dtype)
+        if device == ON_HOST:
+            return lambda shape, _: torch.empty(shape, dtype=element, device="cpu")
+        # Inductor's allocator takes a third of torch.empty's time, but knows only the current device.
+        on_current, current = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+        if torch.cuda.device_count() == 1:
+            return lambda shape, strides: on_current(shape, strides, element)
+        return lambda shape, strides: (
+            on_current(shape, strides, element)
+            if current() == device
+            else torch.empty(shape, dtype=element, device=device)
+        )
 
 
 def _has_memory(tensor: Any) -> bool:

@@ -10,11 +10,13 @@ import ctypes
 from typing import Any, NamedTuple
 
 _STORAGE, _AUTOGRAD, _VERSION_COUNTER, _VERSION = 16, 24, 40, 16
+_REQUIRES_GRAD = "_ZNK3c1010TensorImpl13requires_gradEv"
+_IS_KEY_INCLUDED = "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"
 _KEYS_LIE_WITHIN, _SIZE_LIES_WITHIN = 192, 64
 
 
 class TensorFields(NamedTuple):
-    """Offsets in bytes."""
+    """Offsets in bytes, and then what PyTorch's library exports."""
 
     implementation: int  # of the pointer to the TensorImpl, in the Python object
     keys: int  # of its dispatch keys
@@ -25,6 +27,10 @@ class TensorFields(NamedTuple):
     storage: int  # of the pointer to the StorageImpl
     data: int  # of the address of its memory, behind that pointer
     size: int  # of its number of bytes
+    requires_grad: int  # the address of that method of TensorImpl
+    is_key_included: int  # and of the function that tests this thread's dispatch keys
+    recording_keys: tuple[int, ...]  # of which a thread has one while a graph may be recorded
+    forward_mode: dict[str, Any]  # holds the level of dual tensors
 
 
 def _word(address: int) -> int:
@@ -37,7 +43,7 @@ def find_fields(torch: Any) -> TensorFields | None:
         # The first tensor may come from within a mode, which must neither see the samples nor fake them.
         with torch.inference_mode(False), torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             return _probe(torch)
-    except (AttributeError, RuntimeError, StopIteration, TypeError):
+    except (AttributeError, OSError, RuntimeError, StopIteration, TypeError):
         return None
 
 
@@ -73,4 +79,13 @@ def _probe(torch: Any) -> TensorFields | None:
         plain.add_(1)
         if ctypes.c_uint32.from_address(counter + _VERSION).value != plain._version:
             return None
-    return TensorFields(implementation, keys, plain_keys, _AUTOGRAD, _VERSION_COUNTER, _VERSION, _STORAGE, data, size)
+    library = ctypes.CDLL(torch._C.__file__)
+    functions = (
+        ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0 for name in (_REQUIRES_GRAD, _IS_KEY_INCLUDED)
+    )
+    requires_grad, is_key_included = functions
+    parsed = map(torch._C._parse_dispatch_key, ("Python", "PreDispatch", "Tracer"))
+    recording_keys = tuple(int(torch._C.DispatchKey.Python if key is None else key) for key in parsed)
+    offsets_in_tensor = implementation, keys, plain_keys, _AUTOGRAD, _VERSION_COUNTER, _VERSION, _STORAGE
+    forward_mode = vars(torch.autograd.forward_ad)
+    return TensorFields(*offsets_in_tensor, data, size, requires_grad, is_key_included, recording_keys, forward_mode)

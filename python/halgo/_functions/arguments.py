@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from halgo._buffer import Buffer
 from halgo._errors import HalideError
+from halgo._functions.guards import Guards
 
 ANY, FLOAT, STATIC = "any", "float", "static"
 """What a parameter makes of its argument."""
@@ -72,6 +73,16 @@ class Parameters:
             if isinstance(value, (tuple, list)) and role != STATIC and _holds_arrays(value):
                 return _flattened(arguments)
         return arguments
+
+    def guard_defaults(self) -> Guards:
+        """Holds while the function's defaults are as they are now."""
+        if not self._defaults:
+            return Guards()
+        function, by_keyword = self._definition, self._definition.__kwdefaults__ or {}
+        return Guards(
+            [(by_keyword, name, value) for name, value in by_keyword.items()],
+            [(function, name, getattr(function, name)) for name in ("__defaults__", "__kwdefaults__")],
+        )
 
     def _bind_by_signature(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         bound, definition = self._signature.bind(*args, **kwargs), self._definition

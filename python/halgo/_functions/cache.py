@@ -22,13 +22,13 @@ _RETRACES_TO_WARN_AT = 32
 class TraceCache:
     """When it is full, the signature that was traced longest ago goes. So does one whose constant has died."""
 
-    def __init__(self) -> None:
+    def __init__(self, routes: dict[bytes, Any]) -> None:
+        """routes is for callers to fill. It is emptied whenever a trace goes."""
         self._variants: dict[Hashable, tuple[Traced, ...]] = {}  # the newest first
         self._holds: dict[Hashable, list[Any]] = {}  # on the objects that each key names by address
         self._locks: dict[int, threading.RLock] = {}  # by generation, since a fork may find one held
         self._retraces = 0
-        self.shortcuts: dict[Hashable, Any] = {}
-        """For callers to fill. It is emptied whenever a trace goes."""
+        self._routes = routes
 
     def find(self, key: Hashable) -> Traced | None:
         for traced in self._variants.get(key, ()):
@@ -54,7 +54,7 @@ class TraceCache:
             self._holds[key] = [self._hold(each, key) for each in identified]
             self._variants[key] = (traced, *stale[: MOST_VARIANTS - 1])
             if len(stale) == MOST_VARIANTS:
-                self.shortcuts.clear()
+                self._routes.clear()
             while len(self.traces()) > MOST_TRACES:
                 self._forget(next(iter(self._variants.copy())))
             self._retraces += bool(stale)
@@ -76,7 +76,7 @@ class TraceCache:
         """It takes no lock, since the collector may call it anywhere."""
         self._variants.pop(key, None)
         self._holds.pop(key, None)
-        self.shortcuts.clear()
+        self._routes.clear()
 
 
 def _forget_in(cache: weakref.ref[TraceCache], key: Hashable, dead: object) -> None:

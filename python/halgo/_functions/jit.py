@@ -7,21 +7,22 @@ import functools
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 
-from halgo._callable import Callable as Compiled, Diversion
-from halgo._callpath import quick_signature
+from halgo._callable import Diversion
+from halgo._callpath import Dispatcher
 from halgo._context import JITUserContext
 from halgo._errors import HalideError
 from halgo._functions.arguments import STATIC, Arguments, Parameters
 from halgo._functions.cache import TraceCache
 from halgo._functions.constants import constant_key
 from halgo._functions.guards import Guards
-from halgo._functions.kinds import ArrayArgument, Kind, classify
+from halgo._functions.kinds import Kind, classify
 from halgo._functions.nesting import call_nested, is_symbolic
-from halgo._functions.outputs import Allocator, allocator_for, model_among, run_into_new_arrays
+from halgo._functions.outputs import model_among, run_into_new_arrays
+from halgo._functions.routes import route_for
 from halgo._functions.traced import Traceable, Traced
 from halgo._functions.tracer import trace
 from halgo._pickles import decorated_name, reduced
@@ -29,27 +30,11 @@ from halgo._pipeline import Pipeline
 from halgo._scope import thread
 
 _SEQUENCES = tuple, list
+_MOST_ROUTES = 1024
 
 
-class _Shortcut(NamedTuple):
-    """Serves the commonest call: plain numbers and arrays by position, and one output of the first array's shape."""
-
-    compiled: Compiled
-    guards: Guards
-    first: int
-    allocate: Allocator
-
-
-def _shortcut_for(traced: Traced, count: int, first: ArrayArgument, position: int) -> _Shortcut | None:
-    if traced.captured or traced.returns_tuple or len(traced.passed) != count or not traced.has_shapes_of(position):
-        return None
-    if traced.outputs[0].rank != len(first.dims):
-        return None
-    return _Shortcut(traced.compiled, traced.guards, position, allocator_for(first, traced.outputs[0].dtype))
-
-
-class JitFunction(Traceable):
-    """A function made by `jit`."""
+class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
+    """A function made by `jit`. A call returns the outputs, several as a tuple: those of out=, or else new arrays."""
 
     def __init__(self, function: Callable[..., Any], shape: Any = None, static: Sequence[str] = ()) -> None:
         functools.update_wrapper(self, function)
@@ -57,22 +42,19 @@ class JitFunction(Traceable):
         self._function, self._shape = function, shape
         self._static = frozenset([static] if isinstance(static, str) else static)
         self._parameters = Parameters(function, self.__name__, self._static)
-        self._cache = TraceCache()
-        self._shortcuts = self._cache.shortcuts
+        self._cache = TraceCache(self._routes)
 
-    def __call__(
-        self, /, *args: Any, out: Any = None, stream: Any = None, context: JITUserContext | None = None, **kwargs: Any
+    def _call_unrouted(
+        self,
+        key: bytes | None,
+        /,
+        *args: Any,
+        out: Any = None,
+        stream: Any = None,
+        context: JITUserContext | None = None,
+        **kwargs: Any,
     ) -> Any:
-        """Returns the outputs, several as a tuple: those of out=, or else new arrays."""
-        quick_key = None if kwargs else quick_signature(args)
-        shortcut = self._shortcuts.get(quick_key)
-        if shortcut is None or isinstance(out, _SEQUENCES) or not shortcut.guards.hold():
-            return self._call(args, kwargs, out, stream, context, quick_key)
-        if out is None:
-            like = args[shortcut.first]
-            out = shortcut.allocate(like, like.shape)
-        shortcut.compiled(*args, out, stream=stream, context=context)
-        return out
+        return self._call(args, kwargs, out, stream, context, key)
 
     def _call(
         self,
@@ -81,10 +63,10 @@ class JitFunction(Traceable):
         out: Any,
         stream: Any,
         context: JITUserContext | None,
-        quick_key: bytes | None = None,
+        key: bytes | None = None,
         divert: Diversion | None = None,
     ) -> Any:
-        """Makes any call, and leaves a shortcut under quick_key if one will do."""
+        """Makes any call, and leaves a route under key if later ones can have one."""
         arguments = self._parameters.bind(args, kwargs)
         if thread.scope is not None and is_symbolic(arguments.values):
             if out is not None or stream is not None or context is not None:
@@ -97,10 +79,6 @@ class JitFunction(Traceable):
         traced = self.traced(arguments, kinds)
         arrays = [array for array in described if array is not None]
         first, model = next(iter(arrays), None), model_among(arrays)
-        if quick_key is not None and first is not None and model is first and len(args) == len(kinds):
-            position = [array is first for array in described].index(True)
-            if (shortcut := _shortcut_for(traced, len(args), first, position)) is not None:
-                self._shortcuts[quick_key] = shortcut
 
         compiled, inputs = (
             traced.compiled if divert is None else divert(traced.compiled),
@@ -114,6 +92,10 @@ class JitFunction(Traceable):
             if len(outputs) != len(traced.outputs):
                 raise HalideError(f"{self.__name__} has {len(traced.outputs)} output(s), but out= holds {len(outputs)}")
             compiled(*inputs, *outputs, stream=stream, context=context)
+        if key is not None and (route := route_for(traced, self._parameters, args, kwargs, described)) is not None:
+            if len(self._routes) >= _MOST_ROUTES:
+                self._routes.clear()
+            self._routes[key] = route
         return tuple(outputs) if traced.returns_tuple else outputs[0]
 
     def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,11 @@ from halgo._callable import Program
 from halgo._callpath import ON_HOST
 from halgo._context import JITUserContext
 from halgo._element import numpy_dtype
+from halgo._frameworks.base import Allocator
 from halgo._functions.kinds import ArrayArgument
 from halgo._functions.traced import Output
 from halgo._hooks import Binding
 from halgo._realize import new_output
-
-Allocator = Callable[[Any, Sequence[int]], Any]
-"""Gives a new array, from one like it and a shape; or None, if its framework cannot."""
 
 
 def model_among(arrays: Iterable[ArrayArgument]) -> ArrayArgument | None:
@@ -31,14 +29,12 @@ def model_among(arrays: Iterable[ArrayArgument]) -> ArrayArgument | None:
     return model
 
 
-def allocator_for(model: ArrayArgument | None, dtype: str) -> Allocator:
+def allocator_for(model: ArrayArgument | None, dtype: str) -> Allocator | None:
+    """None if the outputs have to be Buffers."""
     if model is None or isinstance(model.array, np.ndarray):
-        numpy_type = numpy_dtype(dtype)
-        return lambda like, shape: np.empty(shape, numpy_type)
-    if model.framework is None:
-        return lambda like, shape: None
-    empty = model.framework.empty
-    return lambda like, shape: empty(like, shape, dtype)
+        empty, numpy_type = np.empty, numpy_dtype(dtype)
+        return lambda shape, _: empty(shape, numpy_type)
+    return None if model.framework is None else model.framework.allocator(model.device, dtype)
 
 
 def run_into_new_arrays(
@@ -50,13 +46,17 @@ def run_into_new_arrays(
     context: JITUserContext | None,
     stream: Any,
 ) -> list[Any]:
-    pairs, like = list(zip(outputs, shapes, strict=True)), None if model is None else model.array
-    arrays = [allocator_for(model, output.dtype)(like, shape) for output, shape in pairs]
-    if arrays[0] is not None or model is None:
+    pairs = list(zip(outputs, shapes, strict=True))
+    arrays = [
+        allocate(tuple(shape), _geometry.dense_strides(shape))
+        for output, shape in pairs
+        if (allocate := allocator_for(model, output.dtype)) is not None
+    ]
+    if arrays or model is None:
         compiled(*inputs, *arrays, stream=stream, context=context)
         return arrays
 
-    beside = None if model.device == ON_HOST else as_buffer(like)._memory
+    beside = None if model.device == ON_HOST else as_buffer(model.array)._memory
     buffers = [
         new_output(output.element, _geometry.dense(shape[::-1]), beside, Binding(context, stream, compiled._hooks))
         for output, shape in pairs

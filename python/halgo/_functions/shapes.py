@@ -19,6 +19,11 @@ class ShapeRule(NamedTuple):
     given: Any
     ranks: tuple[int, ...]
 
+    def is_constant(self) -> bool:
+        """Whether the shapes are given as tuples, and so are the same at each call."""
+        sizes = self.given if isinstance(self.given, tuple) else [self.given]
+        return all(type(size) is int or (type(size) is tuple and all(type(n) is int for n in size)) for size in sizes)
+
     def apply(self, arguments: Arguments, defaults: Sequence[Shape | None]) -> list[Shape]:
         """defaults holds each output's shape for the case that none was given."""
         shapes: list[Any]
