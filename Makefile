@@ -21,7 +21,7 @@ lint: lint-go lint-c lint-python
 # A line has at most 120 characters, of which a tab is one.
 lint-go:
 	@unformatted=$$(gofmt -l $(GO_FILES)); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
-	@! LC_ALL=C.UTF-8 grep -nE '^.{121}' $(filter-out internal/autosched/%,$(GO_FILES)) || { echo "wrap those lines at 120 characters"; exit 1; }
+	@! LC_ALL=C.UTF-8 grep -nE '^.{121}' $(GO_FILES) || { echo "wrap those lines at 120 characters"; exit 1; }
 	go mod tidy -diff
 	go vet ./...
 	go tool staticcheck ./...

@@ -88,7 +88,7 @@ def _shape_function(
 
     def shapes(*given: Any) -> tuple[tuple[int, ...], ...]:
         values = tuple(map((*given, *defaults).__getitem__, sources))
-        return tuple(map(tuple, traced.shapes(Arguments(names, values, *rest), values[first].shape)))  # type: ignore[arg-type]
+        return tuple(map(tuple, traced.shapes(Arguments(names, values, *rest), values[first].shape)))
 
     if traced.shape_rule.is_constant():
         constant = tuple(map(tuple, traced.shapes(bound, None)))
