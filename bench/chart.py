@@ -41,7 +41,7 @@ def draw(measurements: list[Measurement]) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.chart", description=__doc__)
     parser.add_argument("measurements", type=Path)
-    parser.add_argument("picture", type=Path, help="such as docs/speed.svg")
+    parser.add_argument("picture", type=Path, help="such as docs/reference/speed.svg")
     options = parser.parse_args()
     figure = draw([Measurement(**fields) for fields in json.loads(options.measurements.read_text())])
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "halgo"}):  # small, and the same each time

@@ -48,7 +48,7 @@ def test_the_api_page_lists_the_public_names_and_no_others():
     def names_in(text):
         return set(re.findall(r"`(\w+)`", text))
 
-    api, halide = (ROOT / "docs/api.md").read_text(), (ROOT / "docs/halide.md").read_text()
+    api, halide = (ROOT / "docs/reference/api.md").read_text(), (ROOT / "docs/guide/halide.md").read_text()
     listed = names_in(api.partition("\n## Methods")[0])
     unsupported = names_in("".join(re.findall(r"^\| Raises .*", halide, re.MULTILINE)))
     public = {name for name in hl.__all__ if not isinstance(getattr(hl, name), types.ModuleType)}

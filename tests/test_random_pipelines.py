@@ -1,4 +1,4 @@
-"""A sample of random pipelines. `python -m fuzz` checks many more; see docs/testing.md."""
+"""A sample of random pipelines. `python -m fuzz` checks many more; see docs/internals/testing.md."""
 
 import re
 import subprocess

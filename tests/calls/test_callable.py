@@ -251,7 +251,7 @@ def test_the_benchmark_of_calls_runs(capsys):
 
 
 def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[2] / "docs" / "embedding.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/embedding.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

@@ -1,1 +1,1 @@
-"""Random pipelines with random schedules, checked against the interpreter. See docs/testing.md."""
+"""Random pipelines with random schedules, checked against the interpreter. See docs/internals/testing.md."""

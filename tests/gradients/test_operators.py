@@ -128,7 +128,7 @@ def test_the_example_recovers_its_parameters(capsys):
 
 @pytest.mark.parametrize("index", range(2))
 def test_the_manual_runs(index):
-    page = (Path(__file__).parents[2] / "docs" / "gradients.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guide/gradients.md").read_text()
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[index], {})
 
 

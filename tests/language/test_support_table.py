@@ -1,4 +1,4 @@
-"""Holds the table of docs/halide.md against the halide wheel's public names."""
+"""Holds the table of docs/guide/halide.md against the halide wheel's public names."""
 
 import enum
 import inspect
@@ -11,7 +11,7 @@ import halgo as hl
 
 halide = pytest.importorskip("halide")
 
-PAGE = (Path(__file__).parents[2] / "docs" / "halide.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guide/halide.md").read_text()
 
 
 def listed(status):

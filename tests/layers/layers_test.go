@@ -117,7 +117,7 @@ func TestEveryPackageSaysWhatItIsFor(t *testing.T) {
 }
 
 func TestTheArchitecturePageListsEveryPackage(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(root, "docs/architecture.md"))
+	page, err := os.ReadFile(filepath.Join(root, "docs/internals/architecture.md"))
 	require.NoError(t, err)
 	for _, name := range slices.Concat(layers...) {
 		assert.True(t, strings.Contains(string(page), "\n| `"+name+"` |"), "its table has no row for %s", name)

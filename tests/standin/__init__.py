@@ -1,4 +1,4 @@
-"""A CUDA driver and an NVRTC that need no GPU. See docs/testing.md."""
+"""A CUDA driver and an NVRTC that need no GPU. See docs/internals/testing.md."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-// Package standin gives Go tests a CUDA driver and an NVRTC that need no GPU. See docs/testing.md.
+// Package standin gives Go tests a CUDA driver and an NVRTC that need no GPU. See docs/internals/testing.md.
 package standin
 
 /*
