@@ -67,11 +67,11 @@ wheel:
 
 # Installs the wheel in a clean environment outside the checkout, and runs the README's example.
 test-wheel: wheel
-	$(PYTHON) tests/check_installs.py wheel
+	$(PYTHON) tests/project/check_installs.py wheel
 
 # The same for the wheel with no compiler but Zig's, the sdist and the last commit.
 test-install: test-wheel
-	$(PYTHON) tests/check_installs.py zig sdist commit
+	$(PYTHON) tests/project/check_installs.py zig sdist commit
 
 clean:
 	rm -rf build dist python/*.egg-info python/halgo/*.so

@@ -29,7 +29,7 @@ enum { HALGO_HOOKS(HALGO_HOOK_CONSTANT) };
 
 // Whom a hook calls. The addresses are those of Python objects.
 typedef struct {
-    uintptr_t binding;    // a halgo._hooks.Binding, or 0 until a hook needs one
+    uintptr_t binding;    // a halgo._calls.hooks.Binding, or 0 until a hook needs one
     uintptr_t framework;  // of the device arrays, if it has an allocator; otherwise 0
     int32_t device;       // of those arrays
 } halgo_listener;

@@ -10,7 +10,7 @@ from pathlib import Path
 import halgo as hl
 from bench.workloads import WORKLOADS
 from fuzz.cases import generate
-from halgo._bridge import call_slow
+from halgo._go.bridge import call_slow
 
 TARGETS = {"cpu": "host", "cuda": "host-cuda"}
 

@@ -40,7 +40,7 @@ typedef struct {
 
 extern PyTypeObject array_type;
 
-// Where PyTorch keeps what a call must know of a tensor: a halgo._frameworks.torch_fields.TensorFields.
+// Where PyTorch keeps what a call must know of a tensor: a halgo._buffers.frameworks.torch_fields.TensorFields.
 typedef struct {
     unsigned long long implementation, keys, plain_keys, autograd, version_counter, version, storage, data, size;
     bool (*requires_grad)(uintptr_t implementation), (*is_key_included)(uint16_t key);
@@ -50,8 +50,8 @@ typedef struct {
 
 // What reading an array yields besides its layout.
 typedef struct {
-    PyObject *owner;                    // a new reference that keeps the memory alive, or NULL if the array itself does
-    PyObject *framework;                // a halgo._frameworks.Framework, which lives for ever, or NULL for NumPy
+    PyObject *owner;      // a new reference that keeps the memory alive, or NULL if the array itself does
+    PyObject *framework;  // a halgo._buffers.frameworks.Framework, which lives for ever, or NULL for NumPy
     const DLPackExchangeAPI *exchange;  // of the array's type, or NULL
     const tensor_fields *fields;        // for a PyTorch tensor, if they are known
 } array_origin;

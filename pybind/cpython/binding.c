@@ -18,7 +18,7 @@ static struct {
 } names;
 
 static int import_helpers(void) {
-    const char *module = "halgo._hooks", *contexts = "halgo._context";
+    const char *module = "halgo._calls.hooks", *contexts = "halgo._calls.context";
     bool found = python.stream_reader != NULL ||
                  (python_helper((PyObject **)&python.binding_type, module, "Binding") &&
                   python_helper((PyObject **)&python.context_type, contexts, "JITUserContext") &&

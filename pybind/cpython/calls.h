@@ -13,7 +13,7 @@
 extern const halgo_entries *library;  // NULL until Python connects it, and again after a fork
 extern long forks;                    // counts them
 
-// The base class of halgo._hooks.Binding: what a caller brings to one call.
+// The base class of halgo._calls.hooks.Binding: what a caller brings to one call.
 typedef struct {
     PyObject_HEAD
     PyObject *hooks;    // a dictionary from names to functions
@@ -47,7 +47,7 @@ static inline void inherit_vectorcall(PyTypeObject *type) {
 // Enters Go with the GIL released, and turns a failure into an exception.
 int enter_library(halgo_request *request);
 
-// Calls halgo._callpath.prepare_cuda, once in each process.
+// Calls halgo._calls.callpath.prepare_cuda, once in each process.
 int prepare_cuda(void);
 
 // Reports whether this is the thread that runs Python's signal handlers, and if so has them run during its next call.

@@ -36,7 +36,7 @@ static void await_hooks(void) {
 
 static int call_helper(const char *name) {
     PyObject *helper = NULL;
-    PyObject *result = python_helper(&helper, "halgo._callpath", name) ? PyObject_CallNoArgs(helper) : NULL;
+    PyObject *result = python_helper(&helper, "halgo._calls.callpath", name) ? PyObject_CallNoArgs(helper) : NULL;
     Py_XDECREF(helper);
     Py_XDECREF(result);
     return result == NULL ? -1 : 0;

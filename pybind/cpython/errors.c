@@ -5,7 +5,7 @@ PyObject *halgo_error;
 
 int halgo_init_errors(PyObject *module) {
     (void)module;
-    PyObject *errors = PyImport_ImportModule("halgo._errors");
+    PyObject *errors = PyImport_ImportModule("halgo._go.errors");
     if (errors == NULL) {
         return -1;
     }

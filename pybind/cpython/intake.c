@@ -209,7 +209,7 @@ static int kind_of(PyTypeObject *type, array_kind *kind) {
             return 0;
         }
     }
-    if (python_helper(&framework_of, "halgo._frameworks", "framework_of") == NULL) {
+    if (python_helper(&framework_of, "halgo._buffers.frameworks", "framework_of") == NULL) {
         return -1;
     }
     *kind = (array_kind){.framework = PyObject_CallOneArg(framework_of, (PyObject *)type)};
@@ -302,7 +302,7 @@ int read_array(PyObject *array, PyObject *subject, array_layout *layout, array_o
     }
     if (PyObject_TypeCheck(array, ndarray_type)) {
         if (!Py_IS_TYPE(array, ndarray_type) &&
-            (python_helper(&admit_subclass, "halgo._frameworks.numpy", "admit_subclass") == NULL ||
+            (python_helper(&admit_subclass, "halgo._buffers.frameworks.numpy", "admit_subclass") == NULL ||
              drop_result(PyObject_CallFunctionObjArgs(admit_subclass, array, subject, NULL)) < 0)) {
             return -1;
         }

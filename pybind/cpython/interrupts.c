@@ -99,7 +99,8 @@ static bool intercept(int number) {
 
 static int check_task(void) {
     static PyObject *check;
-    PyObject *result = python_helper(&check, "halgo._tasks", "raise_if_cancelled") ? PyObject_CallNoArgs(check) : NULL;
+    PyObject *result =
+        python_helper(&check, "halgo._calls.tasks", "raise_if_cancelled") ? PyObject_CallNoArgs(check) : NULL;
     Py_XDECREF(result);
     return result == NULL ? -1 : 0;
 }

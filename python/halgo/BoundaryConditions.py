@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from halgo._bridge import call
-from halgo._expr import ExprLike, Region, as_operands, as_ranges
-from halgo._func import Func
-from halgo._param import as_image
+from halgo._go.bridge import call
+from halgo._language.expr import ExprLike, Region, as_operands, as_ranges
+from halgo._language.func import Func
+from halgo._language.param import as_image
 
 __all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge", "repeat_image"]
 

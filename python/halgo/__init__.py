@@ -12,31 +12,31 @@ import importlib as _importlib
 import typing as _typing
 
 from halgo import BoundaryConditions as BoundaryConditions
-from halgo._config import config as config
-from halgo._context import CudaContext as CudaContext, JITUserContext as JITUserContext
-from halgo._enums import *
-from halgo._errors import HalideError as HalideError
-from halgo._evaluate import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
-from halgo._expr import Expr as Expr, Range as Range, Tuple as Tuple
-from halgo._extern import ExternFuncArgument as ExternFuncArgument
-from halgo._func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
-from halgo._funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
-from halgo._handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
-from halgo._operators import *
-from halgo._param import (
+from halgo._calls.context import CudaContext as CudaContext, JITUserContext as JITUserContext
+from halgo._calls.handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
+from halgo._calls.target import *
+from halgo._go.config import config as config
+from halgo._go.errors import HalideError as HalideError
+from halgo._go.pickles import _unpickle as _unpickle, publish as _publish
+from halgo._halide.unsupported import *
+from halgo._language.evaluate import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
+from halgo._language.expr import Expr as Expr, Range as Range, Tuple as Tuple
+from halgo._language.extern import ExternFuncArgument as ExternFuncArgument
+from halgo._language.func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
+from halgo._language.funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
+from halgo._language.operators import *
+from halgo._language.param import (
     Dimension as Dimension,
     ImageParam as ImageParam,
     OutputImageParam as OutputImageParam,
     Param as Param,
 )
-from halgo._pickles import _unpickle as _unpickle, publish as _publish
-from halgo._pipeline import Pipeline as Pipeline
-from halgo._reductions import *
-from halgo._schedule import LoopLevel as LoopLevel, Stage as Stage
-from halgo._target import *
-from halgo._type import *
-from halgo._unsupported import *
-from halgo._var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
+from halgo._language.pipeline import Pipeline as Pipeline
+from halgo._language.reductions import *
+from halgo._language.schedule import LoopLevel as LoopLevel, Stage as Stage
+from halgo._language.var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
+from halgo._types.enums import *
+from halgo._types.type import *
 
 _publish(globals())
 
@@ -47,39 +47,41 @@ _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(index) for index in range
 
 # Modules that load Go or another library, or that few programs need, are imported when one of their names is used.
 _LAZY_MODULES = {
-    "_argument": "Argument ArgumentEstimates",
-    "_autoschedule": "AutoschedulerParams AutoSchedulerResults load_plugin",
-    "_buffer": "Buffer",
-    "_callable": "Callable",
-    "_derivative": "Derivative propagate_adjoints",
-    "_generator": "Generator GeneratorContext active_generator_context alias create_callable_from_generator generator",
-    "_generator_fields": "ArgInfo GeneratorParam InputBuffer InputScalar OutputBuffer OutputScalar",
+    "_halide.argument": "Argument ArgumentEstimates",
+    "_halide.autoschedule": "AutoschedulerParams AutoSchedulerResults load_plugin",
+    "_buffers.buffer": "Buffer",
+    "_language.callable": "Callable",
+    "_language.derivative": "Derivative propagate_adjoints",
+    "_halide.generator": """Generator GeneratorContext active_generator_context alias create_callable_from_generator
+        generator""",
+    "_halide.generator_fields": "ArgInfo GeneratorParam InputBuffer InputScalar OutputBuffer OutputScalar",
     "_functions.jit": "jit",
-    "_parameter": "Parameter",
+    "_halide.parameter": "Parameter",
     "_functions.profiles": "Profile StageProfile",
-    "_serialize": "deserialize_parameters deserialize_pipeline serialize_pipeline",
-    "_target_features": "TargetFeature",
-    "_tracing": "TraceEvent TraceEventCode",
+    "_halide.serialize": "deserialize_parameters deserialize_pipeline serialize_pipeline",
+    "_calls.target_features": "TargetFeature",
+    "_calls.tracing": "TraceEvent TraceEventCode",
     "_functions.tuning": "Tuning autotune",
-    "_view": "BufferDimension",
+    "_buffers.view": "BufferDimension",
 }
 _LAZY = {name: f"halgo.{module}" for module, names in _LAZY_MODULES.items() for name in names.split()}
 
 if _typing.TYPE_CHECKING:
     from halgo import cuda as cuda
-    from halgo._argument import Argument as Argument, ArgumentEstimates as ArgumentEstimates
-    from halgo._autoschedule import (
+    from halgo._buffers.buffer import Buffer as Buffer
+    from halgo._buffers.view import BufferDimension as BufferDimension
+    from halgo._calls.target_features import TargetFeature as TargetFeature
+    from halgo._calls.tracing import TraceEvent as TraceEvent, TraceEventCode as TraceEventCode
+    from halgo._functions.jit import jit as jit
+    from halgo._functions.profiles import Profile as Profile, StageProfile as StageProfile
+    from halgo._functions.tuning import Tuning as Tuning, autotune as autotune
+    from halgo._halide.argument import Argument as Argument, ArgumentEstimates as ArgumentEstimates
+    from halgo._halide.autoschedule import (
         AutoschedulerParams as AutoschedulerParams,
         AutoSchedulerResults as AutoSchedulerResults,
         load_plugin as load_plugin,
     )
-    from halgo._buffer import Buffer as Buffer
-    from halgo._callable import Callable as Callable
-    from halgo._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
-    from halgo._functions.jit import jit as jit
-    from halgo._functions.profiles import Profile as Profile, StageProfile as StageProfile
-    from halgo._functions.tuning import Tuning as Tuning, autotune as autotune
-    from halgo._generator import (
+    from halgo._halide.generator import (
         Generator as Generator,
         GeneratorContext as GeneratorContext,
         active_generator_context as active_generator_context,
@@ -87,7 +89,7 @@ if _typing.TYPE_CHECKING:
         create_callable_from_generator as create_callable_from_generator,
         generator as generator,
     )
-    from halgo._generator_fields import (
+    from halgo._halide.generator_fields import (
         ArgInfo as ArgInfo,
         GeneratorParam as GeneratorParam,
         InputBuffer as InputBuffer,
@@ -95,15 +97,14 @@ if _typing.TYPE_CHECKING:
         OutputBuffer as OutputBuffer,
         OutputScalar as OutputScalar,
     )
-    from halgo._parameter import Parameter as Parameter
-    from halgo._serialize import (
+    from halgo._halide.parameter import Parameter as Parameter
+    from halgo._halide.serialize import (
         deserialize_parameters as deserialize_parameters,
         deserialize_pipeline as deserialize_pipeline,
         serialize_pipeline as serialize_pipeline,
     )
-    from halgo._target_features import TargetFeature as TargetFeature
-    from halgo._tracing import TraceEvent as TraceEvent, TraceEventCode as TraceEventCode
-    from halgo._view import BufferDimension as BufferDimension
+    from halgo._language.callable import Callable as Callable
+    from halgo._language.derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
 else:
 
     def __getattr__(name):

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Callable
 
 from halgo import __version__, cuda
-from halgo._callpath import prepare_cuda
-from halgo._errors import HalideError
-from halgo._library import go
+from halgo._calls.callpath import prepare_cuda
+from halgo._go.errors import HalideError
+from halgo._go.library import go
 
 
 def _show(label: str, text: str) -> None:

@@ -6,13 +6,13 @@ import dataclasses
 import json
 from typing import Any
 
-from halgo._callpath import cuda_is_inherited, prepare_cuda
-from halgo._context import JITUserContext, as_address, context_handle
-from halgo._errors import HalideError, described
-from halgo._frameworks.dlpack import in_flight
-from halgo._hooks import Binding, with_library_hooks
-from halgo._library import go
-from halgo._memory import allocate_managed, free_dropped, locate
+from halgo._buffers.frameworks.dlpack import in_flight
+from halgo._buffers.memory import allocate_managed, free_dropped, locate
+from halgo._calls.callpath import cuda_is_inherited, prepare_cuda
+from halgo._calls.context import JITUserContext, as_address, context_handle
+from halgo._calls.hooks import Binding, with_library_hooks
+from halgo._go.errors import HalideError, described
+from halgo._go.library import go
 
 __all__ = [
     "Device",

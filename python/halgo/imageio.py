@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from halgo._buffer import as_buffer
+from halgo._buffers.buffer import as_buffer
 from halgo._image_formats import Page, format_of, read_converted, read_pages, write_pages
 
 __all__ = ["Stack", "copy_to_interleaved", "copy_to_planar", "imread", "imwrite", "is_interleaved"]

@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 
 import halgo as hl
 from bench import calls
-from calling import Scale, ramp, scale, x, y
-from halgo._library import go
-from halgo._oracle import interpret
+from halgo._go.library import go
+from halgo._language.oracle import interpret
+from support.calling import Scale, ramp, scale, x, y
 
 
 def test_arguments_go_by_position_or_keyword():

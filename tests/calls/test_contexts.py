@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import CPU_HOOKS, Counting, Mirrored, mirrored, ramp, x, y
+from support.calling import CPU_HOOKS, Counting, Mirrored, mirrored, ramp, x, y
 
 VALUES = ramp(6, 40)
 

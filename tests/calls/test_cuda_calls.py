@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import CUDA_HOOKS, Counting, ForeignArray, Mirrored, mirrored, ramp, run_script, scale
+from support.calling import CUDA_HOOKS, Counting, ForeignArray, Mirrored, mirrored, ramp, run_script, scale
 
 VALUES = ramp(5, 21)
 WANT = Mirrored.reference(VALUES, 2)

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from calling import run_script
+from support.calling import run_script
 
 IN_CHILD = """
         import os, sys, traceback

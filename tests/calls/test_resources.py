@@ -116,7 +116,7 @@ def test_having_no_file_descriptors_to_spare_is_an_error(run):
             hl.Func()
         leave_descriptors(20)
         out = func(x)
-        import halgo._realize  # which Python could not open later
+        import halgo._language.realize  # which Python could not open later
         for count in (0, 1, 2, 4):
             leave_descriptors(count)
             with pytest.raises(hl.HalideError, match="ulimit -n"):

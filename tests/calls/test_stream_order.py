@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import Mirrored, mirrored, ramp, scale
+from support.calling import Mirrored, mirrored, ramp, scale
 
 VALUES = ramp(5, 21)
 LEGACY, PER_THREAD = 1, 2

@@ -197,7 +197,7 @@ class Case:
             raise
         finally:
             _raise_standin_problems(device)
-        from halgo._oracle import interpret  # late, since the driver is chosen before halgo's library loads
+        from halgo._language.oracle import interpret  # late, since the driver is chosen before halgo's library loads
 
         wanted = self._evaluate(halgo, inputs, lambda pipeline, _, outputs: interpret(pipeline, outputs))
         for (layout, arena), want in zip(results, wanted, strict=True):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import Counting, Mirrored, mirrored, oversized, ramp
+from support.calling import Counting, Mirrored, mirrored, oversized, ramp
 
 VALUES = ramp(16, 64)
 THREADS, CALLS = 8, 1000

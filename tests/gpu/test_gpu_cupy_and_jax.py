@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import Mirrored, mirror, mirrored, ramp, scale
+from support.calling import Mirrored, mirror, mirrored, ramp, scale
 
 VALUES = ramp(96, 200)
 WANT = Mirrored.reference(VALUES, 2)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import halgo as hl
-from calling import x, xi
+from support.calling import x, xi
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from calling import Counting, Mirrored, mirror, mirrored, oversized, ramp, run_script, scale
+from support.calling import Counting, Mirrored, mirror, mirrored, oversized, ramp, run_script, scale
 
 VALUES = ramp(96, 200)
 WANT = Mirrored.reference(VALUES, 2)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import halgo as hl
-from halgo._oracle import interpret
+from halgo._language.oracle import interpret
 
 STEP = 1e-6
 

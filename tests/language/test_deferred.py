@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from halgo._oracle import interpret
+from halgo._language.oracle import interpret
 from support import bind, noise, run, variables
 
 x, y, c, xo, xi, yo, yi, *_ = variables()

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo
-from halgo._oracle import interpret
+from halgo._language.oracle import interpret
 
 halide = pytest.importorskip("halide")
 

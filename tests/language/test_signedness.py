@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from evaluation import evaluate, every_way
 from support import bind, run
+from support.evaluation import evaluate, every_way
 
 x = hl.Var("x")
 COMPARISONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge]

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import halgo as hl
-from evaluation import assert_same_floats, evaluate, every_way, on_host, realized
 from support import Tail, bind, run, variables
+from support.evaluation import assert_same_floats, evaluate, every_way, on_host, realized
 
 x, y, c, xo, xi, yo, yi, u, v = variables()
 ro, ri = hl.RVar("ro"), hl.RVar("ri")

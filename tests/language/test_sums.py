@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from evaluation import evaluate, every_way, on_host, realized
-from halgo._oracle import interpret
+from halgo._language.oracle import interpret
 from support import Tail, bind, noise, run, variables
+from support.evaluation import evaluate, every_way, on_host, realized
 
 x, y, c, xo, xi, yo, yi, u, v = variables()
 ro, ri = hl.RVar("ro"), hl.RVar("ri")

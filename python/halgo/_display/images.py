@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from halgo._callpath import ON_HOST
+from halgo._calls.callpath import ON_HOST
 from halgo._display.markup import GREY, note, output, problem, tag, tint
-from halgo._errors import HalideError
+from halgo._go.errors import HalideError
 
 if TYPE_CHECKING:
-    from halgo._buffer import Buffer
+    from halgo._buffers.buffer import Buffer
 
 _MOST_CHANNELS = 4
 _COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # PNG's, by the number of channels

@@ -6,15 +6,15 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from halgo._callpath import send_settings
+from halgo._calls.callpath import send_settings
+from halgo._calls.target import target_text
 from halgo._display.graph import stage_graph
 from halgo._display.markup import Markup, folded, output, problem
-from halgo._errors import HalideError
-from halgo._library import go
-from halgo._target import target_text
+from halgo._go.errors import HalideError
+from halgo._go.library import go
 
 if TYPE_CHECKING:
-    from halgo._runnable import Runnable
+    from halgo._language.runnable import Runnable
 
 Explanation = Mapping[str, Any]
 """The fields of Go's compile.Explanation."""

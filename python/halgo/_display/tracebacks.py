@@ -6,9 +6,9 @@ import sys
 import traceback
 from types import TracebackType
 
-from halgo._bridge import change
-from halgo._caller import is_internal
-from halgo._errors import HalideError
+from halgo._go.bridge import change
+from halgo._go.caller import is_internal
+from halgo._go.errors import HalideError
 
 _RERUN_HINT = (
     "This cell has run before. A Func keeps its definitions and schedule, so first run again the cell that creates it."

@@ -10,9 +10,9 @@ import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from halgo._buffer import Buffer
-from halgo._errors import HalideError
+from halgo._buffers.buffer import Buffer
 from halgo._functions.guards import Guards
+from halgo._go.errors import HalideError
 
 ANY, FLOAT, STATIC = "any", "float", "static"
 """What a parameter makes of its argument."""

@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from halgo import _library
-from halgo._caller import user_frame
 from halgo._functions.traced import Traced
+from halgo._go import library
+from halgo._go.caller import user_frame
 
 MOST_TRACES = 256
 MOST_VARIANTS = 8  # of one signature, for different values of what the function reads from outside
@@ -42,7 +42,7 @@ class TraceCache:
 
     def add(self, key: Hashable, identified: Sequence[Any], trace: Callable[[], Traced]) -> Traced:
         """Calls trace, unless another thread just has. identified holds the objects that key names by address."""
-        with self._locks.setdefault(_library.generation, threading.RLock()):
+        with self._locks.setdefault(library.generation, threading.RLock()):
             if (traced := self.find(key)) is not None:
                 return traced
             true = [each for each in self.traces() if each.guards.hold()]

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from halgo._expr import Operand
-from halgo._var import Var
+from halgo._language.expr import Operand
+from halgo._language.var import Var
 
 _EXACT = {type(None), bool, int, str, bytes}
 _SEQUENCES = tuple, list, collections.deque

@@ -17,13 +17,13 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from halgo._buffer import Buffer
-from halgo._config import config
+from halgo._buffers.buffer import Buffer
 from halgo._functions.bytecode import VIEWS, Path, Step, Use, reads_of
 from halgo._functions.constants import ATOMS, is_array, is_same, state_of
 from halgo._functions.elements import elements_of, is_small_table, is_viewed
 from halgo._functions.guards import ABSENT, Attribute, Entry, Guards, Reading, attribute_of
 from halgo._functions.watch import REFLECTION, Watch, is_library
+from halgo._go.config import config
 
 _MUTABLE = list, set, collections.deque
 _WRITES = {"add", "append", "appendleft", "extend", "update"}  # methods that tell nothing of a container

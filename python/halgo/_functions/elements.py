@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from halgo import _geometry
-from halgo._buffer import Buffer
-from halgo._callpath import ON_HOST, describe_array
-from halgo._element import element_bytes
-from halgo._errors import HalideError
+from halgo._buffers import geometry
+from halgo._buffers.buffer import Buffer
+from halgo._calls.callpath import ON_HOST, describe_array
+from halgo._go.errors import HalideError
+from halgo._types.element import element_bytes
 
 _LARGEST_COPY = 1 << 24  # bytes; more is hashed
 _LARGEST_TABLE = 1 << 16  # bytes
@@ -51,7 +51,7 @@ def is_viewed(array: Any, buffers: Sequence[Buffer]) -> bool:
         element, dims, address, device, *_ = describe_array(array.detach() if _is_tensor(array) else array, "")
     except HalideError:  # no Buffer can be made of it
         return False
-    lowest, count = _geometry.reach(dims)
+    lowest, count = geometry.reach(dims)
     start = address + lowest * element_bytes(element)
     span = range(start, start + count * element_bytes(element))
     return any(

@@ -11,10 +11,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from halgo._callable import Diversion
-from halgo._callpath import Dispatcher
-from halgo._context import JITUserContext
-from halgo._errors import HalideError
+from halgo._calls.callpath import Dispatcher
+from halgo._calls.context import JITUserContext
 from halgo._functions.arguments import STATIC, Arguments, Parameters
 from halgo._functions.cache import TraceCache
 from halgo._functions.constants import constant_key
@@ -25,9 +23,11 @@ from halgo._functions.outputs import model_among, run_into_new_arrays
 from halgo._functions.routes import route_for
 from halgo._functions.traced import Traceable, Traced
 from halgo._functions.tracer import trace
-from halgo._pickles import decorated_name, reduced
-from halgo._pipeline import Pipeline
-from halgo._scope import thread
+from halgo._go.errors import HalideError
+from halgo._go.pickles import decorated_name, reduced
+from halgo._language.callable import Diversion
+from halgo._language.pipeline import Pipeline
+from halgo._language.scope import thread
 
 _SEQUENCES = tuple, list
 _MOST_ROUTES = 1024

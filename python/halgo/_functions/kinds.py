@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from halgo._buffer import Buffer
-from halgo._callpath import describe_array
-from halgo._element import BOOL, element_of
-from halgo._errors import HalideError
-from halgo._frameworks import Framework
+from halgo._buffers.buffer import Buffer
+from halgo._buffers.frameworks import Framework
+from halgo._buffers.geometry import Dims
+from halgo._calls.callpath import describe_array
 from halgo._functions.arguments import FLOAT, STATIC, Arguments
 from halgo._functions.constants import constant_key
-from halgo._geometry import Dims
-from halgo._type import Float, Int, UInt
+from halgo._go.errors import HalideError
+from halgo._types.element import BOOL, element_of
+from halgo._types.type import Float, Int, UInt
 
 INT32, INT64, _FLOAT32, _FLOAT64 = map(element_of, (Int(32), Int(64), Float(32), Float(64)))
 _WIDE_INTEGERS = INT64, element_of(UInt(32)), element_of(UInt(64))

@@ -7,20 +7,20 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
-from halgo._bridge import call
-from halgo._element import type_of
-from halgo._errors import HalideError, described
-from halgo._expr import Expr, ExprLike, Operand, Range
-from halgo._func import Func
 from halgo._functions.arguments import FLOAT, STATIC, Arguments
 from halgo._functions.kinds import PYTHON_FLOAT, classify
 from halgo._functions.shapes import Shape, ShapeRule
-from halgo._operators import cast
-from halgo._param import ImageParam, OutputImageParam, Param, as_image
-from halgo._pipeline import Pipeline
-from halgo._scope import new_scope, thread
-from halgo._type import Float
-from halgo._var import Var
+from halgo._go.bridge import call
+from halgo._go.errors import HalideError, described
+from halgo._language.expr import Expr, ExprLike, Operand, Range
+from halgo._language.func import Func
+from halgo._language.operators import cast
+from halgo._language.param import ImageParam, OutputImageParam, Param, as_image
+from halgo._language.pipeline import Pipeline
+from halgo._language.scope import new_scope, thread
+from halgo._language.var import Var
+from halgo._types.element import type_of
+from halgo._types.type import Float
 
 _ALL = Var("_")
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from halgo import _geometry
-from halgo._buffer import as_buffer
-from halgo._callable import Program
-from halgo._callpath import ON_HOST
-from halgo._context import JITUserContext
-from halgo._element import numpy_dtype
-from halgo._frameworks.base import Allocator
+from halgo._buffers import geometry
+from halgo._buffers.buffer import as_buffer
+from halgo._buffers.framework import Allocator
+from halgo._calls.callpath import ON_HOST
+from halgo._calls.context import JITUserContext
+from halgo._calls.hooks import Binding
 from halgo._functions.kinds import ArrayArgument
 from halgo._functions.traced import Output
-from halgo._hooks import Binding
-from halgo._realize import new_output
+from halgo._language.callable import Program
+from halgo._language.realize import new_output
+from halgo._types.element import numpy_dtype
 
 
 def model_among(arrays: Iterable[ArrayArgument]) -> ArrayArgument | None:
@@ -48,7 +48,7 @@ def run_into_new_arrays(
 ) -> list[Any]:
     pairs = list(zip(outputs, shapes, strict=True))
     arrays = [
-        allocate(tuple(shape), _geometry.dense_strides(shape))
+        allocate(tuple(shape), geometry.dense_strides(shape))
         for output, shape in pairs
         if (allocate := allocator_for(model, output.dtype)) is not None
     ]
@@ -58,7 +58,7 @@ def run_into_new_arrays(
 
     beside = None if model.device == ON_HOST else as_buffer(model.array)._memory
     buffers = [
-        new_output(output.element, _geometry.dense(shape[::-1]), beside, Binding(context, stream, compiled._hooks))
+        new_output(output.element, geometry.dense(shape[::-1]), beside, Binding(context, stream, compiled._hooks))
         for output, shape in pairs
     ]
     compiled(*inputs, *buffers, stream=stream, context=context)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from halgo._functions.tuning import prober
-from halgo._library import go
+from halgo._go.library import go
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from halgo._callable import Callable as Compiled
-from halgo._callpath import MAX_ARGUMENTS, MAX_OUTPUTS
-from halgo._frameworks.base import Allocator
+from halgo._buffers.framework import Allocator
+from halgo._calls.callpath import MAX_ARGUMENTS, MAX_OUTPUTS
 from halgo._functions.arguments import Arguments, Parameters
 from halgo._functions.constants import ATOMS
 from halgo._functions.guards import Guards
 from halgo._functions.kinds import ArrayArgument
 from halgo._functions.outputs import allocator_for, model_among
 from halgo._functions.traced import Traced
+from halgo._language.callable import Callable as Compiled
 
 
 class Route(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from halgo._errors import HalideError
 from halgo._functions.arguments import Arguments
+from halgo._go.errors import HalideError
 
 Shape = Sequence[Any]
 """Its sizes may be symbolic."""

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from halgo._callable import Callable as Compiled
-from halgo._element import Element, type_of
-from halgo._errors import HalideError
-from halgo._expr import Operand
+from halgo._buffers.geometry import extents_of
+from halgo._calls.target import target_text
 from halgo._functions.arguments import Arguments
 from halgo._functions.guards import Guards
 from halgo._functions.kinds import Kind
 from halgo._functions.nesting import Origin
 from halgo._functions.shapes import Shape, ShapeRule
-from halgo._geometry import extents_of
-from halgo._param import EmbeddedImage, Input
-from halgo._pipeline import Pipeline
-from halgo._probed import Probed
-from halgo._runnable import Runnable
-from halgo._target import target_text
+from halgo._go.errors import HalideError
+from halgo._language.callable import Callable as Compiled
+from halgo._language.expr import Operand
+from halgo._language.param import EmbeddedImage, Input
+from halgo._language.pipeline import Pipeline
+from halgo._language.probed import Probed
+from halgo._language.runnable import Runnable
+from halgo._types.element import Element, type_of
 
 
 class Output(NamedTuple):

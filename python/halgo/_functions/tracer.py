@@ -6,20 +6,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from halgo._bridge import change
-from halgo._element import type_of
-from halgo._errors import HalideError
-from halgo._expr import Expr
-from halgo._func import Func
 from halgo._functions.arguments import Arguments
 from halgo._functions.dependencies import guards_for
 from halgo._functions.kinds import INT32, Kind, settled
 from halgo._functions.nesting import Result, output_funcs
 from halgo._functions.traced import Traced
 from halgo._functions.watch import Watch
-from halgo._param import ImageParam, Input, NumberArgument
-from halgo._pipeline import Pipeline
-from halgo._scope import new_scope
+from halgo._go.bridge import change
+from halgo._go.errors import HalideError
+from halgo._language.expr import Expr
+from halgo._language.func import Func
+from halgo._language.param import ImageParam, Input, NumberArgument
+from halgo._language.pipeline import Pipeline
+from halgo._language.scope import new_scope
+from halgo._types.element import type_of
 
 
 class _Scalar(Expr):

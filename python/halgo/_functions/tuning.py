@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from halgo import _library
-from halgo._callable import Program
-from halgo._errors import HalideError, described
-from halgo._handle import Handle
-from halgo._library import go
+from halgo._go import library
+from halgo._go.errors import HalideError, described
+from halgo._go.handle import Handle
+from halgo._go.library import go
+from halgo._language.callable import Program
 
 _LONGEST_BUDGET = 1e9  # seconds that fit Go's durations
 
@@ -27,7 +27,7 @@ class _Probe(Program):
 
     def stand_in_for(self, program: Program, create: Callable[[int], int]) -> _Probe:
         if self._program is None:
-            if program._generation != _library.generation:
+            if program._generation != library.generation:
                 program._compile_again()
             self.__dict__.update(program.__dict__, _program=program, _handle=Handle._adopt(create(program._handle._id)))
             self._describe(*program._described)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from halgo._buffer import Buffer
-from halgo._param import ImageParam
+from halgo._buffers.buffer import Buffer
+from halgo._language.param import ImageParam
 
 # Packages whose own globals are no settings of a user's, and whose code is too much to search.
 _LIBRARIES = sys.stdlib_module_names | {

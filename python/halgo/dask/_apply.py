@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from halgo._bridge import call
-from halgo._callable import Callable
-from halgo._errors import HalideError
+from halgo._calls.target import target_text
 from halgo._functions.arguments import STATIC, Arguments
 from halgo._functions.kinds import classify
 from halgo._functions.traced import Traceable, Traced
-from halgo._target import target_text
+from halgo._go.bridge import call
+from halgo._go.errors import HalideError
+from halgo._language.callable import Callable
 from halgo.dask._chunks import Box, Chunks, Grid, chunks_like, within
 from halgo.dask._job import Job, Plan
 

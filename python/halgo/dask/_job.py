@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from halgo import _geometry
-from halgo._buffer import Buffer
-from halgo._callable import Callable
-from halgo._element import numpy_dtype, type_of
-from halgo._errors import HalideError
+from halgo._buffers import geometry
+from halgo._buffers.buffer import Buffer
+from halgo._go.errors import HalideError
+from halgo._language.callable import Callable
+from halgo._types.element import numpy_dtype, type_of
 from halgo.dask._chunks import Box, shape_of, within
 
 
@@ -47,7 +47,7 @@ class Job:
         for position in self.chunked:
             slot = compiled._slots[position]
             inputs[position] = Buffer._of(slot.element, ((0, 0, 0),) * (slot.rank or 0), None, 0)
-        dims = _geometry.dense(shape_of(kept)[::-1], mins=_mins(kept))
+        dims = geometry.dense(shape_of(kept)[::-1], mins=_mins(kept))
         outputs = [Buffer._of(slot.element, dims, None, 0) for slot in compiled._outputs]
         tables = [slot.input._bound for slot in compiled._slots[len(inputs) :] if slot.input is not None]
         compiled._query_bounds((*inputs, *tables, *outputs), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import typing as _typing
 from collections.abc import Callable as _Callable, Mapping as _Mapping, Sequence as _Sequence
 
-from halgo._errors import HalideError as _HalideError
+from halgo._go.errors import HalideError as _HalideError
 from halgo.torch._report import Report as Report, report as report
 
 if _typing.TYPE_CHECKING:

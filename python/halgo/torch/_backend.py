@@ -10,7 +10,7 @@ from functorch.compile import min_cut_rematerialization_partition
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
-from halgo._errors import HalideError
+from halgo._go.errors import HalideError
 from halgo.torch._decompositions import decompositions
 from halgo.torch._report import publish
 from halgo.torch._rewrite import Rewriter

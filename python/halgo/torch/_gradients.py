@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from halgo._derivative import Derivative
-from halgo._element import type_of
-from halgo._errors import HalideError
-from halgo._expr import Range
-from halgo._func import Func
 from halgo._functions.traced import Traced
-from halgo._operators import cast
-from halgo._param import ImageParam
-from halgo._pipeline import Pipeline
-from halgo._var import Var
+from halgo._go.errors import HalideError
+from halgo._language.derivative import Derivative
+from halgo._language.expr import Range
+from halgo._language.func import Func
+from halgo._language.operators import cast
+from halgo._language.param import ImageParam
+from halgo._language.pipeline import Pipeline
+from halgo._language.var import Var
+from halgo._types.element import type_of
 
 _ALL = Var("_")
 

@@ -11,11 +11,11 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true
 
-from halgo._errors import HalideError
 from halgo._functions.arguments import FLOAT, STATIC, Arguments
 from halgo._functions.kinds import check_constant
 from halgo._functions.traced import Traceable
-from halgo._pickles import decorated_name, reduced
+from halgo._go.errors import HalideError
+from halgo._go.pickles import decorated_name, reduced
 from halgo.torch._overload import Form, Overload, kind_of, overloads
 
 _operators: weakref.WeakValueDictionary[str, Operator] = weakref.WeakValueDictionary()

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from halgo._buffer import Buffer
-from halgo._callpath import ON_HOST
-from halgo._element import BOOL, element_of
-from halgo._errors import HalideError
+from halgo._buffers.buffer import Buffer
+from halgo._calls.callpath import ON_HOST
 from halgo._functions.arguments import ANY, Arguments
 from halgo._functions.kinds import INT32, INT64, PYTHON_FLOAT, Kind, constant_kind
 from halgo._functions.traced import Traced
+from halgo._go.errors import HalideError
+from halgo._types.element import BOOL, element_of
 from halgo.torch._gradients import Request, gradients_of
 from halgo.torch._numbers import TYPES
 

@@ -10,7 +10,7 @@ import torch
 
 import halgo as hl
 from halgo import Expr
-from halgo._target import target_text
+from halgo._calls.target import target_text
 from halgo.torch._elementwise import RULES, add
 from halgo.torch._folds import FOLDS
 from halgo.torch._numbers import HALVES, TYPES, convert, held_type, like, literal, rounded

@@ -1,0 +1,1 @@
+"""Arrays: their geometry and memory, `Buffer`, and the frameworks that own them."""

@@ -1,0 +1,1 @@
+"""The way into Go: its library, handles on its objects, calls of its functions, and the errors that they raise."""

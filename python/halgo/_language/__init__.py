@@ -1,0 +1,1 @@
+"""Exprs, Vars, Params, Funcs, schedules and Pipelines, and the ways to run them."""

@@ -1,0 +1,1 @@
+"""Element types and enumerations, which arrays and the language share."""
