@@ -3,7 +3,8 @@
 // It visits each Func once, consumers first, so the time it takes is linear. For each it compares
 // three estimates: substituting the Func into its callers, computing it within the tiles of the
 // group that uses it, and storing it whole as the head of a new group. A group keeps a running cost
-// for every tiling that the target offers, and takes the cheapest at the end.
+// for every tiling that the target offers, and takes the cheapest at the end. Rewrites then look at the
+// plan, and if one changes the definitions, the graph is planned afresh.
 //
 // This package is the driver. Below it, each importing only later ones:
 //
@@ -101,9 +102,11 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p := newPlanner(scheduled, request)
-	p.plan()
 	w := directive.NewWriter(scheduled.Funcs)
+	p, err := planAndRewrite(scheduled, w, request)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the automatic scheduler made an illegal rewrite: %w", err)
+	}
 	schedule := &Schedule{InlinedLoads: p.graph.InlinedLoads()}
 	for _, n := range slices.Backward(p.graph.Nodes) {
 		if (n.WrappedFor != nil || n.Folded) && n.Group != nil {
@@ -113,7 +116,11 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	for i, g := range p.groups {
 		options := g.Ranked()
 		schedule.Choices = append(schedule.Choices, len(options))
-		p.target.Write(w, g, options[request.pick(i, len(options))])
+		if chosen := options[request.pick(i, len(options))]; chosen.Strategy != nil {
+			chosen.Strategy.Write(w)
+		} else {
+			p.target.Write(w, g, chosen)
+		}
 	}
 	if err := w.Err(); err != nil {
 		return nil, nil, fmt.Errorf("the automatic scheduler wrote an illegal directive: %w", err)

@@ -1,29 +1,63 @@
 package autosched
 
 import (
+	"cmp"
 	"slices"
 
+	"halgo/internal/autosched/directive"
 	"halgo/internal/autosched/model"
 	"halgo/internal/def"
 )
+
+// mostRounds bounds how often a graph is rewritten and analysed afresh. A long scan takes a round for each level.
+const mostRounds = 12
 
 // planner divides a graph's Funcs into groups.
 type planner struct {
 	graph     *model.Graph
 	target    model.Target
+	rewriting *model.Rewriting
 	inlineAll bool
 	groups    []*model.Group // consumers first
 }
 
-func newPlanner(graph *def.Graph, request Request) *planner {
-	target := request.target()
-	return &planner{graph: model.NewGraph(graph, request.Layouts, target), target: target, inlineAll: request.Inline}
+// planAndRewrite plans a graph, and plans it again for as long as a rewrite finds something to change.
+func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*planner, error) {
+	target, rewriting := request.target(), &model.Rewriting{Writer: w}
+	for round := 1; ; round++ {
+		p := &planner{
+			graph:  model.NewGraph(graph, w, request.Layouts, target),
+			target: target, rewriting: rewriting, inlineAll: request.Inline,
+		}
+		if p.plan(); round == mostRounds || !p.rewrite() {
+			return p, nil
+		}
+		if err := cmp.Or(w.Err(), graph.Relist()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// rewrite gives each Func that has loops of its own the first rewrite that applies to it.
+func (p *planner) rewrite() (changed bool) {
+	rewrites := p.target.Rewrites()
+	for _, n := range slices.Backward(p.graph.Nodes) {
+		if n.Group != nil && p.rewriting.PrescriptionFor(n.Func) == nil {
+			applies := func(rewrite model.Rewrite) bool { return rewrite(p.rewriting, n) }
+			changed = slices.ContainsFunc(rewrites, applies) || changed
+		}
+	}
+	return changed
 }
 
 // plan visits consumers first, so that all the uses of a Func are known when its turn comes.
 func (p *planner) plan() {
 	for _, n := range slices.Backward(p.graph.Nodes) {
 		if !n.IsArgument() && len(n.Uses) == 0 {
+			continue
+		}
+		if prescription := p.rewriting.PrescriptionFor(n.Func); prescription != nil {
+			p.follow(prescription, n)
 			continue
 		}
 		if !n.IsArgument() && (p.inlineAll || !p.graph.FindRegion(n)) {
@@ -33,4 +67,23 @@ func (p *planner) plan() {
 		p.graph.MakeStages(n)
 		p.decide(n)
 	}
+}
+
+// follow puts a Func where a rewrite has said.
+func (p *planner) follow(prescription *model.Prescription, n *model.Node) {
+	if slices.Contains(prescription.Inlined, n.Func) {
+		p.graph.Inline(n, n.Uses)
+		return
+	}
+	if n.Folded = false; !n.IsArgument() {
+		p.graph.FindRegion(n)
+	}
+	p.graph.MakeStages(n)
+	if n.Func != prescription.Head {
+		p.graph.NodeOf(prescription.Head).Group.Join(n, nil)
+		return
+	}
+	group := p.graph.NewPrescribedGroup(n, func(w *directive.Writer) { prescription.Write(w, p.graph) })
+	p.groups = append(p.groups, group)
+	group.Start()
 }

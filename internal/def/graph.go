@@ -93,3 +93,25 @@ func (g *Graph) Current() bool {
 	g.verified.Store(now)
 	return true
 }
+
+// Relist brings Funcs up to date after directives that rewrite definitions. Unlike Clone it keeps
+// the Funcs themselves, and takes no notice of wrappers.
+func (g *Graph) Relist() (err error) {
+	producers := map[*Func][]*Func{}
+	for pending := slices.Clone(g.Outputs); len(pending) > 0; pending = pending[1:] {
+		f := pending[0]
+		if _, seen := producers[f]; seen {
+			continue
+		}
+		producers[f] = nil
+		for _, stage := range f.Stages {
+			for _, call := range surveyOf(stage.Definition()...).calls {
+				if producer, ok := call.Ref.(*Func); ok && producer != f {
+					producers[f], pending = append(producers[f], producer), append(pending, producer)
+				}
+			}
+		}
+	}
+	g.Funcs, err = producersFirst(g.Outputs, producers)
+	return err
+}

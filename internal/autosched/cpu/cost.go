@@ -173,3 +173,5 @@ func (c *target) laneCorrection(s *model.Stage, p *model.Placement) float64 {
 	}
 	return 1
 }
+
+func (c *target) Streaming(work, traffic float64) float64 { return work + memoryByteCost*traffic }

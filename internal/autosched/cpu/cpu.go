@@ -50,3 +50,5 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 	}
 	return lanes
 }
+
+func (c *target) Rewrites() []model.Rewrite { return nil }

@@ -37,6 +37,9 @@ func (c Cursor) Stage() *def.Stage { return c.Func().Stages[c.stage] }
 // PureStage is a cursor on the same Func's pure definition.
 func (c Cursor) PureStage() Cursor { return Cursor{c.w, c.function, 0} }
 
+// LastStage is a cursor on the same Func's last definition.
+func (c Cursor) LastStage() Cursor { return Cursor{c.w, c.function, len(c.Func().Stages) - 1} }
+
 // ReductionVars lists the stage's reduction loops as they now are, but for some.
 func (c Cursor) ReductionVars(except ...def.Var) []def.Var {
 	var vars []def.Var

@@ -77,15 +77,28 @@ func (c Cursor) Wrapper(callers ...int) Cursor {
 
 // newFunc records `name = receiver.call`, and returns a cursor on a stage of the Func that it makes.
 func (c Cursor) newFunc(name, receiver, call string, stage int, create func([]*def.Func) (*def.Func, error)) Cursor {
-	index := len(c.w.funcs)
-	c.w.record(name+" = "+receiver, call, func(funcs *[]*def.Func) error {
-		f, err := create(*funcs)
-		*funcs = append(*funcs, f)
-		return err
+	made := c.newFuncs([]string{name}, receiver, call, func(funcs []*def.Func) ([]*def.Func, error) {
+		f, err := create(funcs)
+		return []*def.Func{f}, err
 	})
 	if c.Failed() {
 		return c
 	}
-	c.w.funcNames[index] = name
-	return c.w.At(index, stage)
+	return c.w.At(made[0].function, stage)
+}
+
+// newFuncs records `a, b = receiver.call`, and returns cursors on the pure definitions of the Funcs that it makes.
+func (c Cursor) newFuncs(names []string, receiver, call string, create func([]*def.Func) ([]*def.Func, error)) []Cursor {
+	first, cursors := len(c.w.funcs), slices.Repeat([]Cursor{c}, len(names))
+	c.w.record(strings.Join(names, ", ")+" = "+receiver, call, func(funcs *[]*def.Func) error {
+		made, err := create(*funcs)
+		*funcs = append(*funcs, made...)
+		return err
+	})
+	for i, name := range names {
+		if !c.Failed() {
+			c.w.funcNames[first+i], cursors[i] = name, c.w.At(first+i, 0)
+		}
+	}
+	return cursors
 }

@@ -43,6 +43,9 @@ func NewWriter(funcs []*def.Func) *Writer {
 // At is a cursor on a stage of a Func, both given by their places. Stage 0 is the pure definition.
 func (w *Writer) At(function, stage int) Cursor { return Cursor{w, function, stage} }
 
+// IndexOf is the place of one of the graph's Funcs, or of one that a directive made.
+func (w *Writer) IndexOf(f *def.Func) int { return slices.Index(w.funcs, f) }
+
 // Err is the error of the first directive that failed.
 func (w *Writer) Err() error { return w.err }
 

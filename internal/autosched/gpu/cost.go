@@ -235,3 +235,7 @@ func hasClamps(o *model.Option) bool {
 	}
 	return false
 }
+
+func (g *target) Streaming(work, traffic float64) float64 {
+	return opTime*work + memoryByteTime*traffic
+}

@@ -75,3 +75,5 @@ func launch(at directive.Cursor, loops []def.Var, threads float64) kernelLevels 
 
 // singleBlock is a new loop of one iteration, for a stage that has no loop to deal to blocks.
 func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "b", 1, def.RoundUp) }
+
+func (g *target) Rewrites() []model.Rewrite { return nil }

@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 
+	"halgo/internal/autosched/directive"
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
@@ -19,7 +20,7 @@ type Graph struct {
 }
 
 // NewGraph describes each Func by itself. Regions, stages and uses are found later, consumers first.
-func NewGraph(definitions *def.Graph, layouts map[*def.Param]plan.Layout, target Target) *Graph {
+func NewGraph(definitions *def.Graph, w *directive.Writer, layouts map[*def.Param]plan.Layout, target Target) *Graph {
 	g := &Graph{definitions: definitions, layouts: layouts, target: target, byRef: map[ir.Referent]*Node{}}
 	for _, input := range definitions.Inputs {
 		if input.IsBuffer {
@@ -28,8 +29,8 @@ func NewGraph(definitions *def.Graph, layouts map[*def.Param]plan.Layout, target
 			g.byRef[input] = n
 		}
 	}
-	for i, f := range definitions.Funcs {
-		n := g.newNode(f, i)
+	for _, f := range definitions.Funcs {
+		n := g.newNode(f, w.IndexOf(f))
 		g.Nodes, g.byRef[f] = append(g.Nodes, n), n
 	}
 	return g
@@ -37,6 +38,9 @@ func NewGraph(definitions *def.Graph, layouts map[*def.Param]plan.Layout, target
 
 // Callee is the node that a call reads.
 func (g *Graph) Callee(call *ir.Expr) *Node { return g.byRef[call.Ref] }
+
+// NodeOf is the node of a Func, or nil if the pipeline no longer needs that.
+func (g *Graph) NodeOf(f *def.Func) *Node { return g.byRef[f] }
 
 func (g *Graph) newNode(f *def.Func, index int) *Node {
 	n := &Node{Func: f, Source: index, Index: index}

@@ -23,11 +23,12 @@ type Group struct {
 	Head *Node
 	Main *Stage // the head's stage with the most work
 
-	target  Target
-	members []*Node // consumers first
-	options []*Option
-	beam    int
-	stale   bool // inlining has changed a stage since the options were costed
+	target       Target
+	members      []*Node // consumers first
+	options      []*Option
+	beam         int
+	isPrescribed bool
+	stale        bool // inlining has changed a stage since the options were costed
 }
 
 // NewGroup is the group that a Func would head. It has no effect on the graph until Start.
@@ -42,6 +43,12 @@ func (g *Graph) NewGroup(head *Node) *Group {
 	return group
 }
 
+// NewPrescribedGroup is a group with just one way to run, whose members all Join with no options.
+func (g *Graph) NewPrescribedGroup(head *Node, write Prescribed) *Group {
+	options := []*Option{NewStrategyOption(head, write)}
+	return &Group{target: g.target, Head: head, Main: head.Stages[0], options: options, isPrescribed: true}
+}
+
 // Start makes the group its head's.
 func (g *Group) Start() { g.admit(g.Head) }
 
@@ -53,7 +60,9 @@ func (g *Group) TryJoining(n *Node) ([]*Option, float64) {
 
 // Join adds a member, with the options that TryJoining gave.
 func (g *Group) Join(n *Node, options []*Option) {
-	g.members, g.options = append(g.members, n), options
+	if g.members = append(g.members, n); !g.isPrescribed {
+		g.options = options
+	}
 	g.admit(n)
 }
 
@@ -71,12 +80,13 @@ func (g *Group) admit(n *Node) {
 
 // refreshed is the options, costed for the stages as they now are.
 func (g *Group) refreshed() []*Option {
-	if g.stale {
+	if g.stale && !g.isPrescribed {
 		g.stale = false
 		options := g.target.Tilings(g.Main)
 		if len(g.members) > 0 {
 			options = slices.DeleteFunc(options, func(fresh *Option) bool {
-				return !slices.ContainsFunc(g.options, func(kept *Option) bool { return kept.equal(fresh.Tiling) })
+				isKept := func(kept *Option) bool { return kept.equal(fresh.Tiling) }
+				return fresh.Strategy == nil && !slices.ContainsFunc(g.options, isKept)
 			})
 		}
 		for _, member := range g.members {
@@ -92,7 +102,11 @@ func (g *Group) refreshed() []*Option {
 func (g *Group) joined(options []*Option, member *Node) []*Option {
 	var fitting []*Option
 	for _, o := range options {
-		if !o.Untiled {
+		if o.Strategy != nil {
+			for _, larger := range o.Strategy.Join(member) {
+				fitting = append(fitting, NewStrategyOption(g.Head, larger))
+			}
+		} else if !o.Untiled {
 			fitting = append(fitting, g.target.Join(o, member)...)
 		}
 	}
@@ -148,10 +162,21 @@ func (g *Group) CostOfInlining(n *Node, work float64) float64 {
 	return g.costWith(heavier, g.trafficWith(n)) - g.Cost()
 }
 
+// total is the cost of an option. The Work of one with a Strategy is only what inlining might add.
+func (g *Group) total(o *Option, traffic float64) float64 {
+	if o.Strategy != nil {
+		if g.isPrescribed {
+			return g.target.Streaming(o.Work, traffic)
+		}
+		return o.Strategy.Cost(traffic) + g.target.Streaming(o.Work, 0)
+	}
+	return g.target.Total(o, traffic)
+}
+
 func (g *Group) costWith(options []*Option, traffic float64) float64 {
 	least := math.Inf(1)
 	for _, o := range options {
-		least = min(least, g.target.Total(o, traffic))
+		least = min(least, g.total(o, traffic))
 	}
 	return least
 }
@@ -170,19 +195,21 @@ func (g *Group) Ranked() []*Option {
 	for _, member := range g.members {
 		trimmed = g.joined(trimmed, member)
 	}
-	return g.cheapest(append(best, trimmed...), traffic, mostChoices, false)
+	best = g.cheapest(append(best, trimmed...), traffic, mostChoices, false)
+	isUnfit := func(o *Option) bool { return o != best[0] && math.IsInf(g.total(o, traffic), 1) }
+	return slices.DeleteFunc(slices.Clone(best), isUnfit)
 }
 
 func (g *Group) cheapest(options []*Option, traffic float64, count int, mayGrow bool) []*Option {
 	costs := make(map[*Option]float64, len(options))
 	for _, o := range options {
-		costs[o] = g.target.Total(o, traffic)
+		costs[o] = g.total(o, traffic)
 	}
 	slices.SortStableFunc(options, func(a, b *Option) int { return cmp.Compare(costs[a], costs[b]) })
-	// Whole rows stay in the running, since only they can take a row's reduction later.
+	// Whole rows and Strategies stay in the running, since only they can take a reduction later.
 	kept := 0
 	return slices.DeleteFunc(options, func(o *Option) bool {
 		kept++
-		return kept > count && !(mayGrow && o.TakesWholeRows())
+		return kept > count && !(mayGrow && (o.Strategy != nil || o.TakesWholeRows()))
 	})
 }

@@ -8,9 +8,10 @@ import (
 // Option is one tiling of a group, with a place for each member so far, and the sums that price it.
 type Option struct {
 	Tiling
-	Head    *Placement
-	Last    *Placement // of the last member, which links back to the head's; nil if Untiled
-	Untiled bool       // the head's stages each get loops of their own, and there are no members
+	Head     *Placement
+	Last     *Placement // of the last member, which links back to the head's; nil if Untiled
+	Untiled  bool       // the head's stages each get loops of their own, and there are no members
+	Strategy Strategy   // if set, this prices and writes the option, which is Untiled but may have members
 
 	Tiles        float64 // in the head
 	Work         float64 // operations in one tile

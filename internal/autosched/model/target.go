@@ -35,6 +35,10 @@ type Target interface {
 	Join(o *Option, member *Node) []*Option
 	// Total is the cost, in the target's own unit, of a whole group that moves some bytes to and from main memory.
 	Total(o *Option, traffic float64) float64
+	// Streaming is the cost of some work and traffic that keep the whole processor busy.
+	Streaming(work, traffic float64) float64
+	// Rewrites lists the changes to a graph that may pay on this target, in the order to try them.
+	Rewrites() []Rewrite
 	// Write gives the directives for a group.
 	Write(w *directive.Writer, g *Group, o *Option)
 }
