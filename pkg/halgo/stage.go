@@ -2,6 +2,7 @@ package halgo
 
 import (
 	"cmp"
+	"slices"
 
 	"halgo/internal/def"
 	"halgo/internal/ir"
@@ -281,4 +282,23 @@ func (s Stage) RFactor(preserved ...Preserved) Func {
 		return failedFunc(s.Err())
 	}
 	return funcOf(partial)
+}
+
+// WindowBlocks says how SlideWindow shares work between neighbouring windows.
+type WindowBlocks = def.WindowBlocks
+
+// SlideWindow moves the work of an update like f(x) += g(x + r) to new Funcs, in which neighbouring windows share
+// the totals of blocks. It returns them, producers first: the terms, each level's blocks, and each level's windows
+// from the coarsest to the whole one.
+func (s Stage) SlideWindow(r LoopVar, blocks WindowBlocks) []Func {
+	along := loopVarOf(r)
+	var made []*def.Func
+	s.direct(func(stage *def.Stage, _ []*ir.Expr) (err error) {
+		made, err = stage.SlideWindow(along, blocks)
+		return err
+	})
+	if made == nil {
+		return slices.Repeat([]Func{failedFunc(s.Err())}, blocks.Funcs())
+	}
+	return ir.Map(made, funcOf)
 }

@@ -354,6 +354,17 @@ class Stage(LoopDirectives, GoObject, letter="S"):
         self._owner()._hold([partial])
         return partial
 
+    def slide_window(self, r: LoopVar, blocks: Sequence[int] = (4, 4), *, overlap: bool = False) -> list[Func]:
+        """Moves the work of an update like `f[x] += g[x + r]` to new Funcs, in which windows share totals of blocks.
+
+        `blocks` has, for each level, how many terms or blocks of the level before make one block. With `overlap` a
+        block starts at every point, which suits vectors along `r`. It returns the Funcs, producers first: the terms,
+        each level's blocks, and each level's windows from the coarsest to the whole one.
+        """
+        made: list[Func] = call("SlideWindow", self, r, (blocks, overlap))
+        self._owner()._hold(made)
+        return made
+
     def unscheduled(self) -> None:
         """Says that an update is meant to have no schedule. halgo never warns of one."""
 
