@@ -37,6 +37,7 @@ lint-c: $(VENV)/installed
 lint-python: $(VENV)/installed
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
+	PYTHONPATH=python $(VENV)/bin/lint-imports --no-cache
 	$(VENV_PYTHON) -m mypy
 
 # The environment comes first on the PATH, so that Go's tests find the NVRTC in it.

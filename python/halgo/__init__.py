@@ -11,7 +11,11 @@ pixels = gradient.realize([640, 480])
 import importlib as _importlib
 import typing as _typing
 
-from halgo import BoundaryConditions as BoundaryConditions
+from halgo import (
+    BoundaryConditions as BoundaryConditions,
+    _display as _display,  # these two register methods of the classes below
+    _functions as _functions,
+)
 from halgo._calls.context import CudaContext as CudaContext, JITUserContext as JITUserContext
 from halgo._calls.handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
 from halgo._calls.target import *
@@ -34,6 +38,7 @@ from halgo._language.param import (
 from halgo._language.pipeline import Pipeline as Pipeline
 from halgo._language.reductions import *
 from halgo._language.schedule import LoopLevel as LoopLevel, Stage as Stage
+from halgo._language.target_queries import *
 from halgo._language.var import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
 from halgo._types.enums import *
 from halgo._types.type import *

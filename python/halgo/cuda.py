@@ -10,7 +10,7 @@ from halgo._buffers.frameworks.dlpack import in_flight
 from halgo._buffers.memory import allocate_managed, free_dropped, locate
 from halgo._calls.callpath import cuda_is_inherited, prepare_cuda
 from halgo._calls.context import JITUserContext, as_address, context_handle
-from halgo._calls.hooks import Binding, with_library_hooks
+from halgo._calls.hooks import Binding, cuda_is_available, with_library_hooks
 from halgo._go.errors import HalideError, described
 from halgo._go.library import go
 
@@ -44,10 +44,7 @@ class Device:
 
 def is_available() -> bool:
     """Whether this process can use a CUDA device. It creates no context."""
-    if cuda_is_inherited():
-        return False
-    prepare_cuda()
-    return bool(with_library_hooks(go.CUDAIsAvailable))
+    return cuda_is_available()
 
 
 def devices() -> list[Device]:

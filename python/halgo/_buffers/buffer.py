@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
 import numpy as np
 
@@ -17,10 +17,9 @@ from halgo._calls.callpath import ON_HOST, decode_scalar, describe_array, encode
 from halgo._calls.context import CURRENT_DEVICE, JITUserContext, as_address, device_ordinal
 from halgo._calls.hooks import Binding
 from halgo._go.errors import HalideError, described
+from halgo._go.extensions import extensions
 from halgo._go.library import go
 from halgo._go.pickles import reduced
-from halgo._language.expr import Expr
-from halgo._language.param import index_buffer
 from halgo._types.element import (
     BFLOAT16,
     BUFFER_ELEMENTS,
@@ -31,6 +30,9 @@ from halgo._types.element import (
     typestr_of,
 )
 from halgo._types.type import Type
+
+if TYPE_CHECKING:
+    from halgo._language.expr import Expr
 
 Sizes = Sequence[SupportsIndex]
 Number = bool | int | float
@@ -273,7 +275,7 @@ class Buffer(Exchange):
         """The element at integer coordinates, or an Expr that reads the Buffer at any others."""
         coordinates = _integers(index)
         if coordinates is None:
-            return index_buffer(self, index)
+            return extensions.index_buffer(self, index)
         words, place = self._element_at(coordinates)
         return decode_scalar(int(words[place]), self._element)
 
@@ -295,9 +297,7 @@ class Buffer(Exchange):
         return (self[coordinate] for coordinate in range(low, low + extent))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        from halgo._display.images import buffer_bundle
-
-        return buffer_bundle(self)
+        return dict(extensions.buffer_bundle(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         elements = None if self._memory is None else self._stored()

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from halgo._buffers import geometry
-from halgo._buffers.framework import LEGACY_STREAM, Framework
-from halgo._buffers.frameworks.dlpack import DLPACK_CUDA, DLPACK_HOST
+from halgo._buffers.framework import DLPACK_CUDA, DLPACK_HOST, LEGACY_STREAM, Framework
 from halgo._buffers.memory import Memory, host_block
 from halgo._buffers.view import View
 from halgo._calls.callpath import ON_HOST, Operation, prepare_cuda

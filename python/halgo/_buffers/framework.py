@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from halgo._go.errors import HalideError
+from halgo._go.library import go
 
 if TYPE_CHECKING:
     from halgo._calls.hooks import Binding
@@ -18,6 +19,7 @@ Scratch = tuple[int, Callable[[], object]]
 Allocator = Callable[[tuple[int, ...], tuple[int, ...]], Any]
 """Gives a new array from a shape, and from the strides that make it dense. Both are in NumPy's order."""
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+DLPACK_HOST, DLPACK_CUDA, DLPACK_MANAGED = go.DL_CPU, go.DL_CUDA, go.DL_CUDA_MANAGED
 
 
 class Framework:

@@ -13,11 +13,11 @@ import threading
 import types
 from typing import Any
 
-from halgo._calls.handlers import default_jit_handlers
 from halgo._calls.nvrtc import find_nvrtc
 from halgo._go import library
 from halgo._go.bridge import call_slow
 from halgo._go.errors import HalideError
+from halgo._go.extensions import extensions
 from halgo._go.library import go
 
 Array: Any = go.Array
@@ -48,7 +48,7 @@ def connect() -> None:
     """Points the C call path at this process's Go. C calls this when it finds itself unconnected."""
     _set_main_thread(threading.main_thread().ident)
     go.SetTrampoline(_connect_library(go.entries))
-    default_jit_handlers()._send_library_hooks()
+    extensions.send_library_hooks()
 
 
 def send_settings() -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from halgo._calls.handlers import JITHandlers
 from halgo._go.errors import HalideError, described
+from halgo._go.extensions import extensions
 
 if TYPE_CHECKING:
     from halgo._calls.tracing import TraceEvent
@@ -55,9 +56,7 @@ class JITUserContext:
 
     def do_par_for(self, task: Task, min: int, extent: int) -> None:
         """Calls `task(i)` once for each i from min up to min + extent, on any threads, and waits for them all."""
-        from halgo._calls.hooks import run_on_pool
-
-        run_on_pool(task, min, extent)
+        extensions.run_on_pool(task, min, extent)
 
     def do_task(self, task: Task, index: int) -> None:
         """Calls `task(index)`: one iteration of a parallel loop."""
@@ -84,9 +83,7 @@ class JITUserContext:
 
 
 def _built_in(hook: str, first: int = 0, second: int = 0, text: str = "") -> int:
-    from halgo._calls.hooks import run_built_in
-
-    return run_built_in(hook, first, second, text)
+    return int(extensions.run_built_in(hook, first, second, text))
 
 
 class CudaContext(JITUserContext):

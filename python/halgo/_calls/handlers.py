@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self, overload
 
+from halgo._go.extensions import extensions
 from halgo._go.library import is_loaded
 
 Hook = Callable[..., Any]
@@ -99,12 +100,7 @@ class ProcessHandlers(JITHandlers):
 
     def _changed(self) -> None:
         if is_loaded():
-            self._send_library_hooks()
-
-    def _send_library_hooks(self) -> None:
-        from halgo._calls.hooks import send_library_hooks
-
-        send_library_hooks()
+            extensions.send_library_hooks()
 
 
 _process_handlers = ProcessHandlers()

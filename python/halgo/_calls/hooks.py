@@ -8,14 +8,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from halgo._calls.callpath import HOOK_NAMES, Binder, connect, prepare_cuda, send_settings
+from halgo._calls.callpath import HOOK_NAMES, Binder, connect, cuda_is_inherited, prepare_cuda, send_settings
 from halgo._calls.context import JITUserContext, Task, as_address, stream_reader
 from halgo._calls.handlers import Hook, JITHandlers, default_jit_handlers
 from halgo._go.errors import HalideError, described
 from halgo._go.library import go
 
 if TYPE_CHECKING:
-    from halgo._buffers.frameworks import Framework
+    from halgo._buffers.framework import Framework
 
 # C reads these three.
 BITS = {name: 1 << number for number, name in enumerate(HOOK_NAMES)}
@@ -254,3 +254,10 @@ def with_library_hooks(function: Callable[..., Any], *args: object) -> Any:
     if _library_binding.error is not None:
         raise _library_binding.take_error()
     return result
+
+
+def cuda_is_available() -> bool:
+    if cuda_is_inherited():
+        return False
+    prepare_cuda()
+    return bool(with_library_hooks(go.CUDAIsAvailable))

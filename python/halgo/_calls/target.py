@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from halgo._go.bridge import call, value_decoders
 from halgo._go.errors import HalideError, described
-from halgo._language.expr import Expr, apply
 from halgo._types.enums import Choice, DeviceAPI
 from halgo._types.type import Type
 
@@ -25,12 +24,7 @@ __all__ = [
     "get_jit_target_from_environment",
     "get_target_from_environment",
     "host_supports_target_device",
-    "target_arch_is",
-    "target_bits",
     "target_feature_for_device_api",
-    "target_has_feature",
-    "target_natural_vector_size",
-    "target_os_is",
 ]
 
 
@@ -279,31 +273,6 @@ def host_supports_target_device(target: Target, /) -> bool:
     devices = [device for device in _DEVICE_FEATURES if target.supports_device_api(device)]
     if devices != [DeviceAPI.CUDA]:
         return not devices
-    from halgo import cuda
+    from halgo._calls.hooks import cuda_is_available
 
-    return cuda.is_available()
-
-
-def target_arch_is(arch: TargetArch, /) -> Expr:
-    """Whether the pipeline runs on an architecture: a constant, since halgo compiles for the host."""
-    return Expr(get_host_target().arch is arch)
-
-
-def target_os_is(os: TargetOS, /) -> Expr:
-    """Whether the pipeline runs on an operating system: a constant, since halgo compiles for the host."""
-    return Expr(get_host_target().os is os)
-
-
-def target_has_feature(feature: TargetFeature, /) -> Expr:
-    """Whether the Target that the pipeline is compiled for has a feature. A call that uses the GPU has CUDA."""
-    return apply("target_has_feature", feature)
-
-
-def target_bits() -> Expr:
-    """The width of the host's pointers."""
-    return Expr(get_host_target().bits)
-
-
-def target_natural_vector_size(type: Type, /) -> Expr:
-    """How many elements of a type fill one of the host's vectors."""
-    return Expr(get_host_target().natural_vector_size(type))
+    return cuda_is_available()

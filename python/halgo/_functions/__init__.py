@@ -1,1 +1,6 @@
 """Functions on arrays: tracing them, reusing a trace while it is true, tuning and profiles."""
+
+from halgo._go.extensions import register
+
+register("halgo._functions.profiles", "profile")
+register("halgo._functions.tuning", "schedule_source")

@@ -19,17 +19,14 @@ from halgo._functions.constants import constant_key
 from halgo._functions.guards import Guards
 from halgo._functions.kinds import Kind, classify
 from halgo._functions.nesting import call_nested, is_symbolic
-from halgo._functions.outputs import model_among, run_into_new_arrays
+from halgo._functions.outputs import run_traced
 from halgo._functions.routes import route_for
 from halgo._functions.traced import Traceable, Traced
 from halgo._functions.tracer import trace
 from halgo._go.errors import HalideError
 from halgo._go.pickles import decorated_name, reduced
-from halgo._language.callable import Diversion
-from halgo._language.pipeline import Pipeline
 from halgo._language.scope import thread
 
-_SEQUENCES = tuple, list
 _MOST_ROUTES = 1024
 
 
@@ -54,18 +51,6 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
         context: JITUserContext | None = None,
         **kwargs: Any,
     ) -> Any:
-        return self._call(args, kwargs, out, stream, context, key)
-
-    def _call(
-        self,
-        args: tuple[Any, ...],
-        kwargs: Mapping[str, Any],
-        out: Any,
-        stream: Any,
-        context: JITUserContext | None,
-        key: bytes | None = None,
-        divert: Diversion | None = None,
-    ) -> Any:
         """Makes any call, and leaves a route under key if later ones can have one."""
         arguments = self._parameters.bind(args, kwargs)
         if thread.scope is not None and is_symbolic(arguments.values):
@@ -77,31 +62,12 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
             return call_nested(self._function, self.__name__, self._shape, self._with_static_floats(arguments))
         kinds, described = classify(arguments)
         traced = self.traced(arguments, kinds)
-        arrays = [array for array in described if array is not None]
-        first, model = next(iter(arrays), None), model_among(arrays)
-
-        compiled, inputs = (
-            traced.compiled if divert is None else divert(traced.compiled),
-            traced.inputs(arguments.values),
-        )
-        if out is None:
-            shapes = traced.shapes(arguments, None if first is None else first.shape())
-            outputs = run_into_new_arrays(compiled, inputs, traced.outputs, shapes, model, context, stream)
-        else:
-            outputs = list(out) if isinstance(out, _SEQUENCES) else [out]
-            if len(outputs) != len(traced.outputs):
-                raise HalideError(f"{self.__name__} has {len(traced.outputs)} output(s), but out= holds {len(outputs)}")
-            compiled(*inputs, *outputs, stream=stream, context=context)
+        outputs = run_traced(traced, traced.compiled, arguments, described, out, stream, context)
         if key is not None and (route := route_for(traced, self._parameters, args, kwargs, described)) is not None:
             if len(self._routes) >= _MOST_ROUTES:
                 self._routes.clear()
             self._routes[key] = route
         return tuple(outputs) if traced.returns_tuple else outputs[0]
-
-    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        kwargs = dict(kwargs)
-        out, stream, context = (kwargs.pop(name, None) for name in ("out", "stream", "context"))
-        self._call(tuple(args), kwargs, out, stream, context, divert=divert)
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         return self._parameters.bind(args, kwargs)
@@ -117,6 +83,9 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
         given = self._function, self.__name__, self._shape, self._with_static_floats(arguments), kinds, identified
         return self._cache.add(key, identified, lambda: trace(*given))
 
+    def traces(self) -> Sequence[Traced]:
+        return self._cache.traces()
+
     def _with_static_floats(self, arguments: Arguments) -> Arguments:
         floats = self._parameters.floats
         values = [
@@ -127,14 +96,6 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
 
     def dependencies(self) -> tuple[Sequence[Any], Sequence[Guards]]:
         return (self._function, self._shape), [each.guards for each in self._cache.traces() if each.guards.hold()]
-
-    def pipeline(self, /, *args: Any, **kwargs: Any) -> Pipeline:
-        """A copy of the pipeline that a call with these arguments runs: to show, schedule or serialize.
-
-        Its Params and ImageParams have the names of the function's parameters, and are not bound.
-        """
-        arguments = self.bind(args, kwargs)
-        return self.traced(arguments, classify(arguments)[0]).copy()[0]
 
     def __get__(self, instance: Any, owner: type | None = None) -> JitFunction | JitMethod:
         return self if instance is None else JitMethod(self, instance)
@@ -147,11 +108,6 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
             with contextlib.suppress(Exception):
                 return reduced(_from_pickled_parts, cloudpickle.dumps(parts))
         return name or reduced(JitFunction, *parts)
-
-    def _repr_html_(self) -> str | None:
-        """The graph of the newest trace."""
-        traces = self._cache.traces()
-        return traces[-1].copy()[0]._repr_html_() if traces else None
 
     def __repr__(self) -> str:
         return f"<halgo.jit function {self.__name__}>"
@@ -167,27 +123,20 @@ class JitMethod(Traceable):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)
 
-    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self.__func__._call_diverted(divert, (self.__self__, *args), kwargs)
-
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         return self.__func__.bind((self.__self__, *args), kwargs)
 
     def traced(self, arguments: Arguments, kinds: tuple[Kind, ...]) -> Traced:
         return self.__func__.traced(arguments, kinds)
 
+    def traces(self) -> Sequence[Traced]:
+        return self.__func__.traces()
+
     def dependencies(self) -> tuple[Sequence[Any], Sequence[Guards]]:
         return (self.__func__, self.__self__), ()
 
-    def pipeline(self, /, *args: Any, **kwargs: Any) -> Pipeline:
-        """As for the function."""
-        return self.__func__.pipeline(self.__self__, *args, **kwargs)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.__self__, self.__name__)
-
-    def _repr_html_(self) -> str | None:
-        return self.__func__._repr_html_()
 
     def __repr__(self) -> str:
         return f"<halgo.jit method {self.__name__} of a {type(self.__self__).__name__}>"

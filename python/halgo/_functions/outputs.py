@@ -1,4 +1,4 @@
-"""Allocates the outputs of a call, as arrays of the inputs' framework and device."""
+"""Runs a trace into out=, or into new arrays of the inputs' framework and device."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ from halgo._buffers.framework import Allocator
 from halgo._calls.callpath import ON_HOST
 from halgo._calls.context import JITUserContext
 from halgo._calls.hooks import Binding
+from halgo._functions.arguments import Arguments
 from halgo._functions.kinds import ArrayArgument
-from halgo._functions.traced import Output
+from halgo._functions.traced import Output, Traced
+from halgo._go.errors import HalideError
 from halgo._language.callable import Program
 from halgo._language.realize import new_output
 from halgo._types.element import numpy_dtype
@@ -37,7 +39,29 @@ def allocator_for(model: ArrayArgument | None, dtype: str) -> Allocator | None:
     return None if model.framework is None else model.framework.allocator(model.device, dtype)
 
 
-def run_into_new_arrays(
+def run_traced(
+    traced: Traced,
+    compiled: Program,
+    arguments: Arguments,
+    described: Sequence[ArrayArgument | None],
+    out: Any,
+    stream: Any,
+    context: JITUserContext | None,
+) -> list[Any]:
+    """Returns the outputs. compiled is the trace's program or a probe of it, and described comes from `classify`."""
+    inputs = traced.inputs(arguments.values)
+    if out is None:
+        arrays = [array for array in described if array is not None]
+        shapes = traced.shapes(arguments, arrays[0].shape() if arrays else None)
+        return _run_into_new_arrays(compiled, inputs, traced.outputs, shapes, model_among(arrays), context, stream)
+    outputs = list(out) if isinstance(out, tuple | list) else [out]
+    if len(outputs) != len(traced.outputs):
+        raise HalideError(f"{traced.name} has {len(traced.outputs)} output(s), but out= holds {len(outputs)}")
+    compiled(*inputs, *outputs, stream=stream, context=context)
+    return outputs
+
+
+def _run_into_new_arrays(
     compiled: Program,
     inputs: Sequence[Any],
     outputs: Sequence[Output],

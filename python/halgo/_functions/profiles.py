@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from halgo._functions.tuning import prober
+from halgo._functions.probes import prober
+from halgo._go.extensions import extensions
 from halgo._go.library import go
 
 
@@ -51,14 +52,10 @@ class Profile:
     _program: Mapping[str, Any] = dataclasses.field(compare=False)
 
     def __repr__(self) -> str:
-        from halgo._display.profiles import profile_text
-
-        return profile_text(self)
+        return str(extensions.profile_text(self))
 
     def _repr_html_(self) -> str:
-        from halgo._display.profiles import profile_html
-
-        return profile_html(self)
+        return str(extensions.profile_html(self))
 
 
 def profile(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:

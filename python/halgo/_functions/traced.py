@@ -9,7 +9,7 @@ from halgo._buffers.geometry import extents_of
 from halgo._calls.target import target_text
 from halgo._functions.arguments import Arguments
 from halgo._functions.guards import Guards
-from halgo._functions.kinds import Kind
+from halgo._functions.kinds import Kind, classify
 from halgo._functions.nesting import Origin
 from halgo._functions.shapes import Shape, ShapeRule
 from halgo._go.errors import HalideError
@@ -104,7 +104,7 @@ class Traced:
 
 
 class Traceable(Probed):
-    """A function that gives a `Traced` for each signature."""
+    """A function that gives a `Traced` for each signature. That is all it needs to be tuned, profiled and shown."""
 
     __name__: str
     __call__: Callable[..., Any]
@@ -117,6 +117,23 @@ class Traceable(Probed):
         """A trace whose guards hold. Of the arguments' values, only those of the constants matter."""
         raise NotImplementedError
 
+    def traces(self) -> Sequence[Traced]:
+        """Those that it keeps, the newest last."""
+        raise NotImplementedError
+
     def dependencies(self) -> tuple[Sequence[Any], Sequence[Guards]]:
         """For the guards of a function that calls this one: the objects behind it, and those of its own that hold."""
         raise NotImplementedError
+
+    def pipeline(self, /, *args: Any, **kwargs: Any) -> Pipeline:
+        """A copy of the pipeline that a call with these arguments runs: to show, schedule or serialize.
+
+        Its Params and ImageParams have the names of the function's parameters, and are not bound.
+        """
+        arguments = self.bind(args, kwargs)
+        return self.traced(arguments, classify(arguments)[0]).copy()[0]
+
+    def _repr_html_(self) -> str | None:
+        """The graph of the newest trace."""
+        traces = self.traces()
+        return traces[-1].copy()[0]._repr_html_() if traces else None

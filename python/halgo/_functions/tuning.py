@@ -3,52 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import numbers
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from halgo._go import library
+from halgo._functions.probes import prober
 from halgo._go.errors import HalideError, described
-from halgo._go.handle import Handle
 from halgo._go.library import go
-from halgo._language.callable import Program
 
 _LONGEST_BUDGET = 1e9  # seconds that fit Go's durations
-
-
-class _Probe(Program):
-    """Takes a Program's arguments to one of the facade's probes, in place of running it."""
-
-    def __init__(self) -> None:
-        self._program: Program | None = None
-
-    def stand_in_for(self, program: Program, create: Callable[[int], int]) -> _Probe:
-        if self._program is None:
-            if program._generation != library.generation:
-                program._compile_again()
-            self.__dict__.update(program.__dict__, _program=program, _handle=Handle._adopt(create(program._handle._id)))
-            self._describe(*program._described)
-            self._attach(self._handle._id, self._uses_gpu)
-        return self
-
-
-def prober(
-    subject: Any, create: Callable[[int], int], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Callable[[], dict[str, Any]]:
-    """A function that makes a call of subject into a call of one probe, and returns the probe's report."""
-    if not hasattr(subject, "_call_diverted"):
-        raise TypeError(f"Expected a halgo.jit function, a Callable, a Func or a Pipeline, not {described(subject)}")
-    probe = _Probe()
-
-    def call() -> dict[str, Any]:
-        subject._call_diverted(lambda program: probe.stand_in_for(program, create), args, kwargs)
-        report: dict[str, Any] = json.loads(go.ProbeReport(probe._handle._id))
-        return report
-
-    return call
 
 
 def schedule_source(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:

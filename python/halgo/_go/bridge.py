@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from halgo._go.handle import Handle, drop
 from halgo._go.library import go
+from halgo._go.pickles import reduced
 
 Held = set["Entity"]
 NOTHING_HELD: Held = set()  # shared, and never changed
 
+_Object = TypeVar("_Object", bound="GoObject")
 _object_classes: dict[str, type[GoObject]] = {}
 _entities: weakref.WeakValueDictionary[int, Entity] = weakref.WeakValueDictionary()
 
@@ -72,9 +74,11 @@ class GoObject(Handle):
         return f"{self._letter}{self._id}" if self._id else "n"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from halgo._halide.serialize import reduce_object
-
-        return reduce_object(self)
+        """Pickles the graph behind it whole, but its parameters one by one, so that they stay shared."""
+        kind = next(base for base in type(self).__mro__ if not base.__module__.startswith("halgo._"))
+        if not self._id:
+            return kind, ()
+        return reduced(_rebuild, kind, call("Marshal", self), inputs_of(self))
 
 
 class Entity(GoObject):
@@ -183,3 +187,21 @@ def change(owner: Entity | None, name: str, *args: object) -> None:
     _check(go.Invoke(name, encode_all(args, held), False))
     if owner is not None:
         owner._hold(held)
+
+
+def inputs_of(source: GoObject) -> list[Any]:
+    """The Params and ImageParams that an object mentions."""
+    return list(call("InputsOf", source))
+
+
+def holding_inputs(root: _Object) -> _Object:
+    """Makes a freshly loaded object hold the parameters that it mentions."""
+    inputs = inputs_of(root)
+    for parameter in inputs:
+        parameter._held = {other for other in parameter._held if other is not root}
+    root._held = {*root._held, *inputs}
+    return root
+
+
+def _rebuild(kind: type[GoObject], data: bytes, inputs: list[Entity]) -> Any:
+    return holding_inputs(call("Unmarshal", data, *inputs, as_class=kind)[0])

@@ -1,7 +1,10 @@
 """The exceptions that halgo raises."""
 
 import reprlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from halgo._go.extensions import extensions
 
 
 class HalideError(Exception):
@@ -10,9 +13,7 @@ class HalideError(Exception):
     __module__ = "halgo"
 
     def _render_traceback_(self) -> list[str]:
-        from halgo._display.tracebacks import traceback_lines
-
-        return traceback_lines(self)
+        return list(extensions.traceback_lines(self))
 
 
 class ArgumentTypeError(HalideError, TypeError):
@@ -34,3 +35,19 @@ def described(value: object) -> str:
 def unsupported(feature: str, remedy: str) -> HalideError:
     """The error for a part of Halide that halgo lacks."""
     return HalideError(f"halgo does not support {feature}: {remedy}")
+
+
+def jit_only(feature: str) -> HalideError:
+    """The error for a part of Halide that writes compiled code to files."""
+    return unsupported(f"{feature} (ahead-of-time compilation)", "it compiles just in time, so use compile_to_callable")
+
+
+def ahead_of_time(name: str) -> Callable[..., NoReturn]:
+    """A stand-in for a function that does so."""
+
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        """Not supported: halgo compiles just in time."""
+        raise jit_only(name)
+
+    refuse.__name__ = refuse.__qualname__ = name
+    return refuse

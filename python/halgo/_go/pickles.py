@@ -10,7 +10,7 @@ import importlib.machinery
 import operator
 import sys
 from collections.abc import Mapping
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 # Where each private name that pickles hold is defined now. An entry may change, but never goes.
@@ -24,7 +24,7 @@ _HOMES = {
     "Operator": "torch._op",
     "ProcessHandlers": "_calls.handlers",
     "_from_pickled_parts": "_functions.jit",
-    "_rebuild": "_halide.serialize",
+    "_rebuild": "_go.bridge",
     "_restore": "_buffers.buffer",
     "_thaw_callable": "_language.callable",
 }
@@ -62,9 +62,10 @@ def decorated_name(wrapper: object) -> str:
 
 
 def publish(names: Mapping[str, Any]) -> None:
-    """Has pickles name the classes among these members of `halgo` as such."""
+    """Has pickles name the classes and functions among these members of `halgo` as such."""
     for name, value in names.items():
-        if isinstance(value, type) and value.__name__ == name and value.__module__.startswith("halgo._"):
+        is_named = isinstance(value, type | FunctionType) and value.__name__ == name
+        if is_named and value.__module__.startswith("halgo._"):
             value.__module__ = "halgo"
 
 

@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from halgo._language.expr import Expr, Range
-from halgo._language.param import ImageParam, Input, OutputImageParam, as_image
+from halgo._language.param import ImageParam, Input, InputDescription, OutputImageParam, as_image
 from halgo._types.enums import ArgumentKind
 from halgo._types.type import Type
 
@@ -22,14 +22,14 @@ class ArgumentEstimates:
     buffer_estimates: list[Range] = dataclasses.field(default_factory=list)
 
 
-class Argument:
+class Argument(InputDescription):
     """One argument of a pipeline, made from a Param, ImageParam or Buffer. Those serve wherever one does."""
 
     def __init__(self, source: Any = None, **keyword: Any) -> None:
         if keyword.keys() - {"im", "param", "buffer"}:
             raise TypeError(f"Argument() got unexpected keyword arguments: {sorted(keyword)}")
         source = next(iter(keyword.values()), source)
-        self._input: Input | None = source if isinstance(source, Input | None) else as_image(source)
+        self._input = source if isinstance(source, Input | None) else as_image(source)
         self.name, self.type, self.dimensions, self.kind = "", Type(), 0, ArgumentKind.InputScalar
         if self._input is not None:
             self.name, self.type = self._input.name(), self._input.type()

@@ -1,4 +1,4 @@
-"""Saves definitions and schedules: to bytes and files, and for pickle and copy."""
+"""Saves definitions and schedules to bytes and files."""
 
 from __future__ import annotations
 
@@ -7,46 +7,19 @@ import io
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
-from halgo._go.bridge import GoObject, call
+from halgo._go.bridge import call, holding_inputs, inputs_of
 from halgo._go.errors import HalideError
-from halgo._go.pickles import reduced
 from halgo._halide.parameter import Parameter
-from halgo._language.param import EmbeddedImage, Input
+from halgo._language.param import EmbeddedImage
 from halgo._language.pipeline import Pipeline
 
-_Object = TypeVar("_Object", bound=GoObject)
 Path = str | os.PathLike[str]
 
 
-def _inputs_of(source: GoObject) -> list[Input]:
-    return list(call("InputsOf", source))
-
-
-def _holding_inputs(root: _Object) -> _Object:
-    """Makes a freshly loaded object hold the parameters that it mentions."""
-    inputs = _inputs_of(root)
-    for parameter in inputs:
-        parameter._held = {other for other in parameter._held if other is not root}
-    root._held = {*root._held, *inputs}
-    return root
-
-
-def reduce_object(source: GoObject) -> tuple[Any, ...]:
-    """Pickles the graph behind an object whole, but its parameters one by one, so that they stay shared."""
-    kind = next(base for base in type(source).__mro__ if not base.__module__.startswith("halgo._"))
-    if not source._id:
-        return kind, ()
-    return reduced(_rebuild, kind, call("Marshal", source), _inputs_of(source))
-
-
-def _rebuild(kind: type[GoObject], data: bytes, inputs: list[Input]) -> Any:
-    return _holding_inputs(call("Unmarshal", data, *inputs, as_class=kind)[0])
-
-
 def _external_parameters(pipeline: Pipeline) -> dict[str, Parameter]:
-    inputs = _inputs_of(pipeline)
+    inputs = inputs_of(pipeline)
     return {parameter.name(): Parameter(parameter) for parameter in inputs if not isinstance(parameter, EmbeddedImage)}
 
 
@@ -57,7 +30,7 @@ def serialize_pipeline(pipeline: Pipeline, filename: Path | None = None, *, get_
     """
     import numpy as np
 
-    images = [parameter for parameter in _inputs_of(pipeline) if isinstance(parameter, EmbeddedImage)]
+    images = [parameter for parameter in inputs_of(pipeline) if isinstance(parameter, EmbeddedImage)]
     arrays: dict[str, Any] = {"graph": np.frombuffer(call("Marshal", pipeline, *images), np.uint8)}
     for index, image in enumerate(images):
         buffer = image.get()
@@ -153,7 +126,7 @@ def deserialize_pipeline(
     for index, image in enumerate(images):
         image.set(as_buffer(arrays[f"elements{index}"]))
         image.get().set_min(arrays[f"mins{index}"].tolist())
-    return _holding_inputs(pipeline)
+    return holding_inputs(pipeline)
 
 
 def deserialize_parameters(data: bytes | Path | None = None, *, filename: Path | None = None) -> dict[str, Parameter]:

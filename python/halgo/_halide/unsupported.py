@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NoReturn
 
-from halgo._go.errors import HalideError, unsupported
+from halgo._go.errors import ahead_of_time, unsupported
 
 __all__ = [
     "Module",
@@ -15,22 +14,6 @@ __all__ = [
     "main",
     "user_context_value",
 ]
-
-
-def jit_only(feature: str) -> HalideError:
-    """The error for a part of Halide that writes compiled code to files."""
-    return unsupported(f"{feature} (ahead-of-time compilation)", "it compiles just in time, so use compile_to_callable")
-
-
-def ahead_of_time(name: str) -> Callable[..., NoReturn]:
-    """A stand-in for a function that does so."""
-
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        """Not supported: halgo compiles just in time."""
-        raise jit_only(name)
-
-    refuse.__name__ = refuse.__qualname__ = name
-    return refuse
 
 
 def user_context_value(*args: object, **kwargs: object) -> NoReturn:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from halgo._calls.callpath import Array, Caller, Operation, operate, prepare_cuda, send_settings
@@ -16,7 +16,7 @@ from halgo._go.errors import HalideError
 from halgo._go.handle import Handle, release_dropped
 from halgo._go.pickles import reduced
 from halgo._language.frozen import Frozen, freeze
-from halgo._language.param import EmbeddedImage, Input
+from halgo._language.param import EmbeddedImage, Input, InputDescription, as_image
 from halgo._language.probed import Probed
 from halgo._types.element import Element, element_of
 
@@ -109,9 +109,6 @@ class Callable(Program, Probed):
         send_settings()
         self._adopt(call_slow("CompileCallable", source._pipeline_id(), self._target, *inputs), hooks, self._inputs)
 
-    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        divert(self)(*args, **kwargs)
-
     def _check(self) -> None:
         operate(Operation.check, self._handle._id, Binding(None, None, self._hooks))
 
@@ -132,11 +129,9 @@ def _thaw_callable(data: bytes, buffers: dict[int, Any], passed: int, target: st
 
 
 def _input_of(argument: Any) -> Input:
-    if isinstance(argument, Input) and argument._id:
-        return argument
-    from halgo._halide.argument import Argument
-
-    source = (argument if isinstance(argument, Argument) else Argument(argument))._input
+    if isinstance(argument, InputDescription):
+        argument = argument._input
+    source = argument if isinstance(argument, Input | None) else as_image(argument)
     if source is None or not source._id:
         raise HalideError("compile_to_callable got an undefined argument; pass Params and ImageParams")
     return source

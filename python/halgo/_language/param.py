@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 from halgo._go.bridge import Entity, Held, as_number, call, change, encode_all
 from halgo._go.caller import is_internal
 from halgo._go.errors import HalideError, check_type, described, unsupported
+from halgo._go.extensions import extensions
 from halgo._go.pickles import reduced
 from halgo._language.expr import Expr, ExprLike, Operand, Range, Region, as_estimate, as_index, as_operand, as_ranges
 from halgo._language.funcref import as_coordinates
@@ -49,9 +50,14 @@ class Input(Entity):
 
     def parameter(self) -> Parameter:
         """Another view of this parameter, as serialization uses."""
-        from halgo._halide.parameter import Parameter
+        view: Parameter = extensions.Parameter(self)
+        return view
 
-        return Parameter(self)
+
+class InputDescription:
+    """Serves wherever the input that it describes does."""
+
+    _input: Input | None
 
 
 class Param(Operand, Input, letter="P"):
@@ -358,7 +364,7 @@ class ImageParam(Indexed, OutputImageParam, letter="I"):
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._id:
             return ImageParam, ()
-        constraints = [tuple(dim) for dim in self.parameter().buffer_constraints()]
+        constraints = [tuple(call("DimDeclared", self.dim(index))) for index in range(self.dimensions())]
         state = self._bound, self._is_traced, self.host_alignment(), constraints
         declaration = self.type(), self.dimensions(), self.name()
         if isinstance(self, EmbeddedImage):

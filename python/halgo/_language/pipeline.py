@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from halgo._calls.target import Target
 from halgo._go.bridge import Entity, call, call_slow, change
-from halgo._go.errors import HalideError, check_type
-from halgo._halide.unsupported import ahead_of_time, jit_only
+from halgo._go.errors import HalideError, ahead_of_time, check_type, jit_only
+from halgo._go.extensions import extensions
 from halgo._language.expr import ExprLike, as_operand
 from halgo._language.operators import message_parts
 from halgo._language.param import Input
@@ -100,9 +100,7 @@ class Compilable(Runnable):
     compile_to_static_library = ahead_of_time("compile_to_static_library")
 
     def _repr_html_(self) -> str | None:
-        from halgo._display.pipelines import pipeline_html
-
-        return pipeline_html(self) if self.defined() else None
+        return str(extensions.pipeline_html(self)) if self.defined() else None
 
     def defined(self) -> bool:
         raise NotImplementedError
@@ -156,20 +154,19 @@ class Pipeline(Compilable, Entity, letter="Q"):
 
         A pipeline with no directives needs no such call: it is scheduled for the arrays that it is run on.
         """
-        from halgo._halide.autoschedule import AutoSchedulerResults
-
         check_type(target, Target, "a Target")
         source = self._apply_auto_schedule(target)[0] if call("CanAutoSchedule", self) else _NO_SCHEDULE
-        return AutoSchedulerResults(target, autoscheduler_params, source)
+        results: AutoSchedulerResults = extensions.AutoSchedulerResults(target, autoscheduler_params, source)
+        return results
 
     def _apply_auto_schedule(
         self, target: Target, layouts: Sequence[Any] = (), picks: Sequence[int] = ()
     ) -> tuple[str, list[int]]:
         """A layout is ([(min, extent, stride), ...], alignment). Returns the source, and each group's choices."""
         if target.has_gpu_feature():
-            from halgo import cuda
+            from halgo._calls.hooks import cuda_is_available
 
-            cuda.is_available()  # tells Go where the driver is, for the GPU's limits
+            cuda_is_available()  # tells Go where the driver is, for the GPU's limits
         source, choices = call_slow("ApplyAutoSchedule", self, target, layouts, picks)
         return source, choices
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+from halgo._go.extensions import extensions
 
 if TYPE_CHECKING:
     from halgo._functions.profiles import Profile
-    from halgo._language.callable import Diversion
 
 
 class Probed:
@@ -15,15 +15,9 @@ class Probed:
 
     def schedule_source(self, /, *args: Any, **kwargs: Any) -> str:
         """The automatic schedule that a call, or `realize`, uses with these arguments, as Python. Nothing is run."""
-        from halgo._functions.tuning import schedule_source
-
-        return schedule_source(self, args, kwargs)
+        return str(extensions.schedule_source(self, args, kwargs))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Each stage's time, memory and bandwidth in a call or `realize` with these arguments. No array is written."""
-        from halgo._functions.profiles import profile
-
-        return profile(self, args, kwargs)
-
-    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        raise NotImplementedError
+        measured: Profile = extensions.profile(self, args, kwargs)
+        return measured

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from halgo._calls.context import JITUserContext
 from halgo._calls.handlers import JITHandlers
 from halgo._calls.target import Target, target_text
+from halgo._go.extensions import extensions
 from halgo._go.library import go
 from halgo._language.param import EmbeddedImage, ImageParam, Input
 from halgo._language.probed import Probed
 
 if TYPE_CHECKING:
     from halgo._halide.argument import Argument
-    from halgo._language.callable import Callable, Diversion, Program
+    from halgo._language.callable import Callable, Program
 
 Bindings = Mapping[Any, Any]
 """Values for one call, by Param or ImageParam."""
@@ -52,14 +53,6 @@ class Runnable(Probed):
         """
         return _realizer().realize(self, sizes if dst is None else dst, target, params, context, stream)
 
-    def _call_diverted(self, divert: Diversion, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        import inspect
-
-        call = inspect.signature(self.realize).bind(*args, **kwargs)
-        call.apply_defaults()
-        sizes, target, dst, *options = call.arguments.values()
-        _realizer().realize(self, sizes if dst is None else dst, target, *options, divert)
-
     def infer_input_bounds(
         self,
         dst: Any,
@@ -91,11 +84,9 @@ class Runnable(Probed):
 
     def infer_arguments(self) -> list[Argument]:
         """The ImageParams and then the Params, each in the order of their names."""
-        from halgo._halide.argument import Argument
-
         inputs = [each for each in self._parameters().values() if not isinstance(each, EmbeddedImage)]
         inputs.sort(key=lambda each: (not isinstance(each, ImageParam), each.name()))
-        return [Argument(each) for each in inputs]
+        return [extensions.Argument(each) for each in inputs]
 
     def jit_handlers(self) -> JITHandlers:
         """The hooks of every call of this pipeline, and of the Callables made from it."""

@@ -42,8 +42,8 @@ def op(function: _Callable[..., _typing.Any]) -> Operator:
     A tensor with no dimensions may stand for a number, and then has a gradient too.
     """
     _require_torch("halgo.torch.op", "2.4")
-    from halgo._functions.jit import JitFunction
+    from halgo._functions.jit import jit
     from halgo._functions.traced import Traceable
     from halgo.torch._op import Operator
 
-    return Operator(function if isinstance(function, Traceable) else JitFunction(function))
+    return Operator(function if isinstance(function, Traceable) else jit(function))

@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-from halgo._buffers.framework import LEGACY_STREAM, Framework, Queue, refusal
+from halgo._buffers.framework import DLPACK_CUDA, DLPACK_MANAGED, LEGACY_STREAM, Framework, Queue, refusal
 from halgo._go import library
 from halgo._go.errors import HalideError
 from halgo._go.library import go
@@ -17,7 +17,6 @@ from halgo._types.element import numpy_dtype
 if TYPE_CHECKING:
     from halgo._calls.hooks import Binding
 
-DLPACK_HOST, DLPACK_CUDA, DLPACK_MANAGED = go.DL_CPU, go.DL_CUDA, go.DL_CUDA_MANAGED
 _DLPACK_VERSION = go.DLPACK_MAJOR, go.DLPACK_MINOR
 NO_ORDERING = -1
 
