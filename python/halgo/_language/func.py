@@ -201,7 +201,7 @@ class Func(Indexed, LoopDirectives, Compilable, Entity, letter="F"):
         loop_level: LoopLevel | None = None,
     ) -> Self:
         """Computes what is needed of this Func in each iteration of the loop `var` of f."""
-        return self._direct("ComputeAt", as_level(f or loop_level, var if rvar is None else rvar))
+        return self._direct("ComputeAt", as_level(loop_level if f is None else f, var if rvar is None else rvar))
 
     def store_root(self) -> Self:
         """Keeps computed values for the whole call, so that later iterations reuse them."""
@@ -216,7 +216,7 @@ class Func(Indexed, LoopDirectives, Compilable, Entity, letter="F"):
         loop_level: LoopLevel | None = None,
     ) -> Self:
         """Keeps computed values through each iteration of the loop `var` of f, so that inner loops reuse them."""
-        return self._direct("StoreAt", as_level(f or loop_level, var if rvar is None else rvar))
+        return self._direct("StoreAt", as_level(loop_level if f is None else f, var if rvar is None else rvar))
 
     def hoist_storage_root(self) -> Self:
         """Allocates this Func once for the whole call, without reusing its values."""
@@ -231,7 +231,7 @@ class Func(Indexed, LoopDirectives, Compilable, Entity, letter="F"):
         loop_level: LoopLevel | None = None,
     ) -> Self:
         """Allocates this Func in the loop `var` of f, without reusing its values."""
-        return self._direct("HoistStorage", as_level(f or loop_level, var if rvar is None else rvar))
+        return self._direct("HoistStorage", as_level(loop_level if f is None else f, var if rvar is None else rvar))
 
     def store_in(self, memory_type: MemoryType) -> Self:
         """Chooses the memory that holds this Func."""
