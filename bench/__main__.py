@@ -1,23 +1,23 @@
 """Checks and times the workloads in halgo and its peers. Exits with 1 if any of them fails."""
 
 import argparse
-import dataclasses
-import json
 import os
 import sys
 import tempfile
-from pathlib import Path
 
 from .contenders import CONTENDERS, PEERS, SCHEDULES
 from .forms import FORMS, workload_named
 from .measure import measure_all
 from .options import Parser
-from .report import render
+from .report import render, tabulate
+from .runs import Run
 from .workloads import SETS
+
+PROGRAM = "python -m bench"
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = Parser("python -m bench", __doc__)
+    parser = Parser(PROGRAM, __doc__)
     add = parser.add_argument
     add("--forms", nargs="+", choices=FORMS, default=[], help="also run the main workloads on these kinds of array")
     add("--schedules", nargs="*", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
@@ -25,7 +25,6 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--jobs", type=int, help="how many of halgo's compiles overlap (default: 1 on the CPU, one a core for CUDA)")
     add("--timeout", type=float, default=300, help="seconds to wait for one measurement (default: 300)")
     add("--cached", action="store_true", help="use halgo's disk cache instead of an empty one")
-    add("--json", type=Path, metavar="FILE", help="also write the measurements here, as they arrive")
     options = parser.resolve(arguments)
 
     formed = (f"{name}/{form}" for form in options.forms for name in options.workloads if name in SETS["main"])
@@ -48,7 +47,8 @@ def main(arguments: list[str] | None = None) -> int:
     groups = [options.schedules, options.peers] if options.device == "cuda" else [options.schedules + options.peers]
     trials = list(dict.fromkeys((name, each) for group in groups for name in options.workloads for each in group))
     trials = [(name, each) for name, each in trials if CONTENDERS[each].runs(name)]
-    measurements = []
+    measurements, with_published = [], options.device == options.size == "cuda"
+    run = Run.here(PROGRAM, arguments, options.device, (CONTENDERS[each].module for each in options.peers))
     with tempfile.TemporaryDirectory() as empty:
         if not options.cached:
             os.environ["HALGO_CACHE_DIR"] = empty
@@ -57,8 +57,10 @@ def main(arguments: list[str] | None = None) -> int:
             print(f"{m.workload}, {m.contender}: {outcome}", file=sys.stderr, flush=True)
             measurements.append(m)
             if options.json:
-                options.json.write_text(json.dumps([dataclasses.asdict(m) for m in measurements], indent=1))
-    print(render(measurements, with_published=options.device == options.size == "cuda"))
+                run.tables, run.measurements = tabulate(measurements, with_published), measurements
+                run.notes = [f"{each.contender} failed on {each.workload}." for each in measurements if each.failure]
+                run.write(options.json)
+    print(render(measurements, with_published))
     return int(any(m.failure for m in measurements))
 
 

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import itertools
-import json
 import multiprocessing
 import os
 import statistics
@@ -23,9 +22,12 @@ from torch.nn import functional
 import halgo.torch
 
 from .machines import wall_seconds
+from .runs import Run
+from .tables import Table
 
 Formula = Callable[..., Tensor]
 Case = tuple[str, str]
+PROGRAM = "python -m bench.fusion"
 EPSILON = 1e-5
 
 
@@ -194,6 +196,14 @@ def work(cases: list[Case], options: argparse.Namespace, compiled: Barrier, turn
     return [row for row, _ in runs]
 
 
+def tabulate(rows: list[Row]) -> Table:
+    """Microseconds for both passes. A wrong result has no time."""
+    table: Table = {}
+    for row in rows:
+        table.setdefault(row.contender, {})[f"{row.formula}, {row.dtype}"] = row.both * 1e6 if row.is_right else None
+    return table
+
+
 def render(rows: list[Row]) -> str:
     lines = [
         "| Formula | dtype | Contender | Forward, us | Backward, us | Both, us | Host, us | First call, s | Error |",
@@ -216,7 +226,7 @@ def render(rows: list[Row]) -> str:
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench.fusion", description=__doc__)
+    parser = argparse.ArgumentParser(PROGRAM, description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], default="cuda")
     add("--formulas", nargs="+", choices=FORMULAS, default=list(FORMULAS)[:5], metavar="NAME", help=" ".join(FORMULAS))
@@ -250,7 +260,9 @@ def main(arguments: list[str] | None = None) -> int:
         rows = [row for future in futures for row in future.result()]
     rows.sort(key=lambda row: cases.index((row.formula, row.dtype)))
     if options.json:
-        options.json.write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
+        run = Run.here(PROGRAM, arguments, options.device, ["torch"])
+        run.tables, run.measurements = {"microseconds": tabulate(rows)}, rows
+        run.write(options.json)
     machine = torch.cuda.get_device_name() if options.device == "cuda" else f"{torch.get_num_threads()} CPU threads"
     print(f"{machine}, torch {torch.__version__}, shape {options.shape}\n\n{render(rows)}")
     return int(not all(row.is_right for row in rows))

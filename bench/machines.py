@@ -1,16 +1,14 @@
 """Where the arrays live and how time is measured there."""
 
 import os
-import platform
-import re
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
+from .runs import processor
 from .workloads import Workload
 from .workloads.references import Array, TorchOps
 
@@ -31,8 +29,7 @@ class Cpu:
     xp = np
 
     def describe(self) -> str:
-        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+        return processor()
 
     def inputs(self, workload: Workload, size: str) -> list[Array]:
         return workload.inputs(size)

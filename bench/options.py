@@ -1,6 +1,7 @@
 """The command-line options that say what to run, and where."""
 
 import argparse
+from pathlib import Path
 
 from .contenders import PEERS
 from .machines import MACHINES
@@ -14,6 +15,7 @@ class Parser(argparse.ArgumentParser):
         add("--device", choices=MACHINES, default="cpu", help="cuda needs PyTorch (default: cpu)")
         add("--size", choices=SIZES, help="default: the one named after the device")
         add("--workloads", nargs="+", choices=names, default=["main"], metavar="NAME", help=" ".join(names))
+        add("--json", type=Path, metavar="FILE", help="also write the results here")
 
     def resolve(self, arguments: list[str] | None) -> argparse.Namespace:
         """Parses, and puts the workloads of each set in its place."""

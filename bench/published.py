@@ -1,6 +1,6 @@
-"""Figures for the size "cuda" from one earlier run on an NVIDIA H200 with CUDA 13.0, whose copy rate was 4.1 TB/s.
+"""Figures for the size "cuda" from one run of the peers on an NVIDIA H200 with CUDA 13.0, whose copy rate was 4.1 TB/s.
 
-The peers were torch 2.11 (the better of the reference and its own operators), JAX 0.11, and Halide 14 with
+They were torch 2.11 (the better of the reference and its own operators), JAX 0.11, and Halide 14 with
 the hand schedules. As multiples of the floor, they can be compared with a run on another card.
 """
 
@@ -13,18 +13,17 @@ class Figures(NamedTuple):
     torch_compile: int
     jax: int
     halide: int
-    goal: float  # for halgo with no schedule, as a multiple of the floor
 
 
 H200 = {
-    "bias_gelu": Figures(97, 862, 97, 107, 114, 1.05),
-    "blur": Figures(65, 3409, 4713, 335, 138, 1.4),
-    "gaussian": Figures(97, 2235, 3137, 624, 177, 1.45),
-    "unsharp": Figures(97, 1914, 1597, 360, 133, 1.3),
-    "harris": Figures(65, 2974, 1055, 452, 86, 1.35),
-    "preprocess": Figures(81, 1083, 163, 135, 118, 1.35),
-    "softmax": Figures(130, 217, 135, 151, 273, 1.08),
-    "equalize": Figures(65, 2548, 1370, 34322, 1968, 2.2),
-    "bilateral_grid": Figures(32, 13554, 601, 1939, 259, 5.5),
-    "local_laplacian": Figures(32, 18043, 3508, 761, 833, 14),
+    "bias_gelu": Figures(97, 862, 97, 107, 114),
+    "blur": Figures(65, 3409, 4713, 335, 138),
+    "gaussian": Figures(97, 2235, 3137, 624, 177),
+    "unsharp": Figures(97, 1914, 1597, 360, 133),
+    "harris": Figures(65, 2974, 1055, 452, 86),
+    "preprocess": Figures(81, 1083, 163, 135, 118),
+    "softmax": Figures(130, 217, 135, 151, 273),
+    "equalize": Figures(65, 2548, 1370, 34322, 1968),
+    "bilateral_grid": Figures(32, 13554, 601, 1939, 259),
+    "local_laplacian": Figures(32, 18043, 3508, 761, 833),
 }

@@ -14,9 +14,11 @@ from .contenders import CONTENDERS, SCHEDULES
 from .isolation import ChildDied, isolated
 from .machines import MACHINES, wall_seconds
 from .options import Parser
-from .report import Column, table
+from .runs import Run
+from .tables import Table, markdown, ratios
 from .workloads import WORKLOADS, error
 
+PROGRAM = "python -m bench.startup"
 PEER = "halide"
 TIMEOUT = 300  # seconds for one process
 
@@ -64,27 +66,31 @@ def _starts(options: argparse.Namespace, name: str) -> dict[str, list[Start]]:
     return found
 
 
-def render(starts: dict[str, dict[str, list[Start]]]) -> str:
-    """Takes the starts by workload and then by column."""
-    milliseconds: dict[str, Column] = {}
-    imports: dict[str, list[float]] = {}
+def tabulate(starts: dict[str, dict[str, list[Start]]]) -> Table:
+    """Takes the starts by workload and then by column, and gives the least milliseconds."""
+    milliseconds: Table = {}
     for name, columns in starts.items():
         for heading, repeats in columns.items():
-            milliseconds.setdefault(heading, {})[name] = 1000 * min(start.seconds for start in repeats)
-            imports.setdefault(PEER if heading == PEER else "halgo", []).extend(s.import_seconds for s in repeats)
-    sections = [table("Milliseconds to define, compile and call once", list(starts), milliseconds)]
+            milliseconds.setdefault(heading, dict.fromkeys(starts))[name] = 1000 * min(s.seconds for s in repeats)
+    return milliseconds
+
+
+def render(starts: dict[str, dict[str, list[Start]]]) -> str:
+    milliseconds = tabulate(starts)
+    sections = [f"Milliseconds to define, compile and call once\n\n{markdown(milliseconds)}"]
     if peer := milliseconds.pop(PEER, None):
-        shares: dict[str, Column] = {
-            heading: {name: 100 * ours[name] / peer[name] for name in ours if name in peer}
-            for heading, ours in milliseconds.items()
-        }
-        sections.append(table(f"As a percentage of {PEER}'s", list(starts), shares))
+        shares = {heading: ratios(ours, peer) for heading, ours in milliseconds.items()}
+        sections.append(f"As a share of {PEER}'s\n\n{markdown(shares)}")
+    imports: dict[str, list[float]] = {}
+    for columns in starts.values():
+        for heading, repeats in columns.items():
+            imports.setdefault(PEER if heading == PEER else "halgo", []).extend(s.import_seconds for s in repeats)
     importing = ", ".join(f"{module} {1000 * min(seconds):.0f} ms" for module, seconds in imports.items())
     return "\n\n".join([*sections, f"Imports are not counted above: {importing}."])
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = Parser("python -m bench.startup", __doc__)
+    parser = Parser(PROGRAM, __doc__)
     add = parser.add_argument
     add("--schedules", nargs="+", choices=SCHEDULES, default=list(SCHEDULES), help="halgo's (default: both)")
     add("--repeats", type=int, help="a time is the best of this many processes (default: 3 on the CPU, 1 for CUDA)")
@@ -110,6 +116,11 @@ def main(arguments: list[str] | None = None) -> int:
             failures.append(f"FAILED {name}: {failure}")
         times = (f"{heading} {1000 * min(s.seconds for s in each):.0f} ms" for heading, each in starts[name].items())
         print(f"{name}: {'; '.join(times)}", file=sys.stderr, flush=True)
+    if options.json:
+        run = Run.here(PROGRAM, arguments, options.device, (CONTENDERS[each].module for each in options.contenders))
+        run.tables, run.measurements = {"milliseconds": tabulate(starts)}, starts
+        run.notes = [f"{name} failed." for name, columns in starts.items() if not columns]
+        run.write(options.json)
     print(render(starts), *failures, sep="\n\n")
     return int(bool(failures))
 

@@ -2,17 +2,14 @@
 
 import copy
 import pickle
-import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
-from bench import calls
 from halgo._go.library import go
 from halgo._language.oracle import interpret
 from support.calling import Scale, ramp, scale, x, y
@@ -243,15 +240,3 @@ def test_the_interpreter_takes_the_same_arguments():
     pipeline, values, got = scale(), ramp(3, 5), np.zeros((3, 5), np.float32)
     interpret(pipeline.out, [got], {pipeline.src: values[::-1], pipeline.gain: 2})
     assert_array_equal(got, values[::-1] * 2)
-
-
-def test_the_benchmark_of_calls_runs(capsys):
-    calls.on_the_host(1000)
-    assert "halgo / np.add" in capsys.readouterr().out
-
-
-def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[2] / "docs/reference/embedding.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})

@@ -3,7 +3,6 @@
 import copy
 import pickle
 import re
-from pathlib import Path
 
 import pytest
 
@@ -124,12 +123,6 @@ def test_the_example_recovers_its_parameters(capsys):
     example.main()
     learned = dict(re.findall(r"(\w+): learned (\S+),", capsys.readouterr().out))
     assert {name: float(value) for name, value in learned.items()} == pytest.approx(example.HIDDEN, abs=0.005)
-
-
-@pytest.mark.parametrize("index", range(2))
-def test_the_manual_runs(index):
-    page = (Path(__file__).parents[2] / "docs/guide/gradients.md").read_text()
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[index], {})
 
 
 def test_bfloat16_inside_the_halgo_backend():

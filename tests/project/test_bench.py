@@ -1,6 +1,5 @@
 """The benchmark reports right results with times, and failures without them."""
 
-import json
 import os
 import signal
 import subprocess
@@ -14,13 +13,16 @@ from bench.forms import FORMS
 from bench.isolation import ChildDied, isolated
 from bench.machines import Cpu, Gpu
 from bench.report import render
-from bench.workloads import SETS
+from bench.runs import Run
 
 
 def test_command_prints_tables_and_writes_json(tmp_path):
     options = ["--size", "small", "--workloads", "blur", "equalize", "--peers", "numpy", "--json"]
     output = subprocess.check_output([sys.executable, "-m", "bench", *options, tmp_path / "out.json"], text=True)
-    measurements = json.loads((tmp_path / "out.json").read_text())
+    run = Run.read(tmp_path / "out.json")
+    assert run.command == "python -m bench " + " ".join(options[:-1]) and "cores" in run.hardware
+    assert "numpy" in run.software and set(run.tables["microseconds"]["halgo none"]) == {"blur", "equalize"}
+    measurements = run.measurements
     assert {(m["workload"], m["contender"]) for m in measurements} == {
         (workload, contender) for workload in ("blur", "equalize") for contender in ("hand", "none", "numpy")
     }
@@ -48,18 +50,6 @@ def test_a_wrong_result_has_no_time_and_stops_nothing(monkeypatch):
     assert wrong.seconds is None and "wrong result" in wrong.failure
     assert right.seconds > 0 and right.failure is None
     assert "FAILED blur, idle" in render([wrong, right], with_published=False)
-
-
-def test_the_chart_has_a_point_for_each_time():
-    chart = pytest.importorskip("bench.chart")
-    measurements = [
-        measure.Measurement(name, contender, "a GPU", floor_seconds=2, seconds=seconds + row)
-        for row, name in enumerate(SETS["main"])
-        for contender, seconds in (("none", 4), ("jax", 20), ("torch", 40))
-    ]
-    ours, jax, *_ = chart.draw(measurements).axes[0].collections
-    assert ours.get_offsets().tolist() == [[2 + row / 2, row] for row in range(10)]
-    assert jax.get_offsets()[0].tolist() == [10, 0]
 
 
 class WallClockEvent:
@@ -103,13 +93,13 @@ def test_startup_times_a_cold_and_a_warm_process():
     output = subprocess.check_output([sys.executable, "-m", "bench.startup", *options], text=True)
     heading, _, row = (line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|"))
     assert [cell.strip() for cell in heading] == ["workload", "none, cold", "none, warm"]
-    assert all(float(cell) > 0 for cell in row[1:])
+    assert all(float(cell.replace(",", "")) > 0 for cell in row[1:])
 
 
 def test_startup_compares_with_the_peer_and_leaves_out_imports():
     ours, theirs = ([startup.Start(1, seconds, True) for seconds in each] for each in ((0.03, 0.02), (0.5,)))
-    times, shares = startup.render({"blur": {"hand, warm": ours, "halide": theirs}}).split("As a percentage")
-    assert "20.0 |    500 |" in times and " 4.00 |" in shares
+    times, shares = startup.render({"blur": {"hand, warm": ours, "halide": theirs}}).split("As a share")
+    assert " 20 |    500 |" in times and " 0.04 |" in shares
 
 
 def count_then(ending):

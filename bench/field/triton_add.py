@@ -1,4 +1,4 @@
-"""The smallest Triton kernel, whose launch `bench.calls` times."""
+"""The smallest Triton kernel, whose launch `bench.field.calls` times."""
 
 import triton
 import triton.language as tl

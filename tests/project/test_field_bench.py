@@ -1,0 +1,39 @@
+"""The programs of bench/field run at tiny sizes on the CPU, and write runs that can be published."""
+
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+import halgo as hl
+from bench import publish
+from bench.runs import Run
+
+pytest.importorskip("torch")
+
+
+def published(program, arguments, slot, tmp_path):
+    main = importlib.import_module(f"bench.field.{program}").main
+    main([*arguments.split(), "--json", str(tmp_path / "run.json")])
+    run = Run.read(tmp_path / "run.json")
+    publish.check(slot, run)
+    assert run.command == f"python -m bench.field.{program} {arguments}"
+    return publish.SLOTS[slot].figures(run)
+
+
+def test_a_job_is_checked_and_timed_beside_its_peers(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(Path(hl.__file__).parents[1]), str(publish.ROOT)]))
+    table = published("run", "cpu argmax_rows --side 64 --no-inductor", "cpu-jobs", tmp_path)
+    ours, eager, speedup = (table[heading]["argmax_rows"] for heading in ("halgo", "eager", "best peer / halgo"))
+    assert speedup == pytest.approx(eager / ours)
+
+
+def test_the_sweep_counts_right_results(tmp_path):
+    table = published("sweep", "cpu 0 2 --elements 500", "cpu-sweep", tmp_path)
+    assert table["cases"]["all"] == table["right"]["all"] == 2
+
+
+def test_calls_are_timed_beside_numpy(tmp_path):
+    table = published("calls", "cpu --calls 10 --sizes 1", "cpu-calls", tmp_path)
+    assert all(table["microseconds"][name] > 0 for name in ("np.add", "Callable", "jit"))
