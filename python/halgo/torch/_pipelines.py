@@ -14,7 +14,7 @@ from halgo._calls.target import target_text
 from halgo.torch._elementwise import RULES, add
 from halgo.torch._folds import FOLDS
 from halgo.torch._numbers import HALVES, TYPES, convert, held_type, like, literal, rounded
-from halgo.torch._recipe import Constant, Head, Load, Loops, Recipe, Scalar, Step, loops_of
+from halgo.torch._recipe import Constant, Load, Loops, OutputGroup, Recipe, Scalar, Step, loops_of
 
 
 def compile_recipe(recipe: Recipe) -> hl.Callable:
@@ -47,13 +47,13 @@ class _Stored(NamedTuple):
 
 
 class Writer:
-    """Each head is one Func, and so is each reduction. The rest is expressions."""
+    """Each output group is one Func, and so is each reduction. The rest is expressions."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._values, self._loops = recipe.values, loops_of(recipe.values)
         self._var = functools.cache(lambda loop: hl.Var(f"i{loop}"))
         self._funcs: dict[int, _Stored] = {}
-        self._lasting: set[int] = set()  # the values whose Funcs serve every head
+        self._lasting: set[int] = set()  # the values whose Funcs serve every output group
         self._row: Loops = ()
         self.inputs: dict[int, hl.ImageParam | hl.Param] = {}
         for number, value in enumerate(recipe.values):
@@ -63,22 +63,22 @@ class Writer:
                 self.inputs[number] = hl.Param(held_type(value.dtype), f"scalar{number}")
         steps = [value for value in recipe.values if isinstance(value, Step)]
         self._compared = {step.operands[0] for step in steps if step.operation.name in ("amax", "amin")}
-        self.pipeline = hl.Pipeline([self._head(head, f"output{i}") for i, head in enumerate(recipe.heads)])
+        self.pipeline = hl.Pipeline([self._store(group, f"output{i}") for i, group in enumerate(recipe.output_groups)])
 
     def _point(self, loops: Loops) -> _Point:
         return _Point({loop: self._var(loop) for loop in loops})
 
-    def _head(self, head: Head, name: str) -> hl.Func:
-        func, point, self._row = hl.Func(name), self._point(head.loops), head.loops[:1]
-        self._share_loops([number for number in self._needed(head.values) if self._step(number).reduced])
-        self._prepare(head.values, point)
-        func[point[head.loops]] = tuple(self._stored_value(number, point) for number in head.values)
-        # A row's reductions fuse only with a sole consumer, so the next head gets copies of its own.
+    def _store(self, group: OutputGroup, name: str) -> hl.Func:
+        func, point, self._row = hl.Func(name), self._point(group.loops), group.loops[:1]
+        self._share_loops([number for number in self._needed(group.values) if self._step(number).reduced])
+        self._prepare(group.values, point)
+        func[point[group.loops]] = tuple(self._stored_value(number, point) for number in group.values)
+        # A row's reductions fuse only with a sole consumer, so the next output group gets copies of its own.
         self._funcs = {number: self._funcs[number] for number in self._lasting}
-        for element, (number, buffer) in enumerate(zip(head.values, func.output_buffers(), strict=True)):
-            if number in head.repeated:
+        for element, (number, buffer) in enumerate(zip(group.values, func.output_buffers(), strict=True)):
+            if number in group.broadcast:
                 buffer.dim(0).set_stride(0)
-            index = tuple(loop if loop in self._loops[number] else None for loop in head.loops)
+            index = tuple(loop if loop in self._loops[number] else None for loop in group.loops)
             self._funcs[number] = _Stored(func, element, index, is_accumulator=False)
             self._lasting.add(number)
         return func

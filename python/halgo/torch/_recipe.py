@@ -50,20 +50,20 @@ Value = Load | Scalar | Constant | Step
 
 
 @dataclass(frozen=True)
-class Head:
+class OutputGroup:
     """Outputs that are written in the same loops."""
 
     loops: Loops
     values: tuple[int, ...]
-    repeated: tuple[int, ...]  # those of the values whose buffers have a stride of 0 in the innermost loop
+    broadcast: tuple[int, ...]  # those of the values whose buffers have a stride of 0 in the innermost loop
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The pipeline takes an argument for each Load and Scalar, then for each value of each Head."""
+    """The pipeline takes an argument for each Load and Scalar, then for each value of each OutputGroup."""
 
     values: tuple[Value, ...]
-    heads: tuple[Head, ...]
+    output_groups: tuple[OutputGroup, ...]
 
 
 def loops_of(values: list[Value] | tuple[Value, ...]) -> list[frozenset[int]]:
