@@ -168,6 +168,19 @@ def test_realize_computes_a_larger_region_and_crops_it():
     assert np.asarray(result).tolist() == [[0, 1, 2], [1, 2, 3]]
 
 
+def test_one_parallel_callable_serves_many_threads():
+    pipeline = Scale()
+    call = pipeline.out.parallel(y).compile_to_callable([pipeline.src, pipeline.gain])
+
+    def is_right(gain):
+        values, got = ramp(16, 33) + gain, np.empty((16, 33), np.float32)
+        call(hl.Buffer(values), gain, hl.Buffer(got))
+        return np.array_equal(got, values * gain)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(is_right, range(1800)))
+
+
 def test_params_bind_for_one_call_in_each_thread():
     pipeline, values = Scale(), ramp(3, 5)
     with pytest.raises(hl.HalideError, match=r"src .* not bound"):

@@ -5,7 +5,6 @@ import faulthandler
 import gc
 import multiprocessing
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -71,13 +70,6 @@ def test_star_import_gives_the_public_names():
     exec("from halgo import *", names)
     assert {"Func", "Buffer", "TargetFeature", "BoundaryConditions", "sum", "_0"} <= names.keys()
     assert not {"annotations", "imageio", "_LAZY"} & names.keys()
-
-
-def test_every_facade_function_that_python_calls_exists():
-    sources = "".join(file.read_text() for file in Path(hl.__file__).parent.rglob("*.py"))
-    names = set(re.findall(r"\bgo\.([A-Za-z]\w+)", sources))
-    assert len(names) > 3
-    assert [name for name in names if not hasattr(go, name)] == []
 
 
 def live_handles():

@@ -167,11 +167,26 @@ def test_pickles_name_no_private_module():
     f = func(src[x, y] * gain + hl.Buffer(IMAGE)[x, y])
     objects = [f, hl.Pipeline(f), f.compile_to_callable([src, gain]), x, x + 1, hl.RDom([(0, 1)]), hl.Target("host")]
     objects += [hl.TailStrategy.RoundUp, hl.TargetFeature.CUDA, hl.jit(func), hl.Tuning(1, 1, 0, 0, 0, False, "")]
+    objects += [hl.sqrt, hl.lambda_func, hl.CudaContext()]
     data = pickle.dumps(objects)
     assert [text for _, text, _ in pickletools.genops(data) if str(text).startswith("halgo.")] == []
     assert list(map(type, pickle.loads(data))) == list(map(type, objects))
 
 
-@pytest.mark.parametrize(("module", "name"), [("_jit", "JitFunction"), ("_tuning", "Tuning"), ("_func", "Func")])
-def test_pickles_that_name_a_moved_module_load(module, name):
+@pytest.mark.parametrize(
+    "path",
+    [
+        "_jit.JitFunction",
+        "_tuning.Tuning",
+        "_func.Func",
+        "_context.TraceEvent",
+        "_operators.sqrt",
+        "_errors.ArgumentTypeError",
+        "_buffer.ArrayError",
+        "_view.BufferDimension",
+        "_serialize._rebuild",
+    ],
+)
+def test_pickles_that_name_a_moved_module_load(path):
+    module, name = path.split(".")
     assert pickle.Unpickler(io.BytesIO()).find_class(f"halgo.{module}", name).__name__ == name

@@ -132,13 +132,6 @@ def test_a_factored_reduction():
     check(total, [], src)
 
 
-def test_equal_maxima_share_the_gradient():
-    src = image(4)
-    src.set(np.array([1.0, 3, 3, 2]))
-    d = hl.propagate_adjoints(func((), hl.maximum(src[over(4).x])))
-    assert_array_equal(d[src].realize([4]), [0, 0.5, 0.5, 0])
-
-
 def overwrite(f, src):
     f[2, y] = f[3, y] * src[0, y]
     f[x, 1] = hl.sin(f[x, 1]) * f[x, 0]

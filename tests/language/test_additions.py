@@ -1,12 +1,10 @@
-"""Where Python's language goes beyond Halide's, and its text and image output."""
+"""Where Python's language goes beyond Halide's, and its text output."""
 
-import html
 import re
 import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import halgo as hl
 
@@ -68,16 +66,3 @@ def test_auto_schedule_can_be_turned_off(monkeypatch, capsys):
     f[x, y] = x + y
     f.print_loop_nest()
     assert capsys.readouterr().out == "produce f:\n  for y:\n    for x:\n      f(...) = ...\n"
-
-
-@pytest.mark.parametrize("name", ["<script>alert(1)</script>", 'a "b"\n*/ \0 \\', "größe ☃"])
-def test_names_are_only_text(name, tmp_path):
-    v, f = hl.Var(name), hl.Func(name)
-    f[v] = v + hl.Param(hl.Int(32), name, 1)
-    assert (v.name(), f.name()) == (name, name)
-    assert_array_equal(f.realize([2]), [1, 2])
-    f.compile_to({hl.OutputFileType.stmt: tmp_path / "f.txt", hl.OutputFileType.stmt_html: tmp_path / "f.html"}, [], "")
-    page, text = (tmp_path / "f.html").read_text(), (tmp_path / "f.txt").read_text()
-    assert "<script" not in page
-    assert text.strip()
-    assert html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1]) == text

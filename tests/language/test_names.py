@@ -2,6 +2,7 @@
 
 import html.parser
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -92,3 +93,15 @@ def test_page_has_the_same_tags_whatever_the_names(tmp_path):
         return found
 
     assert tags('"></pre><script onload="alert(1)">') == tags("plain")
+
+
+@pytest.mark.parametrize("name", ["<script>alert(1)</script>", 'a "b"\n*/ \0 \\', "größe ☃"])
+def test_a_name_comes_back_whole_and_the_page_holds_the_text(name, tmp_path):
+    v, f = hl.Var(name), hl.Func(name)
+    f[v] = v + hl.Param(hl.Int(32), name, 1)
+    assert (v.name(), f.name()) == (name, name)
+    assert_array_equal(f.realize([2]), [1, 2])
+    f.compile_to({hl.OutputFileType.stmt: tmp_path / "f.txt", hl.OutputFileType.stmt_html: tmp_path / "f.html"}, [], "")
+    page, text = (tmp_path / "f.html").read_text(), (tmp_path / "f.txt").read_text()
+    assert "<script" not in page and text.strip()
+    assert html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1]) == text

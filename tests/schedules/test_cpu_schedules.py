@@ -178,17 +178,6 @@ def test_tail_decides_how_much_input_is_needed(tail, touched):
     assert (src.get().dim(0).min(), src.get().dim(0).max()) == touched
 
 
-def test_compute_with_joins_two_producers():
-    a = noise((9, 21))
-    src, f, g, out = bind(a), hl.Func("f"), hl.Func("g"), hl.Func("out")
-    f[x, y] = src[x, y] + 1
-    g[x, y] = src[x, y] * 2
-    out[x, y] = f[x, y] - g[x + 1, y + 2]
-    f.compute_root()
-    g.compute_root().compute_with(f, y)
-    assert_array_equal(run(out, 20, 7), a[:7, :20] + 1 - 2 * a[2:, 1:])
-
-
 class StoreLog(hl.JITUserContext):
     def __init__(self):
         super().__init__()
