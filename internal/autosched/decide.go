@@ -29,6 +29,7 @@ const (
 // halo of two rows.
 func (p *planner) decide(n *model.Node) {
 	mayInline := isPureIntermediate(n) && fitsInCallers(n) && (isLight(n, cheapOps) || copiedCode(n) <= mostCopiedCode)
+	mayInline = mayInline && !slices.Contains(p.rewriting.Stored, n.Func)
 	if mayInline && (isLight(n, trivialOps) || evaluations(n.Uses...) <= mostRecompute*n.Size()) {
 		p.graph.Inline(n, n.Uses)
 		return

@@ -38,11 +38,11 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 	}
 }
 
-// rewrite gives each Func that has loops of its own the first rewrite that applies to it.
+// rewrite gives each Func that has loops of its own, or short updates, the first rewrite that applies to it.
 func (p *planner) rewrite() (changed bool) {
 	rewrites := p.target.Rewrites()
 	for _, n := range slices.Backward(p.graph.Nodes) {
-		if n.Group != nil && p.rewriting.PrescriptionFor(n.Func) == nil {
+		if (n.Group != nil || n.Folded && n.Stages != nil) && p.rewriting.PrescriptionFor(n.Func) == nil {
 			applies := func(rewrite model.Rewrite) bool { return rewrite(p.rewriting, n) }
 			changed = slices.ContainsFunc(rewrites, applies) || changed
 		}

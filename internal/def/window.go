@@ -11,8 +11,8 @@ import (
 
 // Limits on the blocks of SlideWindow.
 const (
-	mostBlockSize   = 1024    // of the level below
-	mostBlockLength = 1 << 24 // terms in a block of the last level
+	MaxBlockSize   = 1024    // of the level below
+	MaxBlockLength = 1 << 24 // terms in a block of the last level
 )
 
 // WindowBlocks says how SlideWindow shares work between neighbouring windows.
@@ -24,8 +24,14 @@ type WindowBlocks struct {
 	Overlap bool
 }
 
-// Funcs is how many SlideWindow makes.
-func (b WindowBlocks) Funcs() int { return 2 + 2*len(b.Sizes) }
+// Roles has the suffix of the name of each Func that SlideWindow makes.
+func (b WindowBlocks) Roles() []string {
+	roles := []string{"terms", "window"}
+	for level := 1; level <= len(b.Sizes); level++ {
+		roles = slices.Insert(roles, level, fmt.Sprint("blocks", level), fmt.Sprint("window", level))
+	}
+	return roles
+}
 
 // Window recognises a window along a variable of s's domain, or gives nil.
 func (s *Stage) Window(r Var) *idiom.Window {
@@ -52,7 +58,7 @@ func (s *Stage) SlideWindow(r Var, blocks WindowBlocks) ([]*Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &slider{Window: window, stage: s, overlap: blocks.Overlap}
+	w := &slider{Window: window, stage: s, overlap: blocks.Overlap, roles: blocks.Roles()}
 	index := s.domainIndex(r)
 	along, direction := s.Domain[index], window.Stride/max(window.Stride, -window.Stride)
 	first := along.Min
@@ -60,7 +66,7 @@ func (s *Stage) SlideWindow(r Var, blocks WindowBlocks) ([]*Func, error) {
 		first = minus(ir.Int(0), Bounds{along.Min, along.Extent}.last())
 	}
 	start := plus(times(w.position(), direction*window.Stride), first)
-	whole := w.fold(w.terms(index, direction), run{start, along.Extent, 1}, blocks.Sizes, 0)
+	whole := w.fold(w.terms(index, direction), run{start, along.Extent, 1}, blocks.Sizes)
 	if w.err != nil {
 		return nil, w.err
 	}
@@ -77,9 +83,9 @@ func (s *Stage) SlideWindow(r Var, blocks WindowBlocks) ([]*Func, error) {
 func (s *Stage) checkWindow(r Var, blocks WindowBlocks) (*idiom.Window, error) {
 	length := 1
 	for _, size := range blocks.Sizes {
-		if length *= size; size < 2 || size > mostBlockSize || length > mostBlockLength {
+		if length *= size; size < 2 || size > MaxBlockSize || length > MaxBlockLength {
 			return nil, s.illegal("slide_window() takes blocks of 2 to %d, whose product is at most %d, but was given %v.",
-				mostBlockSize, mostBlockLength, blocks.Sizes)
+				MaxBlockSize, MaxBlockLength, blocks.Sizes)
 		}
 	}
 	switch {
@@ -107,6 +113,7 @@ type slider struct {
 	*idiom.Window
 	stage   *Stage
 	overlap bool
+	roles   []string
 	funcs   []*Func
 	err     error
 }
@@ -161,10 +168,10 @@ func (w *slider) identity() []*ir.Expr {
 	return values
 }
 
-func (w *slider) newFunc(suffix string, values []*ir.Expr) *Func {
-	owner := w.stage.Func
-	f := NewFunc(owner.Name + "_" + suffix)
-	f.Alias, f.Origin = owner.Title()+"_"+suffix, owner.Origin
+func (w *slider) newFunc(values []*ir.Expr) *Func {
+	owner, suffix := w.stage.Func, "_"+w.roles[len(w.funcs)]
+	f := NewFunc(owner.Name + suffix)
+	f.Alias, f.Origin = owner.Title()+suffix, owner.Origin
 	w.define(f, values, nil)
 	w.funcs = append(w.funcs, f)
 	return f
@@ -193,10 +200,10 @@ func (w *slider) terms(index int, direction int64) *Func {
 		operands[i] = substitute(w.wideOperand(i, fold.Operand))
 	}
 	if len(rest.Dims) == 0 {
-		return w.newFunc("terms", operands)
+		return w.newFunc(operands)
 	}
 	rest.Predicates = ir.Map(s.Predicates, substitute)
-	f := w.newFunc("terms", w.identity())
+	f := w.newFunc(w.identity())
 	w.define(f, w.combine(f.at(s.Args), operands), rest)
 	return f
 }
@@ -218,10 +225,10 @@ func (w *slider) wideOperand(element int, operand *ir.Expr) *ir.Expr {
 // fold defines the fold of source over a run: a shorter window over whole blocks, and the terms that those leave.
 //
 // The count of blocks is negative for a run that is much too short. That keeps the blocks' region within the run's.
-func (w *slider) fold(source *Func, r run, sizes []int, level int) *Func {
-	name, term := fmt.Sprint("window", level), func(i *ir.Expr) []*ir.Expr { return w.read(source, r.at(i)) }
+func (w *slider) fold(source *Func, r run, sizes []int) *Func {
+	term := func(i *ir.Expr) []*ir.Expr { return w.read(source, r.at(i)) }
 	if len(sizes) == 0 {
-		return w.reduce(name, nil, r.count, term)
+		return w.reduce(nil, r.count, term)
 	}
 	size, x := int64(sizes[0]), w.position()
 	lead := ir.Int(size - 1) // the most terms that come before the first block
@@ -236,10 +243,10 @@ func (w *slider) fold(source *Func, r run, sizes []int, level int) *Func {
 		block, whole, first = run{x, ir.Int(size), r.step}, run{x, count, r.step * size}, r.start
 	}
 	inBlock := func(i *ir.Expr) []*ir.Expr { return w.read(source, block.at(i)) }
-	blocks := w.reduce(fmt.Sprint("blocks", level+1), nil, block.count, inBlock)
-	inner := w.fold(blocks, whole, sizes[1:], level+1)
+	blocks := w.reduce(nil, block.count, inBlock)
+	inner := w.fold(blocks, whole, sizes[1:])
 	before := ir.Mod(minus(ir.Int(0), r.start), ir.Int(size))
-	return w.reduce(name, w.read(inner, first), minus(r.count, covered), func(i *ir.Expr) []*ir.Expr {
+	return w.reduce(w.read(inner, first), minus(r.count, covered), func(i *ir.Expr) []*ir.Expr {
 		values := term(plus(i, covered))
 		if n, isConstant := i.AsInt(); !w.overlap && (!isConstant || n < size-1) {
 			for element, early := range term(i) {
@@ -251,19 +258,19 @@ func (w *slider) fold(source *Func, r run, sizes []int, level int) *Func {
 }
 
 // reduce defines a Func that folds count terms, and then a start unless that is nil. A few make one expression.
-func (w *slider) reduce(name string, start []*ir.Expr, count *ir.Expr, term func(i *ir.Expr) []*ir.Expr) *Func {
+func (w *slider) reduce(start []*ir.Expr, count *ir.Expr, term func(i *ir.Expr) []*ir.Expr) *Func {
 	n, isConstant := lang.ConstantInt(count)
 	if isConstant && n > 0 && n <= ShortReduction {
 		values := w.pairwise(0, n, term)
 		if start != nil {
 			values = w.combine(values, start)
 		}
-		return w.newFunc(name, values)
+		return w.newFunc(values)
 	}
 	if start == nil {
 		start = w.identity()
 	}
-	f := w.newFunc(name, start)
+	f := w.newFunc(start)
 	if !isConstant || n > 0 {
 		domain := NewRDom("term", []Bounds{{ir.Int(0), count}})
 		w.define(f, w.combine(f.at(w.stage.Args), term(RVar{domain, 0}.Expr())), domain)

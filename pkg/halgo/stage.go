@@ -298,7 +298,7 @@ func (s Stage) SlideWindow(r LoopVar, blocks WindowBlocks) []Func {
 		return err
 	})
 	if made == nil {
-		return slices.Repeat([]Func{failedFunc(s.Err())}, blocks.Funcs())
+		return slices.Repeat([]Func{failedFunc(s.Err())}, len(blocks.Roles()))
 	}
 	return ir.Map(made, funcOf)
 }

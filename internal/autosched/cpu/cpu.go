@@ -9,6 +9,7 @@
 //	rows.go        vectors along rows, and threads over the outer loops
 //	reductions.go  long reductions and scatters, in vector lanes or in a chunk for each task
 //	scans.go       scans, side by side
+//	windows.go     the blocks that window sums and extrema share
 //	cost.go        what tiles and members cost
 package cpu
 
@@ -51,4 +52,4 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 	return lanes
 }
 
-func (c *target) Rewrites() []model.Rewrite { return nil }
+func (c *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide} }

@@ -15,6 +15,7 @@
 //	teams.go         a team of threads for each point of a reduction
 //	chunks.go        a kernel for the chunks of a long reduction, and another to merge them
 //	scatter.go       histograms and other updates whose places depend on data
+//	windows.go       the blocks that window sums and extrema share
 //	instructions.go  counts what one step asks of a multiprocessor
 //	cost.go          estimates a kernel's time from those counts
 package gpu
@@ -76,4 +77,4 @@ func launch(at directive.Cursor, loops []def.Var, threads float64) kernelLevels 
 // singleBlock is a new loop of one iteration, for a stage that has no loop to deal to blocks.
 func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "b", 1, def.RoundUp) }
 
-func (g *target) Rewrites() []model.Rewrite { return nil }
+func (g *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide} }

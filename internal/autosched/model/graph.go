@@ -48,7 +48,12 @@ func (g *Graph) newNode(f *def.Func, index int) *Node {
 		n.Bytes, n.Widest = n.Bytes+float64(t.Bytes()), max(n.Widest, float64(t.Bytes()))
 	}
 	for _, definition := range f.Stages {
-		n.Bodies = append(n.Bodies, describe(definition, g.target.OpCost))
+		b := describe(definition, g.target.OpCost)
+		for _, r := range definition.Domain {
+			over, _ := g.rangeOf(r.Min, r.Extent)
+			b.Domain = append(b.Domain, over)
+		}
+		n.Bodies = append(n.Bodies, b)
 	}
 	for _, b := range n.Bodies {
 		for _, call := range b.Calls {

@@ -68,6 +68,18 @@ func (n *Node) Calls(callee *Node) bool {
 // Size is the number of points in its region.
 func (n *Node) Size() float64 { return Volume(n.Region) }
 
+// ComputedShare is the part of its region that is computed: all, unless it is inlined into callers that need less.
+func (n *Node) ComputedShare() float64 {
+	if n.Group != nil {
+		return 1
+	}
+	calls := 0.0
+	for _, u := range n.Uses {
+		calls += u.From.AllPoints() * float64(len(u.Calls))
+	}
+	return min(calls/n.Size(), 1)
+}
+
 // Extent is that of a dimension of its region, or 1 for none.
 func (n *Node) Extent(d int) float64 {
 	if d < 0 {
@@ -95,10 +107,14 @@ func (n *Node) sortByPitch(dims []int) {
 // Body is what one definition computes, before anything is inlined into it.
 type Body struct {
 	Calls    []*ir.Expr
+	Domain   []Span
 	IndexOps float64 // the part of ops that is on coordinates
 	ops      float64
 	widest   float64 // of the values that it works on, in bytes
 }
+
+// Work is the operations and loads of one iteration. The value that an update replaces takes no load.
+func (b Body) Work() float64 { return b.ops + float64(max(len(b.Calls)-1, 0)) }
 
 // describe counts a definition's operations and lists its calls.
 func describe(definition *def.Stage, cost func(*ir.Expr) float64) Body {

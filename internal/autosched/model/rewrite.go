@@ -8,7 +8,8 @@ import (
 )
 
 // Rewrite changes the definitions of one Func by directives, if that pays, and reports whether it did. It sees the
-// Func as it would otherwise be scheduled. The whole graph is then analysed afresh.
+// Func as it would otherwise be scheduled: with no Group, if it is Folded and inlined. The whole graph is then
+// analysed afresh.
 //
 // Its directives must add no wrappers. Funcs that it makes are scheduled like any others, unless it prescribes them.
 type Rewrite func(r *Rewriting, n *Node) bool
@@ -17,6 +18,7 @@ type Rewrite func(r *Rewriting, n *Node) bool
 type Rewriting struct {
 	Writer        *directive.Writer
 	Prescriptions []Prescription
+	Stored        []*def.Func // not to be inlined, though the planner still chooses where they are computed
 }
 
 // Prescription fixes one group: a head that is stored whole, and the Funcs that are computed within its loops.
