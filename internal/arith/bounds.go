@@ -28,6 +28,9 @@ func Bounds(e, variable *ir.Expr, over Interval) Interval {
 	return NewBounder(map[*ir.Expr]Interval{variable: over}).Of(e)
 }
 
+// mostCases bounds how many nested minima and maxima a sum is distributed over.
+const mostCases = 4
+
 // deepestValueRange stops the range of a chain of Funcs from growing into the whole chain inlined.
 const deepestValueRange = 24
 
@@ -163,7 +166,7 @@ func (b *Bounder) ofSum(sum Linear, t ir.Type) Interval {
 
 // ofCases moves a sum inside a minimum or maximum that shares a variable with another term.
 func (b *Bounder) ofCases(sum Linear, t ir.Type) Interval {
-	if i := b.entangled(sum); i >= 0 && b.cases < 4 {
+	if i := b.entangled(sum); i >= 0 && b.cases < mostCases {
 		b.cases++
 		defer func() { b.cases-- }()
 		term := sum.Terms[i]
@@ -182,7 +185,69 @@ func (b *Bounder) ofCases(sum Linear, t ir.Type) Interval {
 		}
 		return side(0).least(side(1))
 	}
+	if limits, ok := b.ofNumerator(sum, t); ok {
+		return limits
+	}
 	return b.ofTerms(sum, t)
+}
+
+// ofNumerator moves terms back into a quotient, out of which the simplifier took them, if they cancel there:
+// 4*p + min(7, n - 8*p)/2 is min(8*p + 7, n)/2.
+func (b *Bounder) ofNumerator(sum Linear, t ir.Type) (Interval, bool) {
+	for i, term := range sum.Terms {
+		k := constantDivisor(term.Atom)
+		if k == 0 || !isIndexArithmetic(term.Atom) || !b.mayVary(term.Atom) {
+			continue
+		}
+		numerator := Linearize(term.Atom.Args[0])
+		inside := func(other Term) Term { return Term{other.Atom, other.Coefficient / term.Coefficient * k} }
+		moved, rest := sum.without(nil, i).Split(func(other Term) bool {
+			return other.Coefficient%term.Coefficient == 0 && b.mayVary(other.Atom) &&
+				cancelsInACase(numerator, 1, inside(other), mostCases)
+		})
+		for _, other := range moved.Terms {
+			numerator = numerator.Plus(Linear{Terms: []Term{inside(other)}}, 1)
+		}
+		if len(moved.Terms) == 0 || !numerator.isSmall() || b.cases >= mostCases {
+			continue
+		}
+		b.cases++
+		defer func() { b.cases-- }()
+		ends := b.ofSum(numerator, t).Map(func(end *ir.Expr) *ir.Expr {
+			return Times(Div(end, term.Atom.Args[1]), term.Coefficient)
+		})
+		if term.Coefficient < 0 {
+			ends = ends.flipped()
+		}
+		return ends.plus(b.ofSum(rest, t)), true
+	}
+	return Interval{}, false
+}
+
+// cancelsInACase reports whether some operand of a minimum or maximum in scale*sum holds the opposite of a term.
+func cancelsInACase(sum Linear, scale int64, term Term, depth int) bool {
+	return depth > 0 && slices.ContainsFunc(sum.Terms, func(own Term) bool {
+		factor := times(scale, own.Coefficient)
+		return hasCases(own) && slices.ContainsFunc(own.Atom.Args, func(operand *ir.Expr) bool {
+			parts := Linearize(operand)
+			return cancelsInACase(parts, factor, term, depth-1) || slices.ContainsFunc(parts.Terms, func(part Term) bool {
+				return part.Atom == term.Atom && times(part.Coefficient, factor) == -term.Coefficient
+			})
+		})
+	})
+}
+
+func hasCases(t Term) bool {
+	return t.Atom.Op == ir.OpMin || t.Atom.Op == ir.OpMax || t.Atom.Op.IsHint()
+}
+
+func (b *Bounder) sharesVariable(e, other *ir.Expr) bool {
+	for variable := range b.scope {
+		if e.MayUse(variable) && e.Uses(variable) && other.Uses(variable) {
+			return true
+		}
+	}
+	return false
 }
 
 // inBlocks rewrites a sum in which some e works against e/k or e%k, as in a butterfly's 2*k*(e/k) - e.
@@ -248,17 +313,14 @@ func (b *Bounder) ofTerms(sum Linear, t ir.Type) Interval {
 // entangled picks the term for ofCases, or gives -1. A term that another one holds waits for its turn:
 // once taken apart, it would no longer cancel.
 func (b *Bounder) entangled(sum Linear) int {
-	hasCases := func(t Term) bool { return t.Atom.Op == ir.OpMin || t.Atom.Op == ir.OpMax || t.Atom.Op.IsHint() }
 	for i, term := range sum.Terms {
 		holds := func(other Term) bool { return other.Atom != term.Atom && hasCases(other) && other.Atom.Uses(term.Atom) }
 		if !hasCases(term) || len(sum.Terms) < 2 || slices.ContainsFunc(sum.Terms, holds) {
 			continue
 		}
-		for variable := range b.scope {
-			shares := func(other Term) bool { return other.Atom != term.Atom && other.Atom.Uses(variable) }
-			if term.Atom.MayUse(variable) && slices.ContainsFunc(sum.Terms, shares) && term.Atom.Uses(variable) {
-				return i
-			}
+		shares := func(other Term) bool { return other.Atom != term.Atom && b.sharesVariable(term.Atom, other.Atom) }
+		if slices.ContainsFunc(sum.Terms, shares) {
+			return i
 		}
 	}
 	return -1

@@ -35,9 +35,11 @@ type Request struct {
 	Layouts map[*def.Param]plan.Layout
 	// Exact forbids computing outside the regions that the definitions need.
 	Exact bool
-	// Inline keeps every Func but the outputs inline, so that each input is read just where the
-	// definitions read it, and not over the boxes around those places.
+	// Inline keeps pure Funcs inline, so that each input is read just where the definitions read it, and not
+	// over the boxes around those places. Reductions are stored whole.
 	Inline bool
+	// Unbounded lists Funcs that have no box to store, by their places in the graph.
+	Unbounded []int
 	// Picks chooses, for each group in turn, among its tilings: 0, or none, is the best by estimate.
 	Picks []int
 
@@ -70,7 +72,7 @@ type Schedule struct {
 	Directives []string
 	// Choices is the number of tilings that each group has to pick from.
 	Choices []int
-	// InlinedLoads estimates how many loads one point would take with every Func inlined.
+	// InlinedLoads estimates how many loads one point would take with every pure Func inlined.
 	InlinedLoads float64
 
 	script directive.Script

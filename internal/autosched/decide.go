@@ -42,7 +42,7 @@ func (p *planner) decide(n *model.Node) {
 	}
 	alone := p.graph.NewGroup(n)
 	least, choose := alone.Cost(), func() { p.groups = append(p.groups, alone); alone.Start() }
-	if g := joinableGroup(n); g != nil {
+	if g := joinableGroup(n); g != nil && !p.request.Inline {
 		// Leaving the group would also take away a producer's chance to share the group's reads.
 		least += g.CostOfTraffic(p.sharedReads(n, g))
 		if options, cost := g.TryJoining(n); cost < least {
@@ -185,8 +185,13 @@ func (p *planner) inlineIntoSparseUsers(n *model.Node) bool {
 }
 
 // canWrapFor reports whether a wrapper of a Func would take just one consumer's reads of it. A wrapper serves
-// only the calls that a Func makes itself, and all of those, wherever it is inlined.
+// only the calls that a Func makes itself, and all of those, wherever it is inlined. Those of a reduction may
+// yet move to a Func of partial results.
 func (p *planner) canWrapFor(n, consumer *model.Node) bool {
 	isInlinedCaller := func(other *model.Node) bool { return other.Group == nil && other != n && other.Calls(n) }
-	return consumer.Calls(n) && consumer.WrappedFor == nil && !slices.ContainsFunc(p.graph.Nodes, isInlinedCaller)
+	mayMove := func(u *model.Use) bool {
+		return u.From.Owner == consumer && u.From.Index > 0 && u.From.Reduction() != nil
+	}
+	return consumer.Calls(n) && consumer.WrappedFor == nil && !slices.ContainsFunc(n.Uses, mayMove) &&
+		!slices.ContainsFunc(p.graph.Nodes, isInlinedCaller)
 }

@@ -17,7 +17,7 @@ type planner struct {
 	graph     *model.Graph
 	target    model.Target
 	rewriting *model.Rewriting
-	inlineAll bool
+	request   Request
 	groups    []*model.Group // consumers first
 }
 
@@ -27,7 +27,7 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 	for round := 1; ; round++ {
 		p := &planner{
 			graph:  model.NewGraph(graph, w, request.Layouts, target),
-			target: target, rewriting: rewriting, inlineAll: request.Inline,
+			target: target, rewriting: rewriting, request: request,
 		}
 		if p.plan(); round == mostRounds || !p.rewrite() {
 			return p, nil
@@ -60,8 +60,8 @@ func (p *planner) plan() {
 			p.follow(prescription, n)
 			continue
 		}
-		if !n.IsArgument() && (p.inlineAll || !p.graph.FindRegion(n)) {
-			p.graph.Inline(n, n.Uses) // only its callers know where it is needed
+		if p.mustInline(n) {
+			p.graph.Inline(n, n.Uses)
 			continue
 		}
 		p.graph.MakeStages(n)

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -28,6 +29,7 @@ type Pipeline struct {
 	schedules map[string]schedule        // automatic ones, by the class of call
 	tunings   map[string]*tuning         // likewise
 	chosen    map[*plan.Program]schedule // of the variants
+	unbounded []int                      // the Funcs that an automatic schedule must not store
 }
 
 // New prepares to compile a graph whose calls pass the given inputs, and then the outputs.
@@ -96,12 +98,13 @@ func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (progra
 		request.Layouts = typicalLayouts(p.params)
 	}
 	program, err = p.variantFor(ctx, request)
-	if err != nil && ctx.Err() == nil && p.isAutomatic() && request.Retry&ir.RetryInlined == 0 && !debugging().verify {
-		// The scheduler's estimates can take for bounded what bounds inference cannot.
-		request.Retry |= ir.RetryGuarded | ir.RetryInlined
-		if fallback, failure := p.variantFor(ctx, request); failure == nil {
-			return fallback, nil
+	if _, ok := errors.AsType[*lower.UnboundedError](err); ok && p.isAutomatic() && p.unbounded == nil {
+		// The scheduler's estimates took for bounded what bounds inference cannot, so that has the last word.
+		if p.unbounded, err = lower.Unbounded(ctx, p.graph, p.configFor(request, denseLayout)); err != nil {
+			return nil, err
 		}
+		clear(p.schedules)
+		return p.variantFor(ctx, request)
 	}
 	return program, err
 }

@@ -17,7 +17,7 @@ import (
 const (
 	// mostSchedules bounds the automatic schedules that a pipeline remembers.
 	mostSchedules = 256
-	// mostInlinedLoads is the largest pipeline that is worth compiling with everything inlined.
+	// mostInlinedLoads is the largest pipeline that is worth compiling with its pure Funcs inlined.
 	mostInlinedLoads = 2000
 )
 
@@ -110,7 +110,7 @@ func (p *Pipeline) scheduleRequest(request plan.Request) autosched.Request {
 		layouts[param] = request.Layouts[i]
 	}
 	return autosched.Request{
-		Layouts: layouts, Picks: p.options.Picks, GPU: request.GPU,
+		Layouts: layouts, Picks: p.options.Picks, GPU: request.GPU, Unbounded: p.unbounded,
 		Exact: request.Retry&ir.RetryGuarded != 0, Inline: request.Retry&ir.RetryInlined != 0,
 		VectorBytes: cpu.VectorBytes(p.options.CPUFeatures), Cores: runtime.NumCPU(),
 	}

@@ -85,7 +85,7 @@ type Retry uint8
 const (
 	RetryGuarded  Retry = 1 << iota // tails left open skip their excess, and an automatic schedule computes none
 	RetryWide                       // offsets have 64 bits
-	RetryInlined                    // an automatic schedule stores nothing, so reads no more of its inputs than it must
+	RetryInlined                    // an automatic schedule stores only reductions, so reads less of its inputs
 	RetryUnpadded                   // planes of shared memory have no gaps between them
 	RetryTails                      // as RetryGuarded, but an automatic schedule stays as it is
 )

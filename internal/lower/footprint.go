@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"halgo/internal/arith"
+	"halgo/internal/def"
 	"halgo/internal/ir"
 )
 
@@ -75,4 +76,43 @@ func (l *lowering) footprintOf(s ir.Stmt) footprint {
 		return e.Has(ir.ReadsMemory)
 	})
 	return touched
+}
+
+// tightened limits a leaf's reads of the inputs to those that the nest's region implies, if no tail leaves that.
+// Bounds that are taken loop by loop can lose a guard's limit in the quotients and remainders of a fused loop.
+func (n *nest) tightened(touched footprint) footprint {
+	isFuse := func(split def.Split) bool { return split.Kind == def.FuseVars }
+	if n.strays || len(n.predicates) == 0 && !slices.ContainsFunc(n.Splits, isFuse) {
+		return touched
+	}
+	ranges, reads := map[*ir.Expr]arith.Interval{}, map[*storage][]*ir.Expr{}
+	for _, v := range n.vars {
+		ranges[v.symbol] = v.rangeIn(n.region)
+	}
+	for _, load := range ir.Loads(slices.Concat(n.args, n.stage.values, n.predicates)...) {
+		if input := n.storages[load.Buffer()]; input != nil {
+			reads[input] = append(reads[input], load)
+		}
+	}
+	scope := arith.NewBounder(ranges)
+	for _, input := range touched.storages() {
+		if reads[input] == nil {
+			continue
+		}
+		byLoops, byRegion := n.leaf.everywhere(touched[input]), n.home.everywhere(reach(reads[input], scope))
+		for d := range byLoops {
+			touched[input][d] = byLoops[d].Intersect(byRegion[d])
+		}
+	}
+	return touched
+}
+
+// everywhere covers a box in every iteration of s and of the sites around it.
+func (s *site) everywhere(region box) box {
+	for ; s.nest != nil; s = s.parent {
+		if region = ir.Map(region, s.widener().OfInterval); s == s.nest.entry {
+			region = s.nest.outsideGuards(region)
+		}
+	}
+	return region
 }

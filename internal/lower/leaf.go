@@ -25,7 +25,7 @@ func (n *nest) buildLeaf(target *storage) (ir.Stmt, footprint) {
 	}
 	stores := n.stores(target, ir.Map(n.args, convert), ir.Map(n.stage.values, convert))
 	body := branch(arith.All(conds...), stores, nil)
-	body, touched := leaf.fill(body, n.footprintOf(body))
+	body, touched := leaf.fill(body, n.tightened(n.footprintOf(body)))
 	if len(leaf.indices) > 0 {
 		lets := ir.Block(ir.Map(leaf.indices, func(index *ir.Let) ir.Stmt { return index }))
 		touched.widen(leaf.widener())

@@ -24,6 +24,7 @@ type nest struct {
 	values map[*ir.Expr]*ir.Expr // of the stage's variables, in terms of the loops
 	scopes map[*site]*arith.Bounder
 	racing bool // iterations that write one element may run at once
+	strays bool // a tail may take some variable outside the region
 
 	// With compute_with, the outer sites belong to several nests.
 	follows     *nest
@@ -100,7 +101,7 @@ func (n *nest) makeAxes(exact []bool) (define func()) {
 		}
 		for i, v := range n.vars {
 			over := v.rangeIn(n.region)
-			n.values[v.symbol] = arith.Add(over.Min, roots[i].value)
+			n.values[v.symbol], n.strays = arith.Add(over.Min, roots[i].value), n.strays || roots[i].strays
 			if roots[i].value.Is(0) && !over.IsPoint() || roots[i].value.Op == ir.OpPromise && !roots[i].strays {
 				// Nothing else says that a loop whose variable folded away may be empty, and a guard's limit
 				// is tighter as a coordinate than as an offset from a minimum that moves.

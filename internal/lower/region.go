@@ -7,6 +7,7 @@ import (
 	"halgo/internal/arith"
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/unwind"
 )
 
 // Bounds inference: what each site requires of each function.
@@ -39,8 +40,7 @@ func (b box) isEmpty() *ir.Expr {
 
 func (b box) requireBounded(subject string) {
 	if d := slices.IndexFunc(b, func(i arith.Interval) bool { return !i.Bounded() }); d >= 0 {
-		fail("%s may be accessed in an unbounded way in dimension %d, since an index depends on data "+
-			"that could be anything. Limit that index with clamp().", subject, d)
+		unwind.If(&UnboundedError{subject, d})
 	}
 }
 

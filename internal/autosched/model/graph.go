@@ -36,6 +36,16 @@ func NewGraph(definitions *def.Graph, w *directive.Writer, layouts map[*def.Para
 	return g
 }
 
+// ArgumentBytes is the size of the inputs and the outputs together.
+func (g *Graph) ArgumentBytes() (bytes int64) {
+	for _, n := range g.byRef {
+		if n.IsArgument() {
+			bytes += int64(n.Size() * n.Bytes)
+		}
+	}
+	return bytes
+}
+
 // Callee is the node that a call reads.
 func (g *Graph) Callee(call *ir.Expr) *Node { return g.byRef[call.Ref] }
 
@@ -135,7 +145,7 @@ func (g *Graph) inheritedDirection(n *Node) int {
 	return slices.Index(votes, slices.Max(votes))
 }
 
-// InlinedLoads estimates how many loads one point would take with every Func inlined.
+// InlinedLoads estimates how many loads one point would take with every pure Func inlined.
 func (g *Graph) InlinedLoads() float64 {
 	loads, most := map[ir.Referent]float64{}, 0.0
 	for _, n := range g.Nodes {
@@ -146,7 +156,9 @@ func (g *Graph) InlinedLoads() float64 {
 				}
 			}
 		}
-		most = max(most, loads[n.Func])
+		if most = max(most, loads[n.Func]); n.IsReduction() {
+			delete(loads, n.Func)
+		}
 	}
 	return most
 }

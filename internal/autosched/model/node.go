@@ -53,6 +53,9 @@ func (n *Node) IsInput() bool { return n.Func == nil }
 // HasUpdates reports whether the node is a Func with update definitions.
 func (n *Node) HasUpdates() bool { return n.Func != nil && len(n.Func.Stages) > 1 }
 
+// IsReduction reports whether the node has updates that take loops, even if it is inlined.
+func (n *Node) IsReduction() bool { return n.HasUpdates() && !n.Folded }
+
 // IsPointwise reports whether all its stages are.
 func (n *Node) IsPointwise() bool {
 	return !slices.ContainsFunc(n.Stages, func(s *Stage) bool { return !s.IsPointwise() })
