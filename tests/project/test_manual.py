@@ -54,3 +54,8 @@ def test_the_api_page_lists_the_public_names_and_no_others():
     public = {name for name in hl.__all__ if not isinstance(getattr(hl, name), types.ModuleType)}
     assert public - listed - unsupported == set()
     assert {name for name in listed if not hasattr(hl, name)} == set()
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\((docs/[^)#]*)", PAGES[0].read_text())}
+    assert set(PAGES[1:]) - linked == set()
