@@ -11,10 +11,10 @@ C_WARNINGS = $(CC) -c -o /dev/null -O2 -std=gnu17 -Wall -Wextra -Werror -I. -Iin
 C_EXPORTS = -Ibuild/_cgo -Iinternal/host
 PYTHON_HEADERS = $(shell $(VENV_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: test lint lint-go lint-c lint-python test-go test-python test-race test-wheel test-install ext wheel clean
+.PHONY: test lint lint-go lint-c lint-python docs built test-go test-python test-race test-wheel test-install ext wheel clean
 
 # Everything, on a fresh machine that has Go, a C compiler and Python.
-test: lint test-go test-python
+test: lint docs test-go test-python
 
 lint: lint-go lint-c lint-python
 
@@ -48,8 +48,14 @@ test-go: $(VENV)/installed
 test-race: $(VENV)/installed
 	PATH="$(abspath $(VENV))/bin:$$PATH" go test -race ./pkg/... ./examples/...
 
-test-python: $(VENV)/installed
+built: $(VENV)/installed
 	$(VENV_PYTHON) pybind/build_extension.py
+
+# The manual as a site. Its API pages import halgo, and a warning fails the build.
+docs: built
+	$(VENV_PYTHON) -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
+
+test-python: built
 	$(VENV_PYTHON) -m pytest --numprocesses $(WORKERS) --dist worksteal
 
 # The extension library, in place in python/halgo. PYTHON needs pybindgen.

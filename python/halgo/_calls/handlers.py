@@ -40,6 +40,7 @@ class _Slot:
 class JITHandlers:
     """The hooks of a `JITUserContext` as functions, each of which takes the call's context before its arguments.
 
+    Each is an attribute named for its hook: `custom_print`, `custom_malloc` and so on.
     A hook that is None is left to the next level: the call's context, the pipeline, the process, the built-in one.
     A change holds from the next call.
     """

@@ -161,6 +161,8 @@ def jit(function: Callable[..., Any] | None = None, *, shape: Any = None, static
     The outputs are arrays of the inputs' framework and device. They have the first array's shape, unless shape gives
     another or one for each output, in NumPy's order. It may be a function of the call's arguments.
     Calls also take `out=`, `stream=` and `context=`.
+
+    The result has the methods `pipeline`, `schedule_source` and `profile`, which take the arguments of a call.
     """
     if function is None:
         return functools.partial(JitFunction, shape=shape, static=static)

@@ -7,7 +7,7 @@ from halgo._go.library import after_load, is_loaded
 
 
 class Config:
-    """The type of `halgo.config`."""
+    """Settings of the whole process. `auto_schedule` says whether pipelines are scheduled automatically."""
 
     __slots__ = ("_auto_schedule",)
 

@@ -34,6 +34,7 @@ TupleLike = Sequence[ExprLike] | Tuple
 def _named(function: _Function, name: str, doc: str) -> _Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
+    function.__annotations__ = dict.fromkeys(function.__code__.co_varnames, "ExprLike") | {"return": "Expr"}
     return function
 
 
