@@ -44,7 +44,7 @@ def test_a_whole_search_and_what_it_leaves(device, cache, capsys):
     assert_array_equal(device.numpy(values), VALUES * 2)
 
     script = f"""if True:
-        import devices, halgo as hl, test_autotune as t
+        import devices, halgo as hl, autosched.test_autotune as t
         values = (devices.choose_cuda() if {device.name == "cuda"} else devices.HOST).array(t.VALUES)
         found = hl.autotune(hl.jit(t.doubled), values, out=values, budget=t.AMPLE)
         print(found.remembered, found.tried, found.seconds)"""
