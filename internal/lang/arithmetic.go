@@ -124,9 +124,17 @@ func Abs(e *ir.Expr) *ir.Expr {
 }
 
 func absoluteDifference(c call) *ir.Expr {
-	a, b := unify(c.args[0], c.args[1])
-	if a.Type.IsFloat() {
+	a, b := unifyByValue(c.args[0], c.args[1])
+	if outranges(a, b) {
+		a, b = b, a
+	}
+	switch {
+	case a.Type.IsFloat():
 		return Abs(ir.Sub(a, b))
+	case outranges(b, a):
+		a = cast(ir.Int64, a)
+		above := saturate(b.Type, a)
+		return SaturatingAdd(ir.Sub(ir.Max(above, b), ir.Min(above, b)), Abs(ir.Min(a, like(a, 0))))
 	}
 	return c.named(binary(ir.OpSub, unsigned(ir.Max(a, b)), unsigned(ir.Min(a, b))), a, b)
 }

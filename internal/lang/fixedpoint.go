@@ -6,8 +6,8 @@ import "halgo/internal/ir"
 
 func fixedPointOperators() map[string]operator {
 	table := map[string]operator{
-		"widening_add": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Add(widen(a), widen(b)) }),
-		"widening_sub": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Sub(signed(widen(a)), signed(widen(b))) }),
+		"widening_add": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Add(widen(a), widen(b)) }, ir.Add),
+		"widening_sub": unified(func(a, b *ir.Expr) *ir.Expr { return ir.Sub(signed(widen(a)), signed(widen(b))) }, ir.Sub),
 		"widening_mul": taking(2, func(c call) *ir.Expr {
 			a, b := factors(c.args[0], c.args[1])
 			return c.named(wideningMul(a, b), a, b)
@@ -43,9 +43,15 @@ func fixedPointOperators() map[string]operator {
 	return table
 }
 
-func unified(expand func(a, b *ir.Expr) *ir.Expr) operator {
+// unified expands an operator on operands of one type. If that type may not hold one of them, inWide takes them at
+// twice its width instead.
+func unified(expand, inWide func(a, b *ir.Expr) *ir.Expr) operator {
 	return taking(2, func(c call) *ir.Expr {
 		a, b := unify(c.args[0], c.args[1])
+		if a.Type.Bits < 64 && (outranges(c.args[0], c.args[1]) || outranges(c.args[1], c.args[0])) {
+			wide := widen(a).Type
+			return inWide(cast(wide, c.args[0]), cast(wide, c.args[1]))
+		}
 		return c.named(expand(a, b), a, b)
 	})
 }
@@ -54,7 +60,7 @@ func onWords(expand func(a, b *ir.Expr) *ir.Expr) operator {
 	return unified(func(a, b *ir.Expr) *ir.Expr {
 		require(isWord(a.Type), "saturating and halving arithmetic needs integer operands, not %v", a.Type)
 		return expand(a, b)
-	})
+	}, func(a, b *ir.Expr) *ir.Expr { return saturate(a.Type.WithBits(int(a.Type.Bits)/2), expand(a, b)) })
 }
 
 func shifting(expand func(a, count *ir.Expr) *ir.Expr) operator {

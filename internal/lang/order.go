@@ -28,6 +28,23 @@ func outranges(u, s *ir.Expr) bool {
 	return u.Type.IsUInt() && s.Type.IsInt() && u.Type.Bits >= s.Type.Bits
 }
 
+// unifyByValue is unify, with another type if that one may not hold both. It leaves a uint64 and a signed integer that
+// may be negative as they are, since no type holds those.
+func unifyByValue(a, b *ir.Expr) (*ir.Expr, *ir.Expr) {
+	switch {
+	case outranges(b, a):
+		b, a = unifyByValue(b, a)
+		return a, b
+	case !outranges(a, b) || Lossless(a.Type.WithCode(ir.IntCode), a) != nil:
+		return unify(a, b)
+	case Lossless(a.Type, b) != nil:
+		return a, cast(a.Type, b)
+	case a.Type == ir.UInt64:
+		return a, b
+	}
+	return unify(signed(widen(a)), b)
+}
+
 var mirrored = map[ir.Op]ir.Op{
 	ir.OpEQ: ir.OpEQ, ir.OpNE: ir.OpNE, ir.OpLT: ir.OpGT, ir.OpLE: ir.OpGE, ir.OpGT: ir.OpLT, ir.OpGE: ir.OpLE,
 }

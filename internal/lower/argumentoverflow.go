@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -88,13 +89,31 @@ func (c *overflowChecker) follow(place string, roots []*ir.Expr, guard *ir.Expr)
 			guards[operand] = either(guards[operand], c.guardOfOperand(u, i, guards[u]))
 		}
 	}
-	hashes := map[*ir.Expr]bool{}
+	hashes, factors := map[*ir.Expr]bool{}, map[*ir.Expr]*ir.Expr{}
 	for _, u := range order {
 		hashes[u.Expr] = isSignedArithmetic(u.Expr) && (isHashProduct(u.Expr) || hashes[u.Args[0]] || hashes[u.Args[1]])
-		if !u.wraps && !hashes[u.Expr] && c.isUniform(u.Expr) {
-			c.test(place, u.Expr, guards[u])
+		if uniform := c.uniformPart(u.Expr, factors); uniform != nil && !u.wraps && !hashes[u.Expr] {
+			c.test(place, uniform, guards[u])
 		}
 	}
+}
+
+// uniformPart gives the arithmetic among arguments that the top node of e does, if any. In x * w * h that is w * h.
+// factors holds, for each operand, the product of those of its factors that are uniform.
+func (c *overflowChecker) uniformPart(e *ir.Expr, factors map[*ir.Expr]*ir.Expr) *ir.Expr {
+	if c.isUniform(e) {
+		factors[e] = e
+		return e
+	} else if e.Op != ir.OpMul || !isSignedArithmetic(e) || e.Has(ir.ReadsMemory) {
+		return nil
+	}
+	a, b := factors[e.Args[0]], factors[e.Args[1]]
+	if a == nil || b == nil || a.Op == ir.OpConst && b.Op == ir.OpConst {
+		factors[e] = cmp.Or(a, b)
+		return nil
+	}
+	factors[e] = ir.Mul(a, b)
+	return factors[e]
 }
 
 // isHashProduct reports whether e multiplies as hashes do, by a large odd constant, and so is meant to wrap.
@@ -220,10 +239,11 @@ func (c *overflowChecker) operand(e *ir.Expr) *ir.Expr {
 func (c *overflowChecker) test(place string, e, guard *ir.Expr) {
 	fits := ir.Truth(true)
 	var explanation []any
+	symbol := map[ir.Op]string{ir.OpAdd: " + ", ir.OpSub: " - ", ir.OpMul: " * ", ir.OpDiv: " / ", ir.OpShl: " << "}[e.Op]
+	const widerFloat = ". Compute in a wider type, such as with f64(), or pass infinity if that is meant."
 	switch {
 	case isSignedArithmetic(e) || e.Op == ir.OpShl && (e.Type == ir.Int32 || e.Type == ir.Int64):
 		a, b := c.operand(e.Args[0]), c.operand(e.Args[1])
-		symbol := map[ir.Op]string{ir.OpAdd: " + ", ir.OpSub: " - ", ir.OpMul: " * ", ir.OpShl: " << "}[e.Op]
 		cast := map[ir.Type]string{
 			ir.Int32: "i64() or f64() for the whole value, or with u32()", ir.Int64: "f64(), or with u64()",
 		}[e.Type]
@@ -231,7 +251,12 @@ func (c *overflowChecker) test(place string, e, guard *ir.Expr) {
 	case e.Type.IsFloat() && c.roundedFrom(e) != nil:
 		wide, narrow := c.operand(c.roundedFrom(e)), c.operand(e)
 		fits = arith.Or(ir.Math("is_finite", narrow), arith.Not(ir.Math("is_finite", wide)))
-		explanation = []any{wide, ". Compute in a wider type, such as with f64(), or pass infinity if that is meant."}
+		explanation = []any{wide, widerFloat}
+	case e.Type == ir.Float32 && symbol != "" && def.MentionsWeak(e):
+		a, b := c.operand(e.Args[0]), c.operand(e.Args[1])
+		isOrdinary := arith.All(ir.Math("is_finite", a), ir.Math("is_finite", b), ir.Apply(ir.OpNE, b, ir.Float(e.Type, 0)))
+		fits = arith.Or(ir.Math("is_finite", c.operand(e)), arith.Not(isOrdinary))
+		explanation = []any{a, symbol, b, widerFloat}
 	}
 	if fits.Is(1) {
 		return

@@ -149,6 +149,22 @@ def test_arithmetic_is_exact_or_refused(formula, fitting, overflowing):
         traced(overflowing)
 
 
+def test_arguments_are_multiplied_in_any_order():
+    planes = hl.jit(lambda w, h: func(w * x * 2 * h), shape=(2,))
+    assert planes(2**15, 2**15 - 1)[1] == 2**31 - 2**16
+    with pytest.raises(hl.HalideError, match=r"w\*2.*h.* overflows int32"):
+        planes(2**15, 2**15)
+
+
+def test_float_arguments_do_not_overflow_among_themselves():
+    scaled = hl.jit(lambda src, a, b: func(src[x] * (a * a / b)))
+    fitting = [(3.0, 2.0), (math.inf, 2.0), (1.0, 0.0), (1.0, math.inf)]
+    assert [scaled(ONES, a, b)[0] for a, b in fitting] == [4.5, math.inf, math.inf, 0]
+    for a, b in (1e30, 1e30), (1e10, 1e-30):
+        with pytest.raises(hl.HalideError, match=r"\ba\b.* overflows float32.*f64"):
+            scaled(ONES, a, b)
+
+
 def test_a_product_of_sizes_is_checked():
     huge = np.broadcast_to(np.uint8(1), (65536, 65536))
     with pytest.raises(hl.HalideError, match=r"src.extent.0\*src.extent.1"):

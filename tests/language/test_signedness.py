@@ -56,6 +56,24 @@ def test_python_integers_of_any_size(dtype):
     assert [each.tolist() for each in got] == [each.tolist() for each in want]
 
 
+@pytest.mark.parametrize("size", [1, 4, 8])
+def test_differences_and_exact_sums_go_by_value(size):
+    kinds = f"u{size}", f"i{size}"
+    exact = np.array(list(itertools.product(*map(edges, kinds))), object).T
+    (u, s), limits = exact, np.iinfo(kinds[1])
+    formulas = {
+        hl.absd: np.minimum(abs(u - s), 2**64 - 1),
+        lambda a, b: hl.absd(b, a): np.minimum(abs(u - s), 2**64 - 1),
+        lambda a, b: hl.absd(a, 5): abs(u - 5),
+    }
+    if size < 8:
+        formulas[hl.widening_add], formulas[hl.widening_sub] = u + s, u - s
+        for function, value in (hl.saturating_add, u + s), (hl.saturating_sub, u - s), (hl.halving_add, (u + s) // 2):
+            formulas[function] = np.clip(value, limits.min, limits.max)
+    got = evaluate("interpreted", lambda a, b: [each(a, b) for each in formulas], *map(np.array, exact, kinds))
+    assert [each.tolist() for each in got] == [each.tolist() for each in formulas.values()]
+
+
 def test_a_minimum_keeps_the_common_type_and_a_maximum_widens_it():
     assert hl.min(hl.u32(x), 5).type() == hl.Int(32)
     assert [hl.max(to(x), hl.i8(x)).type() for to in (hl.u8, hl.u32, hl.u64)] == [hl.Int(16), hl.Int(64), hl.UInt(64)]
