@@ -38,7 +38,8 @@ def test_a_changed_global_gives_new_results_on_every_path(monkeypatch):
 
 
 PRELUDE = """
-import collections, dataclasses, functools, logging, math, operator, os, types, numpy as np, halgo as hl
+import collections, contextvars, dataclasses, functools, logging, math, operator, os, threading, types
+import numpy as np, halgo as hl
 x = hl.Var("x")
 class Plain:
     k = 2.0
@@ -72,6 +73,20 @@ table, items, taps = np.float32([2, 3]), {"a": {"k": 2.0}, "step": 0}, [2.0, [3.
 space = types.SimpleNamespace(inner=types.SimpleNamespace(k=2.0), other=0)
 buffer, image = hl.Buffer(table), hl.ImageParam(hl.Float(32), 1)
 image.set(table)
+large = np.ones((200, 200), np.float32)
+layers = [large, large.copy()]
+def shared(weights, row): return hl.Buffer(weights)[x, row] / weights.shape[0]
+def handed_on(weights): return shared(weights, 0 if weights is None else 1)
+def normalized(weights, row): return shared(weights, row) / float(weights.sum())
+def aliased(settings):
+    weights = settings.weights
+    return hl.Buffer(weights)[x, 0] * float(np.exp(weights)[0, 0])
+def matched(settings):
+    match settings:
+        case Data(k): return k
+space.weights = large
+variable, local = contextvars.ContextVar("variable", default=2.0), threading.local()
+local.k = 2.0
 """
 
 
@@ -123,6 +138,17 @@ def is_retraced(value, change, argument="None"):
         ("hl.Buffer(table * 2)[x]", "table[0] = 4"),
         ("hl.Buffer(table)[x] / float(np.sum(table))", "table[0] = 4"),
         ("hl.Buffer(table)[x]", "table = table.copy()"),
+        ("hl.Buffer(large)[x, 0] * float(large[0, 0])", "large[0, 0] = 4"),
+        ("hl.Buffer(large)[x, 0] / float(np.max(large, axis=None))", "large[0, 0] = 4"),
+        ("normalized(large, 0)", "large[0, 0] = 4"),
+        ("normalized(large.T, 0)", "large[0, 0] = 4"),
+        ("sum(normalized(each, 0) for each in layers)", "layers[1][0, 0] = 4"),
+        ("sum(shared(layers[i], 0) / float(np.sum(layers[i])) for i in (0, 1))", "layers[1][0, 0] = 4"),
+        ("aliased(space)", "large[0, 0] = 4"),
+        ("matched(data)", "data.k = 3.0"),
+        ("variable.get()", "variable.set(3.0)"),
+        ("local.k", "local.k = 3.0"),
+        ("int(os.getenv('HALGO_TEST_GAIN'))", "os.environ['HALGO_TEST_GAIN'] = '2'"),
         ("buffer[0]", "table[0] = 4"),
         ("buffer.width()", "buffer.crop(0, 0, 1)"),
         ("image.get().width()", "image.set(table[:1])"),
@@ -161,6 +187,9 @@ def test_a_change_to_what_was_read_is_noticed(case, monkeypatch):
         ("logging.getLogger('a').debug('b') or math.exp(G)", "logging.getLogger('c')"),
         ("hl.Buffer(table)[x] / len(table) / table.shape[0]", "table[0] = 4"),
         ("hl.BoundaryConditions.repeat_edge(table)[x]", "table[0] = 4"),
+        ("handed_on(large)", "large[0, 0] = 4"),
+        ("shared(row=0, weights=space.weights.T)", "large[0, 0] = 4"),
+        ("sum(shared(each, 0) for each in layers) + normalized(large, 0)", "layers[1][0, 0] = 4"),
         ("buffer[x]", "table[0] = 4"),
         ("image[x]", "image.set(table * 2)"),
     ],
@@ -213,6 +242,32 @@ def test_tensors_and_modules_that_were_read():
         assert traced(layer.forward, ONES) not in seen
         seen.append(traced(layer.forward, ONES))
     assert layer(torch.ones(2)).tolist() == [6, 6]
+
+
+def test_a_large_parameter_is_watched_only_if_its_elements_were_read():
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.Linear(200, 200)
+
+    def shared(weights):
+        return hl.Buffer(weights)[x, 0]
+
+    def normalized(weights):
+        return shared(weights) / float(torch.sum(weights))
+
+    function = hl.jit(lambda src, helper: func(helper(layer.weight.detach())))
+    first = [traced(function, ONES, helper) for helper in (shared, normalized)]
+    layer.weight.data += 1
+    assert traced(function, ONES, shared) is first[0]
+    assert traced(function, ONES, normalized) is not first[1]
+
+
+def test_a_table_of_pandas_is_watched():
+    gains = pytest.importorskip("pandas").Series({"red": 2.0, "blue": 1.5})
+    scale = hl.jit(lambda src: func(src[x] * gains["red"]))
+    first = traced(scale, ONES)
+    assert traced(scale, ONES) is first
+    gains["red"] = 3.0
+    assert traced(scale, ONES) is not first
 
 
 def test_changes_are_noticed_under_a_profiler(monkeypatch):

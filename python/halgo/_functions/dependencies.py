@@ -10,17 +10,20 @@ from __future__ import annotations
 import array
 import collections
 import contextlib
+import contextvars
 import functools
+import os
 import sys
 import types
 import weakref
+from _thread import _local
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from halgo._buffers.buffer import Buffer
 from halgo._functions.bytecode import VIEWS, Path, Step, Use, reads_of
 from halgo._functions.constants import ATOMS, is_array, is_same, state_of
-from halgo._functions.elements import elements_of, is_small_table, is_viewed
+from halgo._functions.elements import elements_of, is_small_table, is_viewed, memory_key
 from halgo._functions.guards import ABSENT, Attribute, Entry, Guards, Reading, attribute_of
 from halgo._functions.watch import REFLECTION, Watch, is_library
 from halgo._go.config import config
@@ -79,11 +82,14 @@ class _Search:
                 self._proxies[id(each)] = weakref.proxy(each)
 
         self._ran = {id(code) for code, _ in watch.ran.values()}
-        self._is_reflective = any(not REFLECTION.isdisjoint(code.co_names) for code, _ in watch.ran.values())
+        self._is_reflective = any(
+            not REFLECTION.isdisjoint(code.co_names) or reads_of(code).has_class_patterns
+            for code, _ in watch.ran.values()
+        )
         self._strings = {each for code, _ in watch.ran.values() for each in reads_of(code).strings}
         self._tails: dict[str, set[Tail]] = collections.defaultdict(set)  # by the attribute that they follow
         for code, variables in watch.ran.values():
-            for path in reads_of(code).paths:
+            for path in self._paths_of(code):
                 if path.scope != "global" or variables.get(path.name) is not sys.modules["halgo"]:
                     for at, step in enumerate(path.steps):
                         if step.is_attribute:
@@ -100,7 +106,7 @@ class _Search:
 
     def add_globals(self, code: types.CodeType, variables: dict[str, Any]) -> None:
         reads = reads_of(code)
-        paths = [path for path in reads.paths if path.scope == "global"]
+        paths = [path for path in self._paths_of(code) if path.scope == "global"]
         if not {"eval", "globals"}.isdisjoint(code.co_names):
             paths += [Path("global", name, *_ANYWHERE) for name in self._strings]
         for path in paths:
@@ -115,6 +121,8 @@ class _Search:
             value, (steps, use) = self._pending.pop()
             if is_array(value) and not isinstance(value, Buffer):
                 self._follow_array(value, steps, use)
+            elif _is_labelled_array(value):
+                self.guard_reading(value, "the elements of a table", _labels_and_elements)
             elif not steps and use is Use.LENGTH and isinstance(value, (*_MUTABLE, tuple, dict)):
                 self.guard_reading(value, "the length", lambda sized: (len(sized),))
             elif not steps:
@@ -146,20 +154,40 @@ class _Search:
     def guard_elements(self, array: Any) -> None:
         self.guard_reading(array, "the elements of an array", elements_of)
 
+    def _paths_of(self, code: types.CodeType) -> list[Path]:
+        followed = self._watch.followed_calls[id(code)]
+        return [
+            path._replace(use=Use.READ) if path.call is not None and followed.isdisjoint(path.call) else path
+            for path in reads_of(code).paths
+        ]
+
     def _follow_array(self, array: Any, steps: tuple[Step, ...], use: Use) -> None:
         while steps and steps[0].is_attribute and steps[0].key in VIEWS:
             steps = steps[1:]
         if (not steps and use is Use.LENGTH) or (steps and steps[0].key in _LAYOUT):
             self.guard_attribute(array, steps[0].key if steps else "shape")
             return
-        is_read = any(step.is_attribute for step in steps) if use is Use.SHARED else bool(steps)
+        is_read = any(step.is_attribute for step in steps) if use is Use.SHARED else bool(steps) or use is Use.READ
         may_be_read = use is not Use.SHARED and is_small_table(array)
         if is_read or may_be_read or not is_viewed(array, self._buffers):
             self.guard_elements(array)
+        elif use is not Use.SHARED:
+            self._follow_into_variables(array)
+
+    def _follow_into_variables(self, array: Any) -> None:
+        """Follows an array that the pipeline reads through the parameters and local variables that held it."""
+        for (_, name), code in self._watch.holders[memory_key(array)].items():
+            for path in self._paths_of(code):
+                if path.name == name and path.scope in ("local", "cell"):
+                    self.add(array, (path.steps, path.use))
 
     def _follow_key(self, container: Any, key: Any, tail: Tail) -> None:
         kind: Any = type(container)
-        if isinstance(container, dict) and kind.__getitem__ is dict.__getitem__ and kind.get is dict.get:
+        if key is None:
+            self.add(container)
+            for item in self._items_of(container):
+                self.add(item, tail)
+        elif isinstance(container, dict) and kind.__getitem__ is dict.__getitem__ and kind.get is dict.get:
             self.add(self.guard_entry(container, key), tail)
         elif kind in (list, tuple) and isinstance(key, int):
             item = slice(key, key + 1 or None)
@@ -177,6 +205,8 @@ class _Search:
             return
         if isinstance(owner, Mapping) and step.key == "get" and step.arguments:
             self._follow_key(owner, step.arguments[0], _ANYWHERE)
+        elif owner is os and step.key == "getenv":
+            self.add(os.environ, ((step._replace(key="get"),), Use.ANY))
         else:
             self._follow_attribute(owner, step.key, tail)
 
@@ -194,7 +224,7 @@ class _Search:
         of_class, own = _class_attribute(type(owner), name), _own_dictionary(owner)
         if name == "__dict__" and own is not None:
             self.add(own, tail)
-        elif isinstance(of_class, _STORAGE) or (id(owner), name) in self._watch.computed:
+        elif isinstance(of_class, _STORAGE) or isinstance(owner, _local) or (id(owner), name) in self._watch.computed:
             self.add(self.guard_attribute(owner, name), tail)
         elif own is not None and not hasattr(type(of_class), "__set__") and self.guard_entry(own, name) is not ABSENT:
             self.add(own[name], tail)
@@ -242,6 +272,8 @@ class _Search:
             return self.guard_reading(value, label, tuple)
         if isinstance(value, dict) or (isinstance(value, Mapping) and is_library(type(value).__module__)):
             return self.guard_reading(value, label, lambda mapping: (*mapping, *mapping.values()))
+        if isinstance(value, contextvars.ContextVar):
+            return self.guard_reading(value, repr(value.name), lambda variable: (variable.get(ABSENT),))
         if isinstance(value, bytearray | array.array | memoryview) or hasattr(type(value), "_b_base_"):  # of ctypes
             self.guard_reading(value, label, lambda exporter: (bytes(exporter),))
         return ()
@@ -292,7 +324,7 @@ class _Search:
                 self.add(self.guard_attribute(cells[path.name], "cell_contents"), (path.steps, path.use))
 
     def _paths_within(self, code: types.CodeType) -> list[Path]:
-        paths = list(reads_of(code).paths) if id(code) in self._ran else []
+        paths = self._paths_of(code) if id(code) in self._ran else []
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
                 paths += self._paths_within(inner)
@@ -310,6 +342,16 @@ class _Search:
                 self._entries.update({(id(entry[0]), entry[1]): entry for entry in each.entries})
                 self._attributes.update({(id(guard[0]), guard[1]): guard for guard in each.attributes})
                 self._readings.update({(id(reading[0]), reading[1]): reading for reading in each.readings})
+
+
+def _is_labelled_array(value: Any) -> bool:
+    """Whether it is one of pandas's, which hides its arrays."""
+    kind = type(value)
+    return kind.__name__ in ("DataFrame", "Series") and kind.__module__.partition(".")[0] == "pandas"
+
+
+def _labels_and_elements(table: Any) -> Sequence[Any]:
+    return [each for part in (*table.axes, table) for each in elements_of(part.to_numpy())]
 
 
 def _module_of(value: Any) -> Any:

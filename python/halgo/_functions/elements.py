@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from halgo._buffers import geometry
 from halgo._buffers.buffer import Buffer
 from halgo._calls.callpath import ON_HOST, describe_array
+from halgo._functions.constants import is_array
 from halgo._go.errors import HalideError
 from halgo._types.element import element_bytes
 
@@ -57,6 +59,16 @@ def is_viewed(array: Any, buffers: Sequence[Buffer]) -> bool:
     return any(
         each._address in span and (each._allocated().device == ON_HOST) == (device == ON_HOST) for each in buffers
     )
+
+
+def memory_key(array: Any) -> int:
+    """A number that an array shares with its views while it lives."""
+    while is_array(base := getattr(array, "base", None)):
+        array = base
+    if _is_tensor(array):
+        with contextlib.suppress(RuntimeError):  # some have no storage
+            return int(array.untyped_storage()._cdata)
+    return id(array)
 
 
 def _is_tensor(array: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import sys
 from collections.abc import Callable
@@ -9,6 +10,9 @@ from types import CodeType, FrameType
 from typing import Any
 
 from halgo._buffers.buffer import Buffer
+from halgo._functions.constants import is_array
+from halgo._functions.elements import memory_key
+from halgo._go.caller import is_internal
 from halgo._language.param import ImageParam
 
 # Packages whose own globals are no settings of a user's, and whose code is too much to search.
@@ -48,6 +52,10 @@ class Watch:
         self.computed: dict[tuple[int, str], Any] = {}  # objects whose `__getattr__`, a library's, gave a name
         self.buffers: dict[int, Buffer] = {}  # whose elements were read
         self.images: dict[int, ImageParam] = {}  # whose bound Buffers were taken
+        # By the `memory_key` of arrays, the variables of users' code that held them.
+        self.holders: dict[int, dict[tuple[int, str], CodeType]] = collections.defaultdict(dict)
+        # By users' code, the offsets of its calls to more of the same or to halgo.
+        self.followed_calls: dict[int, set[int]] = collections.defaultdict(set)
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Calls function. A profiler that is in C cannot be put back, so beside any this shares the debugger's hook."""
@@ -78,14 +86,17 @@ class Watch:
     def _note(self, frame: FrameType, event: str, argument: Any) -> None:
         if event != "call":
             return
-        code, variables = frame.f_code, frame.f_globals
+        code, variables, caller = frame.f_code, frame.f_globals, frame.f_back
+        if caller is not None and (id(caller.f_code), id(caller.f_globals)) in self.ran:
+            self._note_arrays(caller)
+            if is_internal(frame) or not is_library(variables.get("__name__")):
+                self.followed_calls[id(caller.f_code)].add(caller.f_lasti)
         if id(code) not in self.library_code:
             key = id(code), id(variables)
-            if key in self.ran:
-                return
-            if not is_library(variables.get("__name__")):
-                if not _is_importing(frame):
+            if key in self.ran or not is_library(variables.get("__name__")):
+                if key in self.ran or not _is_importing(frame):
                     self.ran[key] = code, variables
+                    self._note_arrays(frame)
                 return
             self.library_code[id(code)] = code
         if code is _READ_ELEMENTS and not frame.f_locals["writing"]:
@@ -97,6 +108,11 @@ class Watch:
             self.computed[id(owner), name] = owner
         elif not REFLECTION.isdisjoint(code.co_names) and code.co_name not in ("__call__", "__setattr__"):
             self.reflected.update({id(each): each for each in frame.f_locals.values()})
+
+    def _note_arrays(self, frame: FrameType) -> None:
+        for name, value in list(frame.f_locals.items()):
+            if is_array(value) and not isinstance(value, Buffer):
+                self.holders[memory_key(value)][id(frame.f_code), name] = frame.f_code
 
 
 def _is_importing(frame: FrameType | None) -> bool:
