@@ -32,6 +32,8 @@ def symbols():
         "Func value": func(x > 0)[x, y],
         "tuple element": func(x > 0, y)[x, y][0],
         "undefined Func value": hl.Func()[x],
+        "array of no dimensions": hl.ImageParam(hl.Bool(), 0),
+        "Func of no dimensions": hl.Func(hl.Expr(False)),
     }
 
 
@@ -85,6 +87,12 @@ def test_an_argument_is_not_looked_up_by_its_identity(lookup):
     with pytest.raises(TypeError, match=r"Param mode.*set or a dict.*static="):
         hl.jit(chosen)(VALUES, 1)
     assert_array_equal(hl.jit(chosen, static="mode")(VALUES, 1), VALUES * lookup(1))
+
+
+@pytest.mark.parametrize("kind", ["Param", "RDom"])
+def test_a_set_of_numbers_is_not_searched_by_identity(kind):
+    with pytest.raises(TypeError, match="set or a dict"):
+        _ = symbols()[kind] in {0, 1}
 
 
 @pytest.mark.parametrize(

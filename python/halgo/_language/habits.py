@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import opcode
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -27,6 +28,8 @@ _COUNTERPARTS = {
     }.items()
     for name in names.split()
 }
+
+_CONTAINS, _LOAD_CONSTANT = opcode.opmap["CONTAINS_OP"], opcode.opmap["LOAD_CONST"]
 
 _asked_for_integer: object = None  # the instruction that last wanted an Expr as a Python integer
 
@@ -61,6 +64,15 @@ def lookup_error(subject: str) -> TypeError:
         f"The value of {subject} is known only when the pipeline runs, so it cannot be looked up in a set or a dict. "
         f"Write hl.select on comparisons, or hl.mux(index, values). {_STATIC}"
     )
+
+
+def hash_by_identity(subject: Symbolic) -> int:
+    """A `__hash__` that refuses `p in {1, 2}`, which would never find it."""
+    frame = sys._getframe(1)
+    code, at = frame.f_code.co_code, frame.f_lasti
+    if code[at] == _CONTAINS and code[at - 2] == _LOAD_CONSTANT:
+        raise lookup_error(subject._subject())
+    return object.__hash__(subject)
 
 
 def _missing(name: str, remedy: str) -> property:
@@ -146,6 +158,10 @@ class Indexed(_Foreign):
         def name(self) -> str: ...
 
     else:
+
+        def __bool__(self) -> bool:
+            """True, so that `if mask` can test for None. With no dimensions it would be meant for the value."""
+            return not self.defined() or self.dimensions() > 0 or Symbolic.__bool__(self)
 
         def _refuse(self, *_: object, **__: object) -> NoReturn:
             raise TypeError(f"unsupported operand: {self._subject()} is a whole array. {_INDEX}")

@@ -16,7 +16,7 @@ from halgo._go.extensions import extensions
 from halgo._go.pickles import reduced
 from halgo._language.expr import Expr, ExprLike, Operand, Range, Region, as_estimate, as_index, as_operand, as_ranges
 from halgo._language.funcref import as_coordinates
-from halgo._language.habits import Indexed, lookup_error
+from halgo._language.habits import Indexed, hash_by_identity, lookup_error
 from halgo._types.enums import MemoryType
 from halgo._types.type import Type
 
@@ -63,7 +63,7 @@ class InputDescription:
 class Param(Operand, Input, letter="P"):
     """A number that each call of a pipeline supplies: `Param(type, name, value)`, where both of those are optional."""
 
-    __hash__ = object.__hash__
+    __hash__ = hash_by_identity
     _default: Expr | None = None
 
     def __init__(self, type: Type, name: str | SupportsFloat = "", value: SupportsFloat | None = None) -> None:

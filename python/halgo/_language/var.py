@@ -12,6 +12,7 @@ from halgo._go.bridge import Entity, GoObject, Held, call, change, encode, from_
 from halgo._go.caller import user_call
 from halgo._go.errors import HalideError, check_type
 from halgo._language.expr import Expr, ExprLike, Operand, Region, as_operand, as_ranges
+from halgo._language.habits import hash_by_identity
 from halgo._language.param import OutputImageParam, as_image
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class RDom(Operand, Entity, letter="D"):
     It is made from (min, extent) pairs, or from the bounds of a Buffer or ImageParam.
     """
 
-    __hash__ = object.__hash__
+    __hash__ = hash_by_identity
 
     def __init__(
         self,
