@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from halgo.torch._nodes import can_hold
 from halgo.torch._numbers import HALVES, fits
 
 aten = torch.ops.aten
+_depth = ContextVar("depth", default=0)  # of the decompositions that are under way
 
 # PyTorch's own decompositions, of just those operators whose parts all fuse.
 _BORROWED = """
@@ -63,14 +65,15 @@ def _moments(
     return (variance, mean) if keepdim else (variance.squeeze(dims), mean.squeeze(dims))
 
 
-def _var_mean(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-    variance, mean = _moments(_widened(x), *args, **kwargs)
-    return variance.to(x.dtype), mean.to(x.dtype)
-
-
 def _for_squares(x: Tensor) -> Tensor:
     """PyTorch's CPU kernel takes the spread of float32 in float64, where no square overflows or vanishes."""
     return x.double() if x.is_cpu and x.dtype == torch.float32 else _widened(x)
+
+
+def _var_mean(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """The norms decompose into this too, and their own kernels do with float32."""
+    variance, mean = _moments(_for_squares(x) if _depth.get() == 1 else _widened(x), *args, **kwargs)
+    return variance.to(x.dtype), mean.to(x.dtype)
 
 
 def _var(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -105,7 +108,11 @@ def _where_fusible(operator: Any, decompose: Callable[..., Any]) -> Callable[...
             return NotImplemented
         if "backward" not in operator.name() and refusal(operator, args, kwargs):
             return NotImplemented
-        return decompose(*args, **kwargs)
+        outer = _depth.set(_depth.get() + 1)
+        try:
+            return decompose(*args, **kwargs)
+        finally:
+            _depth.reset(outer)
 
     return guarded
 

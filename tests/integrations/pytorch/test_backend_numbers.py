@@ -60,6 +60,13 @@ def test_the_spread_of_huge_and_tiny_numbers(place):
     check(lambda x: (x.std(1), x.var(1), x[:, :1].var(1)), x, atol=0, rtol=1e-5)
 
 
+def test_the_moments_of_a_row_whose_sum_overflows(place):
+    if place != "cpu":
+        pytest.skip("only PyTorch's CPU kernel works in float64")
+    x = torch.stack([torch.full([50], 3e38), randn(50, device=place) * 1e19])
+    check(lambda x: torch.var_mean(x, 1), x, atol=0, rtol=1e-5)
+
+
 def test_the_norms_of_a_flat_image_are_zero(place):
     def function(x):
         return F.layer_norm(x, [60, 60]), F.group_norm(x, 1), F.batch_norm(x, None, None, training=True)
