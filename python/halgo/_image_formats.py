@@ -148,7 +148,7 @@ def _has_plain_samples(tiff: Any) -> bool:
     first, models = tiff.pages.first, tifffile.PHOTOMETRIC
     if first.bitspersample < 8:
         return bool(tiff.is_shaped and first.dtype == bool)  # tifffile marks its masks as white on zero
-    return first.photometric in (models.MINISBLACK, models.RGB)
+    return first.photometric in (models.MINISBLACK, models.MINISWHITE, models.RGB)
 
 
 def _samples(part: Any) -> Page:
@@ -157,6 +157,8 @@ def _samples(part: Any) -> Page:
     array = np.moveaxis(array, part.axes.index("S"), -1) if "S" in part.axes else array[..., None]
     if array.dtype == bool:
         array = array * np.uint8(255)
+    elif part.keyframe.photometric == tifffile.PHOTOMETRIC.MINISWHITE and array.dtype.kind == "u":
+        array[..., 0] = (1 << part.keyframe.bitspersample) - 1 - array[..., 0]  # OpenImageIO turns only 8 bits
     return _upright(array, part.keyframe.tags.valueof("Orientation", 1))
 
 

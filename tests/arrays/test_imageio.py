@@ -124,6 +124,13 @@ def test_a_microscope_stack_keeps_its_axes(tmp_path, shape, options):
     assert_same(imread(tmp_path / "b.tif"), stack)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_white_is_the_highest_value_whatever_the_file_stores(tmp_path, dtype):
+    stored = pixels(2, 8, 9, dtype=dtype)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="miniswhite")
+    assert_same(imread(tmp_path / "a.tif"), ~stored)
+
+
 def test_a_thumbnail_is_no_page(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", pixels(8, 9))
     tifffile.imwrite(tmp_path / "a.tif", pixels(2, 2), subfiletype=1, append=True)
