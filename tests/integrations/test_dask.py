@@ -266,3 +266,26 @@ def test_worker_processes_need_memory_for_chunks_and_not_for_the_array(tmp_path)
     child = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
     assert child.returncode == 0, child.stderr
     assert int(child.stdout) < 200
+
+
+def test_a_stencil_may_drop_or_add_an_axis():
+    @hl.jit(shape=lambda src: src.shape[1:])
+    def profile(src):
+        edge, r = hl.BoundaryConditions.repeat_edge(src), hl.RDom([(0, src.height())])
+        return func(hl.sum(edge[x - 2, r.x] + edge[x + 2, r.x]), x)
+
+    @hl.jit(shape=lambda src: (2, *src.shape))
+    def slopes(src):
+        edge = hl.BoundaryConditions.repeat_edge(src)
+        return func(hl.select(c == 0, edge[x + 1, y], edge[x, y + 1]) - edge[x, y], x, y, c)
+
+    check(profile, IMAGE, split=(37, 20))
+    check(slopes, IMAGE, split=(20, 25))
+
+
+def test_results_that_differ_in_one_setting_are_not_merged():
+    first, second = (hl.jit(lambda s, t, k, bias=bias: func(s[x, y] * k + t[0] + bias)) for bias in (0, 100))
+    image, one, two = da.from_array(IMAGE, chunks=40), np.int32([1]), np.int32([2])
+    calls = [(first, one, 3), (first, one, 4), (first, two, 3), (second, one, 3)]
+    results = da.compute(*(hl.dask.apply(function, image, *rest) for function, *rest in calls))
+    assert_array_equal(results, [IMAGE * 3 + 1, IMAGE * 4 + 1, IMAGE * 3 + 2, IMAGE * 3 + 101])

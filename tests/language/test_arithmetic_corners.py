@@ -49,3 +49,22 @@ def test_numpy_scalars_keep_their_value():
     out = hl.Func()
     out[x] = hl.f32(x) * hl.Expr(gain)
     assert_allclose(run(out, 5), np.arange(5) * gain)
+
+
+def test_narrow_integers_wrap_where_they_are_written_to():
+    wide, i = hl.i16(hl.i8(x)), np.arange(600)
+    out = hl.Func("out")
+    out[x] = hl.i8((wide + 512) >> 10) + hl.i8(wide << 9), hl.select(hl.u8(x) + 200 < 100, hl.likely(x), -x)
+    shifted, chosen = out.realize([600])
+    assert_array_equal(shifted, (i.astype(np.int8).astype(np.int16) + 512) >> 10)
+    assert_array_equal(chosen, np.where((i + 200) % 256 < 100, i, -i))
+
+
+def test_powers_of_negative_bases_and_roots_of_doubles():
+    bases, powers = np.float32([-1, -2, -3, 0.5, -2] * 4), np.float32([2, 3, 0, 0, -2] * 4)
+    base, power, out = bind(bases)[x], bind(powers)[x], hl.Func("out")
+    out[x] = hl.pow(base, 2.0), hl.pow(base, power), base**-2, hl.f64(base) ** -2, 1 / hl.sqrt(hl.f64(x + 1))
+    *raised, roots = out.realize([20])
+    for got, want in zip(raised, (bases**2, bases**powers, bases**-2, np.float64(bases) ** -2), strict=True):
+        assert_allclose(got, want, rtol=4 * np.finfo(want.dtype).eps)
+    assert_array_equal(roots, 1 / np.sqrt(np.arange(1.0, 21)))

@@ -195,3 +195,27 @@ def test_crossed_stages_are_refused():
     g.update().compute_with(f, x)
     with pytest.raises(hl.HalideError, match="stage order"):
         hl.Pipeline([f, g]).realize([4])
+
+
+def test_updates_over_different_regions_share_a_loop():
+    a, b, out = hl.funcs("a b out")
+    a[x, y], b[x, y] = x + y, x - y
+    a[x, y] += 100
+    b[x, y] *= 3
+    out[x, y] = a[x, y] + b[x + 5, y - 7]
+    b.compute_root().update().compute_with(a.compute_root().update(), y)
+    j, i = np.mgrid[:9, :11]
+    assert_array_equal(run(out, 11, 9), i + j + 100 + 3 * (i + 5 - (j - 7)))
+
+
+def test_only_one_side_is_tiled():
+    base, a, b, out = hl.funcs("base a b out")
+    base[x, y] = x * 7 + y
+    a[x, y], b[x, y] = base[x, y] + 1, base[x, y] * 2
+    out[x, y] = a[x, y] - b[x, y]
+    for func in a, b:
+        func.compute_root().bound(x, 0, 40).bound(y, 0, 24)
+    b.compute_with(a.tile(x, y, xi, yi, 8, 4), y)
+    base.compute_at(a, y)
+    j, i = np.mgrid[:24, :40]
+    assert_array_equal(run(out, 40, 24), 1 - (i * 7 + j))

@@ -34,3 +34,8 @@ def test_index_divided_by_data_over_negative_coordinates():
     buf.set_min([-45, 0])
     out.realize(buf)
     assert_array_equal(got, euclid(np.arange(-45, 15).clip(-40, 6), d[:, None])[0] * 11 + 3)
+
+
+def test_index_cast_from_a_large_unsigned_value():
+    table, p = hl.lambda_func(x, x * 2).compute_root(), hl.Param(hl.UInt(32), "p", 2**32 - 5)
+    assert_array_equal(run(hl.lambda_func(x, table[hl.min(hl.i32(p), 100) + x]), 8), (np.arange(8) - 5) * 2)

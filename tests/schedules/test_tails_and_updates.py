@@ -62,3 +62,36 @@ def test_storage_shared_by_parallel_strips_does_not_race():
         acc.store_root().compute_at(out, yo)
         for _ in range(200):
             assert_array_equal(run(out, 512, 256), 3 * (a[:-4] + a[4:]))
+
+
+def split_then_factored(box, r):
+    box.compute_root().update().split(x, xo, xi, 4).rfactor(r.x, u)
+
+
+def with_predicated_stores(box, r):
+    box.split(x, xo, xi, 3, Tail.PredicateStores).vectorize(xi).split(xo, u, v, 2, Tail.RoundUp).unroll(v)
+    box.update().unscheduled()
+
+
+@pytest.mark.parametrize("schedule", [split_then_factored, with_predicated_stores])
+def test_a_window_sum_with_a_split_pure_var(schedule):
+    data, (box, out), r = noise((40, 60)), hl.funcs("box out"), hl.RDom([(0, 3), (0, 3)])
+    box[x, y] = 1
+    box[x, y] += hl.BoundaryConditions.repeat_edge(bind(data))[x + r.x, y + r.y]
+    out[x, y] = box[x, y] * 2
+    schedule(box, r)
+    assert_array_equal(run(out, 21, 10), 2 + 2 * sum(data[j : j + 10, i : i + 21] for i in range(3) for j in range(3)))
+
+
+def test_an_overwrite_cannot_be_factored():
+    r, out = hl.RDom([(2, 6)]), hl.Func("out")
+    out[x] = -1
+    out[r.x] = r.x * r.x + 3
+    with pytest.raises(hl.HalideError, match="rfactor"):
+        out.update().rfactor(r.x, u)
+
+
+def test_loads_cannot_be_predicated_inside_another_split():
+    out = hl.lambda_func(x, x).split(x, xo, xi, 3, Tail.GuardWithIf)
+    with pytest.raises(hl.HalideError, match="PredicateLoads"):
+        out.split(xi, u, v, 8, Tail.PredicateLoads)

@@ -253,3 +253,17 @@ def test_the_entry_point_names_the_backend():
 
 def test_importing_halgo_leaves_pytorch_alone():
     subprocess.run([sys.executable, "-c", "import sys, halgo; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_as_strided_sees_the_storage_under_a_slice(place):
+    assert check(lambda x: (x * 3 - 1)[:, ::3].as_strided((5, 9), (9, 1)) + 1, randn(5, 9, device=place)).fused
+
+
+def test_a_copy_is_taken_before_its_source_changes(place):
+    def step(previous, current):
+        previous[:, :] = current[:, :]
+        return current.mul_(0.5).sub_(3) - previous
+
+    eager = [randn(11, 7, device=place) for _ in range(2)]
+    own = [each.clone() for each in eager]
+    assert_same((compiled(step)(*own), own), (step(*eager), eager))

@@ -133,3 +133,19 @@ def test_a_gradient_whose_memory_does_not_hold_its_values(loss, place):
 
     x = randn(8, device=place, requires_grad=True)
     assert_same(*(torch.autograd.grad(loss(f(x)), x) for f in (compiled(function), function)))
+
+
+def test_narrow_types_wrap_and_round_between_operators(place):
+    def function(unsigned, signed, half, large):
+        wrapped = (-unsigned.abs()).sum(), -unsigned < 9, (unsigned + unsigned).neg().int()
+        extremes = (signed + 1).amin(), (-signed).amax(), signed.to(torch.uint8).min()
+        rounded = torch.fmod(half, 2.3) * 2, torch.remainder(half, 2.3) * 2, (half == 2.3) | (half > 0.1) & (half < 0.5)
+        return wrapped, extremes, rounded, torch.arange(12, device=place) * large + 1
+
+    integers = torch.arange(180, 255).to(torch.uint8), torch.arange(3, 22).to(torch.int8)
+    others = torch.tensor([2.3, -2.3, 4.6, 0.1] * 5, dtype=torch.float16), torch.tensor([1_700_000_000])
+    assert check(function, *(each.to(place) for each in (*integers, *others))).fused
+
+
+def test_asinh_of_large_negative_values(place):
+    assert check(lambda x: torch.asinh(x) * 2, -torch.logspace(-30, 37, 40, device=place)).fused
