@@ -86,14 +86,14 @@ func newSum(name string, vars []def.Var, t ir.Type) *sum {
 }
 
 // add includes an update, merging it with one that has the same loops and sites.
-func (s *sum) add(args []*ir.Expr, domain []arith.Interval, value *ir.Expr) {
+func (s *sum) add(args []*ir.Expr, domain []arith.Interval, value *ir.Expr, isScatter bool) {
 	for _, known := range s.updates {
 		if slices.EqualFunc(known.args, args, ir.Equal) && slices.EqualFunc(known.domain, domain, sameInterval) {
 			known.values[0] = plus(known.values[0], value)
 			return
 		}
 	}
-	s.updates = append(s.updates, stage{args: args, domain: domain, values: []*ir.Expr{value}})
+	s.updates = append(s.updates, stage{args: args, domain: domain, values: []*ir.Expr{value}, isScatter: isScatter})
 }
 
 // finish gives the function that computes a sum.
@@ -103,7 +103,7 @@ func (d *differentiator) finish(s *sum) *function {
 	}
 	f := d.define(s.name, s.vars, s.value)
 	f.isAdjoint = true
-	for _, update := range s.updates {
+	for _, update := range d.withTaps(s.updates) {
 		f = d.accumulate(f, update)
 	}
 	return f

@@ -37,6 +37,7 @@ type stage struct {
 	args, values []*ir.Expr
 	domain       []arith.Interval // of the counters, innermost first
 	guard        *ir.Expr
+	isScatter    bool // of a flow whose index could not be inverted
 }
 
 // element is one value of a function.

@@ -122,7 +122,8 @@ func (d *differentiator) fold(s *sum, p padding) {
 	value := padded.at(coords)[0]
 	if p.outside != nil {
 		for _, place := range beyond {
-			s.add(moved(coords, arith.Substitute(p.outside, coords[p.dim], place)), domain, padded.at(moved(coords, place))[0])
+			inside := moved(coords, arith.Substitute(p.outside, coords[p.dim], place))
+			s.add(inside, domain, padded.at(moved(coords, place))[0], false)
 		}
 	} else if len(margins) > 0 {
 		others := slices.Clip(coords[:len(coords)-1])

@@ -74,7 +74,7 @@ func (d *differentiator) transpose(s *sum, f flow) {
 			s.value = plus(s.value, point)
 		}
 	} else {
-		s.add(args, domain, value)
+		s.add(args, domain, value, len(scattered) > 0)
 	}
 }
 

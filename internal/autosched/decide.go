@@ -83,7 +83,7 @@ func copiedCode(n *model.Node) float64 {
 // evaluations is how many points some uses would compute, if their producer were inlined.
 func evaluations(uses ...*model.Use) (total float64) {
 	for _, u := range uses {
-		total += u.From.AllPoints() * float64(len(u.Calls))
+		total += u.From.AllPoints() * float64(len(u.Calls)) / u.Repeats()
 	}
 	return total
 }

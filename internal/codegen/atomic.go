@@ -45,7 +45,8 @@ func (f *Function) AtomicStore(s *ir.Store, atomics Atomics) {
 		current := f.Pin(ScalarType(t), "%s", f.FromBits(t, seen))
 		f.scalars.Get(old, func(*ir.Expr) Value { return current })
 		f.NeedFunction("int swap_%[1]s(%[1]s *p, %[1]s *seen, %[1]s wanted) {\n  %[2]s\n}", word, atomics.CompareAndSwap(t))
-		wanted := f.ToBits(t, f.Scalar(s.Value).Text)
+		wanted := f.Pin(word, "%s", f.ToBits(t, f.Scalar(s.Value).Text))
+		f.Line("if (%s == %s) break;", wanted, seen) // as a minimum soon is, which then contends for nothing
 		f.Line("if (swap_%[1]s((%[1]s *)&%[2]s, &%[3]s, %[4]s)) break;", word, element, seen, wanted)
 	})
 }

@@ -92,6 +92,7 @@ var MarkNames = map[ir.LoopKind]string{
 
 func (s *Stage) directives() (calls callList) {
 	calls.addIf(s.Atomic, "atomic")
+	calls.addIf(s.Combining != ir.Combining{}, "gpu_combine", s.Combining.Slots, s.Combining.Runs)
 	calls.addIf(s.AllowRaces, "allow_race_conditions")
 	order := s.Variables() // as the splits leave it
 	replace := func(old Var, by ...Var) {

@@ -57,6 +57,7 @@ type Stage struct {
 	Splits          []Split // in the order they were asked for
 	Loops           []Loop  // innermost first; the last is Outermost
 	Atomic          bool
+	Combining       ir.Combining
 	AllowRaces      bool
 	Specializations []Specialization // the first whose condition holds runs instead of this stage
 	ComputeWith     LoopLevel        // Inlined if it shares no loops

@@ -122,7 +122,8 @@ func (s *Stage) validate() error {
 		slices.ContainsFunc(s.Args, func(arg *ir.Expr) bool { return arg.Type != ir.Int32 }) {
 		return inconsistent(f, "definition")
 	}
-	if err := cmp.Or(s.checkUpdate(), checkEach(s.Predicates, (&RDom{Name: f.Name}).Where), s.checkAtomic()); err != nil {
+	if err := cmp.Or(s.checkUpdate(), checkEach(s.Predicates, (&RDom{Name: f.Name}).Where), s.checkAtomic(),
+		s.checkCombining()); err != nil {
 		return err
 	}
 	if s.Index == 0 {

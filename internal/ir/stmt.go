@@ -64,6 +64,18 @@ type Store struct {
 	Index  []*Expr
 	Value  *Expr
 	Atomic bool
+	// Combining asks a late pass to combine an atomic store's updates before they reach main memory.
+	Combining Combining
+}
+
+// Combining is how many sums wait in a GPU block's table, and in each thread's registers.
+type Combining struct{ Slots, Runs int }
+
+// With is the same kind of store, of another value at another index.
+func (s *Store) With(index []*Expr, value *Expr) *Store {
+	changed := *s
+	changed.Index, changed.Value = index, value
+	return &changed
 }
 
 // Evaluate computes Value for its effects.

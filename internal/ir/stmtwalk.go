@@ -48,7 +48,7 @@ func MapChildren(s Stmt, expr func(*Expr) *Expr, stmt func(Stmt) Stmt) Stmt {
 	case *Allocate:
 		return &Allocate{s.Buffer, e(s.Size), inner(s.Body)}
 	case *Store:
-		return &Store{s.Buffer, Map(s.Index, e), e(s.Value), s.Atomic}
+		return s.With(Map(s.Index, e), e(s.Value))
 	case *Evaluate:
 		return &Evaluate{e(s.Value)}
 	case *Produce:

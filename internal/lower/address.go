@@ -38,9 +38,7 @@ func (l *lowering) addressStorage(body ir.Stmt) ir.Stmt {
 	var rewrite func(ir.Stmt) ir.Stmt
 	rewrite = func(s ir.Stmt) ir.Stmt {
 		if store, ok := s.(*ir.Store); ok {
-			return &ir.Store{
-				Buffer: store.Buffer, Index: address(store.Buffer, store.Index), Value: r.expr(store.Value), Atomic: store.Atomic,
-			}
+			return store.With(address(store.Buffer, store.Index), r.expr(store.Value))
 		}
 		return r.with(s, rewrite)
 	}

@@ -27,6 +27,7 @@ func (l *lowering) flatten(body ir.Stmt) ir.Stmt {
 			return nil
 		})
 		launch.Kernel.Body = f.stmt(launch.Kernel.Body)
+		l.combineUpdates(launch) // which compares offsets
 		l.close(launch.Kernel)
 		return false
 	})
@@ -42,10 +43,7 @@ type flattener struct {
 
 func (f *flattener) stmt(s ir.Stmt) ir.Stmt {
 	if store, ok := s.(*ir.Store); ok {
-		return &ir.Store{
-			Buffer: store.Buffer, Index: []*ir.Expr{f.offset(store.Buffer, store.Index)}, Value: f.expr(store.Value),
-			Atomic: store.Atomic,
-		}
+		return store.With([]*ir.Expr{f.offset(store.Buffer, store.Index)}, f.expr(store.Value))
 	}
 	return ir.MapChildren(s, f.expr, f.stmt)
 }

@@ -236,7 +236,7 @@ func (k *gpuKernel) private(s ir.Stmt, scope threadScope) ir.Stmt {
 		switch s := s.(type) {
 		case *ir.Store:
 			index := append(ir.Map(s.Index, k.r.expr), k.extra[k.storages[s.Buffer]]...)
-			return &ir.Store{Buffer: s.Buffer, Index: index, Value: k.r.expr(s.Value), Atomic: s.Atomic}
+			return s.With(index, k.r.expr(s.Value))
 		case *ir.Allocate:
 			if asked := k.storages[s.Buffer].owner.Memory; asked == def.MemoryGPUShared || s.Buffer.Memory != ir.Stack {
 				k.place(s.Buffer, scope, asked != def.MemoryGPUShared, true)

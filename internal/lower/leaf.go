@@ -107,6 +107,9 @@ func (n *nest) stores(target *storage, indices, values []*ir.Expr) ir.Stmt {
 		}
 		value = n.traceStore(n.owner, element, index, hold(withoutUndef(value)))
 		store := &ir.Store{Buffer: target.buffers[element], Index: index, Value: value, Atomic: atomic}
+		if atomic {
+			store.Combining = n.Combining
+		}
 		writes = append(writes, branch(defined, store, nil))
 	}
 	return ir.Sequence(reads, writes)

@@ -286,7 +286,8 @@ func (d *decoder) stage(f *def.Func, index int, saved stage) *def.Stage {
 		Loops: mapAll(saved.Loops, func(l loop) def.Loop {
 			return def.Loop{Var: def.Var(l.variable), Kind: l.Kind, Partition: l.Partition, Align: l.Align}
 		}),
-		Atomic: saved.Atomic, Trusted: saved.Trusted, AllowRaces: saved.AllowRaces, ComputeWith: d.level(saved.ComputeWith),
+		Atomic: saved.Atomic, Trusted: saved.Trusted, AllowRaces: saved.AllowRaces,
+		Combining: ir.Combining{Slots: saved.Slots, Runs: saved.Runs}, ComputeWith: d.level(saved.ComputeWith),
 		Specializations: mapAll(saved.Specializations, func(saved specialization) def.Specialization {
 			special := def.Specialization{Cond: find(d.exprs, saved.Cond), Failure: saved.Failure}
 			if saved.Stage != nil {

@@ -164,7 +164,8 @@ func (e *encoder) stage(s *def.Stage) stage {
 		Splits: mapAll(s.Splits, func(s def.Split) split {
 			return split{s.Kind, variable(s.Old), variable(s.Outer), variable(s.Inner), e.expr(s.Factor), s.Tail}
 		}),
-		Loops:  mapAll(s.Loops, func(l def.Loop) loop { return loop{variable(l.Var), l.Kind, l.Partition, l.Align} }),
+		Loops: mapAll(s.Loops, func(l def.Loop) loop { return loop{variable(l.Var), l.Kind, l.Partition, l.Align} }),
+		Slots: s.Combining.Slots, Runs: s.Combining.Runs,
 		Atomic: s.Atomic, Trusted: s.Trusted, AllowRaces: s.AllowRaces, ComputeWith: e.level(s.ComputeWith),
 		Specializations: mapAll(s.Specializations, func(special def.Specialization) specialization {
 			saved := specialization{Cond: e.expr(special.Cond), Failure: special.Failure}

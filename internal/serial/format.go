@@ -178,6 +178,8 @@ type stage struct {
 	Loops           []loop           `json:"loops"`
 	Atomic          bool             `json:"atomic,omitzero"`
 	Trusted         bool             `json:"trusted,omitzero"`
+	Slots           int              `json:"slots,omitzero"`
+	Runs            int              `json:"runs,omitzero"`
 	AllowRaces      bool             `json:"allow_races,omitzero"`
 	Specializations []specialization `json:"specializations,omitempty"`
 	ComputeWith     level            `json:"compute_with,omitzero"`

@@ -220,6 +220,28 @@ func (s Stage) Atomic(trusted bool) Stage {
 	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error { return stage.MakeAtomic(trusted) })
 }
 
+// GPUCombine has a GPU combine an atomic stage's updates before they reach main memory. Each block keeps sums for
+// some places in a table of so many slots, a power of two or 0. Each thread keeps so many runs of updates to one place,
+// which the copies of an unrolled loop take in turn.
+func (s Stage) GPUCombine(slots, runs int) Stage {
+	combining := ir.Combining{Slots: slots, Runs: runs}
+	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error { return stage.GPUCombine(combining) })
+}
+
+// FindWinners lets the RVars of an overwrite, or of a search such as argmin, run in parallel with the same result.
+// The new Funcs, minima and maxima that are computed at root, first find the iteration that decides each place.
+func (s Stage) FindWinners() []Func {
+	var passes []*def.Func
+	s.direct(func(stage *def.Stage, _ []*ir.Expr) (err error) {
+		passes, err = stage.FindWinners()
+		return err
+	})
+	if passes == nil {
+		return []Func{failedFunc(s.Err())}
+	}
+	return ir.Map(passes, funcOf)
+}
+
 // AllowRaceConditions lets RVars then run in parallel with no proof that this is safe.
 func (s Stage) AllowRaceConditions() Stage {
 	return s.direct(func(stage *def.Stage, _ []*ir.Expr) error { return stage.AllowRaceConditions() })

@@ -81,7 +81,7 @@ def test_stencils_become_gathers(name):
     edged = BOUNDARIES[name](src)
     out = func((x, y), hl.sum(edged[2 * x + r.x - 1, y // 2 + 2 * (y % 2) + r.y - 1]))
     pipeline = hl.Pipeline(hl.propagate_adjoints(out, image(4, 16))[src])
-    funcs = hl._bridge.call("Funcs", pipeline)
+    funcs = hl._go.bridge.call("Funcs", pipeline)
     assert any("margins" in f.name() for f in funcs) == (name == "repeat_edge")
     for f in funcs:
         for update in range(f.num_update_definitions()):

@@ -5,9 +5,10 @@
 //
 //	tiles.go       lists and writes the tilings of a group's head
 //	members.go     places and writes its members
-//	untiled.go     picks a strategy for a stage that has no tiles, from the next three files
+//	untiled.go     picks a strategy for a stage that has no tiles, from the next four files
 //	rows.go        vectors along rows, and threads over the outer loops
-//	reductions.go  long reductions and scatters, in vector lanes or in a chunk for each task
+//	reductions.go  long reductions, in vector lanes or in a chunk for each task
+//	scatter.go     histograms and other updates whose iterations may meet at one place
 //	scans.go       scans, side by side
 //	windows.go     the blocks that window sums and extrema share
 //	cost.go        what tiles and members cost

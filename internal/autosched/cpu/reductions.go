@@ -30,21 +30,15 @@ func (c *target) writeLaneReduction(at directive.Cursor, s *model.Stage, r int) 
 	rewrite.LaneReduction(at, s.LoopVar(r), vectors*lanes, s.PureVars())
 }
 
-// suitsChunks reports whether threads should divide the domain of a reduction or a scatter, and not its points.
+// suitsChunks reports whether threads should divide the domain of a reduction, and not its points.
 func (c *target) suitsChunks(s *model.Stage) bool {
 	const (
-		mostPoints      = 1 << 14 // of which each task gets a copy
-		leastDomain     = 1024
-		leastBinUpdates = 4 // for each bin of each task, to pay for merging them
+		mostPoints  = 1 << 14 // of which each task gets a copy
+		leastDomain = 1024
 	)
 	n, hasFewPoints := s.Owner, s.PurePoints() < c.tasks()
-	switch {
-	case !s.MayReorder():
-		return false
-	case s.IsPointwise():
-		return s.PurePoints() <= mostPoints && s.DomainSize() >= leastDomain && (hasFewPoints || !s.Streams(n.Along))
-	}
-	return s.IsScatter() && hasFewPoints && s.DomainSize() > leastBinUpdates*c.tasks()*n.Size()
+	return s.IsPointwise() && s.MayReorder() && s.PurePoints() <= mostPoints && s.DomainSize() >= leastDomain &&
+		(hasFewPoints || !s.Streams(n.Along))
 }
 
 // writeChunkedReduction gives each task its own result for a part of the domain.

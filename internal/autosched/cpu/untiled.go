@@ -17,6 +17,8 @@ func untiledOption(head *model.Node) *model.Option {
 // writeUntiled schedules a stage that has no members in its loops.
 func (c *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 	switch isParallel := c.isWorthForking(s); {
+	case isLongScatter(s):
+		c.writeScatter(at, s, isParallel)
 	case isParallel && c.suitsChunks(s):
 		c.writeChunkedReduction(at, s)
 	case s.IsScan():

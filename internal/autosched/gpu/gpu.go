@@ -10,12 +10,13 @@
 //	registers.go     a member within each thread's step
 //	shared.go        a member that a block computes into shared memory
 //	rows.go          a member with a few values for each whole row
-//	untiled.go       picks a strategy for a stage that has no tiles, from the next four files
+//	untiled.go       picks a strategy for a stage that has no tiles, from the next five files
 //	perpoint.go      a thread for each point: scans, and reductions with many results
 //	teams.go         a team of threads for each point of a reduction
 //	chunks.go        a kernel for the chunks of a long reduction, and another to merge them
 //	scatter.go       histograms and other updates whose places depend on data
 //	windows.go       the blocks that window sums and extrema share
+//	atomics.go       those that all threads make in place
 //	instructions.go  counts what one step asks of a multiprocessor
 //	cost.go          estimates a kernel's time from those counts
 package gpu
@@ -77,4 +78,4 @@ func launch(at directive.Cursor, loops []def.Var, threads float64) kernelLevels 
 // singleBlock is a new loop of one iteration, for a stage that has no loop to deal to blocks.
 func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "b", 1, def.RoundUp) }
 
-func (g *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide} }
+func (g *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide, g.findWinners} }

@@ -12,7 +12,7 @@ import (
 )
 
 // A scatter's bins belong to a thread, if there are many small histograms; to a block, if there is one small one;
-// or else to all threads, which update them in main memory by atomics.
+// or else to all threads, as in atomics.go.
 
 // binsOf lists the dimensions that a scatter writes to, with any channels, and counts their points.
 func binsOf(s *model.Stage) (dims []int, count float64) {
@@ -77,19 +77,68 @@ func writePrivateBins(reader, scatter directive.Cursor, s *model.Stage) {
 	writeUnrolled(scatter, &update, step)
 }
 
-// writeScatter adds up a small result in each block's shared memory, and a large one in place.
-func (g *target) writeScatter(at directive.Cursor, s *model.Stage) {
-	if suitsBlockBins(s) {
-		g.writeBlockBins(at, s)
-		return
+// needsSharing reports whether a stage's iterations collide, and a thread for each pure point would not do.
+func (g *target) needsSharing(s *model.Stage) bool {
+	if !s.Collides() || s.IsShortScatter() {
+		return false
 	}
-	at.Atomic()
-	loops := append(at.ReductionVars(), s.PureVars()...)
-	at.Reorder(loops)
-	launch(at, loops, largeBlock)
+	isCoalesced := slices.ContainsFunc(ir.Map(s.PureVars(), s.DimOf), s.IsInterleaved)
+	if s.DomainSize() <= model.ShortScatter {
+		return s.PurePoints() < g.threadsAt(lowOccupancy)
+	}
+	return !isCoalesced || s.PurePoints() < g.threadsAt(halfOccupancy)
 }
 
-// suitsBlockBins reports whether a scatter has one set of bins, which fits in shared memory and is often updated.
+// findWinners is the Rewrite that lets threads share an overwrite, or a search in each bin.
+func (g *target) findWinners(r *model.Rewriting, n *model.Node) (changed bool) {
+	if n.Group == nil || n.Group.Head != n {
+		return false
+	}
+	for _, s := range n.Stages {
+		if g.needsSharing(s) && !g.suitsPrivateBins(s) && !mayCooperate(s) && s.Winner() != nil {
+			s.Cursor(r.Writer).FindWinners()
+			changed = true
+		}
+	}
+	return changed
+}
+
+// writeScatter shares the domain of a stage that MergesInOrder between threads.
+func (g *target) writeScatter(at directive.Cursor, s *model.Stage) {
+	switch {
+	case !mayCooperate(s):
+		g.writeThreadCopies(at, s)
+	case suitsBlockBins(s):
+		g.writeBlockBins(at, s)
+	default:
+		g.writeAtomics(at, s)
+	}
+}
+
+// writeThreadCopies is for tuples that no atomic can update. Each thread takes a chunk of the domain, with a copy of
+// the bins in main memory. There are as many as keep the copies smaller than the domain, and their merge short.
+func (g *target) writeThreadCopies(at directive.Cursor, s *model.Stage) {
+	r := len(s.Vars) - 1
+	for r > s.Rank() && s.Constant[r] && s.Vars[r].Extent() == 1 {
+		r--
+	}
+	copies := min(s.DomainSize()/s.Bins(), math.Sqrt(s.DomainSize()), s.Vars[r].Extent())
+	if copies < 2 {
+		g.writePerPoint(at, s)
+		return
+	}
+	partial, update := rewrite.Chunk(at, s, r, math.Ceil(s.Vars[r].Extent()/copies))
+	if at.Failed() {
+		return
+	}
+	partial.ComputeRoot()
+	launch(partial.PureStage(), partial.Func().Args, smallBlock)
+	g.writePerPoint(partial, update)
+	g.writePerPoint(at, rewrite.Merge(s, update))
+}
+
+// suitsBlockBins reports whether a scatter has one set of bins, or one for each of a few channels, which fits in
+// shared memory and is often updated.
 func suitsBlockBins(s *model.Stage) bool {
 	const (
 		mostBinBytes    = mostShared / 2
@@ -97,14 +146,22 @@ func suitsBlockBins(s *model.Stage) bool {
 	)
 	n := s.Owner
 	switch {
-	case len(s.PureVars()) > 0, n.Size()*n.Bytes > mostBinBytes, s.DomainSize() < leastBinUpdates*n.Size():
+	case s.PurePoints() > model.ChannelCount, n.Size()*n.Bytes > mostBinBytes:
 		return false
+	case s.DomainSize() < leastBinUpdates*n.Size(), len(s.Sweeps()) < len(s.Domain):
+		return false
+	case slices.ContainsFunc(n.Func.Types, ir.Type.IsFloat) && !hasRoomForLaneCopies(n):
+		return false // a float's update in shared memory is a loop, which lanes that meet in a bin go round in turn
 	case slices.ContainsFunc(s.Sites, func(f model.Form) bool { return !f.IsFixed(s.Constant) }):
 		return false
 	case n.IsArgument():
 		return coversOutput(s)
 	}
 	return !slices.Contains(n.Fixed, false)
+}
+
+func hasRoomForLaneCopies(n *model.Node) bool {
+	return !n.IsArgument() && warpThreads*n.Size()*n.Bytes <= mostShared
 }
 
 // coversOutput reports whether a stage may write all of an output, so that the output is no larger than
@@ -130,12 +187,12 @@ func (g *target) writeBlockBins(at directive.Cursor, s *model.Stage) {
 	wave := g.threadsAt(fullOccupancy) / largeBlock
 	blocks, least := chunkWaves*wave, leastBinUpdates*n.Size()
 	// A copy of the bins for each lane puts a warp's updates in different banks, but takes more to add up.
-	perLane := !n.IsArgument() && warpThreads*n.Size()*n.Bytes <= mostShared && s.DomainSize() >= blocks*least
+	perLane := hasRoomForLaneCopies(n) && s.DomainSize() >= blocks*least
 	if perLane {
 		blocks, least = wave, leastLaneBinUpdates*n.Size()
 	}
 	r, length := chunksFor(s, blocks, least)
-	chunk := s.LoopVar(r)
+	chunk, channels := s.LoopVar(r), s.PureVars()
 	partial, update := rewrite.Chunk(at, s, r, length)
 	if at.Failed() {
 		return
@@ -146,7 +203,6 @@ func (g *target) writeBlockBins(at directive.Cursor, s *model.Stage) {
 	thread := dealToWarps(at, bins...)
 	at.Mark(ir.GPUBlock, chunk)
 
-	outer := update.PureVars()
 	loops, warp := newTeam(update, teamVariable(update), largeBlock).split(partial, update)
 	lane, copies := partial.Split(warp, "l", warpThreads, def.GuardWithIf), bins
 	if perLane {
@@ -163,7 +219,8 @@ func (g *target) writeBlockBins(at directive.Cursor, s *model.Stage) {
 	partial.PureStage().Reorder(copies)
 	dealToWarps(partial.PureStage(), copies...)
 	partial.Atomic()
-	partial.Reorder(loops, []def.Var{lane, warp}, outer)
+	unrolled := ir.Map(channels, func(v def.Var) def.Var { return partial.Unrolled(v, n.Extent(s.DimOf(v))) })
+	partial.Reorder(unrolled, loops, channels, []def.Var{lane, warp, update.LoopVar(s.Rank())})
 	partial.Mark(ir.GPUThread, lane, warp)
 }
 

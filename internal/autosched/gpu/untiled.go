@@ -24,14 +24,10 @@ func (g *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 	switch {
 	case g.suitsPrivateBins(s) && s.MayReorder():
 		writeMergedBins(at, s)
-	case !isWorthSharing(s):
+	case g.needsSharing(s) && s.MergesInOrder():
+		g.writeScatter(at, s)
+	case !isWorthSharing(s), !s.IsPointwise():
 		g.writePerPoint(at, s)
-	case !s.IsPointwise():
-		if s.PurePoints() >= g.threadsAt(lowOccupancy) || s.IsScan() && s.PurePoints() >= warpThreads {
-			g.writePerPoint(at, s)
-		} else {
-			g.writeScatter(at, s)
-		}
 	case g.suitsTeams(s):
 		writeTeams(at, s)
 	case !s.Streams(s.Owner.Along) && s.PurePoints() >= g.threadsAt(halfOccupancy):

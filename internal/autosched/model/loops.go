@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"halgo/internal/autosched/directive"
 	"halgo/internal/def"
 )
@@ -41,10 +43,14 @@ func (s *Stage) Tail() def.Tail {
 func (s *Stage) ReductionLoops(at directive.Cursor, factor float64) []def.Var {
 	const leastIterations = 4 // that are left after unrolling by the factor
 	var loops []def.Var
+	taps, _ := s.Taps()
+	for _, r := range taps {
+		loops = append(loops, at.Unrolled(s.LoopVar(r), s.Vars[r].Extent()))
+	}
 	for r := s.Rank(); r < len(s.Vars); r++ {
 		count, takesFactor := s.Vars[r].Extent(), r == s.Rank() && factor > 1
 		switch {
-		case count == 1:
+		case count == 1, slices.Contains(taps, r):
 		case s.HasShortReduction(), takesFactor && s.Constant[r] && count <= ShortExtent:
 			loops = append(loops, at.Unrolled(s.LoopVar(r), count))
 		case takesFactor && count >= leastIterations*factor:

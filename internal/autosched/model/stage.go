@@ -75,7 +75,7 @@ func (s *Stage) PureVars(except ...int) []def.Var {
 func (s *Stage) DimOf(v def.Var) int { return slices.Index(s.Owner.Func.Args, v) }
 
 // IsRacy reports whether the iterations of one of the stage's loops depend on each other.
-func (s *Stage) IsRacy(v def.Var) bool { return s.Loops[s.LoopIndex(v)].Racy }
+func (s *Stage) IsRacy(v def.Var) bool { return s.Loops[s.LoopIndex(v)].Racy && !s.AllowRaces }
 
 // IsPointwise reports whether the stage writes each point from its own iterations alone.
 func (s *Stage) IsPointwise() bool {

@@ -250,6 +250,14 @@ class LoopDirectives:
         """Makes each update of an element one step, so that RVars may then run in parallel."""
         return self._direct("Atomic", bool(override_associativity_test))
 
+    def gpu_combine(self, slots: int, runs: int = 1) -> Self:
+        """Has a GPU combine the updates of an atomic stage before they reach main memory.
+
+        Each block keeps sums for some places in a table of so many slots, a power of two or 0. Each thread keeps so
+        many runs of updates to one place, which the copies of an unrolled loop take in turn.
+        """
+        return self._direct("GPUCombine", slots, runs)
+
     def allow_race_conditions(self) -> Self:
         """Lets RVars then run in parallel with no proof that this is safe."""
         return self._direct("AllowRaceConditions")
@@ -364,6 +372,15 @@ class Stage(LoopDirectives, GoObject, letter="S"):
         made: list[Func] = call("SlideWindow", self, r, (blocks, overlap))
         self._owner()._hold(made)
         return made
+
+    def find_winners(self) -> list[Func]:
+        """Lets the RVars of an overwrite, or of a search such as argmin, run in parallel with the same result.
+
+        The new Funcs, minima and maxima that are computed at root, first find the iteration that decides each place.
+        """
+        passes: list[Func] = list(call("FindWinners", self))
+        self._owner()._hold(passes)
+        return passes
 
     def unscheduled(self) -> None:
         """Says that an update is meant to have no schedule. halgo never warns of one."""
