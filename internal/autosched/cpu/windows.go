@@ -13,12 +13,13 @@ func windowBlocks(length float64, isAlongRows bool) def.WindowBlocks {
 	const (
 		blockSize      = 4
 		mostAlongRows  = 12
+		mostOverlapped = 1 << 14 // terms: the levels of a longer window no longer fit in a tile
 		mostRows       = 8
 		mostInPairs    = 14 // rows, for blocks of two
 		mostBlockCount = 20 // in a window across rows, which is computed for only one row in each block
 	)
 	switch {
-	case isAlongRows:
+	case isAlongRows && length <= mostOverlapped:
 		return def.WindowBlocks{Sizes: rewrite.Levels(nil, blockSize, length, mostAlongRows), Overlap: true}
 	case length <= mostRows:
 		return def.WindowBlocks{}
