@@ -98,6 +98,9 @@ func (ev *evaluator) derive(e *ir.Expr) Form {
 		return condition
 	}
 	args := ir.Map(e.Args, ev.of)
+	if value, ok := exactly(e, args); ok {
+		return constantForm(float64(value), Affine)
+	}
 	switch e.Op {
 	case ir.OpAdd:
 		return sumOfForms(args[0], args[1], ev.vars)
@@ -126,6 +129,19 @@ func (ev *evaluator) derive(e *ir.Expr) Form {
 		return ev.arithmetic(e, args[0], args[1])
 	}
 	return anyIn(everything, Unknown).marked(e, args...)
+}
+
+// exactly works out arithmetic on int32s that are all compile-time constants.
+func exactly(e *ir.Expr, args []Form) (int64, bool) {
+	values := make([]ir.Value, len(args))
+	for i, arg := range args {
+		if e.Type != ir.Int32 || e.Args[i].Type != ir.Int32 || !arg.isConstant() || arg.Regularity != Affine {
+			return 0, false
+		}
+		values[i] = ir.IntValue(ir.Int32, int64(arg.offset.lo))
+	}
+	value, ok := ir.Fold(e, values)
+	return value.Int(), ok
 }
 
 // rounded is a float made whole.
