@@ -42,7 +42,8 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 func (p *planner) rewrite() (changed bool) {
 	rewrites := p.target.Rewrites()
 	for _, n := range slices.Backward(p.graph.Nodes) {
-		if (n.Group != nil || n.Folded && n.Stages != nil) && p.rewriting.PrescriptionFor(n.Func) == nil {
+		isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
+		if isOpen && (n.Group != nil || n.Folded && n.Stages != nil) {
 			applies := func(rewrite model.Rewrite) bool { return rewrite(p.rewriting, n) }
 			changed = slices.ContainsFunc(rewrites, applies) || changed
 		}

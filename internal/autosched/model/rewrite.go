@@ -18,6 +18,7 @@ type Rewrite func(r *Rewriting, n *Node) bool
 type Rewriting struct {
 	Writer        *directive.Writer
 	Prescriptions []Prescription
+	Settled       []*def.Func // not to be rewritten again
 	Stored        []*def.Func // not to be inlined, though the planner still chooses where they are computed
 }
 

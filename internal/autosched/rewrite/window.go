@@ -38,9 +38,9 @@ func (t Windows) Slide(r *model.Rewriting, n *model.Node) (changed bool) {
 			}
 		}
 		if chosen != nil {
-			made := r.Writer.At(n.Index, index).SlideWindow(along, *chosen)
-			if changed = true; t.StoresBlocks {
-				r.Stored = append(r.Stored, ir.Map(made[1:1+len(chosen.Sizes)], directive.Cursor.Func)...)
+			shared := ir.Map(r.Writer.At(n.Index, index).SlideWindow(along, *chosen)[1:], directive.Cursor.Func)
+			if r.Settled, changed = append(r.Settled, shared...), true; t.StoresBlocks {
+				r.Stored = append(r.Stored, shared[:len(chosen.Sizes)]...)
 			}
 		}
 	}
