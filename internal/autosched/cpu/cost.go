@@ -158,7 +158,7 @@ func (c *target) loadCost(u *model.Use, step []model.Span, along int) float64 {
 	_, elements, iterations := u.Distinct(step)
 	loads, stride := elements*iterations, u.Stride(along)/u.To.Widest
 	switch {
-	case u.Gathers(), stride > mostShuffledStride, stride > 0 && u.Regularity() >= model.Sized:
+	case u.Gathers(), stride > mostShuffledStride, stride > 0 && u.Motion() >= model.Sized:
 		return loads * width * gatherCost
 	case stride == 0: // a broadcast
 		return loads * min(width, c.wordLanes())

@@ -27,7 +27,7 @@ func isAccumulator(p *model.Placement) bool {
 	if len(n.Stages) == 1 || !n.IsPointwise() || p.Along < 0 {
 		return false
 	}
-	isIrregular := func(u *model.Use) bool { return u.Regularity() > model.Affine || len(u.From.Domain) > 0 }
+	isIrregular := func(u *model.Use) bool { return u.Motion() > model.Affine || len(u.From.Domain) > 0 }
 	hasNoHalo := math.Abs(p.StepStride[p.Along]) == p.Nest.Width && model.Volume(p.Step) <= model.Volume(p.Nest.Step)
 	return hasNoHalo && !slices.ContainsFunc(n.Uses, isIrregular) &&
 		!slices.ContainsFunc(n.Stages, func(s *model.Stage) bool { return suitsLanes(s, p.Along) })

@@ -117,6 +117,7 @@ func (s *Stage) addCall(to *Node, dims []Form) {
 		union := &u.Dims[d]
 		union.offset, union.limits = union.offset.union(dim.offset), union.limits.union(dim.limits)
 		union.Regularity, union.Gathers = max(union.Regularity, dim.Regularity), union.Gathers || dim.Gathers
+		union.Motion = max(union.Motion, dim.Motion)
 	}
 }
 

@@ -33,8 +33,9 @@ type Form struct {
 	Slope          Slope
 	offset, limits Span
 	Regularity     Regularity
-	Gathers        bool   // depends on data
-	identity       uint64 // tells apart the parts that are not affine
+	Motion         Regularity // the same, but for addends that have one value throughout a call
+	Gathers        bool       // depends on data
+	identity       uint64     // tells apart the parts that are not affine
 }
 
 func constantForm(x float64, r Regularity) Form {
@@ -82,7 +83,7 @@ func (f *Form) IsFixed(constant []bool) bool {
 }
 
 func (f Form) atLeast(r Regularity) Form {
-	f.Regularity = max(f.Regularity, r)
+	f.Regularity, f.Motion = max(f.Regularity, r), max(f.Motion, r)
 	return f
 }
 
@@ -112,7 +113,16 @@ func (f Form) scaled(k float64) Form {
 	return f
 }
 
+// addedMotion is what f adds to the Motion of a sum.
+func (f Form) addedMotion() Regularity {
+	if f.isConstant() && !f.Gathers {
+		return Affine
+	}
+	return f.Motion
+}
+
 func sumOfForms(a, b Form, vars []Span) Form {
+	a.Regularity, a.Motion = max(a.Regularity, b.Regularity), max(a.addedMotion(), b.addedMotion())
 	if a.limits != everything || b.limits != everything {
 		a.limits = a.Within(vars).plus(b.Within(vars))
 	}
@@ -120,7 +130,7 @@ func sumOfForms(a, b Form, vars []Span) Form {
 		a.Slope[i] += b.Slope[i]
 	}
 	a.offset, a.identity, a.Gathers = a.offset.plus(b.offset), a.identity+b.identity, a.Gathers || b.Gathers
-	return a.atLeast(b.Regularity)
+	return a
 }
 
 // anyIn is a coordinate that could be anywhere in a span.
@@ -128,7 +138,7 @@ func anyIn(s Span, r Regularity) Form {
 	if math.IsNaN(s.lo) || math.IsNaN(s.hi) {
 		s = everything
 	}
-	return Form{offset: s, limits: everything, Regularity: max(r, Bounded)}
+	return Form{offset: s, limits: everything}.atLeast(max(r, Bounded))
 }
 
 func eitherForm(a, b Form, vars []Span) Form {

@@ -93,7 +93,7 @@ func (o *Option) addUse(p *Placement, u *Use, isFirst bool) bool {
 		p.Tile[d], p.Step[d] = p.Tile[d].union(tile[d]), p.Step[d].union(step[d])
 		p.Slopes[d], p.StepStride[d], p.Fixed[d] = slope, stride, dim.IsFixed(constant) && (isFirst || p.Fixed[d])
 		if o.Y >= 0 && slope[o.Y] != 0 {
-			p.Slides = p.Slides && consumer.Slides && dim.Regularity <= Monotone && (p.Across < 0 || p.Across == d)
+			p.Slides = p.Slides && consumer.Slides && dim.Motion <= Monotone && (p.Across < 0 || p.Across == d)
 			p.Across = d
 		}
 		if o.X >= 0 && slope[o.X] != 0 {

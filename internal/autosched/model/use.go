@@ -50,6 +50,15 @@ func (u *Use) Regularity() Regularity {
 	return worst
 }
 
+// Motion is the worst of its dimensions'.
+func (u *Use) Motion() Regularity {
+	worst := Affine
+	for d := range u.Dims {
+		worst = max(worst, u.Dims[d].Motion)
+	}
+	return worst
+}
+
 // Reach is the footprint of a use: the box that it reads as its stage's variables range over spans.
 func (u *Use) Reach(vars []Span) []Span {
 	box := make([]Span, len(u.Dims))
