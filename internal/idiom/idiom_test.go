@@ -59,3 +59,17 @@ func TestAScanKnowsWhichReadsSeeEarlierIterations(t *testing.T) {
 	assert.Nil(t, x.update(place, ir.Load(x.f, x.b)).Scan([]*ir.Expr{x.r}, unbounded))
 	assert.Nil(t, x.update(x.a, old).Scan([]*ir.Expr{x.r}, unbounded))
 }
+
+func TestAWindowsTermsMoveWithOneVariable(t *testing.T) {
+	x := newFixture()
+	old, twice := ir.Load(x.f, x.a), ir.Mul(x.a, ir.Int(2))
+	window := func(term *ir.Expr) *Window { return x.update(x.a, ir.Max(old, term)).Window(x.r) }
+	for stride, place := range map[int64]*ir.Expr{1: ir.Add(x.r, x.a), -1: ir.Sub(x.a, x.r), 2: ir.Add(twice, x.r)} {
+		found := window(ir.Xor(place, ir.Add(place, x.b)))
+		require.NotNil(t, found, "%v", place)
+		assert.Equal(t, stride, found.Stride)
+	}
+	for _, term := range []*ir.Expr{x.a, x.r, x.b, ir.Mul(x.a, x.r), ir.Xor(ir.Add(x.a, x.r), ir.Sub(x.a, x.r))} {
+		assert.Nil(t, window(term), "%v", term)
+	}
+}
