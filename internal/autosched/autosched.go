@@ -1,4 +1,4 @@
-// Package autosched writes ordinary schedules for pipelines that have none.
+// Package autosched writes ordinary schedules for pipelines that have none, or only part of one.
 //
 // It visits each Func once, consumers first, so the time it takes is linear. For each it compares
 // three estimates: substituting the Func into its callers, computing it within the tiles of the
@@ -48,8 +48,12 @@ type Request struct {
 	Cores       int
 }
 
+func (r Request) machine() model.Machine {
+	return model.Machine{GPU: r.GPU, VectorBytes: r.VectorBytes, Cores: r.Cores}
+}
+
 func (r Request) target() model.Target {
-	machine := model.Machine{GPU: r.GPU, VectorBytes: r.VectorBytes, Cores: r.Cores}
+	machine := r.machine()
 	if r.GPU != nil {
 		return gpu.New(machine, r.Exact)
 	}
@@ -81,21 +85,32 @@ type Schedule struct {
 // Apply gives the directives to the Funcs of the graph, or to the originals of those.
 func (s *Schedule) Apply(funcs []*def.Func) error { return s.script.Apply(funcs) }
 
-// Supports reports whether a graph can be scheduled automatically. One that prints, traces, requires
-// or leaves values undefined cannot, since what it does depends on which points are computed.
+// Supports reports whether a graph can be scheduled automatically. One that prints, traces or leaves
+// values undefined cannot, since what it does depends on which points are computed, and in what order.
 func Supports(graph *def.Graph) bool {
-	special := func(e *ir.Expr) bool { return e.Has(ir.HasEffect | ir.HasUndef) }
 	for _, f := range graph.Funcs {
 		if f.Trace.Loads || f.Trace.Stores || f.Trace.Realizations || !f.Defined() {
 			return false
 		}
 		for _, stage := range f.Stages {
-			if len(f.Args)+len(stage.Domain) > model.MostVars || slices.ContainsFunc(stage.Definition(), special) {
+			if len(f.Args)+len(stage.Domain) > model.MostVars || f.Extern == "" && printsOrIsUndefined(stage) {
 				return false
 			}
 		}
 	}
 	return !slices.ContainsFunc(graph.Inputs, func(p *def.Param) bool { return graph.Declared(p).TraceLoads })
+}
+
+func printsOrIsUndefined(s *def.Stage) (found bool) {
+	visit := ir.Visitor(func(e *ir.Expr) bool {
+		found = found || e.Op == ir.OpPrint || e.Op == ir.OpUndef
+		return !found && e.Has(ir.HasEffect|ir.HasUndef)
+	})
+	args, values := s.Stores()
+	for _, e := range slices.Concat(args, values, s.Predicates) {
+		visit(e)
+	}
+	return found
 }
 
 // Write schedules a copy of the graph, and returns it with the directives that it was given.

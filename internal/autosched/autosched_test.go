@@ -233,11 +233,18 @@ func TestALongChainIsScheduledWithoutBeingExpanded(t *testing.T) {
 }
 
 func TestPipelinesThatItMustLeaveAlone(t *testing.T) {
-	changes := map[string]func(halgo.Func) halgo.Func{
-		"directives": halgo.Func.ComputeRoot, "traces": halgo.Func.TraceStores,
-	}
-	for cause, change := range changes {
-		_, err := change(define("out", x)).Pipeline().ApplyAutoSchedule(halgo.HostTarget(), nil, nil)
-		assert.ErrorContains(t, err, cause)
-	}
+	_, err := define("out", x).TraceStores().Pipeline().ApplyAutoSchedule(halgo.HostTarget(), nil, nil)
+	assert.ErrorContains(t, err, "traces")
+}
+
+func TestDirectivesAreKeptAndTheRestIsScheduled(t *testing.T) {
+	rows, out := separable("rows", "out")
+	out.Parallel(y, 8)
+	warning, err := out.Pipeline().PerformanceWarning()
+	require.NoError(t, err)
+	assert.Empty(t, warning, "two stages inlined are not many times the work")
+
+	s := schedule(t, out, halgo.HostTarget(), dense(side, side))
+	assert.Equal(t, def.Root, s.computeAt(rows).Kind)
+	assert.NotContains(t, s.Source, "    out.")
 }

@@ -119,10 +119,19 @@ func joinableGroup(n *model.Node) *model.Group {
 		}
 		sole = g
 	}
-	if slices.ContainsFunc(n.Stages, (*model.Stage).IsScan) {
+	if slices.ContainsFunc(n.Stages, (*model.Stage).IsScan) && !isSmallNetwork(n) {
 		return nil
 	}
 	return sole
+}
+
+// isSmallNetwork reports whether a Func's updates move a few values about at each point, as a sorting network does
+// with scatter and gather.
+func isSmallNetwork(n *model.Node) bool {
+	const mostValues = 2 * model.ShortExtent
+	scatters := func(s *model.Stage) bool { return s.Scatters() }
+	return slices.ContainsFunc(n.Stages, scatters) && n.Size() <= mostValues*independentParts(n) &&
+		!slices.ContainsFunc(n.Stages, func(s *model.Stage) bool { return !s.IsShortScatter() })
 }
 
 // sharedReads is the bytes that a group reads and that the reductions just behind a small Func read too.

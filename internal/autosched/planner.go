@@ -14,20 +14,24 @@ const mostRounds = 12
 
 // planner divides a graph's Funcs into groups.
 type planner struct {
-	graph     *model.Graph
-	target    model.Target
-	rewriting *model.Rewriting
-	request   Request
-	groups    []*model.Group // consumers first
+	definitions *def.Graph
+	givens      givens
+	graph       *model.Graph
+	target      model.Target
+	rewriting   *model.Rewriting
+	request     Request
+	groups      []*model.Group // consumers first
 }
 
 // planAndRewrite plans a graph, and plans it again for as long as a rewrite finds something to change.
 func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*planner, error) {
-	target, rewriting := request.target(), &model.Rewriting{Writer: w}
+	// To compute more of a Func would ask more of its producers, and so of any require among them.
+	request.Exact = request.Exact || slices.ContainsFunc(graph.Funcs, hasEffects)
+	target, rewriting, settled := request.target(), &model.Rewriting{Writer: w}, givensOf(graph)
 	for round := 1; ; round++ {
 		p := &planner{
 			graph:  model.NewGraph(graph, w, request.Layouts, target),
-			target: target, rewriting: rewriting, request: request,
+			target: target, rewriting: rewriting, request: request, definitions: graph, givens: settled,
 		}
 		if p.plan(); round == mostRounds || !p.rewrite() {
 			return p, nil
@@ -43,7 +47,7 @@ func (p *planner) rewrite() (changed bool) {
 	rewrites := p.target.Rewrites()
 	for _, n := range slices.Backward(p.graph.Nodes) {
 		isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
-		if isOpen && (n.Group != nil || n.Folded && n.Stages != nil) {
+		if isOpen && p.givens.mayRewrite(n.Func) && (n.Group != nil || n.Folded && n.Stages != nil) {
 			applies := func(rewrite model.Rewrite) bool { return rewrite(p.rewriting, n) }
 			changed = slices.ContainsFunc(rewrites, applies) || changed
 		}
@@ -59,6 +63,9 @@ func (p *planner) plan() {
 		}
 		if prescription := p.rewriting.PrescriptionFor(n.Func); prescription != nil {
 			p.follow(prescription, n)
+			continue
+		}
+		if p.obey(n) {
 			continue
 		}
 		if p.mustInline(n) {

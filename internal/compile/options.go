@@ -6,12 +6,13 @@ import "halgo/internal/toolchain"
 
 // Options are the settings of a compilation that do not depend on a call.
 type Options struct {
-	AutoSchedule bool     // schedule a pipeline that has no directives
-	Picks        []int    // among the automatic scheduler's tilings, group by group; nil for its own choices
-	StrictFloat  bool     // never fuse a multiplication with an addition
-	Sanitize     bool     // build CPU kernels for AddressSanitizer
-	Features     []string // all of the target's
-	CPUFeatures  []string // Halide's names for the instruction sets to use; nil for the host's
+	AutoSchedule     bool     // schedule a pipeline that has no directives
+	CompleteSchedule bool     // and one that has some, whatever AutoSchedule says
+	Picks            []int    // among the automatic scheduler's tilings, group by group; nil for its own choices
+	StrictFloat      bool     // never fuse a multiplication with an addition
+	Sanitize         bool     // build CPU kernels for AddressSanitizer
+	Features         []string // all of the target's
+	CPUFeatures      []string // Halide's names for the instruction sets to use; nil for the host's
 
 	TraceLoads, TraceStores, TraceRealizations, TracePipeline bool // for every Func
 

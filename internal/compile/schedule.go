@@ -33,14 +33,16 @@ func (p *Pipeline) isAutomatic() bool { return p.whyManual() == nil }
 
 // whyManual says why the pipeline gets no automatic schedule, if it gets none.
 func (p *Pipeline) whyManual() error {
-	switch o := p.options; {
-	case !o.AutoSchedule:
+	o := p.options
+	switch completes := o.CompleteSchedule || p.graph.CompletesSchedule; {
+	case !completes && !o.AutoSchedule:
 		return errors.New("automatic scheduling is turned off; set halgo.config.auto_schedule before compiling the pipeline")
-	case p.graph.Scheduled():
-		return errors.New("the pipeline has scheduling directives already; remove them to have it scheduled automatically")
+	case !completes && p.graph.Scheduled():
+		return errors.New("the pipeline has scheduling directives already; remove them, or have the rest scheduled by " +
+			"hl.jit(f, complete_schedule=True) or Pipeline.apply_autoscheduler")
 	case o.TraceLoads || o.TraceStores || o.TraceRealizations || o.TracePipeline || !autosched.Supports(p.graph):
-		return errors.New("a pipeline that prints, traces, requires, scatters, has an extern Func or uses undef cannot be " +
-			"scheduled automatically; schedule it by hand")
+		return errors.New("a pipeline that prints, traces or uses undef cannot be scheduled automatically; " +
+			"schedule it by hand")
 	}
 	return nil
 }
@@ -92,6 +94,14 @@ func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, erro
 	request.Layouts = ir.Map(request.Layouts, sizeClass)
 	_, written, err := autosched.Write(p.graph, p.scheduleRequest(request))
 	return written, err
+}
+
+// Waste describes how the pipeline's own schedule multiplies its work, at the estimated sizes, or is empty.
+func (p *Pipeline) Waste() string {
+	if !autosched.Supports(p.graph) {
+		return ""
+	}
+	return autosched.Waste(p.graph, p.scheduleRequest(plan.Request{Layouts: p.estimatedLayouts()}))
 }
 
 func (p *Pipeline) checkLayouts(layouts []plan.Layout) error {

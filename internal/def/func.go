@@ -28,6 +28,7 @@ type Func struct {
 	Anonymous bool
 	expected  []expectedDomain
 	Wrapping
+	WasWrapped bool // in a Graph: its original has wrappers
 	// Owner belongs to the public API, which keeps there what it derives from a live Func.
 	Owner any
 }

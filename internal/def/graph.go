@@ -17,6 +17,8 @@ type Graph struct {
 	Outputs      []*Func
 	Inputs       []*Param // every scalar and buffer mentioned anywhere, in a deterministic order
 	Requirements []Requirement
+	// CompletesSchedule is the Pipeline's. A Clone does not have it.
+	CompletesSchedule bool
 
 	declared  map[*Param]*Param
 	wide      []*Param // that are read as Unrounded

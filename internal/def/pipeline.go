@@ -16,6 +16,8 @@ type Pipeline struct {
 	State
 	Outputs      []*Func
 	Requirements []Requirement
+	// CompletesSchedule asks the automatic scheduler for whatever the Funcs' directives leave open.
+	CompletesSchedule bool
 }
 
 // Require adds a requirement. The parts of its message are to be separated by spaces.

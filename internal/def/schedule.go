@@ -91,6 +91,7 @@ const (
 // Storage is the part of a schedule that belongs to a Func as a whole.
 type Storage struct {
 	ComputeAt, StoreAt, HoistAt LoopLevel
+	IsPlaced                    bool // ComputeAt was set, if only to inline
 	Memory                      MemoryType
 	Dims                        []Dim // one for each of Args
 	Order                       []int // positions in Args, innermost in memory first

@@ -19,7 +19,7 @@ type snapshotter struct {
 
 func snapshot(p *Pipeline, declared func(*Param) *Param) (*Graph, error) {
 	g := &Graph{Requirements: slices.Clone(p.Requirements), declared: map[*Param]*Param{}, taken: revisions.Load()}
-	g.sources = []*State{&p.State}
+	g.sources, g.CompletesSchedule = []*State{&p.State}, p.CompletesSchedule
 	s := &snapshotter{graph: g, declared: declared, copies: map[*Func]*Func{}, producers: map[*Func][]*Func{}}
 	if err := checkOutputs(p.Outputs); err != nil {
 		return nil, err
@@ -59,6 +59,7 @@ func checkOutputs(outputs []*Func) error {
 func (s *snapshotter) copyOf(f *Func) *Func {
 	if s.copies[f] == nil {
 		s.copies[f] = &Func{Name: f.Name, Alias: f.Alias, Outputs: f.Outputs, Frozen: true}
+		s.copies[f].WasWrapped = f.WasWrapped || len(f.Wrappers) > 0
 		s.originals = append(s.originals, f)
 	}
 	return s.copies[f]

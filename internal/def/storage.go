@@ -26,7 +26,11 @@ func (f *Func) setLevel(slot *LoopLevel, level LoopLevel) error {
 }
 
 // SetComputeAt sets where f is computed.
-func (f *Func) SetComputeAt(level LoopLevel) error { return f.setLevel(&f.ComputeAt, level) }
+func (f *Func) SetComputeAt(level LoopLevel) error {
+	err := f.setLevel(&f.ComputeAt, level)
+	f.IsPlaced = f.IsPlaced || err == nil
+	return err
+}
 
 // SetStoreAt sets where f is stored.
 func (f *Func) SetStoreAt(level LoopLevel) error { return f.setLevel(&f.StoreAt, level) }

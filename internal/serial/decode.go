@@ -226,7 +226,7 @@ func (d *decoder) fill() {
 		}
 	}
 	d.pipelines = mapAll(d.Pipelines, func(saved pipeline) *def.Pipeline {
-		return &def.Pipeline{Outputs: findAll(d.funcs, saved.Outputs),
+		return &def.Pipeline{Outputs: findAll(d.funcs, saved.Outputs), CompletesSchedule: saved.Completes,
 			Requirements: mapAll(saved.Requirements, func(r requirement) def.Requirement {
 				return def.Requirement{Cond: find(d.exprs, r.Cond), Message: findAll(d.exprs, r.Message)}
 			})}
@@ -255,6 +255,7 @@ func (d *decoder) fillParam(p *def.Param, saved param, replaced bool) {
 func (d *decoder) fillFunc(f *def.Func, saved function) {
 	require(max(saved.Rank, 0) == len(saved.Dims), "the rank of %q is inconsistent", f.Name)
 	f.Storage = def.Storage{
+		IsPlaced:  saved.IsPlaced,
 		ComputeAt: d.level(saved.ComputeAt), StoreAt: d.level(saved.StoreAt), HoistAt: d.level(saved.HoistAt),
 		Memory: saved.Memory, Memoize: saved.Memoize, Order: saved.Order,
 	}

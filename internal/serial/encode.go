@@ -147,7 +147,7 @@ func (e *encoder) function(f *def.Func) id {
 		return function{
 			Name: f.Name, Alias: f.Alias, Origin: f.Origin, Rank: f.Rank(), Args: mapAll(f.Args, def.Var.Label),
 			Types: mapAll(f.Types, ir.Type.String), Stages: mapAll(f.Stages, e.stage), Outputs: mapAll(f.Outputs, e.param),
-			Extern: f.Extern, Directed: f.Directed, Frozen: f.Frozen,
+			Extern: f.Extern, Directed: f.Directed, Frozen: f.Frozen, IsPlaced: f.IsPlaced,
 			ComputeAt: e.level(f.ComputeAt), StoreAt: e.level(f.StoreAt), HoistAt: e.level(f.HoistAt),
 			Memory: f.Memory, Memoize: f.Memoize, Order: f.Order, Trace: trace(f.Trace),
 			Dims:     mapAll(f.Dims, func(d def.Dim) [9]id { return [9]id(e.slots(dimSlots(&d))) }),
@@ -190,5 +190,5 @@ func (e *encoder) level(l def.LoopLevel) level {
 func (e *encoder) savePipeline(p *def.Pipeline) pipeline {
 	return pipeline{mapAll(p.Outputs, e.function), mapAll(p.Requirements, func(r def.Requirement) requirement {
 		return requirement{e.expr(r.Cond), mapAll(r.Message, e.expr)}
-	})}
+	}), p.CompletesSchedule}
 }

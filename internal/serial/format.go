@@ -149,6 +149,7 @@ type function struct {
 	Frozen   bool     `json:"frozen,omitzero"`
 
 	ComputeAt level          `json:"compute_at,omitzero"`
+	IsPlaced  bool           `json:"placed,omitzero"`
 	StoreAt   level          `json:"store_at,omitzero"`
 	HoistAt   level          `json:"hoist_at,omitzero"`
 	Memory    def.MemoryType `json:"memory,omitzero"`
@@ -218,6 +219,7 @@ type level struct {
 type pipeline struct {
 	Outputs      []id          `json:"outputs"`
 	Requirements []requirement `json:"requirements,omitempty"`
+	Completes    bool          `json:"completes_schedule,omitzero"`
 }
 
 type requirement struct {

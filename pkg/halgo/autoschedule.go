@@ -16,6 +16,29 @@ var manualSchedules atomic.Bool
 // as it is by default. Callables that exist stay as they are.
 func SetAutoSchedule(on bool) { manualSchedules.Store(!on) }
 
+// CompleteSchedule has p scheduled automatically for each call's arrays even if it has directives. Those are kept,
+// and the scheduler settles what they leave open. Without it, that takes Halide's defaults: inline and serial.
+func (p *Pipeline) CompleteSchedule() {
+	definitions.Lock()
+	defer definitions.Unlock()
+	p.definition.CompletesSchedule = true
+	p.definition.Touch()
+}
+
+// PerformanceWarning names a Func that p's hand schedule leaves inline at many times the work, and the remedy. It is
+// empty if there is none. Sizes come from the estimates that were declared.
+func (p *Pipeline) PerformanceWarning() (string, error) {
+	graph, err := p.Snapshot()
+	if err != nil || !graph.Scheduled() || graph.CompletesSchedule {
+		return "", err
+	}
+	compiler, err := compile.New(graph, graph.Inputs, compile.Options{})
+	if err != nil {
+		return "", err
+	}
+	return compiler.Waste(), nil
+}
+
 // AutoSchedule is a schedule that the automatic scheduler wrote.
 type AutoSchedule struct {
 	// Source is Python that defines apply_schedule(pipeline), which gives the same directives.
@@ -47,6 +70,7 @@ func (p *Pipeline) CanAutoSchedule() (bool, error) {
 // ApplyAutoSchedule gives the pipeline's Funcs the directives that suit a target and some arrays: a
 // layout for each of Inputs, then for each output's elements. With no layouts it goes by the
 // estimates that were declared. Picks choose among each group's tilings; 0 is the best guess.
+// Directives that the Funcs have already are kept.
 // A CUDA target means the first GPU, or a typical one on a machine that has none.
 func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []int) (AutoSchedule, error) {
 	options, err := target.options()
@@ -57,7 +81,7 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []in
 	if err != nil {
 		return AutoSchedule{}, err
 	}
-	options.AutoSchedule, options.Picks = true, picks
+	options.CompleteSchedule, options.Picks = true, picks
 	compiler, err := compile.New(graph, graph.Inputs, options)
 	if err != nil {
 		return AutoSchedule{}, err

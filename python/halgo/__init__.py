@@ -20,7 +20,7 @@ from halgo._calls.context import CudaContext as CudaContext, JITUserContext as J
 from halgo._calls.handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
 from halgo._calls.target import *
 from halgo._go.config import config as config
-from halgo._go.errors import HalideError as HalideError
+from halgo._go.errors import HalideError as HalideError, PerformanceWarning as PerformanceWarning
 from halgo._go.pickles import _unpickle as _unpickle, publish as _publish
 from halgo._halide.unsupported import *
 from halgo._language.evaluate import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu

@@ -49,6 +49,16 @@ def test_a_function_is_called_between_stages(library, form):
         assert_array_equal(run(out, 20, 8), expected(value))
 
 
+def test_the_stages_around_it_are_scheduled_automatically(library, device):
+    function = hl.jit(lambda src: neighbours(library.add_neighbours, src)[2])
+    src, out = device.array(IMAGE), device.array(np.zeros((8, 20), np.int32))
+    function(src, out=out)
+    assert_array_equal(device.numpy(out), expected())
+    source = function.schedule_source(src, out=out)
+    assert "before.compute_root()" in source
+    assert ("gpu_" if device.name == "cuda" else "vectorize") in source
+
+
 def test_an_extern_function_is_a_stage_of_a_profile(library):
     stages = neighbours(library.add_neighbours, bind(IMAGE))[2].profile([20, 8]).stages
     assert [stage.name for stage in stages] == ["before", "add_neighbours", "out"]

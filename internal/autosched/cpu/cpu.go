@@ -11,6 +11,7 @@
 //	scatter.go     histograms and other updates whose iterations may meet at one place
 //	scans.go       scans, side by side
 //	windows.go     the blocks that window sums and extrema share
+//	marks.go       vectors and threads for loops that a hand schedule has named
 //	cost.go        what tiles and members cost
 package cpu
 
@@ -37,6 +38,8 @@ func (c *target) Write(w *directive.Writer, g *model.Group, o *model.Option) {
 		c.writeMembers(w, o, c.writeTiles(g.Main.Cursor(w), g.Main, o, isParallel))
 	}
 }
+
+func (c *target) WriteStage(at directive.Cursor, s *model.Stage) { c.writeUntiled(at, s) }
 
 // tasks is how many a parallel loop should have.
 func (c *target) tasks() float64 { return float64(tasksPerCore * c.Cores) }

@@ -40,7 +40,7 @@ func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box [
 	if along >= 0 {
 		columns = []def.Var{s.LoopVar(along)}
 	}
-	isVectorized := along >= 0 && s.IsPointwise()
+	isVectorized := along >= 0 && (s.IsPointwise() || s.Scatters() && s.IsChannel(along))
 	if isVectorized {
 		inner = c.vectors(at, s, columns[0], c.lanes(s, box[along].Extent()))
 	}

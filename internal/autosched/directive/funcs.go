@@ -33,7 +33,7 @@ func (c Cursor) setLevel(directive string, set func(*def.Func, def.LoopLevel) er
 // StoreInnermost makes one dimension contiguous.
 func (c Cursor) StoreInnermost(v def.Var) {
 	args := c.Func().Args
-	if d := slices.Index(args, v); d > 0 {
+	if d := slices.Index(args, v); d > 0 && c.Func().Order[0] != d {
 		order := slices.Concat([]def.Var{v}, args[:d], args[d+1:])
 		call := "reorder_storage(" + c.w.names(order...) + ")"
 		c.onFunc(call, func(f *def.Func) error { return f.ReorderStorage(order...) })
@@ -69,7 +69,17 @@ func (c Cursor) RFactor(loops ...def.Var) (Cursor, []def.Var) {
 // Wrapper makes a Func that the callers, or all of them if there are none, read in this one's place.
 func (c Cursor) Wrapper(callers ...int) Cursor {
 	name, receiver := c.w.identifier(c.Func().Name+"_wrapper"), c.w.funcName(c.function)
+	if f := c.Func(); f.WasWrapped && len(callers) == 0 { // in_() might give the user's own wrapper
+		for i, other := range c.w.funcs {
+			if slices.Contains(other.Callees(), ir.Referent(f)) {
+				callers = append(callers, i)
+			}
+		}
+	}
 	call := "in_(" + strings.Join(ir.Map(callers, c.w.funcName), "") + ")"
+	if len(callers) > 1 {
+		call = "in_([" + strings.Join(ir.Map(callers, c.w.funcName), ", ") + "])"
+	}
 	return c.newFunc(name, receiver, call, 0, func(funcs []*def.Func) (*def.Func, error) {
 		return funcs[c.function].In(ir.Map(callers, func(index int) *def.Func { return funcs[index] })...)
 	})
@@ -88,7 +98,9 @@ func (c Cursor) newFunc(name, receiver, call string, stage int, create func([]*d
 }
 
 // newFuncs records `a, b = receiver.call`, and returns cursors on the pure definitions of the Funcs that it makes.
-func (c Cursor) newFuncs(names []string, receiver, call string, create func([]*def.Func) ([]*def.Func, error)) []Cursor {
+func (c Cursor) newFuncs(
+	names []string, receiver, call string, create func([]*def.Func) ([]*def.Func, error),
+) []Cursor {
 	first, cursors := len(c.w.funcs), slices.Repeat([]Cursor{c}, len(names))
 	c.w.record(strings.Join(names, ", ")+" = "+receiver, call, func(funcs *[]*def.Func) error {
 		made, err := create(*funcs)

@@ -54,6 +54,8 @@ func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option)
 	}
 }
 
+func (g *target) WriteStage(at directive.Cursor, s *model.Stage) { g.writeUntiled(at, s) }
+
 // soleUpdate is the update of a Func that has just one and is no output, or nil. A wrapper can store such a Func,
 // which then needs no launch for its first stage.
 func soleUpdate(n *model.Node) *model.Stage {

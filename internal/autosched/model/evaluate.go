@@ -5,6 +5,7 @@ import (
 
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // Finds the forms of the coordinates in definitions.
@@ -85,6 +86,15 @@ func (ev *evaluator) derive(e *ir.Expr) Form {
 	switch {
 	case e.Op == ir.OpNamed && (e.Text == "abs" || e.Text == "absd") && len(e.Args) == 2:
 		return ev.magnitude(e, ev.of(e.Args[1]))
+	case len(lang.Scattered(e)) > 0:
+		forms := ir.Map(lang.Scattered(e), ev.of)
+		either := forms[0]
+		for _, form := range forms[1:] {
+			either = eitherForm(either, form, ev.vars)
+		}
+		return either.marked(e, forms...)
+	case e.Op == ir.OpRequire:
+		return ev.of(e.Args[0])
 	case e.Op == ir.OpPromise && e.Args[0].Has(ir.ReadsMemory):
 		promised := Span{ev.of(e.Args[1]).Within(ev.vars).lo, ev.of(e.Args[2]).Within(ev.vars).hi}
 		return anyIn(promised, Sized).marked(e, ev.of(e.Args[0]))

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -78,6 +79,8 @@ func (g *Graph) MakeStages(n *Node) {
 		s.Sites = ir.Map(definition.Args, ev.of)
 		if n.Folded {
 			g.absorbAll(s, n, s.Sites)
+		} else if n.Func.Extern != "" {
+			g.absorbExtern(s)
 		} else {
 			g.absorb(s, n.Bodies[i], ev, 1)
 		}
@@ -97,6 +100,24 @@ func (g *Graph) absorb(s *Stage, b Body, ev *evaluator, repeats float64) {
 		s.addCall(g.Callee(call), ir.Map(call.Args, ev.of))
 	}
 }
+
+// absorbExtern guesses what an extern function will ask of each argument, which only its bounds query knows: as much as
+// the largest array of that rank has.
+func (g *Graph) absorbExtern(s *Stage) {
+	const guessedExtent = 256
+	for _, call := range s.Owner.Bodies[0].Calls {
+		region := slices.Repeat([]Span{SpanOfCount(guessedExtent)}, len(call.Args))
+		arrays := slices.DeleteFunc(append(ir.Map(g.definitions.Inputs, g.inputNode), s.Owner), func(n *Node) bool {
+			return n == nil || len(n.Region) != len(region)
+		})
+		if len(arrays) > 0 {
+			region = slices.MaxFunc(arrays, func(a, b *Node) int { return cmp.Compare(a.Size(), b.Size()) }).Region
+		}
+		s.addCall(g.Callee(call), ir.Map(region, func(over Span) Form { return anyIn(over, Unknown) }))
+	}
+}
+
+func (g *Graph) inputNode(p *def.Param) *Node { return g.byRef[p] }
 
 func (s *Stage) addCall(to *Node, dims []Form) {
 	i := slices.IndexFunc(s.Uses, func(u *Use) bool {

@@ -32,7 +32,7 @@ func (n *Node) WriteStorage(w *directive.Writer) {
 
 // Tail is the tail for vectors and steps. A guard keeps an update from running past its region.
 func (s *Stage) Tail() def.Tail {
-	if s.Index > 0 {
+	if s.Index > 0 || s.Owner.IsExact {
 		return def.GuardWithIf
 	}
 	return def.TailAuto

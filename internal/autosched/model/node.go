@@ -34,12 +34,13 @@ type Node struct {
 	Contiguous int // the dimension that is innermost in memory, or -1
 	Along      int // the dimension to run vectors or threads along, or -1
 
-	Uses   []*Use // by the stages that are not inlined
-	Region []Span // where it is needed
-	Fixed  []bool // the dimensions of Region whose extents are compile-time constants
-	Stages []*Stage
-	Group  *Group // nil if it is inlined, or not yet decided
-	Folded bool   // it stays inline, where its short updates become one expression; a wrapper stores it
+	Uses    []*Use // by the stages that are not inlined
+	Region  []Span // where it is needed
+	Fixed   []bool // the dimensions of Region whose extents are compile-time constants
+	Stages  []*Stage
+	Group   *Group // nil if it is inlined, or not yet decided
+	Folded  bool   // it stays inline, where its short updates become one expression; a wrapper stores it
+	IsExact bool   // no tail may compute it outside its region
 	// WrappedFor, if set, is the only caller that reads stored values; the others inline it.
 	WrappedFor *Node
 }
@@ -66,6 +67,14 @@ func (n *Node) Calls(callee *Node) bool {
 	return slices.ContainsFunc(n.Bodies, func(b Body) bool {
 		return slices.ContainsFunc(b.Calls, func(call *ir.Expr) bool { return call.Ref == callee.Func })
 	})
+}
+
+// KeepLayout has the node stored in the order that its Func has now.
+func (n *Node) KeepLayout() {
+	if !n.IsArgument() && len(n.Region) > 0 {
+		n.Contiguous = n.Func.Order[0]
+		n.Along = n.Func.Order[max(slices.IndexFunc(n.Func.Order, func(d int) bool { return n.Extent(d) > ChannelCount }), 0)]
+	}
 }
 
 // Size is the number of points in its region.

@@ -39,6 +39,8 @@ type Target interface {
 	Streaming(work, traffic float64) float64
 	// Rewrites lists the changes to a graph that may pay on this target, in the order to try them.
 	Rewrites() []Rewrite
+	// WriteStage gives loops of its own to one stage of a Func that is stored whole.
+	WriteStage(at directive.Cursor, s *Stage)
 	// Write gives the directives for a group.
 	Write(w *directive.Writer, g *Group, o *Option)
 }

@@ -33,10 +33,16 @@ _MOST_ROUTES = 1024
 class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
     """A function made by `jit`. A call returns the outputs, several as a tuple: those of out=, or else new arrays."""
 
-    def __init__(self, function: Callable[..., Any], shape: Any = None, static: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        shape: Any = None,
+        static: Sequence[str] = (),
+        complete_schedule: bool = False,
+    ) -> None:
         functools.update_wrapper(self, function)
         self.__name__ = getattr(function, "__name__", "the function")
-        self._function, self._shape = function, shape
+        self._function, self._shape, self._completes_schedule = function, shape, bool(complete_schedule)
         self._static = frozenset([static] if isinstance(static, str) else static)
         self._parameters = Parameters(function, self.__name__, self._static)
         self._cache = TraceCache(self._routes)
@@ -59,6 +65,7 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
                     f"{self.__name__} becomes part of the calling function's pipeline here; "
                     "pass out=, stream= and context= to that function"
                 )
+            (thread.scope.outermost or thread.scope).completes_schedule |= self._completes_schedule
             return call_nested(self._function, self.__name__, self._shape, self._with_static_floats(arguments))
         kinds, described = classify(arguments)
         traced = self.traced(arguments, kinds)
@@ -81,7 +88,7 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
             if kind[0] == "constant":
                 constant_key(value, identified)
         given = self._function, self.__name__, self._shape, self._with_static_floats(arguments), kinds, identified
-        return self._cache.add(key, identified, lambda: trace(*given))
+        return self._cache.add(key, identified, lambda: trace(*given, completes_schedule=self._completes_schedule))
 
     def traces(self) -> Sequence[Traced]:
         return self._cache.traces()
@@ -101,8 +108,8 @@ class JitFunction(Dispatcher, Traceable):  # type: ignore[misc]
         return self if instance is None else JitMethod(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        parts, cloudpickle = (self._function, self._shape, self._static), sys.modules.get("cloudpickle")
-        name = decorated_name(self)
+        parts = self._function, self._shape, self._static, self._completes_schedule
+        name, cloudpickle = decorated_name(self), sys.modules.get("cloudpickle")
         if name and cloudpickle is not None and self._function.__module__ == "__main__":
             # A cluster's workers cannot import a script or a notebook, so there a name would lead nowhere.
             with contextlib.suppress(Exception):
@@ -147,10 +154,20 @@ def _from_pickled_parts(parts: bytes) -> JitFunction:
 
 
 @overload
-def jit(function: Callable[..., Any], *, shape: Any = None, static: Sequence[str] = ()) -> JitFunction: ...
+def jit(
+    function: Callable[..., Any], *, shape: Any = None, static: Sequence[str] = (), complete_schedule: bool = False
+) -> JitFunction: ...
 @overload
-def jit(*, shape: Any = None, static: Sequence[str] = ()) -> Callable[[Callable[..., Any]], JitFunction]: ...
-def jit(function: Callable[..., Any] | None = None, *, shape: Any = None, static: Sequence[str] = ()) -> Any:
+def jit(
+    *, shape: Any = None, static: Sequence[str] = (), complete_schedule: bool = False
+) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    shape: Any = None,
+    static: Sequence[str] = (),
+    complete_schedule: bool = False,
+) -> Any:
     """Turns a function that defines Funcs into a function on arrays.
 
     It is run once for each signature, with an ImageParam for each array and a Param for each number, and returns a
@@ -162,8 +179,10 @@ def jit(function: Callable[..., Any] | None = None, *, shape: Any = None, static
     another or one for each output, in NumPy's order. It may be a function of the call's arguments.
     Calls also take `out=`, `stream=` and `context=`.
 
+    With complete_schedule, a pipeline that has directives keeps them, and the rest of it is scheduled automatically.
+
     The result has the methods `pipeline`, `schedule_source` and `profile`, which take the arguments of a call.
     """
     if function is None:
-        return functools.partial(JitFunction, shape=shape, static=static)
-    return JitFunction(function, shape, static)
+        return functools.partial(JitFunction, shape=shape, static=static, complete_schedule=complete_schedule)
+    return JitFunction(function, shape, static, complete_schedule)

@@ -36,10 +36,14 @@ def trace(
     arguments: Arguments,
     kinds: Sequence[Kind],
     identified: Sequence[Any],
+    *,
+    completes_schedule: bool = False,
 ) -> Traced:
     """identified holds the objects among the constants that the trace must not keep alive."""
     kinds = settled(kinds)
-    attempt = functools.partial(_trace, function, name, shape, arguments, identified)
+    attempt = functools.partial(
+        _trace, function, name, shape, arguments, identified, completes_schedule=completes_schedule
+    )
     try:
         return attempt(kinds)
     except HalideError:
@@ -56,6 +60,8 @@ def _trace(
     arguments: Arguments,
     identified: Sequence[Any],
     kinds: Sequence[Kind],
+    *,
+    completes_schedule: bool,
 ) -> Traced:
     values, constants = list(arguments.values), []
     stand_ins: dict[int, Input] = {}
@@ -75,11 +81,14 @@ def _trace(
 
     funcs = output_funcs(name, result)
     source = result if isinstance(result, Pipeline | Func) else Pipeline(funcs)
-    if scope.requirements:
+    completes_schedule |= scope.completes_schedule
+    if scope.requirements or completes_schedule:
         own, source = source._pipeline(), Pipeline(funcs)
         vars(source)["_handlers"] = own.jit_handlers()
         for other in own, *scope.requirements:
             change(source, "AddRequirementsOf", source, other)
+    if completes_schedule:
+        change(source, "CompleteSchedule", source)
     origins = [
         func.origin if isinstance(func, Result) else None for func in funcs if func.defined() for _ in func.types()
     ]

@@ -16,6 +16,12 @@ class HalideError(Exception):
         return list(extensions.traceback_lines(self))
 
 
+class PerformanceWarning(UserWarning):
+    """A pipeline is right, but far slower than it need be."""
+
+    __module__ = "halgo"
+
+
 class ArgumentTypeError(HalideError, TypeError):
     """An argument of the wrong Python type."""
 

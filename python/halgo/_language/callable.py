@@ -98,6 +98,7 @@ class Callable(Program, Probed):
         inputs = [*passed, *(image for image in embedded if not any(image is other for other in passed))]
         self._build(source, inputs, source.jit_handlers()._hooks)
         self._frozen = freeze(source, inputs)
+        source._warn_of_waste()
         return self
 
     def _compile_again(self) -> None:

@@ -29,7 +29,7 @@ _STATEMENT_FORMATS = {
 }
 
 _NO_SCHEDULE = """def apply_schedule(pipeline):
-    pass  # a pipeline that prints, traces, requires, scatters, has an extern Func or uses undef gets no directives
+    pass  # a pipeline that prints, traces or uses undef gets no directives
 """
 
 _PAGE = """<!DOCTYPE html>
@@ -152,6 +152,7 @@ class Pipeline(Compilable, Entity, letter="Q"):
     def apply_autoscheduler(self, target: Target, autoscheduler_params: AutoschedulerParams) -> AutoSchedulerResults:
         """Gives the Funcs the automatic schedule for the target and the estimates, and returns its source.
 
+        Directives that they have are kept, and only what those leave open is scheduled.
         A pipeline with no directives needs no such call: it is scheduled for the arrays that it is run on.
         """
         check_type(target, Target, "a Target")

@@ -41,6 +41,7 @@ def program_of(source: Runnable, target: Target | None) -> Program:
     program = Program()
     program._adopt(handle_id, source.jit_handlers()._hooks)
     pipeline._program, pipeline._program_generation = program, library.generation
+    source._warn_of_waste()
     return program
 
 

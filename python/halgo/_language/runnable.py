@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 from halgo._calls.context import JITUserContext
 from halgo._calls.handlers import JITHandlers
 from halgo._calls.target import Target, target_text
+from halgo._go.bridge import call_slow
+from halgo._go.caller import user_frame
+from halgo._go.errors import PerformanceWarning
 from halgo._go.extensions import extensions
 from halgo._go.library import go
 from halgo._language.param import EmbeddedImage, ImageParam, Input
@@ -97,6 +101,10 @@ class Runnable(Probed):
         """Drops the code that `realize` keeps. It is never needed: a change to the pipeline does the same."""
         go.InvalidateCache(self._pipeline_id())
         self._pipeline()._program = None
+
+    def _warn_of_waste(self) -> None:
+        if message := call_slow("PerformanceWarning", self._pipeline()):
+            warnings.warn(message, PerformanceWarning, user_frame()[1])
 
     def _pipeline(self) -> Runnable:
         raise NotImplementedError

@@ -18,6 +18,9 @@ class Scope:
     def __init__(self, outer: Scope | None) -> None:
         self.requirements: list[Any] = [] if outer is None else outer.requirements
         """Pipelines whose requirements the outermost function's pipeline takes on."""
+        self.outermost: Scope | None = outer and (outer.outermost or outer)
+        self.completes_schedule = False
+        """Of the outermost: whether its function, or one that that calls, has complete_schedule."""
 
     @functools.cached_property
     def random(self) -> Handle:
