@@ -142,7 +142,15 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 	if err := w.Err(); err != nil {
 		return nil, nil, fmt.Errorf("the automatic scheduler wrote an illegal directive: %w", err)
 	}
+	w.Shorten()
 	schedule.Source, schedule.Directives, schedule.script = w.Source(), w.Directives(), w.Script()
+	// What runs is what is printed.
+	if scheduled, err = graph.Clone(); err != nil {
+		return nil, nil, err
+	}
+	if err := schedule.Apply(scheduled.Funcs); err != nil {
+		return nil, nil, fmt.Errorf("the automatic scheduler printed an illegal directive: %w", err)
+	}
 	scheduled, err = scheduled.Clone()
 	return scheduled, schedule, err
 }

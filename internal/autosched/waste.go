@@ -32,7 +32,7 @@ func Waste(graph *def.Graph, request Request) string {
 		if isInline {
 			times = 0
 			for _, u := range n.Uses {
-				times += repeats[u.From.Owner] * evaluations(u) / independentParts(n)
+				times += repeats[u.From.Owner] * evaluations(u) / broadcasts(u) / independentParts(n)
 			}
 		}
 		waste := max(times-1, 0) * work
@@ -52,8 +52,20 @@ func Waste(graph *def.Graph, request Request) string {
 		return ""
 	}
 	return fmt.Sprintf("%v has no place in this hand schedule, so it is inlined, and each of its points is "+
-		"computed about %.0f times. The pipeline does about %.0f times the work of its definitions. Give the Func "+
-		"compute_root() or compute_at(), or have the rest scheduled by hl.jit(f, complete_schedule=True) or "+
-		"Pipeline.apply_autoscheduler. If inlining is meant, say so with compute_inline().",
+		"computed about %.0f times at typical sizes. The pipeline does about %.0f times the work of its definitions. "+
+		"Give the Func compute_root() or compute_at(), or have the rest scheduled by hl.jit(f, complete_schedule=True) "+
+		"or Pipeline.apply_autoscheduler. If inlining is meant, say so with compute_inline().",
 		worst.Func, worstRepeats, spent/needed)
+}
+
+// broadcasts is how many of its consumer's points read one point of a Func with no loops. Those are not counted as
+// waste: they are often a few channels, or a loop that the value is hoisted from.
+func broadcasts(u *model.Use) float64 {
+	points := 1.0
+	for d := range u.From.Rank() {
+		if u.From.IsPureIn(d) && u.Stride(d) == 0 && !u.Gathers() && !u.To.IsReduction() {
+			points *= u.From.Vars[d].Extent()
+		}
+	}
+	return points
 }

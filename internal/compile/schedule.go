@@ -101,7 +101,16 @@ func (p *Pipeline) Waste() string {
 	if !autosched.Supports(p.graph) {
 		return ""
 	}
-	return autosched.Waste(p.graph, p.scheduleRequest(plan.Request{Layouts: p.estimatedLayouts()}))
+	const channels = 3
+	layouts, typical := p.estimatedLayouts(), typicalLayouts(p.params)
+	for i, layout := range layouts {
+		for d := 2; d < len(layout.Dims); d++ {
+			if layout.Dims[d].Extent == typical[i].Dims[d].Extent { // a guess, and too large a one would raise false alarms
+				layout.Dims[d].Extent = channels
+			}
+		}
+	}
+	return autosched.Waste(p.graph, p.scheduleRequest(plan.Request{Layouts: layouts}))
 }
 
 func (p *Pipeline) checkLayouts(layouts []plan.Layout) error {

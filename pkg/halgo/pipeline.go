@@ -98,6 +98,16 @@ func (p *Pipeline) Funcs() ([]Func, error) {
 	return ir.Map(graph.Originals(), funcOf), nil
 }
 
+// Structure is a short digest of what a printed schedule counts on: the Funcs in order, their variables and stages,
+// and which call which.
+func (p *Pipeline) Structure() (string, error) {
+	graph, err := p.Snapshot()
+	if err != nil {
+		return "", err
+	}
+	return def.Structure(graph.Funcs), nil
+}
+
 // Pipeline is the pipeline whose only output is f. Every call gives the same one.
 func (f Func) Pipeline() *Pipeline {
 	if f.fn == nil {

@@ -28,6 +28,7 @@ def lowered(output, target, path):
     return re.sub(r"(?<=[A-Za-z_$])\d+", "#", path.read_text())
 
 
+@pytest.mark.filterwarnings("error::halgo.PerformanceWarning")
 @pytest.mark.parametrize("name", PASTED)
 def test_a_pasted_schedule_gives_the_same_results(device, name):
     workload = WORKLOADS[name]
@@ -113,6 +114,32 @@ def test_any_name_gives_valid_python(device, name):
     paste(source, pasted)
     y, x = np.mgrid[:64, :64]
     assert_array_equal(pasted.realize([64, 64]), y * (299 * 150) + x)
+
+
+def named(*, gain=2, extra=False, rows="rows"):
+    x, y = hl.vars("x y")
+    edge, rows, out = hl.Func("edge"), hl.Func(rows), hl.Func("out")
+    edge[x, y] = hl.sin(x * 0.1) + y
+    rows[x, y] = sum(edge[x + i, y] for i in range(9))
+    if extra:
+        rows[x, y] += 1
+    out[x, y] = sum(rows[x, y + i] for i in range(9)) * gain
+    return out
+
+
+def test_a_schedule_has_the_users_names_and_compound_directives(device):
+    source = named().schedule_source([1024, 1024], target_of(device))
+    assert re.search(r'pipeline\.funcs\(.*"rows", "out"', source)
+    assert "args()" not in source
+    assert re.search(r"tile\(x, y," if device.name == "cuda" else r"vectorize\(x, \d+", source)
+
+
+def test_a_stale_schedule_says_so():
+    source = named().schedule_source([1024, 1024])
+    paste(source, named(gain=3))
+    for changed in named(extra=True), named(rows="across"):
+        with pytest.raises(hl.HalideError, match=r"has changed since .* Print it again"):
+            paste(source, changed)
 
 
 def test_bad_arguments_are_refused_as_a_call_would():

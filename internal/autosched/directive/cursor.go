@@ -73,8 +73,21 @@ func (c Cursor) stageName() string {
 // stageIn is the cursor's stage in some copy of the Funcs.
 func (c Cursor) stageIn(funcs []*def.Func) *def.Stage { return funcs[c.function].Stages[c.stage] }
 
+func (c Cursor) stageCall(text string, apply func(*def.Stage) error) call {
+	step := func(funcs *[]*def.Func) error { return apply(c.stageIn(*funcs)) }
+	return call{receiver: c.stageName(), subject: c.stageName(), text: text, apply: step}
+}
+
 func (c Cursor) onStage(call string, apply func(*def.Stage) error) {
-	c.w.record(c.stageName(), call, func(funcs *[]*def.Func) error { return apply(c.stageIn(*funcs)) })
+	c.w.make(c.stageCall(call, apply))
+}
+
+// onLoops is onStage for the directives that Shorten may write in another way.
+func (c Cursor) onLoops(text string, apply func(*def.Stage) error) {
+	call := c.stageCall(text, apply)
+	call.shaping = &shaping{at: c, before: *c.Stage()}
+	c.w.make(call)
+	call.shaping.after = *c.Stage()
 }
 
 func (c Cursor) onFunc(call string, apply func(*def.Func) error) {

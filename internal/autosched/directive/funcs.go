@@ -99,14 +99,15 @@ func (c Cursor) newFunc(name, receiver, call string, stage int, create func([]*d
 
 // newFuncs records `a, b = receiver.call`, and returns cursors on the pure definitions of the Funcs that it makes.
 func (c Cursor) newFuncs(
-	names []string, receiver, call string, create func([]*def.Func) ([]*def.Func, error),
+	names []string, receiver, text string, create func([]*def.Func) ([]*def.Func, error),
 ) []Cursor {
 	first, cursors := len(c.w.funcs), slices.Repeat([]Cursor{c}, len(names))
-	c.w.record(strings.Join(names, ", ")+" = "+receiver, call, func(funcs *[]*def.Func) error {
+	apply := func(funcs *[]*def.Func) error {
 		made, err := create(*funcs)
 		*funcs = append(*funcs, made...)
 		return err
-	})
+	}
+	c.w.make(call{receiver: strings.Join(names, ", ") + " = " + receiver, subject: receiver, text: text, apply: apply})
 	for i, name := range names {
 		if !c.Failed() {
 			c.w.funcNames[first+i], cursors[i] = name, c.w.At(first+i, 0)

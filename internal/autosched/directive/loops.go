@@ -17,19 +17,16 @@ func (c Cursor) Split(v def.Var, suffix string, factor float64, tail def.Tail) d
 
 // SplitAs is Split with the inner variable given.
 func (c Cursor) SplitAs(v, inner def.Var, factor float64, tail def.Tail) def.Var {
-	call := ""
-	if tail != def.TailAuto {
-		call = ", hl.TailStrategy." + tail.String()
-	}
-	call = fmt.Sprintf("split(%s, %d%s)", c.w.names(v, v, inner), int64(factor), call)
-	c.onStage(call, func(s *def.Stage) error { return s.Split(v, v, inner, ir.Int(int64(factor)), tail) })
+	size := ir.Int(int64(factor))
+	call := fmt.Sprintf("split(%s, %s)", c.w.names(v, v, inner), sizes(def.Split{Factor: size, Tail: tail}))
+	c.onLoops(call, func(s *def.Stage) error { return s.Split(v, v, inner, size, tail) })
 	return inner
 }
 
 // Renamed gives a loop a name that no other stage of the Func has.
 func (c Cursor) Renamed(v def.Var, suffix string) def.Var {
 	renamed := c.Fresh(v, suffix)
-	c.onStage("rename("+c.w.names(v, renamed)+")", func(s *def.Stage) error { return s.Rename(v, renamed) })
+	c.onLoops("rename("+c.w.names(v, renamed)+")", func(s *def.Stage) error { return s.Rename(v, renamed) })
 	return renamed
 }
 
@@ -40,7 +37,7 @@ func (c Cursor) Fuse(vars ...def.Var) def.Var {
 		inner, next := fused, c.Fresh(vars[0], "f")
 		next.Reduction = inner.Reduction || outer.Reduction
 		call := "fuse(" + c.w.names(inner, outer, next) + ")"
-		c.onStage(call, func(s *def.Stage) error { return s.Fuse(inner, outer, next) })
+		c.onLoops(call, func(s *def.Stage) error { return s.Fuse(inner, outer, next) })
 		fused = next
 	}
 	return fused
@@ -50,14 +47,14 @@ func (c Cursor) Fuse(vars ...def.Var) def.Var {
 func (c Cursor) Reorder(lists ...[]def.Var) {
 	vars, stage := slices.Concat(lists...), c.Stage()
 	if !slices.IsSortedFunc(vars, func(a, b def.Var) int { return stage.LoopIndex(a) - stage.LoopIndex(b) }) {
-		c.onStage("reorder("+c.w.names(vars...)+")", func(s *def.Stage) error { return s.Reorder(vars...) })
+		c.onLoops("reorder("+c.w.names(vars...)+")", func(s *def.Stage) error { return s.Reorder(vars...) })
 	}
 }
 
 // Mark makes loops parallel, vectorized, unrolled, or a GPU's blocks or threads.
 func (c Cursor) Mark(kind ir.LoopKind, vars ...def.Var) {
 	for _, v := range vars {
-		c.onStage(def.MarkNames[kind]+"("+c.w.names(v)+")", func(s *def.Stage) error { return s.Mark(kind, v) })
+		c.onLoops(def.MarkNames[kind]+"("+c.w.names(v)+")", func(s *def.Stage) error { return s.Mark(kind, v) })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"halgo/internal/def"
+	"halgo/internal/ir"
 )
 
 // step is one directive, to be applied to a table of Funcs that it may add to.
@@ -29,15 +30,31 @@ func (s Script) Apply(funcs []*def.Func) error {
 
 // Writer gives directives to a graph, and records them both as a Script and as Python.
 type Writer struct {
-	funcs  []*def.Func // the graph's, then those that directives made
-	script Script
-	err    error
+	funcs []*def.Func // the graph's, then those that directives made
+	calls []call
+	err   error
 	python
+
+	// Of the graph before any directive.
+	originals int // how many Funcs it has
+	structure string
+	listings  []listing
+}
+
+// call is one directive, which is printed as receiver.text.
+type call struct {
+	receiver, text string
+	subject        string // the receiver, without the names that its result is assigned to
+	apply          step
+	shaping        *shaping // if it does no more than split, fuse, rename, order or mark a stage's loops
 }
 
 // NewWriter takes a graph's Funcs, in the order of Pipeline.get_func.
 func NewWriter(funcs []*def.Func) *Writer {
-	return &Writer{funcs: slices.Clone(funcs), python: newPython(funcs)}
+	return &Writer{
+		funcs: slices.Clone(funcs), originals: len(funcs), structure: def.Structure(funcs), listings: listingsOf(funcs),
+		python: python{funcNames: map[int]string{}, varNames: map[def.Var]string{}, taken: map[string]bool{}},
+	}
 }
 
 // At is a cursor on a stage of a Func, both given by their places. Stage 0 is the pure definition.
@@ -50,12 +67,15 @@ func (w *Writer) IndexOf(f *def.Func) int { return slices.Index(w.funcs, f) }
 func (w *Writer) Err() error { return w.err }
 
 // Script is the directives so far.
-func (w *Writer) Script() Script { return w.script }
+func (w *Writer) Script() Script { return ir.Map(w.calls, func(c call) step { return c.apply }) }
 
 // record applies a step and prints it as a method call.
-func (w *Writer) record(receiver, call string, apply step) {
+func (w *Writer) record(receiver, text string, apply step) {
+	w.make(call{receiver: receiver, subject: receiver, text: text, apply: apply})
+}
+
+func (w *Writer) make(c call) {
 	if w.err == nil {
-		w.err, w.script = apply(&w.funcs), append(w.script, apply)
-		w.print(receiver, call)
+		w.err, w.calls = c.apply(&w.funcs), append(w.calls, c)
 	}
 }

@@ -145,6 +145,24 @@ class Pipeline(Compilable, Entity, letter="Q"):
             )
         return funcs[index]
 
+    def funcs(self, *keys: str | int, printed_for: str | None = None) -> list[Func]:
+        """Some of the Funcs that it needs, each by its name or by its place as for `get_func`.
+
+        A printed schedule passes printed_for, a digest of the structure that it was written for.
+        """
+        stale = "The pipeline has changed since this schedule was printed: {}. Print it again with schedule_source"
+        if printed_for is not None and printed_for != call("Structure", self):
+            raise HalideError(stale.format("its Funcs, their Vars or their updates differ"))
+        funcs: list[Func] = call("Funcs", self)
+        names = [func.name() for func in funcs]
+        for key in keys:
+            if isinstance(key, str) and names.count(key) != 1:
+                found = f"{names.count(key)} Funcs named {key!r}"
+                raise HalideError(
+                    stale.format(f"it has {found}") if printed_for else f"The pipeline has {found}, and not just one"
+                )
+        return [funcs[names.index(key)] if isinstance(key, str) else self.get_func(key) for key in keys]
+
     def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
         """Makes a call fail, with args as the message, unless a condition on parameters holds."""
         change(self, "AddRequirement", self, as_operand(condition), *message_parts(args))
