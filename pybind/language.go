@@ -30,6 +30,8 @@ var functions = map[string]any{
 	"NewPipeline":       halgo.NewPipeline,
 	"Lambda":            halgo.Lambda,
 	"Reduce":            reduce,
+	"LoopState":         halgo.LoopState,
+	"DefineLoop":        halgo.DefineLoop,
 	"ConstantExterior":  halgo.ConstantExterior,
 	"RepeatEdge":        halgo.RepeatEdge,
 	"RepeatImage":       halgo.RepeatImage,

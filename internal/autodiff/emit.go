@@ -69,7 +69,10 @@ func (d *differentiator) emitStage(target *def.Func, f *function) {
 		}
 		for _, condition := range slices.DeleteFunc(arith.Operands(ir.OpAnd, f.guard),
 			func(e *ir.Expr) bool { return e.Is(1) }) {
-			unwind.If(over.Where(export(condition)))
+			if condition = export(condition); f.isOpen {
+				condition = def.AsLoopCondition(condition)
+			}
+			unwind.If(over.Where(condition))
 		}
 	}
 	unwind.If(target.DefineOver(over, ir.Map(f.args, export), ir.Map(f.values, export)))

@@ -25,6 +25,8 @@ type function struct {
 	isRead         bool // by more than the next update
 	isAdjoint      bool // is zero outside the box of the function that it is read for
 	wasSubstituted bool // into some consumer, so its own adjoint is incomplete
+	isWhileLoop    bool
+	isHidden       bool // no user can ask for its adjoint
 	limits         []arith.Interval
 
 	sums     []*sum      // collects each float element's adjoint
@@ -38,6 +40,7 @@ type stage struct {
 	domain       []arith.Interval // of the counters, innermost first
 	guard        *ir.Expr
 	isScatter    bool // of a flow whose index could not be inverted
+	isOpen       bool // the guard ends its inner loops, whose extents are only limits
 }
 
 // element is one value of a function.
@@ -116,6 +119,9 @@ func (d *differentiator) extend(f *function, args []*ir.Expr, domain []arith.Int
 // accumulate adds an update that adds to each element of f.
 func (d *differentiator) accumulate(f *function, s stage) *function {
 	next := d.extend(f, s.args, s.domain)
+	if s.isOpen {
+		next.guard, next.isOpen = s.guard, true
+	}
 	for e, value := range s.values {
 		next.values = append(next.values, plus(ir.Load(next.elements[e], s.args...), value))
 	}

@@ -31,11 +31,17 @@ func (d *differentiator) importFunc(f *def.Func) *function {
 		refuse("Can't differentiate Func %q, which is extern or has a scatter or gather. Write it with plain definitions.", f)
 	}
 	f.Frozen = true
+	flat, err := f.WithoutInnerLoops()
+	if unwind.If(err); flat != f {
+		d.imported[f] = d.importFunc(flat)
+		return d.imported[f]
+	}
 	isPlain := !f.Directed && len(f.Wrappers) == 0 && !f.Trace.Any()
 	var last *function
 	for _, definition := range f.Stages {
 		next := d.declare(f.Title(), f.Args, f.Types)
 		next.previous, next.source, next.update = last, f, definition.Index-1
+		next.isWhileLoop, next.isHidden = definition.IsWhileLoop(), definition.IsHiddenLoop()
 		next.sums = d.newSums(next, "_adjoint")
 		isPlain = d.importStage(next, definition) && isPlain
 		d.functions, last = append(d.functions, next), next

@@ -18,6 +18,10 @@ func (d *differentiator) differentiate(f *function, needed box) {
 		d.send(d.pullBack(rootsOf(f, f.values), share), vars, f.guard)
 		return
 	}
+	if l := d.loopOf(f); l != nil {
+		l.differentiate(needed)
+		return
+	}
 	// every reports whether each element that has an adjoint is updated independently, in a given way.
 	every := func(matches func(index int) bool) bool {
 		for index, adjoint := range f.adjoints {

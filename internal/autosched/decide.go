@@ -30,11 +30,12 @@ const (
 func (p *planner) decide(n *model.Node) {
 	mayInline := isPureIntermediate(n) && fitsInCallers(n) && (isLight(n, cheapOps) || copiedCode(n) <= mostCopiedCode)
 	mayInline = mayInline && !slices.Contains(p.rewriting.Stored, n.Func)
+	mayInline = mayInline && (!n.IsLoop || n.IsReadOnceByEachUser())
 	if mayInline && (isLight(n, trivialOps) || evaluations(n.Uses...) <= mostRecompute*n.Size()) {
 		p.graph.Inline(n, n.Uses)
 		return
 	}
-	if isPureIntermediate(n) && p.inlineIntoSparseUsers(n) {
+	if isPureIntermediate(n) && !n.IsLoop && p.inlineIntoSparseUsers(n) {
 		p.graph.FindRegion(n)
 		p.graph.MakeStages(n)
 		p.decide(n)

@@ -47,7 +47,7 @@ func (p *planner) rewrite() (changed bool) {
 	rewrites := p.target.Rewrites()
 	for _, n := range slices.Backward(p.graph.Nodes) {
 		isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
-		if isOpen && p.givens.mayRewrite(n.Func) && (n.Group != nil || n.Folded && n.Stages != nil) {
+		if isOpen && !n.EndsEarly() && p.givens.mayRewrite(n.Func) && (n.Group != nil || n.Folded && n.Stages != nil) {
 			applies := func(rewrite model.Rewrite) bool { return rewrite(p.rewriting, n) }
 			changed = slices.ContainsFunc(rewrites, applies) || changed
 		}

@@ -7,7 +7,7 @@ import "halgo/internal/ir"
 // A dialect prints through the methods of the same Function.
 type Dialect interface {
 	// PrintStmts prints some of the first statements and returns how many. If it returns 0, the first must be a
-	// Let, an Evaluate, a plain Store or an If.
+	// Let, an Evaluate, a plain Store, an If, a Turn or a Proceed.
 	PrintStmts(stmts []ir.Stmt) int
 
 	// Rewrite takes a node a step closer to primitives, and returns one of the dialect's own primitives unchanged.

@@ -22,7 +22,7 @@ func EffectsOf(s ir.Stmt) *Effects {
 		switch s := s.(type) {
 		case *ir.Store:
 			found.Writes[s.Buffer] = true
-		case ir.Block, *ir.Produce, *ir.Let, *ir.Evaluate, *ir.If, *ir.For, *ir.Allocate:
+		case ir.Block, *ir.Produce, *ir.Let, *ir.Evaluate, *ir.If, *ir.For, *ir.Allocate, *ir.Turn, *ir.Proceed:
 		default: // a barrier, or another statement of a dialect's own, which no load should cross
 			found.Barrier = true
 		}

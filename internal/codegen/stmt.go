@@ -55,6 +55,14 @@ func (f *Function) single(s ir.Stmt) {
 		if len(Flatten(s.Else)) > 0 {
 			f.Nest(BranchScope, "else", func() { f.Stmt(s.Else) })
 		}
+	case *ir.Turn:
+		flag := f.Here(f.NewName("more"), false)
+		f.Line("int %s = 0;", flag)
+		f.Bind(s.Flag, flag)
+		f.Stmt(s.Body)
+		f.Line("if (!%s) break;", flag)
+	case *ir.Proceed:
+		f.Line("%s = 1;", f.Lookup(s.Flag))
 	default:
 		panic(Refuse("a kernel holds a %T", s))
 	}

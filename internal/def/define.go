@@ -286,6 +286,9 @@ func (s *Stage) checkVars(mentions *survey, bound []Var) error {
 	for _, v := range mentions.vars {
 		switch {
 		case slices.Contains(bound, v):
+		case v.holdsState():
+			return lang.Errorf("Func %q depends on the state of a while_loop, which only Exprs in that loop's condition and "+
+				"body may. Use an Expr there, or what the loop returns.", s.Func)
 		case v.ImplicitIndex() >= 0:
 			return lang.Errorf("Right-hand-side of update definition of %s uses implicit variables, but the left-hand-side "+
 				"does not contain the placeholder symbol '_'.", s.Func)

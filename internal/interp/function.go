@@ -41,12 +41,13 @@ type function struct {
 // one value of its pure variables. Slices are independent, since a definition reads itself only at
 // those same values.
 type stage struct {
-	pure       []int // the positions of the pure variables among the coordinates
-	domain     []plan.Dim
-	predicates []*program
-	body       *program // gives the coordinates, then the values
-	started    map[point]bool
-	stored     map[point][]ir.Value
+	pure        []int // the positions of the pure variables among the coordinates
+	domain      []plan.Dim
+	predicates  []*program
+	body        *program // gives the coordinates, then the values
+	isWhileLoop bool     // of the language, which ends at the first step that is not admitted
+	started     map[point]bool
+	stored      map[point][]ir.Value
 }
 
 func (m *machine) prepare(definition *def.Func) {
@@ -57,6 +58,7 @@ func (m *machine) prepare(definition *def.Func) {
 	m.funcs[definition] = f
 	for _, source := range definition.Stages {
 		s := &stage{started: map[point]bool{}, stored: map[point][]ir.Value{}}
+		s.isWhileLoop = source.IsHiddenLoop() && source.IsWhileLoop() && len(source.Domain) == 1
 		for i := range definition.Args {
 			if source.IsPureIn(i) {
 				s.pure = append(s.pure, i)
@@ -133,15 +135,24 @@ func (f *function) runSlice(index int, coordinates []ir.Value) {
 			s.stored[pointOf(at)] = tuple
 		}
 	}
-	sweep(variables, s.domain, func() {
-		admitted := true
+	admitted := true
+	visit := func() {
+		admitted = true
 		for i := 0; admitted && i < len(s.predicates); i++ {
 			f.machine.run(s.predicates[i], variables, func(results []ir.Value, _ []bool) { admitted = results[0] != 0 })
 		}
 		if admitted {
 			f.machine.run(s.body, variables, store)
 		}
-	})
+	}
+	if !s.isWhileLoop {
+		sweep(variables, s.domain, visit)
+		return
+	}
+	for step := int64(0); admitted && step < s.domain[0].Extent; step++ {
+		variables[0] = ir.Value(step)
+		visit()
+	}
 }
 
 // previous is what a store by the given stage would replace.

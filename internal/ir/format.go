@@ -54,6 +54,11 @@ func (f *formatter) stmt(s Stmt) {
 		f.line("let %v = %v", s.Var.Ref.Label(), s.Value)
 	case *For:
 		f.nested(s.Body, "%v (%v, %v, %v)", s.Kind, s.Var, s.Min, s.Max)
+	case *Turn:
+		f.stmt(s.Body)
+		f.line("break unless %s.%d", s.Flag.Name, s.Flag.ID)
+	case *Proceed:
+		f.line("%s.%d", s.Flag.Name, s.Flag.ID)
 	case *If:
 		f.nested(s.Then, "if (%v)", s.Cond)
 		if s.Else != nil {

@@ -44,6 +44,16 @@ type For struct {
 	Body          Stmt
 }
 
+// Turn is the whole body of a serial loop that ends after the first turn in which no Proceed has this Flag.
+// The turns that it skips would do nothing.
+type Turn struct {
+	Flag *Symbol
+	Body Stmt
+}
+
+// Proceed has the loop of an enclosing Turn take another, whichever vector lane runs it.
+type Proceed struct{ Flag *Symbol }
+
 // If branches.
 type If struct {
 	Cond       *Expr
@@ -154,6 +164,8 @@ type Memoized struct {
 func (Block) stmt()     {}
 func (*Let) stmt()      {}
 func (*For) stmt()      {}
+func (*Turn) stmt()     {}
+func (*Proceed) stmt()  {}
 func (*If) stmt()       {}
 func (*Allocate) stmt() {}
 func (*Store) stmt()    {}

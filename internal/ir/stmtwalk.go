@@ -43,6 +43,8 @@ func MapChildren(s Stmt, expr func(*Expr) *Expr, stmt func(Stmt) Stmt) Stmt {
 		return &Let{s.Var, e(s.Value)}
 	case *For:
 		return &For{s.Var, e(s.Min), e(s.Max), s.Kind, s.Partition, inner(s.Body)}
+	case *Turn:
+		return &Turn{s.Flag, inner(s.Body)}
 	case *If:
 		return &If{e(s.Cond), inner(s.Then), inner(s.Else)}
 	case *Allocate:
@@ -87,6 +89,8 @@ func Children(s Stmt, expr func(*Expr), stmt func(Stmt)) {
 		exprs(s.Value)
 	case *For:
 		exprs(s.Min, s.Max)
+		stmts(s.Body)
+	case *Turn:
 		stmts(s.Body)
 	case *If:
 		exprs(s.Cond)

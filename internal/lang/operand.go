@@ -89,4 +89,35 @@ func (o Operand) settled(t ir.Type) *ir.Expr {
 	return o.node
 }
 
+// NaturalType is the type that an operand has by itself. It refuses one that is no number or bool.
+func (o Operand) NaturalType() (ir.Type, error) {
+	switch {
+	case o.node == nil || o.kind == typeKind:
+		return ir.Type{}, Errorf("Expected an Expr or a number.")
+	case o.kind == literalKind && o.node.Type.IsFloat():
+		return ir.Float32, nil
+	}
+	return o.node.Type, CheckNumeric(o.node.Type)
+}
+
+// As gives an operand as a t, or nil. A literal or a weak operand may become any float, and if it is an integer,
+// any integer that holds it. Others keep their types.
+func (o Operand) As(t ir.Type) *ir.Expr {
+	switch {
+	case o.node == nil || o.kind == typeKind:
+		return nil
+	case o.node.Type == t:
+		return o.node
+	case !o.isOpen():
+		return nil
+	case o.isWeak() && t == ir.Float64:
+		return cast(t, o.wide)
+	case t.IsFloat() && (o.node.Op != ir.OpConst || checkFinite(t, o.node) == nil):
+		return cast(t, o.node)
+	case o.node.Type.IsFloat() || t.IsFloat():
+		return nil
+	}
+	return Lossless(t, o.node)
+}
+
 func (o Operand) isIntLiteral() bool { return o.kind == literalKind && o.node.Type.IsInt() }

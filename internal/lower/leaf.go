@@ -24,8 +24,9 @@ func (n *nest) buildLeaf(target *storage) (ir.Stmt, footprint) {
 		}
 	}
 	stores := n.stores(target, ir.Map(n.args, convert), ir.Map(n.stage.values, convert))
-	body := branch(arith.All(conds...), stores, nil)
-	body, touched := leaf.fill(body, n.tightened(n.footprintOf(body)))
+	cond := arith.All(conds...)
+	touched := n.tightened(n.footprintOf(branch(cond, stores, nil)))
+	body, touched := leaf.fill(branch(cond, n.withGuardedFuncs(stores, touched), nil), touched)
 	if len(leaf.indices) > 0 {
 		lets := ir.Block(ir.Map(leaf.indices, func(index *ir.Let) ir.Stmt { return index }))
 		touched.widen(leaf.widener())

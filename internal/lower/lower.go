@@ -58,6 +58,7 @@ var passes = []pass{
 	{"unroll", (*lowering).unrollLoops},                // after partitioning, which may leave edges rolled
 	{"read ahead", (*lowering).readAhead},              // needs the runs of updates that unrolling makes
 	{"extract kernels", (*lowering).extractCPUKernels}, // decides which device each access is on
+	{"end loops early", (*lowering).endLoopsEarly},     // needs kernels, with their final loops and barriers
 	{"flatten", (*lowering).flatten},                   // last, so that constant offsets come out of products
 }
 

@@ -57,6 +57,9 @@ func (s *site) buildNest(team []task) (ir.Stmt, footprint) {
 	for _, define := range definers {
 		define()
 	}
+	for _, n := range nests {
+		n.liftInvariants()
+	}
 	first := s.realized[len(s.realized)-1][0]
 	first.loops = append(first.loops, outermost)
 	return outermost.buildLoop()

@@ -25,6 +25,8 @@ type site struct {
 	guards   []*ir.Expr // conditions on all that is here
 	indices  []*ir.Let  // at a leaf: coordinates that come from memory
 	calls    map[*function][]*ir.Expr
+	guarded  []*function // at a leaf: those that are computed under its predicates
+	lifted   []*function // inline Funcs that the loops inside would compute alike in every turn
 
 	computed map[*function]*storage
 	regions  [2]map[*function]*regions // as is, and as if nothing slid
@@ -59,6 +61,8 @@ func (s *site) computes(f *function) bool {
 	switch {
 	case f.isRoot():
 		return s.nest == nil
+	case slices.Contains(s.lifted, f):
+		return true
 	case f.isInline():
 		return s.isLeaf() && s.nest.owner != f && s.nest.calls[f] != nil && s.parent.computing(f) == nil
 	}
@@ -101,7 +105,7 @@ func (s *site) candidates() []*function {
 			found = append(found, f)
 		}
 	default:
-		found = s.computedAt[s.nest.owner.Func]
+		found = slices.Concat(s.computedAt[s.nest.owner.Func], s.lifted)
 	}
 	found = slices.DeleteFunc(slices.Clone(found), func(f *function) bool { return f.isSubstituted() || !s.computes(f) })
 	slices.SortFunc(found, func(a, b *function) int { return cmp.Compare(b.order, a.order) })
@@ -113,7 +117,7 @@ func (s *site) candidates() []*function {
 func (s *site) fill(body ir.Stmt, touched footprint) (ir.Stmt, footprint) {
 	body = s.allocatePending(body, touched)
 	for _, f := range s.candidates() {
-		if f == f.group[0] {
+		if f == f.group[0] && !slices.Contains(s.guarded, f) {
 			body = s.allocatePending(s.realize(f.group, body, touched), touched)
 		}
 	}

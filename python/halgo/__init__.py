@@ -28,6 +28,7 @@ from halgo._language.expr import Expr as Expr, Range as Range, Tuple as Tuple
 from halgo._language.extern import ExternFuncArgument as ExternFuncArgument
 from halgo._language.func import EvictionKey as EvictionKey, Func as Func, funcs as funcs, lambda_func as lambda_func
 from halgo._language.funcref import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
+from halgo._language.loops import *
 from halgo._language.operators import *
 from halgo._language.param import (
     Dimension as Dimension,

@@ -175,3 +175,14 @@ def test_the_wakeup_descriptor_gets_each_signal_once(count, handle):
             count(FOREVER)
         assert signal.set_wakeup_fd(previous) == writer.fileno()
         assert list(reader.recv(10)) == [signal.SIGUSR1]
+
+
+def test_an_endless_while_loop_can_be_stopped(handle):
+    step, out = hl.Param(hl.Int(32)), hl.Func()
+    out[x] = hl.while_loop(lambda k: k < x + 5, lambda k: k + step, 0, 2**31 - 1)
+    call, result = out.compile_to_callable([step]), np.zeros(1 << 16, np.int32)
+    call(1, result)
+    assert result[7] == 12
+    handle(signal.SIGINT, signal.default_int_handler, delay=0.1)
+    with pytest.raises(KeyboardInterrupt):
+        call(0, result)

@@ -127,9 +127,13 @@ class Algorithm:
                 f"{rvars[0]} % 3 != 1",
                 f"{rvars[0]} + {rvars[-1]} < 4",
                 f"{rvars[0]} <= {(pure or ['p'])[0]}",
-                None,
+                "{} > 3",
+                f"{rng.choice(rvars)} < hl.u8({{}}) % 5",
             ]
-            self.lines.append(f"{name}.where({rng.choice(tests) or f'{self._read(definition)} > 3'})")
+            test = rng.choice(tests)
+            self.lines.append(
+                f"{name}.where({test.format(convert(self._read(definition), I32)) if '{' in test else test})"
+            )
         return definition
 
     def _term(self, element, definition):
@@ -183,6 +187,23 @@ class Algorithm:
         reduction = self.rng.choice(["sum", "sum", "maximum", "minimum"]) if not type.is_float and type.wraps else "sum"
         return value(f"hl.{reduction}({term})", type, total.bound)
 
+    def _while_loop(self, pure, depth=0):
+        """An int32 from a loop whose reads, and inner loops, depend on its state."""
+        rng, s, k = self.rng, f"s{depth}", f"k{depth}"
+        outer = [f"s{level} % 4" for level in range(depth)]
+        inside = Definition(pure.pure, [*outer, f"{s} % 4", f"{k} % 3"])
+
+        def small(definition):
+            if definition is inside and depth < 2 and rng.random() < 0.2:
+                return f"{self._while_loop(inside, depth + 1)} % 7"
+            return f"{convert(self._read(definition), I32)} % 7"
+
+        start, limit = small(pure), rng.choice(["3", "5", "p % 6", f"{pure.pure[0]} % 4"])
+        test, step = f"{s} % 9 != {small(inside)}", f"({s} + {small(inside)} + {k}, {k} + 1)"
+        pure.has_inline_reduction = True
+        pure.reads += inside.reads * 5
+        return f"hl.while_loop(lambda {s}, {k}: {test}, lambda {s}, {k}: {step}, ({start}, 0), {limit})[0]"
+
     def _stage(self, is_output):
         rng = self.rng
         args = list(VARS[: self.rank if is_output or rng.random() < 0.8 else rng.randint(1, 3)])
@@ -192,6 +213,8 @@ class Algorithm:
             elements = [convert(self._expression(t, pure, rng.choice([0, 1])), t, t.limit // 16) for t in types]
         elif rng.random() < 0.1:
             elements = [self._inline_reduction(type, pure) for type in types]
+        elif rng.random() < 0.08:
+            elements = [convert(value(self._while_loop(pure), I32, 64), type) for type in types]
         else:
             elements = [self._expression(type, pure, rng.choice([1, 2, 2])) for type in types]
             if rng.random() < 0.1:

@@ -106,10 +106,15 @@ class Case:
             fields.append(f"    {name}=(\n{lines}    ),\n" if lines else f"    {name}={setting!r},\n")
         return f"from fuzz.cases import Case\n\ncase = Case(\n{''.join(fields)})\ncase.check()\n"
 
+    @property
+    def is_halide(self):
+        """Whether Halide has all that the algorithm uses."""
+        return not any("while_loop" in line for line in self.algorithm)
+
     def build(self, hl=halgo):
         """Returns the pipeline, and all the case's objects by name."""
         names = _Names(hl=hl, Tail=hl.TailStrategy)
-        exec("\n".join(self.algorithm + self.schedule), {}, names)
+        exec("\n".join(self.algorithm + self.schedule), names)
         return hl.Pipeline([names[name] for name in self.outputs]), names
 
     def _blank_outputs(self, hl, names):
@@ -205,7 +210,7 @@ class Case:
             layout.view(arena)[...] = layout.view(layout.arena(arena.dtype))
             if (arena.view(np.uint8) != GUARD_BYTE).any():
                 raise WrongResult("memory beside an output was written")
-        if against_halide and all(extent for _, extent in self.region):
+        if against_halide and self.is_halide and all(extent for _, extent in self.region):
             import halide
 
             for got, want in zip(self._evaluate(halide, inputs, _run_halide), wanted, strict=True):

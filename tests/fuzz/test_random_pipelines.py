@@ -37,7 +37,7 @@ def test_few_cases_are_refused(device):
     assert not too_many_refused(len(refused), len(SEEDS)), refused
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [seed for seed in SEEDS if generate(seed, "cpu").is_halide][:3])
 def test_halide_agrees_with_the_interpreter(seed):
     pytest.importorskip("halide")
     replace(generate(seed, "cpu"), schedule=()).check(against_halide=True)

@@ -75,6 +75,7 @@ func (g *Graph) MakeStages(n *Node) {
 		for index := range s.Vars {
 			values[s.LoopVar(index)] = VariableForm(index)
 		}
+		s.guessSteps(values)
 		ev := g.evaluator(values, s.Vars)
 		s.Sites = ir.Map(definition.Args, ev.of)
 		if n.Folded {
@@ -158,6 +159,7 @@ func (g *Graph) Inline(n *Node, uses []*Use) {
 // absorbAll adds to a stage the work and the calls of one point of a Func.
 func (g *Graph) absorbAll(s *Stage, n *Node, point []Form) {
 	values := bind(n.Func.Args, point)
+	var open []def.Range
 	var run func(b Body, domain []def.Range, repeats float64)
 	run = func(b Body, domain []def.Range, repeats float64) {
 		if len(domain) == 0 {
@@ -166,7 +168,12 @@ func (g *Graph) absorbAll(s *Stage, n *Node, point []Form) {
 		}
 		r := domain[0]
 		over, _ := g.rangeOf(r.Min, r.Extent)
-		if !n.Folded {
+		if slices.Contains(open, r) {
+			s.HasOpenLoops, values[r.Var] = true, anyStep
+			run(b, domain[1:], repeats*typicalSteps(over, len(open)).Extent())
+			return
+		}
+		if !n.Folded || n.IsLoop {
 			values[r.Var] = anyIn(over, Unknown)
 			run(b, domain[1:], repeats*over.Extent())
 			return
@@ -178,6 +185,7 @@ func (g *Graph) absorbAll(s *Stage, n *Node, point []Form) {
 	}
 	for i, b := range n.Bodies {
 		b.Calls = slices.DeleteFunc(slices.Clone(b.Calls), func(call *ir.Expr) bool { return call.Ref == n.Func })
+		open = openLoops(n.Func.Stages[i])
 		run(b, n.Func.Stages[i].Domain, 1)
 	}
 }

@@ -79,7 +79,8 @@ func (g *Graph) newNode(f *def.Func, index int) *Node {
 		n.setLayout(g.layouts[f.Outputs[0]])
 	} else {
 		n.Along = g.inheritedDirection(n)
-		n.Contiguous, n.Folded = n.Along, g.isShort(f)
+		n.Contiguous, n.IsLoop = n.Along, isLoop(f)
+		n.Folded = n.IsLoop || g.isShort(f)
 	}
 	return n
 }

@@ -30,9 +30,10 @@ func (n *Node) WriteStorage(w *directive.Writer) {
 	}
 }
 
-// Tail is the tail for vectors and steps. A guard keeps an update from running past its region.
+// Tail is the tail for vectors and steps. A guard keeps an update from running past its region, where
+// a loop might never end.
 func (s *Stage) Tail() def.Tail {
-	if s.Index > 0 || s.Owner.IsExact {
+	if s.Index > 0 || s.Owner.IsExact || s.HasOpenLoops {
 		return def.GuardWithIf
 	}
 	return def.TailAuto
@@ -50,7 +51,7 @@ func (s *Stage) ReductionLoops(at directive.Cursor, factor float64) []def.Var {
 	for r := s.Rank(); r < len(s.Vars); r++ {
 		count, takesFactor := s.Vars[r].Extent(), r == s.Rank() && factor > 1
 		switch {
-		case count == 1, slices.Contains(taps, r):
+		case count == 1, slices.Contains(taps, r), r < s.Rank()+s.Open:
 		case s.HasShortReduction(), takesFactor && s.Constant[r] && count <= ShortExtent:
 			loops = append(loops, at.Unrolled(s.LoopVar(r), count))
 		case takesFactor && count >= leastIterations*factor:

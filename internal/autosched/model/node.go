@@ -41,6 +41,7 @@ type Node struct {
 	Group   *Group // nil if it is inlined, or not yet decided
 	Folded  bool   // it stays inline, where its short updates become one expression; a wrapper stores it
 	IsExact bool   // no tail may compute it outside its region
+	IsLoop  bool   // it is Folded, but its updates stay loops, which each point leaves by itself
 	// WrappedFor, if set, is the only caller that reads stored values; the others inline it.
 	WrappedFor *Node
 }

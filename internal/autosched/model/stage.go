@@ -18,6 +18,9 @@ type Stage struct {
 	Loads    int     // likewise
 	Widest   float64 // of the values that it works on, in bytes
 	Uses     []*Use
+
+	Open         int  // how many of its reduction variables, from the innermost, run until data ends them
+	HasOpenLoops bool // those, or the loops of what is inlined into it
 }
 
 // Rank is the number of pure dimensions, and so the index of the first reduction variable.
@@ -95,7 +98,7 @@ func (s *Stage) IsScan() bool { return !s.IsPointwise() && !s.IsScatter() }
 
 // MayReorder reports whether the stage's reduction gives the same result in any order, rounding aside.
 func (s *Stage) MayReorder() bool {
-	if len(s.Domain) == 0 {
+	if len(s.Domain) == 0 || s.Open > 0 {
 		return false
 	}
 	reduction := s.Reduction()

@@ -14,7 +14,7 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 	c, t, a := f.chunk, e.Type, f.addressOf(e.Buffer(), e.Args)
 	f.vectorType(t)
 	switch pattern, course := c.pattern(a), c.linearCourse(a.varying, 0); {
-	case c.active == nil && pattern != nil:
+	case c.active == nil && pattern != nil, strideOf(pattern) == 1 && f.ownsAllLanes(a):
 		return f.patternLoad(t, a, pattern)
 	case strideOf(pattern) == 1 && f.canMask(t, c.lanes):
 		return f.DefineLoad(a.buffer, f.vectorType(t), "%s",

@@ -28,6 +28,8 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 	switch {
 	case stride == 1 && c.active == nil:
 		f.denseStore(t, f.pointer(a, c.firstLane(a)), stored)
+	case stride == 1 && f.ownsAllLanes(a):
+		f.blendedStore(a, stored)
 	case stride == 1 && f.canMask(t, c.lanes):
 		// gcc would fuse the store with a vextract, which faults on the lanes that are masked off.
 		words := f.vectorType(codegen.BitsOf(t))
@@ -44,6 +46,27 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 		f.scatter(a, stride, stored)
 	}
 	return 1
+}
+
+// ownsAllLanes reports whether a dense access is to this thread's stack, and inside its array in the idle lanes too.
+// It then needs no mask, which would keep the array out of registers.
+func (f *function) ownsAllLanes(a address) bool {
+	c := f.chunk
+	if a.buffer.Memory != ir.Stack || f.contended(a.buffer) {
+		return false
+	}
+	lowest, highest := arith.Range(a.uniform.Plus(c.firstLane(a), 1).Expr(a.t))
+	return c.private[a.buffer] || lowest >= 0 && highest <= int64(a.buffer.Elements-c.lanes)
+}
+
+// blendedStore writes the idle lanes back as they were.
+func (f *function) blendedStore(a address, stored value) {
+	c, t, pointer := f.chunk, a.buffer.Type, f.pointer(a, f.chunk.firstLane(a))
+	if t.IsBool() {
+		t = ir.UInt8
+	}
+	mask := f.resizeMask(c.active.mask, 8*t.Bytes())
+	f.denseStore(t, pointer, f.blend(t, mask, stored, f.denseLoad(a.buffer, t, c.lanes, pointer)))
 }
 
 func (f *function) storedVector(s *ir.Store) value {

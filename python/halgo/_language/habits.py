@@ -116,7 +116,7 @@ class Symbolic(_Foreign):
         raise ValueError(
             f"The value of {self._subject()} is known only when the pipeline runs, so it cannot be converted to a "
             "bool. Write hl.select(condition, a, b) for if; &, | and ~ for and, or, not, in and a < b < c; hl.min, "
-            f"hl.max and hl.clamp for min and max; and an RDom for while. {_STATIC}"
+            f"hl.max and hl.clamp for min and max; and hl.while_loop for while. {_STATIC}"
         )
 
     if not TYPE_CHECKING:  # to which these must not make it pass for a number
