@@ -18,8 +18,9 @@ type scan struct {
 
 // scanOf recognises a scan, or gives nil. An update with no domain is always one.
 func (d *differentiator) scanOf(f *function, vars []variable) *scan {
-	counters := ir.Map(vars[:len(f.domain)], func(v variable) *ir.Expr { return v.symbol })
-	found := f.asUpdate().Scan(counters, func(index []*ir.Expr) []arith.Interval { return d.reach(index, vars) })
+	update := f.asUpdate()
+	update.Counters = ir.Map(vars[:len(f.domain)], func(v variable) *ir.Expr { return v.symbol })
+	found := update.Scan(func(index []*ir.Expr) []arith.Interval { return d.reach(index, vars) })
 	if found == nil {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // mostRounds bounds how often a graph is rewritten and analysed afresh. A long scan takes a round for each level.
-const mostRounds = 12
+const mostRounds = 32
 
 // planner divides a graph's Funcs into groups.
 type planner struct {
@@ -42,14 +42,19 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 	}
 }
 
-// rewrite gives each Func that has loops of its own, or short updates, the first rewrite that applies to it.
+// rewrite tries each rewrite in turn on every Func that has loops of its own or short updates, until one applies
+// anywhere. Later ones must wait for a fresh analysis.
 func (p *planner) rewrite() (changed bool) {
-	rewrites := p.target.Rewrites()
-	for _, n := range slices.Backward(p.graph.Nodes) {
-		isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
-		if isOpen && !n.EndsEarly() && p.givens.mayRewrite(n.Func) && (n.Group != nil || n.Folded && n.Stages != nil) {
-			applies := func(rewrite model.Rewrite) bool { return rewrite(p.rewriting, n) }
-			changed = slices.ContainsFunc(rewrites, applies) || changed
+	for _, rewrite := range p.target.Rewrites() {
+		for _, n := range slices.Backward(p.graph.Nodes) {
+			isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
+			isOpen = isOpen && !n.EndsEarly() && p.givens.mayRewrite(n.Func)
+			if isOpen && (n.Group != nil || n.Folded && n.Stages != nil) {
+				changed = rewrite(p.rewriting, n) || changed
+			}
+		}
+		if changed {
+			break
 		}
 	}
 	return changed

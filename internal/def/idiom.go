@@ -7,12 +7,25 @@ import (
 
 // update describes s for the recognisers.
 func (s *Stage) update() *idiom.Update {
-	return &idiom.Update{Place: s.Args, Values: s.Values, Conditions: s.Predicates, Element: func(e *ir.Expr) int {
+	element := func(e *ir.Expr) int {
 		if e.Op == ir.OpCall && e.Ref == s.Func {
 			return int(e.Value)
 		}
 		return -1
-	}}
+	}
+	u := &idiom.Update{Place: s.Args, Values: s.Values, Conditions: s.Predicates, Element: element}
+	for i := range s.Domain {
+		u.Counters = append(u.Counters, RVar{s.RDom, i}.Expr())
+	}
+	return u
+}
+
+// MergesInAnyOrder reports whether s is a reduction that RFactor may cut up in any way with no change of result,
+// rounding aside.
+func (s *Stage) MergesInAnyOrder() bool {
+	monoid := s.Reduction()
+	return monoid != nil && monoid.Commutes &&
+		(!monoid.BreaksTies || s.Index == 1 && monoid.MergesWith(s.Func.Stages[0].Values))
 }
 
 // Reduction recognises the operator that s folds with, or gives nil.

@@ -324,7 +324,7 @@ func (s *Stage) checkConcurrent(loop Loop) error {
 			"commutativity of the operator. "+
 			"If it has both, call atomic(True).", s.Name())
 	}
-	if s.coupled() {
+	if s.coupled() && !(loop.Kind >= ir.GPUThread && s.CombinesInTeams()) {
 		return s.illegal("atomic() updates each tuple element by itself, but these depend on each other. Use rfactor().")
 	}
 	return nil

@@ -202,7 +202,10 @@ func (s *Stage) partialFunc(reduction *idiom.Monoid, space *reductionSpace, pres
 
 // mergeFrom turns s into the merger of partial's results.
 func (s *Stage) mergeFrom(partial *Func, reduction *idiom.Monoid, space *reductionSpace, preserved []Preserved) {
-	f := s.Func
+	f, merge := s.Func, reduction.Combine
+	if s.MergesInAnyOrder() {
+		merge = reduction.Merge
+	}
 	loops := slices.DeleteFunc(slices.Clone(s.Loops), func(loop Loop) bool {
 		return loop.Var.Reduction && !slices.ContainsFunc(preserved, func(p Preserved) bool { return p.RVar == loop.Var })
 	})
@@ -217,7 +220,7 @@ func (s *Stage) mergeFrom(partial *Func, reduction *idiom.Monoid, space *reducti
 	for _, p := range preserved {
 		coordinates = append(coordinates, values[p.RVar])
 	}
-	s.Values = reduction.Combine(f.at(s.Args), partial.at(coordinates))
+	s.Values = merge(f.at(s.Args), partial.at(coordinates))
 	s.setDomain(domain)
 	s.setLoops(space.pureSplits, loops)
 	// A loop that was safe in the original, such as r in f(r) += g(r), is racy in the merge.

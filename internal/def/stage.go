@@ -37,6 +37,12 @@ func (s *Stage) coupled() bool {
 	return false
 }
 
+// CombinesInTeams reports whether the threads of a GPU block can merge their own results for each point of s.
+func (s *Stage) CombinesInTeams() bool {
+	monoid := s.Reduction()
+	return monoid != nil && monoid.Commutes && slices.EqualFunc(s.Args, varExprs(s.Func.Args), ir.Equal)
+}
+
 // AllowRaceConditions lets later directives run racy loops concurrently.
 func (s *Stage) AllowRaceConditions() error {
 	return s.direct(func() error { s.AllowRaces = true; return nil })

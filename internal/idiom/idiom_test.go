@@ -23,7 +23,9 @@ func newFixture() fixture {
 }
 
 func (x fixture) update(place, value *ir.Expr) *Update {
-	return OfStore(&ir.Store{Buffer: x.f, Index: []*ir.Expr{place}, Value: value})
+	u := OfStore(&ir.Store{Buffer: x.f, Index: []*ir.Expr{place}, Value: value})
+	u.Counters = []*ir.Expr{x.r}
+	return u
 }
 
 func TestAFoldHoldsTheOldValueOnce(t *testing.T) {
@@ -52,12 +54,12 @@ func TestAScanKnowsWhichReadsSeeEarlierIterations(t *testing.T) {
 	unbounded := func(index []*ir.Expr) []arith.Interval { return make([]arith.Interval, len(index)) }
 	place := arith.Sub(x.a, x.r)
 	before, old := ir.Load(x.f, arith.Plus(place, 1)), ir.Load(x.f, place)
-	scan := x.update(place, ir.Add(before, old)).Scan([]*ir.Expr{x.r}, unbounded)
+	scan := x.update(place, ir.Add(before, old)).Scan(unbounded)
 	require.NotNil(t, scan)
 	assert.Equal(t, []Axis{{0, -1, x.a}}, scan.Axes)
 	assert.Equal(t, map[*ir.Expr][]int64{before: {-1}}, scan.Earlier)
-	assert.Nil(t, x.update(place, ir.Load(x.f, x.b)).Scan([]*ir.Expr{x.r}, unbounded))
-	assert.Nil(t, x.update(x.a, old).Scan([]*ir.Expr{x.r}, unbounded))
+	assert.Nil(t, x.update(place, ir.Load(x.f, x.b)).Scan(unbounded))
+	assert.Nil(t, x.update(x.a, old).Scan(unbounded))
 }
 
 func TestAWindowsTermsMoveWithOneVariable(t *testing.T) {

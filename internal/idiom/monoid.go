@@ -2,16 +2,21 @@ package idiom
 
 import (
 	"halgo/internal/ir"
-	"halgo/internal/lang"
 )
 
 // Monoid is the operator of an update that folds values into each element in a way that is
-// associative and, floating-point rounding aside, commutative.
+// associative, floating-point rounding aside.
 type Monoid struct {
 	Identity []*ir.Expr // one for each tuple element
-	// BreaksTies is set for argmin and its kin: another order may pick another of equal keys.
+	// BreaksTies is set for argmin and its kin: another order of the iterations may pick another of equal keys.
 	BreaksTies bool
-	combiners  []combiner
+	// Commutes says that partial results can be merged in any order, if each took its own iterations in theirs.
+	// Where ties are broken, that needs the tuple to hold the winner's position.
+	Commutes bool
+
+	combiners []combiner
+	winner    *contest // that the picked elements follow, if they all follow one
+	picked    []int
 }
 
 // combiner gives one element of the merger of two tuples.
@@ -22,101 +27,47 @@ func (r *Monoid) Combine(a, b []*ir.Expr) []*ir.Expr {
 	return ir.Map(r.combiners, func(combine combiner) *ir.Expr { return combine(a, b) })
 }
 
+// Merge merges two partial results in either order. The Monoid must commute.
+func (r *Monoid) Merge(a, b []*ir.Expr) []*ir.Expr {
+	merged := r.Combine(a, b)
+	if r.winner != nil && r.winner.positions != nil {
+		wins := r.winner.precedes(b, a)
+		for _, i := range r.picked {
+			merged[i] = ir.Select(wins, b[i], a[i])
+		}
+	}
+	return merged
+}
+
+// MergesWith reports whether Merge also serves to add partial results to an initial value.
+func (r *Monoid) MergesWith(initial []*ir.Expr) bool {
+	return r.Commutes && (!r.BreaksTies || same(initial[r.winner.key], r.Identity[r.winner.key]))
+}
+
 // Monoid recognises the update's operator, or gives nil.
 func (u *Update) Monoid() *Monoid {
 	if u.ReadsSelf(u.Place...) || u.ReadsSelf(u.Conditions...) || !u.StaysInPlace() {
 		return nil
 	}
-	r := &Monoid{Identity: make([]*ir.Expr, len(u.Values)), combiners: make([]combiner, len(u.Values))}
-	if u.complexProduct(r) {
+	r := &Monoid{Identity: make([]*ir.Expr, len(u.Values)), combiners: make([]combiner, len(u.Values)), Commutes: true}
+	if u.complexProduct(r) || u.moments(r) {
 		return r
 	}
+	var contests []contest
 	for i, value := range u.Values {
 		if fold, ok := u.Fold(i); ok {
 			r.Identity[i] = ir.Neutral(fold.Op, value.Type)
 			r.combiners[i] = func(a, b []*ir.Expr) *ir.Expr { return fold.Apply(a[i], b[i]) }
-		} else if !u.pick(r, i) {
+		} else if c, ok := u.pick(r, i); ok {
+			contests = append(contests, c)
+		} else {
 			return nil
 		}
 	}
+	if r.BreaksTies && !u.settleTies(r, contests) {
+		return nil
+	}
 	return r
-}
-
-// contest is a condition that compares a candidate with the old value of a key element.
-type contest struct {
-	key       int
-	candidate *ir.Expr
-	seeks     ir.Op // OpMin or OpMax
-	strict    bool  // a tie keeps the old value
-	findsNaN  bool  // it is lang.Beats
-}
-
-// contestOf matches select(condition, a, b), where one arm is the element's old value and the
-// other, taken, does not depend on any.
-func (u *Update) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
-	e := ir.Bare(u.Values[element])
-	if e.Op != ir.OpSelect {
-		return c, nil, false
-	}
-	condition, taken, kept := ir.Bare(e.Args[0]), e.Args[1], e.Args[2]
-	condition, findsNaN := lang.WithoutNaN(condition)
-	if condition.Op < ir.OpLT || condition.Op > ir.OpGE {
-		return c, nil, false
-	}
-	less, strict := condition.Op <= ir.OpLE, condition.Op == ir.OpLT || condition.Op == ir.OpGT
-	candidate, old := condition.Args[0], ir.Bare(condition.Args[1])
-	if findsNaN && (u.readsSelf(candidate) || u.readsSelf(taken)) {
-		return c, nil, false
-	}
-	if u.readsSelf(candidate) {
-		candidate, old, less = old, ir.Bare(candidate), !less
-	}
-	if u.readsSelf(taken) {
-		taken, kept, less, strict = kept, taken, !less, !strict
-	}
-	c = contest{u.Element(old), candidate, ir.OpMax, strict, findsNaN}
-	if less {
-		c.seeks = ir.OpMin
-	}
-	return c, taken, u.isOld(old, c.key) && u.isOld(kept, element) && !u.readsSelf(candidate) && !u.readsSelf(taken)
-}
-
-// keeps reports whether the key element ends up as the winner of c.
-func (u *Update) keeps(c contest) bool {
-	if own, taken, ok := u.contestOf(c.key); ok {
-		return own.key == c.key && own.seeks == c.seeks && own.findsNaN == c.findsNaN && same(own.candidate, c.candidate) &&
-			same(taken, c.candidate)
-	}
-	e := ir.Bare(u.Values[c.key])
-	return e.Op == c.seeks &&
-		(u.isOld(e.Args[0], c.key) && same(e.Args[1], c.candidate) ||
-			u.isOld(e.Args[1], c.key) && same(e.Args[0], c.candidate))
-}
-
-// pick matches an element that follows the least or greatest key, as in argmin.
-func (u *Update) pick(r *Monoid, element int) bool {
-	c, taken, ok := u.contestOf(element)
-	if !ok || !u.keeps(c) {
-		return false
-	}
-	if r.Identity[element] = ir.Neutral(c.seeks, taken.Type); element != c.key {
-		r.Identity[element], r.BreaksTies = ir.Number(taken.Type, 0), true
-	}
-	wins := ir.OpLE
-	if c.strict {
-		wins = ir.OpLT
-	}
-	r.combiners[element] = func(a, b []*ir.Expr) *ir.Expr {
-		if c.findsNaN {
-			return ir.Select(lang.Beats(c.seeks, b[c.key], a[c.key]), b[element], a[element])
-		}
-		low, high := b[c.key], a[c.key]
-		if c.seeks == ir.OpMax {
-			low, high = high, low
-		}
-		return ir.Select(ir.Apply(wins, low, high), b[element], a[element])
-	}
-	return true
 }
 
 // factorOf matches the product of an element's old value and something else, which it gives.

@@ -28,9 +28,9 @@ type Axis struct {
 // Reach gives the coordinates that an index covers over all iterations.
 type Reach func(index []*ir.Expr) []arith.Interval
 
-// Scan recognises one, or gives nil. The expressions must be simplified and of one pool. The counters
-// are the variables of the update's domain, innermost first.
-func (u *Update) Scan(counters []*ir.Expr, reach Reach) *Scan {
+// Scan recognises one, or gives nil. The expressions must be simplified and of one pool.
+func (u *Update) Scan(reach Reach) *Scan {
+	counters := u.Counters
 	s := &Scan{Axes: make([]Axis, len(counters)), Earlier: map[*ir.Expr][]int64{}}
 	if len(counters) == 0 {
 		return s

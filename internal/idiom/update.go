@@ -12,6 +12,7 @@ import (
 type Update struct {
 	Place, Values []*ir.Expr
 	Conditions    []*ir.Expr // on which it stores at all
+	Counters      []*ir.Expr // the variables of its domain, innermost first
 	// Element says which tuple element of that array a call or load reads, or -1 for any other expression.
 	Element func(*ir.Expr) int
 
@@ -41,6 +42,15 @@ func (u *Update) readsSelf(e *ir.Expr) bool {
 		u.reads[e] = reads
 	}
 	return reads
+}
+
+// counts reports whether e depends on a counter.
+func (u *Update) counts(e *ir.Expr) (found bool) {
+	ir.Visitor(func(part *ir.Expr) bool {
+		found = found || slices.ContainsFunc(u.Counters, func(counter *ir.Expr) bool { return ir.Equal(part, counter) })
+		return !found
+	})(e)
+	return found
 }
 
 // SelfReads lists the reads of the array in the conditions and the values.

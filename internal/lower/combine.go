@@ -28,7 +28,16 @@ type combiner struct {
 }
 
 // run is two registers.
-type run struct{ place, sum partial }
+type run struct{ place, sum scalar }
+
+// scalar is a buffer of one element.
+type scalar struct{ *ir.Buffer }
+
+func (s scalar) get() *ir.Expr { return register(s.Buffer) }
+
+func (s scalar) set(value *ir.Expr) ir.Stmt {
+	return assign([]*ir.Buffer{s.Buffer}, []*ir.Expr{value})[0]
+}
 
 // combineUpdates rewrites a launch whose accesses have been flattened.
 func (l *lowering) combineUpdates(launch *ir.Launch) {
@@ -47,7 +56,7 @@ func (l *lowering) combineUpdates(launch *ir.Launch) {
 		}
 		for range c.Runs {
 			place, sum := l.temporary("place", c.nowhere.Type, 1), l.temporary("sum", c.target.Type, 1)
-			r := run{partial{Buffer: place}, partial{Buffer: sum}}
+			r := run{scalar{place}, scalar{sum}}
 			c.runs, registers = append(c.runs, r), append(registers, place, sum)
 			starts = append(starts, r.place.set(c.nowhere), r.sum.set(ir.Neutral(c.fold.Op, c.target.Type)))
 			ends = append(ends, c.endRun(r, ir.Truth(true)))

@@ -49,8 +49,9 @@ type gpuKernel struct {
 
 // threadScope says which threads run a statement.
 type threadScope struct {
-	active *ir.Expr
-	bound  [3]bool // the dimensions that enclosing thread loops stand for
+	active  *ir.Expr
+	bound   [3]bool // the dimensions that enclosing thread loops stand for
+	repeats bool    // it is in a loop of the kernel
 }
 
 func (k *gpuKernel) launch(loop *ir.For) ir.Stmt {
@@ -205,6 +206,7 @@ func (k *gpuKernel) sharedLoop(loop *ir.For, scope threadScope) ir.Stmt {
 		return k.shared(loop.Body, scope.narrowed(arith.LE(index, last)))
 	}
 	over := arith.Interval{Min: first, Max: last}
+	scope.repeats = true
 	for d, index := range k.ThreadIndex {
 		if index != nil {
 			everyThread := map[*ir.Expr]arith.Interval{index: {Min: ir.Int(0), Max: arith.Plus(k.threads[d], -1)}}
@@ -247,5 +249,5 @@ func (k *gpuKernel) private(s ir.Stmt, scope threadScope) ir.Stmt {
 		}
 		return k.r.with(s, rewrite)
 	}
-	return k.reduceAcrossWarps(rewrite(s), scope)
+	return k.combineInTeams(rewrite(s), scope)
 }

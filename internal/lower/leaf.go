@@ -84,7 +84,8 @@ func (n *nest) stores(target *storage, indices, values []*ir.Expr) ir.Stmt {
 	var reads, writes ir.Block
 	atomic := n.Atomic && n.racing
 	hold := func(e *ir.Expr) *ir.Expr {
-		if len(values) == 1 || atomic || !e.Has(ir.ReadsMemory|ir.HasEffect) || n.index == 0 && !e.Has(ir.HasEffect) {
+		if len(values) == 1 || atomic && !n.isEntangled() || !e.Has(ir.ReadsMemory|ir.HasEffect) ||
+			n.index == 0 && !e.Has(ir.HasEffect) {
 			return e
 		}
 		variable := n.pool.Variable(n.owner.Name+".value", e.Type, ir.Known{})

@@ -117,10 +117,10 @@ func (n *nest) makeAxes(exact []bool) (define func()) {
 // kindOf is how a loop can run. It notes whether iterations then race.
 func (n *nest) kindOf(loop def.Loop, a *axis) ir.LoopKind {
 	if a.reduction && !isSequential(loop.Kind) {
-		if n.Atomic && n.isEntangled() {
+		if n.Atomic && n.isEntangled() && !(isThread(loop.Kind) && n.CombinesInTeams()) {
 			return n.withoutAtomics(loop)
 		}
-		n.racing = true
+		n.noteRace(loop)
 	}
 	return loop.Kind
 }

@@ -32,6 +32,7 @@ type storage struct {
 	owner                *function
 	computedAt, storedAt *site
 	size                 *ir.Expr // in elements, an int64
+	racers               *racers  // nil unless some stage's iterations write one element at once
 }
 
 // dimLayout places one dimension. All but min are values that the host can compute, which lets

@@ -6,6 +6,7 @@ import (
 
 	"halgo/internal/def"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // Stage is one definition of a Func, or a specialization of one. Its directives shape its loops,
@@ -66,10 +67,14 @@ func (s Stage) TakeErr() error { return faultOf(s.fn, true) }
 func (s Stage) Func() Func { return funcOf(s.fn) }
 
 func (s Stage) resolve() (*def.Stage, error) {
-	if s.stage != nil {
-		return s.stage, nil
+	if s.stage == nil {
+		return s.fn.Pure()
 	}
-	return s.fn.Pure()
+	if index := s.stage.Index; index >= len(s.fn.Stages) || !slices.Contains(s.fn.Stages[index].Variants(), s.stage) {
+		return nil, lang.Errorf("This definition of %q has been rewritten by another directive. Ask the Func for it again.",
+			s.fn)
+	}
+	return s.stage, nil
 }
 
 func inspect[Result any](s Stage, get func(*def.Stage) Result) Result {

@@ -19,6 +19,7 @@ import (
 	"halgo/internal/autosched/directive"
 	"halgo/internal/autosched/model"
 	"halgo/internal/autosched/rewrite"
+	"halgo/internal/def"
 )
 
 // tasksPerCore is how many tasks a loop is cut into for each core, so that the cores finish together.
@@ -57,3 +58,5 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 }
 
 func (c *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide} }
+
+func (c *target) ScansAlongRows(*def.Stage) bool { return false }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -104,7 +105,7 @@ func (g *target) Total(o *model.Option, traffic float64) float64 {
 			time *= 1 + wholeRowsStall
 		}
 	}
-	return codeTime*code + launchTime*float64(len(o.Head.Node.Stages)) + time
+	return codeTime*code + launchTime*float64(len(o.Head.Node.Stages)) + max(time, g.fromCycles(serialCycles(o)))
 }
 
 // overlapped is the time of three units that work side by side. Times of 10, 10 and 0 give 15; of 10, 1 and 1, 10.2.
@@ -238,4 +239,24 @@ func hasClamps(o *model.Option) bool {
 
 func (g *target) Streaming(work, traffic float64) float64 {
 	return opTime*work + memoryByteTime*traffic
+}
+
+// serialCycles is the longest chain of one thread: its loops, in which a few loads at a time wait for memory.
+func serialCycles(o *model.Option) (cycles float64) {
+	const iterationCycles = l2Cycles / reductionUnroll
+	for p := cmp.Or(o.Last, o.Head); p != nil; p = p.Previous {
+		for _, s := range p.Node.Stages {
+			iterations := s.DomainSize()
+			switch {
+			case s.HasShortReduction():
+				continue
+			case o.Untiled && isWorthSharing(s) && !s.IsPointwise():
+				iterations = math.Log2(iterations)
+			case !o.Untiled && o.TakesWholeRows() && p != o.Head && isReducedByTeam(s):
+				iterations /= rowThreads(o) * o.UnrollX
+			}
+			cycles += iterations * iterationCycles
+		}
+	}
+	return cycles
 }

@@ -10,12 +10,17 @@
 //	registers.go     a member within each thread's step
 //	shared.go        a member that a block computes into shared memory
 //	rows.go          a member with a few values for each whole row
-//	untiled.go       picks a strategy for a stage that has no tiles, from the next five files
-//	perpoint.go      a thread for each point: scans, and reductions with many results
-//	teams.go         a team of threads for each point of a reduction
-//	chunks.go        a kernel for the chunks of a long reduction, and another to merge them
-//	scatter.go       histograms and other updates whose places depend on data
+//	teams.go         the threads that share such a member's reduction
+//	reductions.go    a kernel of reductions over any axes, with their consumer
+//	parts.go         cuts up a reduction that has few results
+//	scans.go         the kernels of a scan in blocks
+//	sweep.go         lays a block's threads over the axes of a reduction
+//	sweepcost.go     prices that
+//	deal.go          writes it
 //	windows.go       the blocks that window sums and extrema share
+//	untiled.go       picks a strategy for any other stage that has no tiles, from the next three files
+//	perpoint.go      a thread for each point
+//	scatter.go       histograms and other updates whose places depend on data
 //	atomics.go       those that all threads make in place
 //	instructions.go  counts what one step asks of a multiprocessor
 //	cost.go          estimates a kernel's time from those counts
@@ -32,7 +37,6 @@ import (
 type target struct {
 	multiprocessors float64
 	exact           bool
-	siblings        rewrite.Siblings
 }
 
 // New is the target for one schedule on a GPU. If exact, it computes nothing outside the regions that are needed.
@@ -45,8 +49,6 @@ func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option)
 	switch update := soleUpdate(head); {
 	case update != nil && g.suitsPrivateBins(update):
 		writeWrappedBins(w, head)
-	case update != nil && o.Untiled && g.suitsBlocks(update):
-		g.writeInBlocks(update.Cursor(w), update)
 	default:
 		if group.WriteUntiled(w, o, g.writeUntiled); !o.Untiled {
 			writeMembers(w, o, writeHead(group.Main.Cursor(w), group.Main, o))
@@ -80,4 +82,9 @@ func launch(at directive.Cursor, loops []def.Var, threads float64) kernelLevels 
 // singleBlock is a new loop of one iteration, for a stage that has no loop to deal to blocks.
 func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "b", 1, def.RoundUp) }
 
-func (g *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide, g.findWinners} }
+func (g *target) Rewrites() []model.Rewrite {
+	return []model.Rewrite{
+		windows.Slide, rewrite.SeparateReductions, g.findWinners, g.blockScan,
+		rewrite.Moments(l2Bytes), rewrite.ShareSweeps, prepareReduction,
+	}
+}

@@ -14,6 +14,22 @@ import (
 // A scatter's bins belong to a thread, if there are many small histograms; to a block, if there is one small one;
 // or else to all threads, as in atomics.go.
 
+const (
+	// chunkWaves is how many times over the chunks of a domain should fill the device.
+	chunkWaves = 2
+	// leastThreadIterations is what each thread should have of a domain, to pay for combining its result.
+	leastThreadIterations = 16
+)
+
+// chunksFor cuts a domain into about so many parts, none of fewer iterations than least. It gives the reduction
+// variable to cut, and a chunk's length along that.
+func chunksFor(s *model.Stage, parts, least float64) (r int, length float64) {
+	const shortfall = 4 // an outer variable is still preferred if it gives this many times fewer parts
+	r = rewrite.ChunkVariable(s, parts/shortfall)
+	others := s.DomainSize() / s.Vars[r].Extent()
+	return r, ceilPowerOfTwo(max(s.Vars[r].Extent()/parts, least/others, 1))
+}
+
 // binsOf lists the dimensions that a scatter writes to, with any channels, and counts their points.
 func binsOf(s *model.Stage) (dims []int, count float64) {
 	n, count := s.Owner, 1.0

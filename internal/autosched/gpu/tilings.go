@@ -28,10 +28,11 @@ func (g *target) Tilings(main *model.Stage) []*model.Option {
 			}
 		}
 	}
-	if len(options) == 0 {
-		return []*model.Option{g.untiledOption(main.Owner)}
+	strategies := g.reductionOptions(main.Owner)
+	if len(options) == 0 && (len(strategies) == 0 || len(main.Owner.Stages) == 1) {
+		options = append(options, g.untiledOption(main.Owner))
 	}
-	return options
+	return append(options, strategies...)
 }
 
 // isTileable reports whether threads should run along a stage's rows, and not share its reductions.

@@ -28,32 +28,12 @@ func (g *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 		writeMergedBins(at, s)
 	case g.needsSharing(s) && s.MergesInOrder():
 		g.writeScatter(at, s)
-	case !isWorthSharing(s), !s.IsPointwise():
-		g.writePerPoint(at, s)
-	case g.suitsTeams(s):
-		writeTeams(at, s)
-	case !s.Streams(s.Owner.Along) && s.PurePoints() >= g.threadsAt(halfOccupancy):
-		g.writePerPoint(at, s)
 	default:
-		g.writeChunkedReduction(at, s)
+		g.writePerPoint(at, s)
 	}
 }
 
 // isWorthSharing reports whether several threads can, and might do well to, share a stage's domain.
 func isWorthSharing(s *model.Stage) bool {
 	return mayCooperate(s) && s.DomainSize() >= leastSharedDomain
-}
-
-// suitsBlocks reports whether writeInBlocks can write a Func's sole update.
-func (g *target) suitsBlocks(s *model.Stage) bool {
-	return s.IsPointwise() && isWorthSharing(s) && (g.suitsTeams(s) || s.Owner.Size() < warpThreads)
-}
-
-// writeInBlocks schedules a whole Func by writeTeamsInBlocks, after a kernel for chunks if teams are too few.
-func (g *target) writeInBlocks(at directive.Cursor, s *model.Stage) {
-	if g.suitsTeams(s) {
-		writeTeamsInBlocks(at, s)
-	} else if merge := g.writeChunks(at, s); !at.Failed() {
-		writeTeamsInBlocks(at, merge)
-	}
 }

@@ -138,7 +138,7 @@ func (g *Graph) inheritedDirection(n *Node) int {
 	}
 	for _, update := range n.Func.Stages[1:] {
 		for d := range votes {
-			if !update.IsPureIn(d) {
+			if !update.IsPureIn(d) && !g.target.ScansAlongRows(update) {
 				votes[d] = -1 // vectors and threads must run across a scan, not along it
 			}
 		}

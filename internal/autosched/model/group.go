@@ -131,11 +131,7 @@ func (g *Group) trafficWith(extra *Node) float64 {
 				if slices.Contains(inside, u.To) {
 					continue
 				}
-				touched := 1.0
-				for d := range u.Dims {
-					touched *= u.Dims[d].Within(s.Vars).Extent()
-				}
-				bytes := min(touched, s.AllPoints()*float64(len(u.Calls))) * u.To.Bytes
+				bytes := u.Touched() * u.To.Bytes
 				traffic += max(bytes-read[u.To], 0)
 				read[u.To] = max(read[u.To], bytes)
 			}
@@ -179,6 +175,11 @@ func (g *Group) costWith(options []*Option, traffic float64) float64 {
 		least = min(least, g.total(o, traffic))
 	}
 	return least
+}
+
+// Best is the cheapest option, but for the trimmed ones that Ranked adds.
+func (g *Group) Best() *Option {
+	return g.cheapest(slices.Clone(g.refreshed()), g.Traffic(), 1, false)[0]
 }
 
 // Ranked lists the best options, cheapest first.

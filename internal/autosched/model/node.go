@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -151,4 +152,25 @@ func describe(definition *def.Stage, cost func(*ir.Expr) float64) Body {
 		walk(e)
 	}
 	return b
+}
+
+// Strides gives the bytes between neighbours in each dimension: of an argument itself, and otherwise of the largest
+// array that its definitions read.
+func (n *Node) Strides() []float64 {
+	strides, most := make([]float64, len(n.Region)), 0.0
+	for d := range strides {
+		strides[d] = n.Pitch(d)
+	}
+	for _, s := range n.Stages {
+		u := s.LargestRead()
+		if n.IsArgument() || u == nil || u.Touched() <= max(most, n.Size()/ChannelCount) {
+			continue
+		}
+		most = u.Touched()
+		for d := range strides {
+			moves := func(slope float32) bool { return slope != 0 }
+			strides[d] = cmp.Or(u.Stride(slices.IndexFunc(s.Sites[d].Slope[:], moves)), math.Inf(1))
+		}
+	}
+	return strides
 }

@@ -147,3 +147,23 @@ func (s *Stage) StreamedVar(x int) int {
 
 // Streams reports whether there is a StreamedVar.
 func (s *Stage) Streams(x int) bool { return s.StreamedVar(x) >= 0 }
+
+// LargestRead is the use that touches the most of another node, or nil.
+func (s *Stage) LargestRead() *Use {
+	var largest *Use
+	most := 0.0
+	for _, u := range s.Uses {
+		if bytes := u.Touched() * u.To.Bytes; !u.IsRecursive() && bytes > most {
+			largest, most = u, bytes
+		}
+	}
+	return largest
+}
+
+// AddsFloats reports whether the stage's rounding errors grow with the length of its domain.
+func (s *Stage) AddsFloats() bool {
+	return len(s.Domain) > 0 && slices.ContainsFunc(s.Values, func(value *ir.Expr) bool {
+		op := ir.Bare(value).Op
+		return value.Type.IsFloat() && (op == ir.OpAdd || op == ir.OpSub)
+	})
+}

@@ -9,6 +9,7 @@ package model
 
 import (
 	"halgo/internal/autosched/directive"
+	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
 )
@@ -35,6 +36,8 @@ type Target interface {
 	Join(o *Option, member *Node) []*Option
 	// Total is the cost, in the target's own unit, of a whole group that moves some bytes to and from main memory.
 	Total(o *Option, traffic float64) float64
+	// ScansAlongRows reports whether an update that walks along a dimension can have that one contiguous.
+	ScansAlongRows(update *def.Stage) bool
 	// Streaming is the cost of some work and traffic that keep the whole processor busy.
 	Streaming(work, traffic float64) float64
 	// Rewrites lists the changes to a graph that may pay on this target, in the order to try them.

@@ -68,6 +68,29 @@ func (u *Use) Reach(vars []Span) []Span {
 	return box
 }
 
+// Touched is how many different elements a use reads in all.
+func (u *Use) Touched() float64 {
+	box := 1.0
+	for d := range u.Dims {
+		box *= u.Dims[d].Within(u.From.Vars).Extent()
+	}
+	return min(box, u.From.AllPoints()*float64(len(u.Calls)))
+}
+
+// Follows is the variable of the use's stage that one of its coordinates is, exactly. It is -1 for a coordinate that
+// stays within a few constants, and ok is false for any other.
+func (u *Use) Follows(d int) (variable int, ok bool) {
+	f := &u.Dims[d]
+	if f.Regularity != Affine || f.Gathers {
+		return -1, false
+	}
+	if f.isFlat() {
+		return -1, f.offset.Extent() <= ChannelCount
+	}
+	variable = slices.Index(f.Slope[:], 1)
+	return variable, variable >= 0 && f.Slope == VariableForm(variable).Slope && f.offset == Span{}
+}
+
 // Distinct is how many different elements a use reads in one unrolled step, and in how many iterations of
 // the reduction loops that are not unrolled. It also gives what the variables range over in one iteration.
 //

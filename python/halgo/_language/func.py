@@ -285,6 +285,12 @@ class Func(Indexed, LoopDirectives, Compilable, Entity, letter="F"):
             self.set_estimate(var, estimate.min, estimate.extent)
         return self
 
+    def detach(self, count: int) -> Func:
+        """Moves the first count definitions to a new Func. This one starts as a copy of that, and keeps the rest."""
+        inner: Func = call("Detach", self, count)
+        self._hold([inner])
+        return inner
+
     def in_(self, f: Func | Sequence[Func] = (), *, fs: Sequence[Func] | None = None) -> Func:
         """A Func that copies this one, and that the given consumers, or else all, read in its place."""
         return self._derive("In", spread([f], None) + list(fs or ()))

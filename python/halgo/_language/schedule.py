@@ -382,6 +382,33 @@ class Stage(LoopDirectives, GoObject, letter="S"):
         self._owner()._hold(passes)
         return passes
 
+    def block_scan(self, length: int) -> tuple[Func, Func, Func, Func]:
+        """Cuts a Func's first update, a scan along one dimension, into blocks that can run in parallel.
+
+        It gives four Funcs: the pure definition; each block's totals; the carries into each block, which are a shorter
+        scan; and the scans within the blocks. The Func's first two definitions become one, which is pure.
+        """
+        owner = self._owner()
+        start, totals, carries, local = made = call("BlockScan", self, length)
+        owner._hold(made)
+        return start, totals, carries, local
+
+    def sweep_moments(self, *sums: Stage) -> Func:
+        """Takes an update that sums `(value - centre) ** 2`, and others that sum `value`.
+
+        It gives a Func that finds all those in one stable sweep, whatever the centre.
+        """
+        return self._shared_by(sums, call("SweepMoments", self, *sums))
+
+    def sweep_with(self, *others: Stage) -> Func:
+        """Gives a Func that folds, in one sweep, the operands of this reduction and of others over a like RDom."""
+        return self._shared_by(others, call("SweepWith", self, *others))
+
+    def _shared_by(self, others: Sequence[Stage], made: Func) -> Func:
+        for stage in self, *others:
+            stage._owner()._hold([made])
+        return made
+
     def unscheduled(self) -> None:
         """Says that an update is meant to have no schedule. halgo never warns of one."""
 

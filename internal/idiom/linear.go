@@ -1,0 +1,131 @@
+package idiom
+
+import (
+	"cmp"
+	"maps"
+
+	"halgo/internal/ir"
+)
+
+// Linear is a value seen as a sum of multiples of an update's reads of its array, plus Rest.
+// For (f[r-1] - x) * k, the one weight is k and Rest is -x * k.
+type Linear struct {
+	Weights map[*ir.Expr]*ir.Expr // by read
+	Rest    *ir.Expr              // nil for none
+	// IsGuarded says that products by the weights must be GuardedProducts: a select gave them, or they were so.
+	IsGuarded bool
+}
+
+const guardedProduct = "guarded_product"
+
+// GuardedProduct is weight * value, but zero if either is, whatever the other. The gain of many steps of a recurrence
+// may overflow where no step does, and a step that starts afresh forgets even a NaN.
+func GuardedProduct(weight, value *ir.Expr) *ir.Expr {
+	product := ir.Mul(weight, value)
+	if !value.Type.IsFloat() {
+		return product
+	}
+	zero := ir.Number(value.Type, 0)
+	vanishes := ir.Or(ir.Apply(ir.OpEQ, value, zero), ir.Apply(ir.OpEQ, weight, zero))
+	return ir.Named(guardedProduct, ir.Select(vanishes, zero, product), weight, value)
+}
+
+// Linear takes a value apart, if it is linear in the reads of the array.
+func (u *Update) Linear(value *ir.Expr) (Linear, bool) {
+	known := map[*ir.Expr]*Linear{}
+	var of func(e *ir.Expr) *Linear
+	of = func(e *ir.Expr) *Linear {
+		if _, seen := known[e]; !seen {
+			known[e] = u.deriveLinear(e, of)
+		}
+		return known[e]
+	}
+	if l := of(value); l != nil {
+		return *l, true
+	}
+	return Linear{}, false
+}
+
+func (u *Update) deriveLinear(e *ir.Expr, of func(*ir.Expr) *Linear) *Linear {
+	scaled := func(e *ir.Expr, scale func(*ir.Expr) *ir.Expr) *Linear {
+		return zip(of(e), &Linear{}, func(a, _ *ir.Expr) *ir.Expr { return scale(a) })
+	}
+	product := func(a, b *ir.Expr) *Linear {
+		if u.readsSelf(b) {
+			a, b = b, a
+		}
+		if u.readsSelf(b) {
+			return nil
+		}
+		return scaled(a, func(weight *ir.Expr) *ir.Expr { return times(weight, b) })
+	}
+	switch args := e.Args; {
+	case !u.readsSelf(e):
+		return &Linear{Rest: e}
+	case e.Type.IsBool():
+	case u.Element(e) >= 0:
+		return &Linear{Weights: map[*ir.Expr]*ir.Expr{e: ir.Number(e.Type, 1)}}
+	case e.Op == ir.OpNamed && e.Text == guardedProduct && len(args) == 3 && ir.Equal(e, GuardedProduct(args[1], args[2])):
+		l := product(args[1], args[2])
+		if l != nil {
+			l.IsGuarded = true
+		}
+		return l
+	case e.Op == ir.OpStrict:
+	case e.Op.IsHint():
+		return of(args[0])
+	case e.Op == ir.OpAdd:
+		return zip(of(args[0]), of(args[1]), plus)
+	case e.Op == ir.OpSub:
+		return zip(of(args[0]), scaled(args[1], ir.Negate), plus)
+	case e.Op == ir.OpMul:
+		return product(args[0], args[1])
+	case e.Op == ir.OpMath && e.Text == "fma":
+		return zip(product(args[0], args[1]), of(args[2]), plus)
+	case e.Op == ir.OpDiv && e.Type.IsFloat() && !u.readsSelf(args[1]):
+		return scaled(args[0], func(weight *ir.Expr) *ir.Expr { return ir.Div(weight, args[1]) })
+	case e.Op == ir.OpSelect && !u.readsSelf(args[0]):
+		zero := ir.Number(e.Type, 0)
+		l := zip(of(args[1]), of(args[2]), func(a, b *ir.Expr) *ir.Expr {
+			return ir.Select(args[0], cmp.Or(a, zero), cmp.Or(b, zero))
+		})
+		if l != nil {
+			l.IsGuarded = true
+		}
+		return l
+	}
+	return nil
+}
+
+// zip combines the weights of each read, and the rests. Either of a pair may be nil, but not both.
+func zip(a, b *Linear, combine func(a, b *ir.Expr) *ir.Expr) *Linear {
+	if a == nil || b == nil {
+		return nil
+	}
+	result := &Linear{Weights: maps.Clone(a.Weights), IsGuarded: a.IsGuarded || b.IsGuarded}
+	if result.Weights == nil {
+		result.Weights = map[*ir.Expr]*ir.Expr{}
+	}
+	maps.Copy(result.Weights, b.Weights)
+	for read := range result.Weights {
+		result.Weights[read] = combine(a.Weights[read], b.Weights[read])
+	}
+	if a.Rest != nil || b.Rest != nil {
+		result.Rest = combine(a.Rest, b.Rest)
+	}
+	return result
+}
+
+func plus(a, b *ir.Expr) *ir.Expr {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return ir.Add(a, b)
+}
+
+func times(weight, factor *ir.Expr) *ir.Expr {
+	if ir.Equal(weight, ir.Number(weight.Type, 1)) {
+		return factor
+	}
+	return ir.Mul(weight, factor)
+}
