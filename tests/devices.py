@@ -138,7 +138,8 @@ class Cuda:
         return DeviceArray(mirror, twin, stream)
 
     def numpy(self, array):
-        return array.numpy()
+        """Takes a Buffer too."""
+        return array.numpy() if isinstance(array, DeviceArray) else np.array(array)
 
     def stream(self):
         return self.driver.new_stream()

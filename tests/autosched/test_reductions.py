@@ -1,0 +1,109 @@
+"""Reductions along any axes, with no schedule, give what NumPy does."""
+
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import halgo as hl
+from support import axes
+from support.axes import func
+
+x, y = hl.vars("x y")
+RNG = np.random.default_rng(14)
+
+
+def run(device, function, *arrays):
+    return device.numpy(function(*map(device.array, arrays)))
+
+
+def schedule(device, function, *arrays):
+    return function.schedule_source(*map(device.array, arrays))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", axes.OPERATIONS)
+def test_random_shapes_and_axes(device, name, seed):
+    rng = random.Random(f"{name} {seed}")
+    values = axes.draw_values(rng, axes.draw_shape(rng, 70_000), rng.choice([np.float32, np.float16]))
+    function, want = axes.build(name, values, axes.draw_axes(rng, name, values.ndim))
+    assert_allclose(run(device, function, values), want, atol=2e-5 * np.abs(want).max())
+
+
+@pytest.mark.parametrize("shape", [(3, 40_000), (700, 300)], ids=["few", "many"])
+def test_the_first_of_equal_extrema_wins(device, shape):
+    function, _ = axes.build("argmax", values := np.zeros(shape, np.float32), (1,))
+    values[0], values[1, [-1, 211, 37]], values[2] = -np.inf, 5, 7
+    assert_array_equal(run(device, function, values)[:4], values.argmax(1)[:4])
+
+
+def test_the_first_extremum_of_a_plane_is_in_the_order_of_its_rdom(device):
+    @hl.jit(shape=(2,))
+    def brightest(a):
+        r = hl.RDom(a)
+        column, row, _ = hl.argmax(r, a[r.x, r.y])
+        return func(x, hl.select(x == 0, row, column))
+
+    values = RNG.integers(0, 200, (301, 517), np.uint8)
+    values[[280, 44, 44, 45], [3, 500, 499, 0]] = 255
+    assert run(device, brightest, values).tolist() == [44, 499]
+    assert run(device, brightest, np.asfortranarray(values)).tolist() == [44, 499]
+
+
+def test_an_initial_value_beats_its_equals(device):
+    @hl.jit(shape=lambda a: a.shape[:1])
+    def first_above(a):
+        r, best = hl.RDom([(0, a.width())]), func(y, (-1, 0.5))
+        is_better = a[r, y] > best[y][1]
+        best[y] = hl.select(is_better, r, best[y][0]), hl.select(is_better, a[r, y], best[y][1])
+        return func(y, best[y][0])
+
+    values = np.full((3, 30_000), 0.5, np.float32)
+    values[1, [20_000, 9]], values[2] = 0.75, np.nan
+    assert run(device, first_above, values).tolist() == [-1, 9, -1]
+
+
+def test_a_domain_may_be_filtered_offset_or_empty(device):
+    @hl.jit(shape=lambda a, *_: a.shape[:1])
+    def positive_total(a, first, count):
+        r, total = hl.RDom([(first, count)]), func(y, 100)
+        r.where(a[r, y] > 0)
+        total[y] += a[r, y]
+        return total
+
+    values = RNG.integers(-9, 9, (5, 50_000), np.int32)
+    for first, count in (3, 49_990), (17, 40_001), (5, 0):
+        got = device.numpy(positive_total(device.array(values), first, count))
+        assert_array_equal(got, 100 + values[:, first : first + count].clip(0).sum(1))
+
+
+def test_a_variance_survives_a_large_mean(device):
+    values = (RNG.standard_normal((2, 60_000)) + 10_000).astype(np.float32)
+    function, want = axes.build("variance", values, (1,))
+    assert_allclose(run(device, function, values), want, rtol=1e-3)
+
+
+def test_reductions_of_one_array_share_a_sweep(cuda):
+    @hl.jit
+    def stretch(a):
+        r = hl.RDom(a)
+        least, most = func((), hl.minimum(a[r.x, r.y]))[()], func((), hl.maximum(a[r.x, r.y]))[()]
+        return func((x, y), (a[x, y] - least) / (most - least))
+
+    values = RNG.standard_normal((600, 700), np.float32)
+    assert schedule(cuda, stretch, values).count("sweep_with") == 1
+    assert_allclose(run(cuda, stretch, values), (values - values.min()) / np.ptp(values), atol=1e-6)
+
+
+def test_sums_into_single_places_need_no_atomics_in_main_memory(cuda):
+    @hl.jit(shape=(2,))
+    def totals(a):
+        r, out = hl.RDom(a), func(x, 0.0)
+        out[0] += a[r.x, r.y]
+        out[1] += a[r.x, r.y] ** 2
+        return out
+
+    values = RNG.random((300, 400), np.float32)
+    assert "sweep_with" in schedule(cuda, totals, values)
+    assert_allclose(run(cuda, totals, values), [values.sum(), (values**2).sum()], rtol=1e-6)

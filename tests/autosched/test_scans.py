@@ -1,0 +1,96 @@
+"""Scans with no schedule give what their serial definitions do. test_reductions.py draws random shapes of them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import halgo as hl
+from support.axes import Along, func, numpy_filter
+
+x, y = hl.vars("x y")
+RNG = np.random.default_rng(15)
+
+
+def run(device, function, *arrays):
+    return device.numpy(function(*map(device.array, arrays)))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (331, 517)])
+def test_an_integral_image_wraps_as_its_type_does(device, shape):
+    @hl.jit
+    def integral(a):
+        out = func((x, y), hl.u16(a[x, y]))
+        across, down = hl.RDom([(1, a.width() - 1)]), hl.RDom([(1, a.height() - 1)])
+        out[across, y] += out[across - 1, y]
+        out[x, down] += out[x, down - 1]
+        return out
+
+    values = RNG.integers(0, 256, shape, np.uint8)
+    assert_array_equal(run(device, integral, values), values.cumsum(0).cumsum(1).astype(np.uint16))
+
+
+def test_a_scan_may_start_from_a_constant_and_be_read_in_part(device):
+    @hl.jit(shape=(20_000,))
+    def rolling(a):
+        r, total = hl.RDom([(0, a.width())]), func(x, hl.i64(7))
+        total[r] = total[r - 1] + a[r]
+        return func(x, total[x + 999] - total[x - 1])
+
+    values = RNG.integers(-1000, 1000, 30_000, np.int32)
+    assert_array_equal(run(device, rolling, values), np.convolve(values, np.ones(1000, int), "valid")[:20_000])
+
+
+def test_special_values_spoil_only_what_follows_them(device):
+    values = RNG.random((3, 20_000), np.float32)
+    values[0, 12_345], values[1, 77], values[2, [500, 9000]] = np.nan, np.inf, (np.inf, -np.inf)
+    cumsum = hl.jit(lambda a: Along(a, (1,)).scan(lambda back, here: back(1) + here))
+    with np.errstate(invalid="ignore"):
+        assert_allclose(run(device, cumsum, values), values.astype(np.float64).cumsum(1), rtol=1e-5)
+
+
+def test_a_growing_filter_of_zeros_stays_zero(device):
+    """The weight of a long block overflows, and must not meet the zero that it carries."""
+    values = np.zeros(50_000, np.float32)
+    values[-20] = 1
+    doubling = hl.jit(lambda a: Along(a, (0,)).scan(lambda back, here: 2 * back(1) + here))
+    assert_array_equal(run(device, doubling, values), numpy_filter(values, 0, [2]))
+
+
+def test_weights_may_vary_from_point_to_point(device):
+    @hl.jit
+    def gated(a, gate):
+        r, out = hl.RDom([(1, a.width() - 1)]), func((x, y), a[x, y])
+        out[r, y] = hl.lerp(out[r, y], out[r - 1, y], gate[r, y])
+        return out
+
+    values, gate = RNG.random((2, 4, 9000), np.float32)
+    want = values.astype(np.float64)
+    for i in range(1, 9000):
+        want[:, i] += gate[:, i] * (want[:, i - 1] - want[:, i])
+    assert_allclose(run(device, gated, values, gate), want, atol=1e-6)
+
+
+def test_a_filter_both_ways_along_both_axes(device):
+    @hl.jit
+    def smooth(a, weight):
+        out = func((x, y), a[x, y])
+        for at, size in (lambda i: (i, y), a.width()), (lambda i: (x, i), a.height()):
+            r = hl.RDom([(1, size - 1)])
+            out[at(r)] += weight * out[at(r - 1)]
+            out[at(size - 1 - r)] += weight * out[at(size - r)]
+        return out
+
+    values = RNG.random((150, 260), np.float32)
+    want = values.astype(np.float64)
+    for axis in 1, 0:
+        want = np.flip(numpy_filter(np.flip(numpy_filter(want, axis, [0.75]), axis), axis, [0.75]), axis)
+    assert_allclose(device.numpy(smooth(device.array(values), 0.75)), want, rtol=2e-6)
+
+
+def test_a_recurrence_that_is_no_monoid_stays_in_order(device):
+    leaky = hl.jit(lambda a: Along(a, (1,)).scan(lambda back, here: hl.max(back(1) + here, 0)))
+    values = RNG.integers(-9, 9, (40, 700)).astype(np.float32)
+    want = values.copy()
+    for i in range(1, 700):
+        want[:, i] = np.maximum(want[:, i - 1] + want[:, i], 0)
+    assert_array_equal(run(device, leaky, values), want)
