@@ -33,6 +33,8 @@ type Request struct {
 	// Layouts has the sizes of each input and output buffer. The schedule is correct for any sizes,
 	// and suits those up to twice as large. An Alignment of 16 means that every row is so aligned.
 	Layouts map[*def.Param]plan.Layout
+	// Sizes has what is known of some expressions of the arguments. The first entry for each counts.
+	Sizes []Size
 	// Exact forbids computing outside the regions that the definitions need.
 	Exact bool
 	// Inline keeps pure Funcs inline, so that each input is read just where the definitions read it, and not
@@ -47,6 +49,19 @@ type Request struct {
 	VectorBytes int
 	Cores       int
 }
+
+// Size is what is known of a length that arrives with a call, such as a radius.
+type Size = model.Size
+
+// Certainty says how well a Size is known.
+type Certainty = model.Regularity
+
+// The certainties.
+const (
+	Exactly = model.Affine // lowering takes it as a constant
+	AtMost  = model.Bounded
+	Roughly = model.Sized
+)
 
 func (r Request) machine() model.Machine {
 	return model.Machine{GPU: r.GPU, VectorBytes: r.VectorBytes, Cores: r.Cores}

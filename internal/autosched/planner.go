@@ -30,7 +30,7 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 	target, rewriting, settled := request.target(), &model.Rewriting{Writer: w}, givensOf(graph)
 	for round := 1; ; round++ {
 		p := &planner{
-			graph:  model.NewGraph(graph, w, request.Layouts, target),
+			graph:  model.NewGraph(graph, w, request.Layouts, request.Sizes, target),
 			target: target, rewriting: rewriting, request: request, definitions: graph, givens: settled,
 		}
 		if p.plan(); round == mostRounds || !p.rewrite() {

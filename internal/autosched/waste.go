@@ -14,7 +14,7 @@ const mostWaste = 5
 
 // Waste describes how a hand schedule multiplies its work by leaving Funcs inline, or is empty if it does not.
 func Waste(graph *def.Graph, request Request) string {
-	g := model.NewGraph(graph, directive.NewWriter(graph.Funcs), request.Layouts, request.target())
+	g := model.NewGraph(graph, directive.NewWriter(graph.Funcs), request.Layouts, request.Sizes, request.target())
 	repeats := map[*model.Node]float64{} // how often the stages of a Func with loops are run
 	var worst *model.Node
 	var spent, needed, worstWaste, worstRepeats float64

@@ -15,7 +15,6 @@ import (
 
 // stencilChain is some three-point stencils in a row, scheduled by hand or not at all.
 func stencilChain(tb testing.TB, stages int, scheduled bool) *compile.Pipeline {
-	x, y := halgo.NewVar("x"), halgo.NewVar("y")
 	f := halgo.RepeatEdge(halgo.NewImageParam(halgo.Float32, 2, "src"))
 	for i := range stages {
 		next := halgo.NewFunc(fmt.Sprint("stage", i))

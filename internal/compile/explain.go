@@ -50,7 +50,7 @@ func (p *Pipeline) Explain(ctx context.Context, request plan.Request) Explanatio
 	chosen := schedule{graph: p.graph}
 	if err == nil {
 		chosen = p.scheduleOf(program)
-		e.LoopNest, err = lower.LoopNest(ctx, chosen.graph, p.configFor(request, denseLayout))
+		e.LoopNest, err = lower.LoopNest(ctx, chosen.graph, p.configFor(request))
 	}
 	if err == nil {
 		e.C, err = joinSources(program.CPUSource)

@@ -25,6 +25,23 @@ const (
 	alignedLayout                  // also multiples of a vector, which a GPU's wide accesses need
 )
 
+func precisionOf(request plan.Request) precision {
+	if request.GPU != nil {
+		return alignedLayout
+	}
+	return denseLayout
+}
+
+// factsFor is all that a variant could assume of a call's arrays.
+func (p *Pipeline) factsFor(request plan.Request) []lower.BufferFacts {
+	precise := precisionOf(request)
+	facts := ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, precise) })
+	if precise == alignedLayout {
+		p.fixReductionLengths(facts, request.Layouts)
+	}
+	return facts
+}
+
 func factsOf(layout plan.Layout, p precision) lower.BufferFacts {
 	var facts lower.BufferFacts
 	if p == alignedLayout && layout.Alignment >= 16 {
@@ -97,6 +114,44 @@ func looser(fact lower.Fact) int64 {
 		return fact.Value
 	}
 	return 1
+}
+
+func cloneFacts(facts []lower.BufferFacts) []lower.BufferFacts {
+	return ir.Map(facts, func(f lower.BufferFacts) lower.BufferFacts { f.Dims = slices.Clone(f.Dims); return f })
+}
+
+// weaken leaves of some facts what also holds where others do.
+func weaken(facts, others []lower.BufferFacts) {
+	common := func(a, b lower.Fact) lower.Fact {
+		switch {
+		case a == b:
+			return a
+		case a.Value%16 == 0 && b.Value%16 == 0:
+			return lower.Fact{Value: 16}
+		case a.Value%4 == 0 && b.Value%4 == 0:
+			return lower.Fact{Value: 4}
+		}
+		return lower.Fact{Value: 1}
+	}
+	for i, other := range others {
+		facts[i].Alignment = min(facts[i].Alignment, other.Alignment)
+		for d, theirs := range other.Dims {
+			own := facts[i].Dims[d]
+			facts[i].Dims[d] = lower.DimFacts{
+				Min: common(own.Min, theirs.Min), Extent: common(own.Extent, theirs.Extent),
+				Stride: common(own.Stride, theirs.Stride), LeastExtent: min(own.LeastExtent, theirs.LeastExtent),
+			}
+		}
+	}
+}
+
+// implies reports whether others hold wherever some facts do.
+func implies(facts, others []lower.BufferFacts) bool {
+	common := cloneFacts(others)
+	weaken(common, facts)
+	return slices.EqualFunc(common, others, func(a, b lower.BufferFacts) bool {
+		return a.Alignment == b.Alignment && slices.Equal(a.Dims, b.Dims)
+	})
 }
 
 // typicalLayouts stands for a call that has not been made yet: dense, aligned and large.

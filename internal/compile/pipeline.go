@@ -11,11 +11,15 @@ import (
 	"halgo/internal/ir"
 	"halgo/internal/lower"
 	"halgo/internal/plan"
+	"halgo/internal/toolchain"
 )
 
 // mostVariants is how many variants of a pipeline assume things of their arguments. Further kinds of
 // call share ones that assume nothing.
 const mostVariants = 64
+
+// mostOffers bounds the classes of call that are searched for a variant to share.
+const mostOffers = 1024
 
 // Pipeline makes and keeps the variants of one snapshot of a pipeline. It implements plan.Compiler.
 type Pipeline struct {
@@ -23,13 +27,17 @@ type Pipeline struct {
 	inputs  []*def.Param
 	params  []plan.Param
 	options Options
+	lengths []length
 
-	busy      chan struct{} // a lock whose waiters can be cancelled
-	variants  map[string]*plan.Program
-	schedules map[string]schedule        // automatic ones, by the class of call
-	tunings   map[string]*tuning         // likewise
-	chosen    map[*plan.Program]schedule // of the variants
-	unbounded []int                      // the Funcs that an automatic schedule must not store
+	busy         chan struct{} // a lock whose waiters can be cancelled
+	variants     map[string]*plan.Program
+	offers       []offer
+	served       map[toolchain.Key]*plan.Program // by demand
+	fixedLengths []string                        // the windows of the classes that have constants
+	schedules    map[string]schedule             // automatic ones, by the class of call
+	tunings      map[string]*tuning              // likewise
+	chosen       map[*plan.Program]schedule      // of the variants
+	unbounded    []int                           // the Funcs that an automatic schedule must not store
 }
 
 // New prepares to compile a graph whose calls pass the given inputs, and then the outputs.
@@ -37,6 +45,7 @@ func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, err
 	p := &Pipeline{
 		graph: graph, inputs: inputs, options: options, busy: make(chan struct{}, 1), variants: map[string]*plan.Program{},
 		schedules: map[string]schedule{}, tunings: map[string]*tuning{}, chosen: map[*plan.Program]schedule{},
+		served: map[toolchain.Key]*plan.Program{},
 	}
 	for _, used := range graph.Inputs {
 		if !slices.Contains(inputs, used) {
@@ -61,6 +70,9 @@ func New(graph *def.Graph, inputs []*def.Param, options Options) (*Pipeline, err
 			add(element, true)
 		}
 	}
+	if p.isAutomatic() {
+		p.lengths = p.findLengths()
+	}
 	return p, nil
 }
 
@@ -69,10 +81,14 @@ func (p *Pipeline) Params() []plan.Param { return p.params }
 
 // NeedsGPU reports whether the schedule has GPU loops.
 func (p *Pipeline) NeedsGPU() bool {
-	for _, f := range p.graph.Funcs {
+	return hasLoop(p.graph, func(loop def.Loop) bool { return loop.Kind >= ir.GPUBlock })
+}
+
+func hasLoop(graph *def.Graph, test func(def.Loop) bool) bool {
+	for _, f := range graph.Funcs {
 		for _, stage := range f.Stages {
 			for _, variant := range stage.Variants() {
-				if slices.ContainsFunc(variant.Loops, func(loop def.Loop) bool { return loop.Kind >= ir.GPUBlock }) {
+				if slices.ContainsFunc(variant.Loops, test) {
 					return true
 				}
 			}
@@ -100,7 +116,7 @@ func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (progra
 	program, err = p.variantFor(ctx, request)
 	if _, ok := errors.AsType[*lower.UnboundedError](err); ok && p.isAutomatic() && p.unbounded == nil {
 		// The scheduler's estimates took for bounded what bounds inference cannot, so that has the last word.
-		if p.unbounded, err = lower.Unbounded(ctx, p.graph, p.configFor(request, denseLayout)); err != nil {
+		if p.unbounded, err = lower.Unbounded(ctx, p.graph, p.configFor(request)); err != nil {
 			return nil, err
 		}
 		clear(p.schedules)
@@ -109,40 +125,62 @@ func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (progra
 	return program, err
 }
 
-func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (*plan.Program, error) {
-	chosen, err := p.scheduleFor(request)
+// variantFor gives equal demands one answer, so that a call's sums keep their bits however long a process runs.
+func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (program *plan.Program, err error) {
+	d := p.demandOf(request)
+	key := toolchain.NewKey(fmt.Sprint(d.class, d.shape, d.retry, d.facts, d.picks, d.isTuned))
+	if program = p.served[key]; program != nil {
+		return program, nil
+	}
+	if program, d = p.share(d); program == nil {
+		if program, err = p.makeVariant(ctx, request, d); err != nil {
+			return nil, err
+		}
+	}
+	p.served[key] = program
+	return program, nil
+}
+
+func (p *Pipeline) makeVariant(ctx context.Context, request plan.Request, d demand) (*plan.Program, error) {
+	chosen, err := p.scheduleFor(d)
 	if err != nil {
 		return nil, err
 	}
-	precise := denseLayout
-	if request.GPU != nil {
-		precise = alignedLayout
+	config := p.configFor(request)
+	config.Facts, config.Constants, config.Fallback = p.withConstants(d.facts, d.class), d.constants, chosen.fallback
+	var fixed string
+	if len(d.constants) > 0 {
+		fixed = d.windows
 	}
-	config := p.configFor(request, precise)
-	key := func() string { return fmt.Sprint(config.Facts, request.GPU, request.Retry, chosen.source) }
+	key := func() string { return fmt.Sprint(config.Facts, fixed, request.GPU, request.Retry, chosen.source) }
 	if p.variants[key()] == nil && len(p.variants) >= mostVariants {
-		config = p.configFor(request, anyLayout)
+		d.facts = ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, anyLayout) })
+		config.Facts = p.withConstants(d.facts, d.class)
 	}
-	if p.variants[key()] == nil {
-		config.Fallback = chosen.fallback
-		program, err := lower.Lower(ctx, chosen.graph, config)
-		if err != nil {
+	program := p.variants[key()]
+	if program == nil {
+		if program, err = lower.Lower(ctx, chosen.graph, config); err != nil {
 			return nil, err
+		}
+		for _, l := range p.lengths {
+			for _, i := range l.arguments {
+				program.Args[i].SelectsVariant = !p.params[i].IsBuffer
+			}
 		}
 		p.attachSources(program, request)
 		p.variants[key()], p.chosen[program] = program, chosen
 	}
-	return p.variants[key()], nil
+	if len(d.picks) == 0 && len(p.offers) < mostOffers {
+		p.offers = append(p.offers, offer{d, program, isSerial(chosen.graph)})
+	}
+	return program, nil
 }
 
-func (p *Pipeline) configFor(request plan.Request, precise precision) lower.Config {
-	facts := ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, precise) })
-	if precise == alignedLayout {
-		p.fixReductionLengths(facts, request.Layouts)
-	}
+// configFor has the facts that hold on any device.
+func (p *Pipeline) configFor(request plan.Request) lower.Config {
 	return lower.Config{
 		Inputs: p.inputs, GPU: request.GPU, Retry: request.Retry, Features: p.options.Features,
-		Facts: facts,
+		Facts: ir.Map(request.Layouts, func(layout plan.Layout) lower.BufferFacts { return factsOf(layout, denseLayout) }),
 		Trace: def.Trace{
 			Loads: p.options.TraceLoads, Stores: p.options.TraceStores, Realizations: p.options.TraceRealizations,
 		},
@@ -163,5 +201,5 @@ func (p *Pipeline) LoweredText(ctx context.Context, request plan.Request) (strin
 // LoopNest prints the loops that the schedule, as written, asks for.
 func (p *Pipeline) LoopNest() (string, error) {
 	request := plan.Request{Layouts: typicalLayouts(p.params), GPU: &plan.GPU{}}
-	return lower.LoopNest(context.Background(), p.graph, p.configFor(request, denseLayout))
+	return lower.LoopNest(context.Background(), p.graph, p.configFor(request))
 }

@@ -3,7 +3,6 @@ package compile
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"runtime"
 	"slices"
 
@@ -47,20 +46,16 @@ func (p *Pipeline) whyManual() error {
 	return nil
 }
 
-func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
+func (p *Pipeline) scheduleFor(d demand) (schedule, error) {
 	if !p.isAutomatic() {
 		return schedule{graph: p.graph}, nil
 	}
-	call := request
-	request.Layouts = ir.Map(request.Layouts, sizeClass)
-	key := fmt.Sprint(request.Layouts, request.GPU, request.Retry&^(ir.RetryWide|ir.RetryUnpadded|ir.RetryTails))
+	key := fmt.Sprint(d.class, d.picks, d.retry&^(ir.RetryWide|ir.RetryUnpadded|ir.RetryTails))
 	if known, ok := p.schedules[key]; ok {
 		return known, nil
 	}
-	wanted := p.scheduleRequest(request)
-	if p.options.Tunings != nil {
-		wanted.Picks = p.tuningFor(call).Picks
-	}
+	wanted := p.scheduleRequest(d.class)
+	wanted.Picks, wanted.Exact, wanted.Inline = d.picks, d.retry&ir.RetryGuarded != 0, d.retry&ir.RetryInlined != 0
 	graph, written, err := autosched.Write(p.graph, wanted)
 	if err != nil {
 		return schedule{}, err
@@ -69,7 +64,7 @@ func (p *Pipeline) scheduleFor(request plan.Request) (schedule, error) {
 		fmt.Fprintln(dump, written.Source)
 	}
 	chosen := schedule{graph: graph, source: written.Source, written: written, fallback: ir.RetryGuarded}
-	if request.Retry&ir.RetryGuarded != 0 && written.InlinedLoads <= mostInlinedLoads {
+	if wanted.Exact && written.InlinedLoads <= mostInlinedLoads {
 		chosen.fallback = ir.RetryInlined
 	}
 	if len(p.schedules) >= mostSchedules {
@@ -91,8 +86,7 @@ func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, erro
 	if err := p.checkLayouts(request.Layouts); err != nil {
 		return nil, err
 	}
-	request.Layouts = ir.Map(request.Layouts, sizeClass)
-	_, written, err := autosched.Write(p.graph, p.scheduleRequest(request))
+	_, written, err := autosched.Write(p.graph, p.scheduleRequest(p.classOf(request, false)))
 	return written, err
 }
 
@@ -110,7 +104,7 @@ func (p *Pipeline) Waste() string {
 			}
 		}
 	}
-	return autosched.Waste(p.graph, p.scheduleRequest(plan.Request{Layouts: layouts}))
+	return autosched.Waste(p.graph, p.scheduleRequest(class{layouts: layouts}))
 }
 
 func (p *Pipeline) checkLayouts(layouts []plan.Layout) error {
@@ -123,14 +117,13 @@ func (p *Pipeline) checkLayouts(layouts []plan.Layout) error {
 	return nil
 }
 
-func (p *Pipeline) scheduleRequest(request plan.Request) autosched.Request {
+func (p *Pipeline) scheduleRequest(c class) autosched.Request {
 	layouts := map[*def.Param]plan.Layout{}
 	for i, param := range p.arguments() {
-		layouts[param] = request.Layouts[i]
+		layouts[param] = c.layouts[i]
 	}
 	return autosched.Request{
-		Layouts: layouts, Picks: p.options.Picks, GPU: request.GPU, Unbounded: p.unbounded,
-		Exact: request.Retry&ir.RetryGuarded != 0, Inline: request.Retry&ir.RetryInlined != 0,
+		Layouts: layouts, Picks: p.options.Picks, Sizes: c.sizes, GPU: c.gpu, Unbounded: p.unbounded,
 		VectorBytes: cpu.VectorBytes(p.options.CPUFeatures), Cores: runtime.NumCPU(),
 	}
 }
@@ -141,27 +134,6 @@ func (p *Pipeline) arguments() []*def.Param {
 		all = append(all, output.Outputs...)
 	}
 	return all
-}
-
-// sizeClass stands for all the layouts that get one schedule: long extents and strides are rounded
-// down to a power of two. Its alignment is 16 only if all its rows are aligned too.
-func sizeClass(layout plan.Layout) plan.Layout {
-	round := func(n int64) int64 {
-		if n = max(n, -n); n <= smallConstant {
-			return n
-		}
-		return max(int64(1)<<(bits.Len64(uint64(n))-1), smallConstant+1)
-	}
-	class := plan.Layout{Alignment: layout.Alignment / 16 * 16}
-	for _, dim := range layout.Dims {
-		isRow := dim.Stride >= 0 && dim.Stride <= smallConstant
-		if dim.Extent > 1 && !isRow && dim.Stride%4 != 0 || isRow && dim.Extent > smallConstant &&
-			(dim.Extent%4 != 0 || dim.Min%4 != 0) {
-			class.Alignment = 0
-		}
-		class.Dims = append(class.Dims, plan.Dim{Extent: round(dim.Extent), Stride: round(dim.Stride)})
-	}
-	return class
 }
 
 // estimatedLayouts is typical layouts with the extents and strides that were declared or estimated.

@@ -29,8 +29,8 @@ type Tuned struct {
 // tuning is a class of calls, with its name on disk.
 type tuning struct {
 	Tuned
-	request plan.Request
-	key     toolchain.Key
+	class class
+	key   toolchain.Key
 }
 
 // record is what is kept on disk.
@@ -69,12 +69,9 @@ func (p *Pipeline) Remember(request plan.Request, tuned Tuned) error {
 	p.busy <- struct{}{}
 	defer func() { <-p.busy }()
 	t := p.tuningFor(request)
-	content, err := json.Marshal(record{tuned, p.untunedDigest(t.request)})
+	content, err := json.Marshal(record{tuned, p.untunedDigest(t.class)})
 	if err != nil {
 		return err
-	}
-	if !slices.Equal(t.Picks, tuned.Picks) {
-		clear(p.schedules)
 	}
 	t.Tuned = tuned
 	p.options.Tunings().Put(t.key, content)
@@ -83,8 +80,8 @@ func (p *Pipeline) Remember(request plan.Request, tuned Tuned) error {
 
 // tuningFor finds the entry of a request's class, which its retries share.
 func (p *Pipeline) tuningFor(request plan.Request) *tuning {
-	request.Layouts, request.Retry = ir.Map(request.Layouts, sizeClass), 0
-	class := fmt.Sprint(request.Layouts, request.GPU)
+	c := p.classOf(request, true)
+	class := c.String()
 	if known := p.tunings[class]; known != nil {
 		return known
 	}
@@ -92,10 +89,10 @@ func (p *Pipeline) tuningFor(request plan.Request) *tuning {
 	if request.GPU == nil {
 		processor = fmt.Sprint(runtime.NumCPU(), toolchain.HostCPUFlags(), p.options.CPUFeatures)
 	}
-	t := &tuning{request: request, key: toolchain.NewKey("tuning", p.fingerprint(), class, processor)}
+	t := &tuning{class: c, key: toolchain.NewKey("tuning", p.fingerprint(), class, processor)}
 	var saved record
 	content, found := p.options.Tunings().Lookup(t.key)
-	if found && json.Unmarshal(content, &saved) == nil && saved.UntunedDigest == p.untunedDigest(request) {
+	if found && json.Unmarshal(content, &saved) == nil && saved.UntunedDigest == p.untunedDigest(c) {
 		t.Tuned = saved.Tuned
 	}
 	if len(p.tunings) >= mostSchedules {
@@ -106,8 +103,8 @@ func (p *Pipeline) tuningFor(request plan.Request) *tuning {
 }
 
 // untunedDigest changes with the scheduler, and with it what picks mean.
-func (p *Pipeline) untunedDigest(request plan.Request) string {
-	_, untuned, err := autosched.Write(p.graph, p.scheduleRequest(request))
+func (p *Pipeline) untunedDigest(c class) string {
+	_, untuned, err := autosched.Write(p.graph, p.scheduleRequest(c))
 	if err != nil {
 		return ""
 	}

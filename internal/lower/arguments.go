@@ -30,6 +30,12 @@ type Fact struct {
 	Value    int64
 }
 
+// Constant is an integer expression of the arguments whose value a variant may assume.
+type Constant struct {
+	Expr  *ir.Expr
+	Value int64
+}
+
 // bindArguments makes a variable for every number that a call supplies, and checks what was
 // declared of them.
 func (l *lowering) bindArguments() {

@@ -13,6 +13,8 @@ type choice struct {
 	node, likely *ir.Expr
 	excesses     []*ir.Expr // if none is positive, a whole iteration takes the likely side
 	costly       bool       // it alone is a reason to copy the loop's body
+	inLanes      bool       // it differs between the lanes of a vector
+	isOnce       bool       // it is a clamp that the inner loops all share
 }
 
 // chooser finds the choices that one iteration of a loop can settle.
@@ -150,7 +152,8 @@ func (c *chooser) consider(node, likely, cond *ir.Expr, hint ir.Op) {
 		costly = repeated || guardsEachTurn || len(c.choices) >= 8
 	}
 	costly = costly && hint == ir.OpLikely
-	c.choices = append(c.choices, choice{node, likely, excesses, costly})
+	isOnce := !repeated && hint == ir.OpLikely && (node.Op == ir.OpMin || node.Op == ir.OpMax)
+	c.choices = append(c.choices, choice{node, likely, excesses, costly, c.usesLane(cond), isOnce})
 }
 
 // keepsAlignment reports whether a minimum is known to be as round as its likely side, and that is round.

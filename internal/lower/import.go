@@ -28,6 +28,11 @@ func (l *lowering) parameterExpr(e *ir.Expr) *ir.Expr {
 func (l *lowering) importer(vars map[def.Var]*ir.Expr, strict bool) func(*ir.Expr) *ir.Expr {
 	var strictly func(*ir.Expr) *ir.Expr
 	return ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		for _, constant := range l.Constants {
+			if ir.Equal(constant.Expr, e) {
+				return ir.Number(e.Type, constant.Value)
+			}
+		}
 		switch e.Op {
 		case ir.OpVar:
 			return l.variable(e, vars)

@@ -16,10 +16,11 @@ import (
 
 // Config selects one variant of a pipeline.
 type Config struct {
-	Inputs []*def.Param
-	Facts  []BufferFacts // one for each of Inputs, then for each element of each output
-	GPU    *plan.GPU
-	Retry  ir.Retry
+	Inputs    []*def.Param
+	Facts     []BufferFacts // one for each of Inputs, then for each element of each output
+	Constants []Constant
+	GPU       *plan.GPU
+	Retry     ir.Retry
 	// Fallback is a variant with another schedule, to try if this one reads outside an argument or
 	// does not fit the device.
 	Fallback ir.Retry

@@ -12,6 +12,8 @@ const (
 	shortLoop = 16
 	// largestUnrolledEdge is the most operations that the edge of a GPU thread keeps unrolled.
 	largestUnrolledEdge = 3000
+	// largestVectorEdge is the same for the edge of a CPU's loop over vectors, counting each lane.
+	largestVectorEdge = 6000
 )
 
 // partitionLoops gives loops an interior, in which every likely side is known to be taken, and one
@@ -47,7 +49,7 @@ func (l *lowering) partition(s ir.Stmt, covered bool) ir.Stmt {
 	}
 	body := loop.Body
 	if isWorthwhile(choices, loop) {
-		body = branch(allHold(choices), l.interiorRebinder(choices).stmt(body), body)
+		body = branch(allHold(choices), l.interiorRebinder(choices).stmt(body), vectorEdge(body, choices))
 	}
 	return withBody(loop, inside(body))
 }
@@ -80,6 +82,10 @@ func (l *lowering) partitionThread(loop *ir.For) ir.Stmt {
 	edge := loop.Body
 	if unrolledSize(edge) > largestUnrolledEdge {
 		edge = rolled(edge)
+		// A warp that straddles one clamp would run both versions, to save two instructions.
+		if rest := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return c.isOnce }); len(rest)+2 >= len(choices) {
+			choices = rest
+		}
 	}
 	return withBody(loop, branch(allHold(choices), l.interiorRebinder(choices).stmt(loop.Body), edge))
 }
@@ -142,14 +148,14 @@ func (l *lowering) splitLoop(loop *ir.For, choices []choice, inside func(ir.Stmt
 	run := func(r *rebinder, from, to *ir.Expr) ir.Stmt {
 		return r.loop(loop, from, to, func(body ir.Stmt) ir.Stmt { return inside(r.stmt(body)) })
 	}
+	runEdge := func(from, to *ir.Expr) ir.Stmt { return vectorEdge(run(l.rebinder(nil, nil), from, to), choices) }
 	if interior.Min == nil {
 		return ir.Sequence(run(l.interiorRebinder(choices), loop.Min, last),
-			run(l.rebinder(nil, nil), arith.Max(arith.Plus(last, 1), loop.Min), loop.Max))
+			runEdge(arith.Max(arith.Plus(last, 1), loop.Min), loop.Max))
 	}
 	side := l.pool.Variable("side", ir.Int32, ir.Known{Min: ir.Int(0), Max: ir.Int(1)})
 	before := arith.LE(side, ir.Int(0))
-	edge := run(l.rebinder(nil, nil), arith.Select(before, loop.Min, resume),
-		arith.Select(before, arith.Plus(first, -1), loop.Max))
+	edge := runEdge(arith.Select(before, loop.Min, resume), arith.Select(before, arith.Plus(first, -1), loop.Max))
 	middle := branch(before, run(l.interiorRebinder(choices), span.Min, last), nil)
 	return &ir.For{Var: side, Min: ir.Int(0), Max: ir.Int(1), Body: ir.Sequence(edge, middle)}
 }
@@ -227,4 +233,20 @@ func rolled(s ir.Stmt) ir.Stmt {
 		loop.Kind = ir.Serial
 	}
 	return s
+}
+
+// vectorEdge leaves the unrolled loops of a large edge rolled, if its vectors are masked or gathered.
+func vectorEdge(edge ir.Stmt, choices []choice) ir.Stmt {
+	if !slices.ContainsFunc(choices, func(c choice) bool { return c.inLanes }) {
+		return edge
+	}
+	var roll func(ir.Stmt) ir.Stmt
+	roll = func(s ir.Stmt) ir.Stmt {
+		s = ir.MapChildren(s, nil, roll)
+		if loop, ok := s.(*ir.For); ok && loop.Kind == ir.Unrolled && unrolledSize(s) > largestVectorEdge {
+			loop.Kind = ir.Serial
+		}
+		return s
+	}
+	return roll(edge)
 }

@@ -44,6 +44,7 @@ type GPU struct {
 // Request describes a call.
 type Request struct {
 	Layouts []Layout // one for each Param, empty for scalars; nil asks for a typical dense call
+	Scalars []uint64 // likewise, as ir.Value.Stored gives them and 0 for arrays; nil if they are not known
 	GPU     *GPU     // set if the call is to use CUDA
 	Retry   ir.Retry
 }
@@ -53,7 +54,7 @@ type Compiler interface {
 	Params() []Param
 	// NeedsGPU reports whether the schedule has GPU loops, so that every Request must name a GPU.
 	NeedsGPU() bool
-	// Specialize returns a program that is valid for the request's layouts. Requests that one
+	// Specialize returns a program that is valid for the request's layouts and scalars. Requests that one
 	// variant serves get the same pointer. No machine code is made yet.
 	Specialize(ctx context.Context, request Request) (*Program, error)
 }
@@ -93,6 +94,8 @@ type Binding struct {
 	Dims   []DimBinding
 	// Overwritten is set for an output of which every element is written before any is read.
 	Overwritten bool
+	// SelectsVariant is set for a scalar of which another value may need another program.
+	SelectsVariant bool
 }
 
 // DimBinding holds the variables of one dimension: two int32s and an int64 stride. The program

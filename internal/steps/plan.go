@@ -10,7 +10,7 @@ import (
 // Plan is a variant of a pipeline, with the indices that working out its host plan needs.
 type Plan struct {
 	*plan.Program
-	Steers      []int              // the scalar arguments that decide what the host plan does
+	Steers      []int              // the scalar arguments that decide the variant, or what its host plan does
 	Rechecks    map[*ir.Expr][]int // the conditions that each call tests, with the scalars that they read
 	KernelIndex map[*ir.Kernel]int // into Kernels
 
@@ -37,6 +37,9 @@ func NewPlan(source *plan.Program) *Plan {
 			p.scalars[binding.Scalar] = i
 		} else {
 			p.slots[binding.Buffer] = i
+		}
+		if binding.SelectsVariant {
+			p.Steers = append(p.Steers, i)
 		}
 		for d, dim := range binding.Dims {
 			p.extents[dim.Extent] = argumentDim{i, d}

@@ -53,9 +53,11 @@ func (e *Executable) admit(c *Call, request *Request, query bool) (empty bool, e
 func (e *Executable) describeCall(c *Call) ([]footprint.Footprint, plan.Request, error) {
 	footprints := make([]footprint.Footprint, len(c.args))
 	request := plan.Request{GPU: c.gpu(), Layouts: make([]plan.Layout, len(c.args))}
+	request.Scalars = make([]uint64, len(c.args))
 	for i := range c.args {
 		arg, param := &c.args[i], &e.params[i]
 		if !param.IsBuffer {
+			request.Scalars[i] = arg.Data
 			continue
 		}
 		f, err := footprint.Of(arg.Type, arg.dims())

@@ -123,13 +123,13 @@ func interleavingCost(o *model.Option, s *model.Stage) (cost float64) {
 
 // stepCost is the work of a stage on a box whose points are unrolled together.
 func (c *target) stepCost(s *model.Stage, step []model.Span, along int) float64 {
-	work := s.Points(step) * s.Ops
+	work, isUnrolled := s.Points(step)*s.Ops, unrollsReduction(s, c.vectorsIn(s, step, along))
 	for _, u := range s.Uses {
 		if !u.IsRecursive() {
-			work += c.loadCost(u, step, along)
+			work += c.loadCost(u, step, along, isUnrolled)
 		}
 	}
-	if len(s.Domain) > 0 && !s.HasShortReduction() {
+	if len(s.Domain) > 0 && (!isUnrolled || isLongFilter(s)) {
 		// Too few accumulators leave the adders waiting for each other.
 		work = max(work, s.DomainSize()*c.wordLanes()*addLatency)
 		for _, u := range s.Uses {
@@ -148,14 +148,14 @@ func walksDownColumns(u *model.Use, along int) bool {
 	return isLargeInput && u.Stride(along) > 0 && u.Stride(u.From.Rank()) >= leastRowBytes
 }
 
-func (c *target) loadCost(u *model.Use, step []model.Span, along int) float64 {
+func (c *target) loadCost(u *model.Use, step []model.Span, along int, isUnrolled bool) float64 {
 	const mostShuffledStride = 4 // in elements: beyond it, lanes are loaded one by one
 	// Vectors at different offsets along a row are different loads.
 	width := 1.0
 	if step = slices.Clone(step); along >= 0 {
 		width, step[along] = step[along].Extent(), model.Span{}
 	}
-	_, elements, iterations := u.Distinct(step)
+	_, elements, iterations := u.DistinctIf(isUnrolled, step)
 	loads, stride := elements*iterations, u.Stride(along)/u.To.Widest
 	switch {
 	case u.Gathers(), stride > mostShuffledStride, stride > 0 && u.Motion() >= model.Sized:

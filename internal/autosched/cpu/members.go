@@ -66,7 +66,7 @@ func (c *target) joinTile(o *model.Option, p *model.Placement) *model.Option {
 		live *= 1 - passed/p.Tile[p.Across].Extent()
 	}
 	for _, s := range n.Stages {
-		larger.Work += rows*rowCost + p.Steps*c.stepCost(s, p.Step, p.Along)*c.laneCorrection(s, p)
+		larger.Work += rows*rowCost + p.Steps*c.rowStepCost(s, p)
 	}
 	if larger.ScratchBytes += live * n.Bytes; larger.ScratchBytes > l3Bytes {
 		return nil
@@ -119,5 +119,5 @@ func (c *target) writeAccumulation(at directive.Cursor, s *model.Stage, along in
 			unrolled = append(unrolled, at.Unrolled(s.LoopVar(d), count))
 		}
 	}
-	at.Reorder(unrolled, s.ReductionLoops(at, 1), s.PureVars())
+	at.Reorder(unrolled, reductionLoops(at, s, c.vectorsIn(s, step, along)), s.PureVars())
 }

@@ -44,9 +44,16 @@ func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box [
 	if isVectorized {
 		inner = c.vectors(at, s, columns[0], c.lanes(s, box[along].Extent()))
 	}
-	inner = append(inner, unrollChannels(at, s, along, box)...)
-	reduction := s.ReductionLoops(at, 1)
-	if isLong := len(reduction) > 0 && !s.HasShortReduction(); isLong && isVectorized && len(inner) > 0 {
+	channels, copies := unrollChannels(at, s, along, box)
+	inner = append(inner, channels...)
+	var reduction []def.Var
+	isFilter := isVectorized && isLongFilter(s)
+	if r := s.Rank(); isFilter {
+		inner, reduction = append(inner, at.Unrolled(s.LoopVar(r), tapsAtOnce)), []def.Var{s.LoopVar(r)}
+	} else {
+		reduction = reductionLoops(at, s, copies)
+	}
+	if isLong := isFilter || len(reduction) > 0 && !unrollsReduction(s, copies); isLong && isVectorized && len(inner) > 0 {
 		// A long reduction sweeps a strip of the row, whose sums do not wait for each other.
 		inner = append(inner, at.Split(columns[0], "i", stripVectors, def.GuardWithIf))
 	}
@@ -57,9 +64,11 @@ func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box [
 	return at.Level(columns[0])
 }
 
-// unrollChannels unrolls the shortest dimensions of a box, if the stage is small, and lists the new loops.
-func unrollChannels(at directive.Cursor, s *model.Stage, along int, box []model.Span) (unrolled []def.Var) {
+// unrollChannels unrolls the shortest dimensions of a box, if the stage is small. It lists the new loops,
+// and counts the copies that they make.
+func unrollChannels(at directive.Cursor, s *model.Stage, along int, box []model.Span) ([]def.Var, float64) {
 	const mostOps = 100
+	var unrolled []def.Var
 	n, copies := s.Owner, 1.0
 	for d, over := range box {
 		isChannel := d != along && s.IsPureIn(d) && n.Fixed[d] && over.Extent() > 1
@@ -68,7 +77,7 @@ func unrollChannels(at directive.Cursor, s *model.Stage, along int, box []model.
 			unrolled = append(unrolled, at.Unrolled(s.LoopVar(d), over.Extent()))
 		}
 	}
-	return unrolled
+	return unrolled, copies
 }
 
 // parallelizeRows shares the outermost pure loops that writeRows left between threads, in a few tasks for each.

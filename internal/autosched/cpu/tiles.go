@@ -34,7 +34,8 @@ func (c *target) Tilings(main *model.Stage) []*model.Option {
 			for _, shape := range stepShapes {
 				t.UnrollX, t.UnrollY = lanes*shape.vectors, shape.rows
 				isUnrolled := shape.vectors*shape.rows > 1
-				if t.UnrollX > width || t.UnrollY > head.Extent(y) || isUnrolled && !mayAccumulate(main) {
+				if t.UnrollX > width || t.UnrollY > head.Extent(y) ||
+					isUnrolled && !(mayAccumulate(main) && fitsStep(main, shape.vectors*shape.rows, whole)) {
 					continue
 				}
 				for _, sized := range tileSizes(head, t) {
@@ -122,7 +123,8 @@ func (c *target) writeTiles(at directive.Cursor, s *model.Stage, o *model.Option
 		}
 		rows, tiles = at.Split(y, "i", o.StepsY, def.GuardWithIf), append(tiles, y)
 	}
-	inner := slices.Concat(unrolled, s.ReductionLoops(at, 1), short, []def.Var{columns})
+	copies *= o.UnrollY * o.UnrollX / c.lanes(s, o.UnrollX)
+	inner := slices.Concat(unrolled, reductionLoops(at, s, copies), short, []def.Var{columns})
 	if rows != columns {
 		inner = append(inner, rows)
 	}

@@ -44,6 +44,8 @@ func New(machine model.Machine, exact bool) model.Target {
 	return &target{multiprocessors: float64(max(machine.GPU.Multiprocessors, 1)), exact: exact}
 }
 
+func (*target) LongestFoldedLoop() float64 { return def.ShortReduction }
+
 func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option) {
 	head := group.Head
 	switch update := soleUpdate(head); {

@@ -11,7 +11,7 @@ import (
 // Finds the forms of the coordinates in definitions.
 
 const (
-	// guessedParameter stands for a scalar that has no estimate, such as the radius of a filter.
+	// guessedParameter stands for a scalar that is no Size and has no estimate, such as an offset.
 	guessedParameter = 8
 	// mostCallsFollowed bounds the calls that an evaluator looks into.
 	mostCallsFollowed = 16
@@ -34,6 +34,11 @@ func (g *Graph) evaluator(values map[def.Var]Form, vars []Span) *evaluator {
 }
 
 func (ev *evaluator) of(e *ir.Expr) Form {
+	for _, size := range ev.graph.sizes {
+		if ir.Equal(size.Expr, e) {
+			return constantForm(float64(size.Value), size.Known)
+		}
+	}
 	switch {
 	case e.Op == ir.OpConst:
 		return constantForm(ir.Convert(e.Type, ir.Float64, e.Value).Float(), Affine)
@@ -192,6 +197,9 @@ func (ev *evaluator) arithmetic(e *ir.Expr, a, b Form) Form {
 		op, k = map[ir.Op]ir.Op{ir.OpShl: ir.OpMul, ir.OpShr: ir.OpDiv}[op], math.Exp2(k)
 	}
 	x, y := a.Within(ev.vars), b.Within(ev.vars)
+	if b.isConstant() && b.Regularity == Bounded && !a.isFlat() {
+		b.Regularity = Sized // a limit on a factor says little of the steps
+	}
 	switch {
 	case op == ir.OpMod && y.isBounded():
 		return anyIn(Span{0, max(y.hi, -y.lo, 1) - 1}, b.Regularity).marked(e, a, b)

@@ -54,7 +54,12 @@ func (g *Graph) rangeOf(first, extent *ir.Expr) (over Span, constant bool) {
 	if math.IsInf(start, 0) || !count.offset.isBounded() {
 		return SpanOfCount(guessedParameter), false
 	}
-	return Span{start, start + max(count.offset.hi, 1) - 1}, count.Regularity < Sized
+	return Span{start, start + max(count.offset.hi, 1) - 1}, count.Regularity < Bounded
+}
+
+// hasLimit reports whether a loop's extent, if it is no constant, is at least known to be short.
+func (g *Graph) hasLimit(r def.Range) bool {
+	return g.evaluator(nil, nil).of(r.Extent).Regularity <= Bounded
 }
 
 // MakeStages describes the stages of a Func as if it had loops of its own. Its producers do not
@@ -71,6 +76,7 @@ func (g *Graph) MakeStages(n *Node) {
 		for _, r := range definition.Domain {
 			over, constant := g.rangeOf(r.Min, r.Extent)
 			s.Vars, s.Constant = append(s.Vars, over), append(s.Constant, constant)
+			s.limited = append(s.limited, g.hasLimit(r))
 		}
 		for index := range s.Vars {
 			values[s.LoopVar(index)] = VariableForm(index)

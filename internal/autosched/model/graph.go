@@ -15,13 +15,23 @@ type Graph struct {
 
 	definitions *def.Graph
 	layouts     map[*def.Param]plan.Layout
+	sizes       []Size
 	target      Target
 	byRef       map[ir.Referent]*Node
 }
 
+// Size is what is known of an integer expression of the arguments.
+type Size struct {
+	Expr  *ir.Expr
+	Value int64
+	Known Regularity
+}
+
 // NewGraph describes each Func by itself. Regions, stages and uses are found later, consumers first.
-func NewGraph(definitions *def.Graph, w *directive.Writer, layouts map[*def.Param]plan.Layout, target Target) *Graph {
-	g := &Graph{definitions: definitions, layouts: layouts, target: target, byRef: map[ir.Referent]*Node{}}
+func NewGraph(
+	definitions *def.Graph, w *directive.Writer, layouts map[*def.Param]plan.Layout, sizes []Size, target Target,
+) *Graph {
+	g := &Graph{definitions: definitions, layouts: layouts, sizes: sizes, target: target, byRef: map[ir.Referent]*Node{}}
 	for _, input := range definitions.Inputs {
 		if input.IsBuffer {
 			n := &Node{Bytes: float64(input.Type.Bytes()), Widest: float64(input.Type.Bytes())}
@@ -85,14 +95,14 @@ func (g *Graph) newNode(f *def.Func, index int) *Node {
 	return n
 }
 
-// isShort reports whether a Func's updates become one expression if it is inlined.
+// isShort reports whether a Func's updates are to become one expression, as they do if it is inlined.
 func (g *Graph) isShort(f *def.Func) bool {
 	steps := 0.0
 	for _, update := range f.Stages[1:] {
 		count := 1.0
 		for _, r := range update.Domain {
 			over, constant := g.rangeOf(r.Min, r.Extent)
-			if count *= over.Extent(); !constant {
+			if count *= over.Extent(); !constant || over.Extent() > g.target.LongestFoldedLoop() {
 				return false
 			}
 		}

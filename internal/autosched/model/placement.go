@@ -13,7 +13,7 @@ type Placement struct {
 	Nest     *Placement // whose loops it is computed in: itself, if it has its own
 
 	Tile          []Span    // what one tile needs of it, halo included
-	Fixed         []bool    // which extents of that are compile-time constants
+	Fixed         []bool    // which extents of that are compile-time constants, or have limits
 	Step          []Span    // what one step of its nest needs
 	StepStride    []float64 // how far Step moves, in each dimension, from one thread or vector to the next
 	Slopes        []Slope   // of each of its dimensions, over the head's
@@ -84,6 +84,9 @@ func (o *Option) addUse(p *Placement, u *Use, isFirst bool) bool {
 		p.NonAffineUses = max(p.NonAffineUses, consumer.NonAffineUses+1)
 	}
 	constant := slices.Concat(consumer.Fixed, u.From.Constant[u.From.Rank():])
+	for r, isLimited := range u.From.limited {
+		constant[u.From.Rank()+r] = isLimited
+	}
 	for d := range u.Dims {
 		dim := &u.Dims[d]
 		slope, stride := dim.follow(consumer)

@@ -21,6 +21,8 @@ type Stage struct {
 
 	Open         int  // how many of its reduction variables, from the innermost, run until data ends them
 	HasOpenLoops bool // those, or the loops of what is inlined into it
+
+	limited []bool // the reduction variables whose extents are constants, or at most what Vars says
 }
 
 // Rank is the number of pure dimensions, and so the index of the first reduction variable.

@@ -28,6 +28,8 @@ type Target interface {
 	OpCost(e *ir.Expr) float64
 	// InlineCost is the work that some operations and loads add to an existing stage.
 	InlineCost(ops, loads float64) float64
+	// LongestFoldedLoop is the longest dimension of a reduction that is best written out as one expression.
+	LongestFoldedLoop() float64
 	// Tilings lists the ways to run a group whose head has the given main stage, with their work.
 	Tilings(main *Stage) []*Option
 	// Trimmed lists slightly smaller tilings, without members, that might suit the members of an option better.

@@ -96,9 +96,14 @@ func (u *Use) Follows(d int) (variable int, ok bool) {
 //
 // A step of 4 points of in(x-1) + in(x) + in(x+1) makes 12 calls, but reads 6 elements, in one iteration.
 func (u *Use) Distinct(step []Span) (vars []Span, elements, iterations float64) {
+	return u.DistinctIf(u.From.HasShortReduction(), step)
+}
+
+// DistinctIf is Distinct for a reduction that is unrolled, or is not.
+func (u *Use) DistinctIf(isUnrolled bool, step []Span) (vars []Span, elements, iterations float64) {
 	s := u.From
 	vars = s.Over(step)
-	if iterations = 1; !s.HasShortReduction() {
+	if iterations = 1; !isUnrolled {
 		iterations = s.DomainSize()
 		clear(vars[s.Rank():])
 	}
