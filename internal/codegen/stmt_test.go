@@ -24,6 +24,21 @@ func inlineSum(c *kerneltest.Case, input, output *ir.Buffer, memory ir.Memory, x
 	}}
 }
 
+// countUp is a loop body that raises a value in memory of its own until it is large enough.
+func countUp(c *kerneltest.Case, input, output *ir.Buffer, x *ir.Expr) ir.Stmt {
+	state, slot := c.Pool.Buffer("state", input.Type, ir.Stack), ir.Int(0)
+	flag, old := c.Pool.Variable("proceed", ir.Bool, ir.Known{}).Symbol(), c.Load(state, slot)
+	step := &ir.If{
+		Cond: codegen.With(ir.OpLT, old, 8),
+		Then: ir.Block{&ir.Proceed{Flag: flag}, c.Store(state, slot, codegen.With(ir.OpAdd, old, 3))},
+	}
+	return &ir.Allocate{Buffer: state, Size: ir.Number(ir.Int64, 1), Body: ir.Block{
+		c.Store(state, slot, c.Load(input, x)),
+		c.Loop(ir.Serial, 9, func(*ir.Expr) ir.Stmt { return &ir.Turn{Flag: flag, Body: step} }),
+		c.Store(output, x, old),
+	}}
+}
+
 func TestStatementsInsideVectorLoops(t *testing.T) {
 	bodies := []func(c *kerneltest.Case, input, output *ir.Buffer, x *ir.Expr) ir.Stmt{
 		func(c *kerneltest.Case, input, output *ir.Buffer, x *ir.Expr) ir.Stmt {
@@ -51,6 +66,7 @@ func TestStatementsInsideVectorLoops(t *testing.T) {
 		func(c *kerneltest.Case, input, output *ir.Buffer, x *ir.Expr) ir.Stmt {
 			return &ir.If{Cond: arith.LT(x, c.Opaque(0)), Then: c.Store(output, x, c.Load(input, c.Opaque(-1)))}
 		},
+		countUp,
 	}
 	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
 		for i, body := range bodies {

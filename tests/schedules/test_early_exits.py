@@ -105,6 +105,14 @@ def test_a_where_that_turns_true_again_does_not_end_its_loop(vectorized):
     assert_array_equal(realized(out, 24), want)
 
 
+@pytest.mark.parametrize("limit", [2**20, 2**31 - 1])
+def test_a_single_sum_with_a_bound_from_data(limit):
+    r, total = hl.RDom([(0, limit)]), hl.Func()
+    r.where(r.x < bind(np.int32([1000]))[0])
+    total[()] = hl.sum(r.x)
+    assert realized(total)[0] == 499500
+
+
 def test_an_output_and_a_scatter_that_end_early(device):
     @hl.jit
     def halved(values):

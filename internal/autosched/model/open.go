@@ -20,11 +20,18 @@ var anyStep = anyIn(everything, Unknown)
 func openLoops(definition *def.Stage) []def.Range {
 	open := definition.Domain[:definition.EarlyLoops()]
 	// Threads can share a reduction that has no other loops only by cutting these, and then each part ends by itself.
-	isAlone := len(open) == len(definition.Variables()) && !definition.IsHiddenLoop() && definition.Reduction() != nil
+	isAlone := len(open) == len(definition.Variables()) && !definition.IsHiddenLoop() && definition.Reduction() != nil &&
+		!slices.ContainsFunc(open, isTooLongToCut)
 	if !definition.Iterates() || isAlone {
 		return nil
 	}
 	return open
+}
+
+// isTooLongToCut reports whether a range's last part could end beyond what an int32 counts.
+func isTooLongToCut(r def.Range) bool {
+	extent, _ := r.Extent.AsInt()
+	return extent > math.MaxInt32/2
 }
 
 // typicalSteps is what one of several nested open loops is taken to cover.
