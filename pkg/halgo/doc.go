@@ -32,6 +32,7 @@ package halgo
 //	func.go        Func, and the Refs that read and define it
 //	extern.go      Funcs that C functions compute
 //	reduce.go      inline reductions
+//	whileloop.go   loops that end early
 //	boundary.go    boundary conditions
 //	derivative.go  gradients
 //	pipeline.go    Pipeline and its snapshots

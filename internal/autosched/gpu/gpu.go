@@ -22,6 +22,7 @@
 //	perpoint.go      a thread for each point
 //	scatter.go       histograms and other updates whose places depend on data
 //	atomics.go       those that all threads make in place
+//	open.go          scatters whose inner loops end early
 //	instructions.go  counts what one step asks of a multiprocessor
 //	cost.go          estimates a kernel's time from those counts
 package gpu
