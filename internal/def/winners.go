@@ -1,6 +1,7 @@
 package def
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -38,6 +39,7 @@ func (s *Stage) FindWinners() ([]*Func, error) {
 	if !w.Enters.Is(1) {
 		search.conditions = append(search.conditions, w.Enters)
 	}
+	search.dims = s.decidingDims(append(slices.Clone(search.conditions), cmp.Or(w.Candidate, w.Enters)))
 	values, decisive := slices.Clone(s.Values), (*ir.Expr)(nil)
 	if w.Candidate == nil {
 		decisive = search.fold("winner", ir.OpMax, search.position)
@@ -67,7 +69,24 @@ type winnerSearch struct {
 	*Stage
 	position   *ir.Expr
 	conditions []*ir.Expr // that the iterations which may still win meet
+	dims       []int      // of the stage's Func, that the winner may differ along
 	funcs      []*Func
+}
+
+// decidingDims leaves out the channels: pure dimensions with no say in where an iteration goes, or whether it wins.
+func (s *Stage) decidingDims(deciders []*ir.Expr) (dims []int) {
+	for d, arg := range s.Args {
+		if !s.IsPureIn(d) {
+			deciders = append(slices.Clip(deciders), arg)
+		}
+	}
+	mentioned := surveyOf(deciders...).vars
+	for d, v := range s.Func.Args {
+		if !s.IsPureIn(d) || slices.Contains(mentioned, v) {
+			dims = append(dims, d)
+		}
+	}
+	return dims
 }
 
 // amongCandidates gives the position that decides a place of a search. It may change the value of the key.
@@ -101,13 +120,14 @@ func (w *winnerSearch) amongCandidates(rule *idiom.Winner, values []*ir.Expr) *i
 // fold adds a pass that folds a value into the stage's places, and reads its result at the place of an iteration.
 func (w *winnerSearch) fold(role string, op ir.Op, value *ir.Expr, conditions ...*ir.Expr) *ir.Expr {
 	f := NewFunc(w.Func.Name + "_" + role)
-	f.Args, f.Types = w.Func.Args, []ir.Type{value.Type}
+	f.Args, f.Types = ir.Map(w.dims, func(d int) Var { return w.Func.Args[d] }), []ir.Type{value.Type}
 	f.setRank(len(f.Args))
-	result := f.at(w.Args)[0]
+	place := ir.Map(w.dims, func(d int) *ir.Expr { return w.Args[d] })
+	result := f.at(place)[0]
 	f.Stages = []*Stage{
 		{Func: f, Args: varExprs(f.Args), Values: []*ir.Expr{ir.Neutral(op, value.Type)}},
 		{
-			Func: f, Index: 1, Args: w.Args, Values: []*ir.Expr{ir.Apply(op, result, value)},
+			Func: f, Index: 1, Args: place, Values: []*ir.Expr{ir.Apply(op, result, value)},
 			RDom: w.RDom, Domain: w.Domain, Predicates: slices.Concat(w.conditions, conditions),
 		},
 	}

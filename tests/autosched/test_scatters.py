@@ -101,6 +101,20 @@ def test_rows_are_added_by_label(device, width):
     assert_array_equal(run(device, add_rows, (50, width), labels, rows), folded(np.add, 0, (50, width), labels, rows))
 
 
+def test_rows_are_overwritten_by_label(device):
+    def set_rows(labels, rows):
+        r, out = hl.RDom(labels), hl.Func()
+        out[c, b] = -50.0
+        out[c, hl.clamp(labels[r], 0, 499)] = rows[c, r]
+        return out
+
+    labels = labels_of(500, (3, 300)).ravel()
+    rows, want = whole_numbers((len(labels), 20)), np.full((500, 20), -50.0)
+    for label, row in zip(labels, rows, strict=True):
+        want[label] = row
+    assert_array_equal(run(device, set_rows, want.shape, labels, rows), want)
+
+
 def test_a_splat_with_taps_in_its_domain(device):
     def splat(labels, values):
         r, out = hl.RDom([(0, 2), (0, 3), (0, labels.width()), (0, labels.height())]), hl.Func()

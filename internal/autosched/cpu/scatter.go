@@ -115,7 +115,8 @@ func (c *target) writeCopies(at directive.Cursor, s *model.Stage, r int, copies 
 		return
 	}
 	partial.ComputeRoot()
-	if c.writeUpdates(partial, update, update.PurePoints()); len(s.PureVars()) == 0 && !suitsLaneCopies(update) {
+	_, batches := sideDims(update)
+	if c.writeUpdates(partial, update, batches); len(s.PureVars()) == 0 && !suitsLaneCopies(update) {
 		c.siblings.ShareLoops(partial, s)
 	}
 	merge := rewrite.Merge(s, update)

@@ -119,6 +119,18 @@ func (g *target) findWinners(r *model.Rewriting, n *model.Node) (changed bool) {
 	return changed
 }
 
+// writeWinners gives a thread to each iteration of a stage in which only one writes each place.
+func writeWinners(at directive.Cursor, s *model.Stage) {
+	isInterleaved := func(v def.Var) bool { return s.IsInterleaved(s.DimOf(v)) }
+	loops := append(at.ReductionVars(), s.PureVars()...)
+	if i := slices.IndexFunc(s.PureVars(), isInterleaved); i >= 0 {
+		lanes := s.PureVars()[i]
+		loops = slices.Concat([]def.Var{lanes}, at.ReductionVars(), s.PureVars(s.DimOf(lanes)))
+	}
+	at.Reorder(loops)
+	launch(at, loops, largeBlock)
+}
+
 // writeScatter shares the domain of a stage that MergesInOrder between threads.
 func (g *target) writeScatter(at directive.Cursor, s *model.Stage) {
 	switch {

@@ -26,6 +26,8 @@ func (g *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 		writeOpenScatter(at, s)
 	case g.suitsPrivateBins(s) && s.MayReorder():
 		writeMergedBins(at, s)
+	case s.AllowRaces && !s.IsPointwise():
+		writeWinners(at, s)
 	case g.needsSharing(s) && s.MergesInOrder():
 		g.writeScatter(at, s)
 	default:
