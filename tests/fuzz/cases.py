@@ -1,33 +1,24 @@
 """A case is a pipeline and the arrays to run it on. It prints as a program that checks it."""
 
-import functools
 import random
 import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-import devices
 import halgo
 
 from .algorithms import Algorithm
+from .arrays import Layout, device_named, raise_standin_problems
 from .schedules import Schedule
+from .shrinking import simpler_cases
 from .values import INPUT_BOUND
+from .verdicts import FAULT, Refused, WrongResult
 
 EXTENTS = (0, 1, 1, 2, 3, 4, 5, 7, 8, 8, 11, 13, 16, 16, 17, 23, 31, 32, 37, 64)
-GUARD_BYTE = 0xA5
 INEXACT = re.compile(r"hl\.(exp|log|sqrt|pow|sin|cos|tanh|atan|erf|lerp)\(|1 / \(hl.abs")
 OUT_OF_RESOURCES = re.compile(r"shared memory|local memory|each thread")  # which the generator does not model
-FAULT = re.compile(r"internal error|CUDA_ERROR")  # which no schedule excuses
 MOST_REFUSED = 0.12  # of any run's cases; about 0.04 are
-
-
-class WrongResult(AssertionError):
-    pass
-
-
-class Refused(Exception):
-    """The schedule was refused, as the case allows."""
 
 
 class _Names(dict):
@@ -62,32 +53,6 @@ def _shape(region):
     return tuple(extent for _, extent in reversed(region))
 
 
-class _Layout:
-    """A view into a larger array, whose other elements guard it."""
-
-    def __init__(self, rng, shape, awkward):
-        self.order = rng.permutation(len(shape)) if awkward and rng.random() < 0.3 else np.arange(len(shape))
-        self.arena_shape, self.slices = [], []
-        for extent in np.array(shape)[self.order]:
-            step, margin = (int(rng.choice([1, 1, 1, 1, 2, -1])), int(rng.choice([0, 1, 3, 16]))) if awkward else (1, 0)
-            span = extent * abs(step)
-            self.arena_shape.append(span + 2 * margin + (step < 0))
-            self.slices.append(slice(margin, margin + span, step) if step > 0 else slice(margin + span, margin, step))
-
-    def arena(self, dtype):
-        arena = np.empty(self.arena_shape, dtype)
-        arena.view(np.uint8)[...] = GUARD_BYTE
-        return arena
-
-    def view(self, arena):
-        return arena[tuple(self.slices)].transpose(*np.argsort(self.order))
-
-
-@functools.cache
-def device_named(name):
-    return devices.HOST if name == "cpu" else devices.choose_cuda()
-
-
 @dataclass(frozen=True)
 class Case:
     algorithm: tuple[str, ...]
@@ -116,6 +81,17 @@ class Case:
         names = _Names(hl=hl, Tail=hl.TailStrategy)
         exec("\n".join(self.algorithm + self.schedule), names)
         return hl.Pipeline([names[name] for name in self.outputs]), names
+
+    def builds(self):
+        device_named(self.device)  # chooses the driver before halgo loads
+        try:
+            self.build()
+        except Exception:
+            return False
+        return True
+
+    def simpler(self):
+        return simpler_cases(self)
 
     def _blank_outputs(self, hl, names):
         dtypes = [_dtype(type) for name in self.outputs for type in names[name].types()]
@@ -167,12 +143,12 @@ class Case:
         pipeline, names = self.build()
         arguments, results = [], []
         for region, values in inputs.values():
-            layout = _Layout(rng, values.shape, self.awkward_layouts)
+            layout = Layout(rng, values.shape, self.awkward_layouts)
             arena = layout.arena(values.dtype)
             layout.view(arena)[...] = values
             arguments.append(_buffer(halgo, layout.view(device.array(arena)), region))
         for blank in self._blank_outputs(halgo, names):
-            layout = _Layout(rng, blank.shape, self.awkward_layouts)
+            layout = Layout(rng, blank.shape, self.awkward_layouts)
             arena = device.array(layout.arena(blank.dtype))
             arguments.append(_buffer(halgo, layout.view(arena), self.region))
             results.append((layout, arena))
@@ -201,26 +177,17 @@ class Case:
                 raise Refused(str(error)) from error
             raise
         finally:
-            _raise_standin_problems(device)
+            raise_standin_problems(device)
         from halgo._language.oracle import interpret  # late, since the driver is chosen before halgo's library loads
 
         wanted = self._evaluate(halgo, inputs, lambda pipeline, _, outputs: interpret(pipeline, outputs))
         for (layout, arena), want in zip(results, wanted, strict=True):
-            self._compare("elements differ from the interpreter's", layout.view(arena), want)
-            layout.view(arena)[...] = layout.view(layout.arena(arena.dtype))
-            if (arena.view(np.uint8) != GUARD_BYTE).any():
-                raise WrongResult("memory beside an output was written")
+            self._compare("elements differ from the interpreter's", layout.guarded(arena), want)
         if against_halide and self.is_halide and all(extent for _, extent in self.region):
             import halide
 
             for got, want in zip(self._evaluate(halide, inputs, _run_halide), wanted, strict=True):
                 self._compare("elements of Halide's differ from the interpreter's", got, want)
-
-
-def _raise_standin_problems(device):
-    if device.name == "cuda" and not device.is_real and (problems := device.driver.problems()):
-        device.driver.reset()
-        raise WrongResult(f"{problems[0].rpartition(': ')[2]}: {problems[0]}")
 
 
 def _run_halide(pipeline, names, outputs):

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from fuzz.cases import Case, Refused, generate, too_many_refused
+from fuzz.cases import Case, generate, too_many_refused
 from fuzz.running import check_all, shrink
+from fuzz.verdicts import Refused
 
 SEEDS = range(18)
 known_refusals = {}  # spares a process from checking a case twice

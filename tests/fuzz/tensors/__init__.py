@@ -1,0 +1,1 @@
+"""Random unscheduled programs on large tensors, each built together with NumPy's answer and a bound on its error."""
