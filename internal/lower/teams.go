@@ -71,8 +71,9 @@ func (k *gpuKernel) combineInTeams(s ir.Stmt, scope threadScope) ir.Stmt {
 
 	index, id := stores[0].Index, k.threadNumber()
 	// An index is valid only for a thread that runs. Where the team's first may be idle, a register says if any ran.
-	ran, proceeds := []*ir.Buffer(nil), scope.active
-	if !isExclusive || !k.leaderRunsWithAny(scope.active, t) {
+	guard, isWhole := guardOfUpdates(s)
+	ran, proceeds := []*ir.Buffer(nil), arith.All(scope.active, guard)
+	if !isExclusive || !isWhole || !k.leaderRunsWithAny(proceeds, t) {
 		ran = []*ir.Buffer{k.temporary("updated", ir.Bool, 1)}
 		sums, proceeds = sums.withFlag(ran[0]), register(ran[0])
 	}
@@ -95,6 +96,32 @@ func (k *gpuKernel) combineInTeams(s ir.Stmt, scope threadScope) ir.Stmt {
 		steps = append(steps, &ir.Barrier{}) // before the next iteration posts
 	}
 	return withRegisters(sums.registers, steps)
+}
+
+// guardOfUpdates gives the condition of the branches that s starts with, which may be what keeps its index in range,
+// as a split's tail does. It is whole if each other condition on an atomic store varies with a loop of s, as that
+// index does not.
+func guardOfUpdates(s ir.Stmt) (guard *ir.Expr, isWhole bool) {
+	guard, isWhole = ir.Truth(true), true
+	for first, ok := s.(*ir.If); ok && first.Else == nil && !first.Cond.Has(ir.ReadsMemory); first, ok = s.(*ir.If) {
+		guard, s = arith.All(guard, first.Cond), first.Then
+	}
+	isAtomic := func(s ir.Stmt) bool {
+		store, ok := s.(*ir.Store)
+		return ok && store.Atomic
+	}
+	var counters []*ir.Expr
+	isFixed := func(cond *ir.Expr) bool { return !slices.ContainsFunc(counters, cond.Uses) }
+	ir.WalkStmts(s, func(inner ir.Stmt) bool {
+		switch inner := inner.(type) {
+		case *ir.For:
+			counters = append(counters, inner.Var)
+		case *ir.If:
+			isWhole = isWhole && !(contains(inner, isAtomic) && slices.ContainsFunc(conjuncts(inner.Cond), isFixed))
+		}
+		return isWhole
+	})
+	return guard, isWhole
 }
 
 func (k *gpuKernel) writesCoupled(s ir.Stmt) bool {

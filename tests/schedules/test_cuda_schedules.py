@@ -226,3 +226,16 @@ def test_negations_survive_the_assembler(cuda):
     hl.Pipeline([peak, shifted]).compile_to_callable([src])(cuda.array(data), *got)
     np.testing.assert_array_equal(cuda.numpy(got[0]), np.maximum(data - 40, 4 - data))
     np.testing.assert_array_equal(cuda.numpy(got[1]), (-np.arange(64) >> 4) + data)
+
+
+def test_a_team_beyond_a_tail_updates_nothing(cuda):
+    """Its element would be another team's, or outside the array."""
+    source, total, r = hl.ImageParam(hl.Int(32), 2), hl.Func("total"), hl.RDom([(0, 64)])
+    total[x] = 0
+    total[x] += source[r.x, x]
+    total.gpu_tile(x, xo, xi, 4, hl.TailStrategy.GuardWithIf)
+    update = total.update().atomic().split(x, xo, xi, 4, hl.TailStrategy.GuardWithIf).split(r.x, ro, ri, 32)
+    update.reorder(ro, ri, xi, xo).gpu_threads(ri, xi).gpu_blocks(xo)
+    values, out = np.arange(7 * 64, dtype=np.int32).reshape(7, 64), cuda.array(np.zeros(7, np.int32))
+    total.compile_to_callable([source])(cuda.array(values), out)
+    assert cuda.numpy(out).tolist() == values.sum(1).tolist()
