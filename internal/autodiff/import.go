@@ -74,7 +74,8 @@ func (d *differentiator) importStage(f *function, definition *def.Stage) (isPlai
 		}
 		f.values = append(f.values, convert(withoutUndef(value, kept)))
 	}
-	f.values = ir.Map(f.values, d.narrowing(f))
+	narrow := d.narrowing(f)
+	f.args, f.values = ir.Map(f.args, narrow), ir.Map(f.values, narrow)
 
 	isPlain = true
 	walk := ir.Visitor(func(e *ir.Expr) bool {

@@ -161,3 +161,17 @@ def test_a_product_over_nested_loops_of_run_time_lengths():
     product = hl.Func("product")
     product[()] *= src[r.y]
     assert_allclose(run(hl.propagate_adjoints(product)[src], 4), 2 * data.prod() ** 2 / data, rtol=1e-5)
+
+
+def test_a_scatter_whose_where_limits_its_counter():
+    keys, r = bind(np.array([1, 0, 1], np.int32)), hl.RDom([(0, 8)])
+    r.where(r < 3)
+
+    def totals(values):
+        f = hl.Func()
+        f[x] = 0.0
+        f[hl.clamp(keys[r], 0, 1)] += values[r]
+        return f
+
+    (gradient,) = gradients(totals, [np.ones(3, np.float32)], np.array([2, 5], np.float32))
+    assert_array_equal(gradient, [5, 2, 5])
