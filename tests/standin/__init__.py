@@ -20,6 +20,14 @@ class Call(NamedTuple):
     result: int
 
 
+class Costs(NamedTuple):
+    """A step is a shuffle, or an access to global or shared memory."""
+
+    work: int  # the steps of all threads
+    chain: int  # the most steps that had to follow each other, summed over kernels
+    scratch: int  # the most bytes that were allocated at once, other than by the test
+
+
 class Driver:
     """Controls the stand-in, which it builds if need be. Its own calls are not recorded and never fail."""
 
@@ -53,6 +61,10 @@ class Driver:
         """Finishes all work, and returns the misuses and kernel faults since it was last asked."""
         self.synchronize()
         return self._ask("take_problems")
+
+    def costs(self):
+        """Finishes all work, and returns what it has cost since it was last asked."""
+        return Costs(**{name: int(amount) for name, amount in map(str.split, self._ask("take_costs"))})
 
     def live(self):
         """Counts the allocations, contexts, events, modules, pools and streams."""

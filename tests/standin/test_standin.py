@@ -110,6 +110,19 @@ def test_kernel_faults_are_caught_and_stick(standin, kernels, data, name, proble
     assert standin.library.cuCtxSynchronize() != 0
 
 
+def test_costs_are_counted(standin, kernels, data):
+    standin.costs()
+    kernels.launch("reverse", data, grid=(3, 1, 1))
+    kernels.launch("total", data)
+    addresses = c_uint64(), c_uint64(), c_uint64()
+    for address, size in zip(addresses[:2], (100, 20), strict=True):
+        standin.library.cuMemAlloc_v2(byref(address), c_uint64(size))
+    standin.library.cuMemFree_v2(addresses[0])
+    standin.library.cuMemAlloc_v2(byref(addresses[2]), c_uint64(50))
+    assert standin.costs() == (3 * 64 * 4 + 64 * 6 + 2, 4 + 7, 120)
+    assert standin.costs() == (0, 0, 0)
+
+
 def test_another_devices_memory_is_out_of_reach(standin, kernels, cuda):
     kernels.launch("reverse", cuda.array(np.zeros(64, np.int32), device=1))
     assert "another device" in standin.problems()[0]

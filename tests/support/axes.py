@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import halgo as hl
 
@@ -72,6 +73,51 @@ def numpy_filter(a, axis, weights):
     return np.moveaxis(out, 0, axis)
 
 
+def window(fold, radius):
+    def define(along):
+        r, edged = hl.RDom([(-radius, 2 * radius + 1)] * len(along.axes)), hl.BoundaryConditions.repeat_edge(along.a)
+        places = [along.vars[axis] + r[i] for i, axis in enumerate(reversed(along.axes))]
+        return func(along.whole, fold(hl.f32(edged[along.at(*reversed(places))])))
+
+    return define
+
+
+def numpy_window(fold, radius):
+    def oracle(a, axes):
+        for axis in axes:
+            padded = np.pad(a, [(radius, radius) if i == axis else (0, 0) for i in range(a.ndim)], "edge")
+            a = fold(sliding_window_view(padded, 2 * radius + 1, axis), -1)
+        return a
+
+    return oracle
+
+
+def rotate(along):
+    """Moves the axes to the end, last first."""
+    return func((*(along.vars[axis] for axis in along.axes), *along.kept), along.a[along.whole])
+
+
+def histogram(bins):
+    """Of values from 0 to 1, with a last axis of bins."""
+
+    def define(along):
+        counts = func((hl.Var(), *along.kept), 0, "counts")
+        counts[(hl.clamp(hl.i32(hl.f32(along.a[along.swept]) * bins), 0, bins - 1), *along.kept)] += 1
+        return counts
+
+    return define
+
+
+def numpy_histogram(bins):
+    def oracle(a, axes):
+        keys = np.moveaxis(np.minimum(a * bins, bins - 1).astype(np.int64), axes, range(-len(axes), 0))
+        kept = keys.shape[: -len(axes)]
+        rows = np.arange(math.prod(kept)).reshape(*kept, *[1] * len(axes))
+        return np.bincount((rows * bins + keys).ravel(), minlength=rows.size * bins).reshape(*kept, bins)
+
+    return oracle
+
+
 def _fold(fold):
     return lambda along: func(along.kept, fold(along.a[along.swept]))
 
@@ -107,6 +153,19 @@ ALONG_ONE_AXIS = {
 
 OPERATIONS = REDUCTIONS | ALONG_ONE_AXIS
 
+WINDOWS = {
+    "window sum": (window(hl.sum, 40), numpy_window(np.sum, 40)),
+    "window maximum": (window(hl.maximum, 15), numpy_window(np.max, 15)),
+}
+
+REARRANGEMENTS = {
+    "permute": (rotate, lambda a, axes: np.moveaxis(a, axes[::-1], range(-len(axes), 0))),
+    "histogram": (histogram(16), numpy_histogram(16)),
+    "fine histogram": (histogram(16384), numpy_histogram(16384)),
+}
+
+EVERYTHING = OPERATIONS | WINDOWS | REARRANGEMENTS
+
 
 def draw_shape(rng, elements):
     """From nearly square to needle-thin."""
@@ -115,7 +174,8 @@ def draw_shape(rng, elements):
 
 
 def draw_axes(rng, name, rank):
-    return tuple(sorted(rng.sample(range(rank), rng.randint(1, rank) if name in REDUCTIONS else 1)))
+    most = 1 if name in ALONG_ONE_AXIS else min(rank, 2) if name in WINDOWS else rank
+    return tuple(sorted(rng.sample(range(rank), rng.randint(1, most) if most > 1 else 1)))
 
 
 def draw_values(rng, shape, dtype):
@@ -125,6 +185,6 @@ def draw_values(rng, shape, dtype):
 
 def build(name, values, axes):
     """The jit function of an operation, and what it should give."""
-    define, oracle = OPERATIONS[name]
+    define, oracle = EVERYTHING[name]
     want = np.asarray(oracle(values.astype(np.float64), axes))
     return hl.jit(lambda a: define(Along(a, axes)), shape=want.shape), want

@@ -54,6 +54,15 @@ EXPORT uint64_t standin_take_problems() {
     return answer(std::exchange(state().problems, ""));
 }
 
+// One line for each of the Costs: its name and amount.
+EXPORT uint64_t standin_take_costs() {
+    standin_synchronize();
+    TestCall call;
+    for (auto &[base, memory] : state().allocations) memory->counted = false;
+    auto [work, chain, scratch] = std::exchange(state().costs, {});
+    return answer("work " + std::to_string(work) + "\nchain " + std::to_string(chain) + "\nscratch " + std::to_string(scratch));
+}
+
 // One line for each kind of object: its name and how many are alive.
 EXPORT uint64_t standin_live() {
     TestCall call;

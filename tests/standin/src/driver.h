@@ -87,10 +87,18 @@ struct Allocation {
     Context *context;     // null for memory that outlives contexts
     bool freed = false;   // by the caller; a stream may not have got there yet
     bool usable = true;   // in stream order
+    bool counted = false; // as scratch
 };
 
 struct Failure {
     Result code;
+};
+
+// What calls have cost since a test last asked. A step is a shuffle, or an access to global or shared memory.
+struct Costs {
+    uint64_t work = 0;     // the steps of all threads
+    uint64_t chain = 0;    // the most steps that had to follow each other, summed over kernels
+    uint64_t scratch = 0;  // the most bytes that were allocated at once
 };
 
 struct State {
@@ -102,6 +110,7 @@ struct State {
     std::map<Address, std::shared_ptr<Allocation>> allocations;
 
     std::string calls, problems;
+    Costs costs;
     int64_t calls_until_failure = 0;
     Result injected_code = SUCCESS;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "driver.h"
 
@@ -24,6 +25,7 @@ struct Fiber {
     unsigned mask, exchanges;
     int source_lane;
     unsigned long long offered, received;
+    uint64_t chain;  // its own steps, and those that it waited for at barriers
 };
 
 // Who last wrote a byte of shared memory, and between which barriers and warp exchanges.
@@ -47,6 +49,18 @@ static uint64_t phase;
 alignas(1024) static unsigned char shared_memory[MAX_SHARED_OPT_IN[0]];
 static SharedWrite shared_writes[sizeof shared_memory];
 static Range recent_ranges[4];
+static uint64_t steps;
+
+static void count_step() {
+    steps++;
+    fibers[running].chain++;
+}
+
+static uint64_t longest_chain(unsigned threads) {
+    uint64_t longest = 0;
+    for (unsigned thread = 0; thread < threads; thread++) longest = std::max(longest, fibers[thread].chain);
+    return longest;
+}
 
 // The builtins save no signal mask, which makes a switch far cheaper than swapcontext.
 [[noreturn]] __attribute__((noinline)) static void jump(void **to) { __builtin_longjmp(to, 1); }
@@ -104,6 +118,7 @@ void standin_sync_block(const void *site) {
 unsigned long long standin_exchange(unsigned mask, unsigned long long value, int lane) {
     Fiber &fiber = fibers[running];
     if (!(mask >> running % WARP_SIZE & 1)) fault(LAUNCH_FAILED, "a lane is missing from its own mask");
+    count_step();
     fiber.mask = mask;
     fiber.offered = value;
     fiber.source_lane = lane;
@@ -172,7 +187,11 @@ static bool release_threads(unsigned threads) {
         return false;
     }
     phase++;
-    for (unsigned thread = 0; thread < threads; thread++) fibers[thread].status = Status::Ready;
+    uint64_t chain = longest_chain(threads);
+    for (unsigned thread = 0; thread < threads; thread++) {
+        fibers[thread].status = Status::Ready;
+        fibers[thread].chain = chain;
+    }
     return true;
 }
 
@@ -185,6 +204,7 @@ static void run_block(Launch &launch, unsigned threads, bool backwards) {
         fibers[thread].status = Status::Ready;
         fibers[thread].resume = fibers[thread].start;
         fibers[thread].exchanges = 0;
+        fibers[thread].chain = 0;
     }
     do {
         for (unsigned turn = 0; turn < threads; turn++) {
@@ -210,11 +230,14 @@ void execute(Launch &launch) {
         if (!fibers[thread].stack) create_fiber(thread);
         fibers[thread].index = unflatten(thread, launch.block);
     }
-    uint64_t blocks = uint64_t{launch.grid.x} * launch.grid.y * launch.grid.z;
+    uint64_t blocks = uint64_t{launch.grid.x} * launch.grid.y * launch.grid.z, chain = 0;
     for (uint64_t block = blocks; block-- > 0 && !launch.context->fault;) {
         standin_running = {{}, unflatten(block, launch.grid), launch.block, launch.grid, shared_memory};
         run_block(launch, threads, block % 2 == 0);
+        chain = std::max(chain, longest_chain(threads));
     }
+    state().costs.work += std::exchange(steps, 0);
+    state().costs.chain += chain;
 }
 
 enum class Access { Read, Write, Atomic };
@@ -225,6 +248,7 @@ static Range range_of(const void *begin, size_t size) {
 
 // Threads may write the same place, as the overlapping tiles of a split do, but not read another's write.
 static void check_shared(size_t offset, size_t size, Access access) {
+    count_step();
     unsigned exchanges = fibers[running].exchanges;
     for (SharedWrite *last = &shared_writes[offset]; size > 0; size--, last++) {
         if (access == Access::Write) *last = {phase, running, exchanges};
@@ -237,7 +261,7 @@ static void check_shared(size_t offset, size_t size, Access access) {
 static void check_access(Address address, size_t size, Access access) {
     const Launch &launch = *launch_in_progress;
     for (const Range &range : recent_ranges) {
-        if (range.holds(address, size)) return;
+        if (range.holds(address, size)) return count_step();
     }
     if (range_of(fibers[running].stack, STACK_BYTES).holds(address, size)) return;
     Range shared = range_of(shared_memory, launch.shared_bytes);
@@ -253,6 +277,7 @@ static void check_access(Address address, size_t size, Access access) {
     if (!memory->usable) fault(ILLEGAL_ADDRESS, "uses memory outside its lifetime on the stream");
     bool on_any_device = memory->kind == MemoryKind::Managed || memory->kind == MemoryKind::Pinned;
     if (!on_any_device && memory->device != launch.context->device) fault(ILLEGAL_ADDRESS, "uses another device's memory");
+    count_step();
     static unsigned oldest;
     recent_ranges[oldest++ % std::size(recent_ranges)] = range;
 }

@@ -30,6 +30,13 @@ static size_t used_bytes(int device) {
     return used;
 }
 
+static void count_as_scratch(Allocation &added) {
+    added.counted = true;
+    uint64_t held = 0;
+    for (auto &[base, memory] : state().allocations) held += memory->counted && !memory->freed ? memory->size : 0;
+    state().costs.scratch = std::max(state().costs.scratch, held);
+}
+
 static std::shared_ptr<Allocation> allocate(size_t size, MemoryKind kind, int device, Context *context) {
     if (size == 0) misuse(INVALID_VALUE, "the size is 0");
     if (size > DEVICE_BYTES - used_bytes(device)) throw Failure{OUT_OF_MEMORY};
@@ -37,7 +44,9 @@ static std::shared_ptr<Allocation> allocate(size_t size, MemoryKind kind, int de
     if (posix_memalign(&block, ALLOCATION_ALIGNMENT, size + ALLOCATION_ALIGNMENT) != 0) throw Failure{OUT_OF_MEMORY};
     auto memory = std::make_shared<Allocation>(Allocation{reinterpret_cast<Address>(block), size, kind, device, context});
     poison(*memory);
-    return state().allocations[memory->base] = memory;
+    state().allocations[memory->base] = memory;
+    if (!unobserved) count_as_scratch(*memory);
+    return memory;
 }
 
 static Address allocate_now(size_t size, MemoryKind kind) {
