@@ -43,8 +43,8 @@ def _verdict_apart(case, options):
 
 def _improvements(case, verdict, seconds, options):
     """Yields ever smaller cases that fail in the same way, with their verdicts."""
-    deadline, position, tried, candidates = time.monotonic() + seconds, 0, 0, list(case.simpler())
-    must_build = case.builds()
+    must_build, candidates = case.builds(), list(case.simpler())
+    deadline, position, tried = time.monotonic() + seconds, 0, 0
     while tried < len(candidates) and time.monotonic() < deadline:
         candidate = candidates[position % len(candidates)]
         outcome = Verdict()
