@@ -63,6 +63,18 @@ def test_statistics_by_label(device, bins):
     assert_array_equal(most, folded(np.maximum, -100, bins, labels, values))
 
 
+def test_a_long_scatter_into_few_bins_is_not_left_to_its_readers_threads(cuda):
+    @hl.jit(shape=(7, 3))
+    def shares(labels):
+        r, counts, out = hl.RDom([(0, labels.width()), (0, 2)]), hl.Func(), hl.Func()
+        counts[b, y] = 0
+        counts[labels[r.x, y] % 2 + r.y, y] += 1
+        out[b, y] = counts[b, y] * 2
+        return out
+
+    assert "atomic" in shares.schedule_source(cuda.array(labels_of(9, (21, 900))[:7]))
+
+
 def test_a_histogram_for_each_row(device):
     def by_row(labels, values):
         r, out = hl.RDom([(0, labels.width())]), hl.Func()

@@ -8,7 +8,7 @@ import (
 func (g *target) Join(o *model.Option, n *model.Node) []*model.Option {
 	p := o.Place(n)
 	switch {
-	case p == nil || !p.IsFixed():
+	case p == nil || !p.IsFixed() || g.hasLongScatter(n):
 		return nil
 	case o.TakesWholeRows():
 		return []*model.Option{joinRow(o, p)}

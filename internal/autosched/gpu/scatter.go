@@ -105,6 +105,14 @@ func (g *target) needsSharing(s *model.Stage) bool {
 	return !isCoalesced || s.PurePoints() < g.threadsAt(halfOccupancy)
 }
 
+// hasLongScatter reports whether a Func needs a kernel of its own, since a member's scatter stays with one thread.
+func (g *target) hasLongScatter(n *model.Node) bool {
+	const longDomain = 4 * model.ShortScatter
+	return slices.ContainsFunc(n.Stages, func(s *model.Stage) bool {
+		return g.needsSharing(s) && s.DomainSize() > longDomain
+	})
+}
+
 // findWinners is the Rewrite that lets threads share an overwrite, or a search in each bin.
 func (g *target) findWinners(r *model.Rewriting, n *model.Node) (changed bool) {
 	if n.Group == nil || n.Group.Head != n {
