@@ -108,7 +108,7 @@ func (p *planner) inliningCost(n *model.Node) (cost float64) {
 
 // joinableGroup is the group of all a Func's consumers, if it can be computed within that one's tiles.
 func joinableGroup(n *model.Node) *model.Group {
-	if n.IsArgument() {
+	if n.IsArgument() || n.HasOpenStage() {
 		return nil
 	}
 	var sole *model.Group

@@ -48,7 +48,7 @@ func (p *planner) rewrite() (changed bool) {
 	for _, rewrite := range p.target.Rewrites() {
 		for _, n := range slices.Backward(p.graph.Nodes) {
 			isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
-			isOpen = isOpen && !n.EndsEarly() && p.givens.mayRewrite(n.Func)
+			isOpen = isOpen && !n.IsLoop && !n.HasOpenStage() && p.givens.mayRewrite(n.Func)
 			if isOpen && (n.Group != nil || n.Folded && n.Stages != nil) {
 				changed = rewrite(p.rewriting, n) || changed
 			}

@@ -113,6 +113,30 @@ def test_a_single_sum_with_a_bound_from_data(limit):
     assert realized(total)[0] == 499500
 
 
+def test_a_sum_over_ragged_rows_and_a_loop_that_requires(device):
+    @hl.jit
+    def pairs(count):
+        r, out = hl.RDom([(0, NO_LIMIT), (0, count.width())]), hl.Func()
+        r.where(r.x < count[r.y])
+        out[x] = hl.sum(r.x + x)
+        return out
+
+    @hl.jit
+    def halved(count):
+        out = hl.Func()
+        out[x] = hl.while_loop(lambda n: hl.require(n >= 0, n, "negative") > 9, lambda n: n // 2, count[x], 2**31 - 1)
+        return out
+
+    counts = noise(5000)
+    totals, small = device.array(np.zeros(2, np.int32)), device.array(np.zeros_like(counts))
+    pairs(device.array(counts), out=totals)
+    halved(device.array(counts), out=small)
+    assert_array_equal(device.numpy(totals), [(counts * (counts + step) // 2).sum() for step in (-1, 1)])
+    assert_array_equal(device.numpy(small), [next(v >> k for k in range(9) if v >> k <= 9) for v in counts])
+    with pytest.raises(hl.HalideError, match="negative"):
+        halved(device.array(-counts), out=small)
+
+
 def test_an_output_and_a_scatter_that_end_early(device):
     @hl.jit
     def halved(values):

@@ -11,7 +11,7 @@
 //	scatter.go     histograms and other updates whose iterations may meet at one place
 //	scans.go       scans, side by side
 //	windows.go     the blocks that window sums and extrema share
-//	open.go        scatters whose inner loops end early
+//	open.go        stages whose inner loops end early
 //	marks.go       vectors and threads for loops that a hand schedule has named
 //	cost.go        what tiles and members cost
 package cpu

@@ -9,9 +9,15 @@ import (
 	"halgo/internal/ir"
 )
 
-// writeOpenScatter shares the runs of a scatter's open loops between tasks. If those race, each has its own result.
-func (c *target) writeOpenScatter(at directive.Cursor, s *model.Stage, isParallel bool) {
+// writeOpen shares the runs of a stage's open loops between tasks. If those race, each has its own result.
+func (c *target) writeOpen(at directive.Cursor, s *model.Stage, isParallel bool) {
 	switch loops, race := s.AroundOpenLoops(); {
+	case s.IsPointwise() && s.Owner.Along >= 0 && (!race || s.PurePoints() >= c.tasks()*c.wordLanes()):
+		along := s.Owner.Along
+		vector := c.vectors(at, s, s.LoopVar(along), c.lanes(s, s.Owner.Extent(along)))
+		if at.Reorder(vector, at.ReductionVars(), s.PureVars()); isParallel {
+			c.parallelizeRows(at, s)
+		}
 	case !isParallel || len(loops) == 0:
 	case !race || s.PurePoints() >= c.tasks():
 		at.Mark(ir.Parallel, at.Fuse(s.PureVars()...))

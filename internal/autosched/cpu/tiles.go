@@ -57,7 +57,7 @@ func (*target) Trimmed(*model.Stage, *model.Option) []*model.Option { return nil
 func isTileable(s *model.Stage) bool {
 	const fewPoints, longDomain = 4096, 4096
 	head := s.Owner
-	if !s.IsPointwise() || head.Along < 0 {
+	if !s.IsPointwise() || head.Along < 0 || head.HasOpenStage() {
 		return false
 	}
 	isMostlyReduction := head.Size() < fewPoints && s.DomainSize() > longDomain

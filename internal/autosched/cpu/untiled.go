@@ -17,8 +17,8 @@ func untiledOption(head *model.Node) *model.Option {
 // writeUntiled schedules a stage that has no members in its loops.
 func (c *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 	switch isParallel := c.isWorthForking(s); {
-	case s.Open > 0 && !s.IsPointwise():
-		c.writeOpenScatter(at, s, isParallel)
+	case s.Open > 0:
+		c.writeOpen(at, s, isParallel)
 	case isLongScatter(s):
 		c.writeScatter(at, s, isParallel)
 	case isParallel && c.suitsChunks(s):

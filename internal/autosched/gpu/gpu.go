@@ -22,7 +22,7 @@
 //	perpoint.go      a thread for each point
 //	scatter.go       histograms and other updates whose places depend on data
 //	atomics.go       those that all threads make in place
-//	open.go          scatters whose inner loops end early
+//	open.go          stages whose inner loops end early
 //	instructions.go  counts what one step asks of a multiprocessor
 //	cost.go          estimates a kernel's time from those counts
 package gpu
@@ -50,7 +50,7 @@ func (*target) LongestFoldedLoop() float64 { return def.ShortReduction }
 func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option) {
 	head := group.Head
 	switch update := soleUpdate(head); {
-	case update != nil && g.suitsPrivateBins(update):
+	case update != nil && update.Open == 0 && g.suitsPrivateBins(update):
 		writeWrappedBins(w, head)
 	default:
 		if group.WriteUntiled(w, o, g.writeUntiled); !o.Untiled {

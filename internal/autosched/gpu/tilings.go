@@ -20,6 +20,9 @@ var rectangles = []struct{ x, y float64 }{{128, 1}, {64, 2}, {32, 4}, {64, 4}, {
 func isLinear(t model.Tiling) bool { return t.StepsX == 1 }
 
 func (g *target) Tilings(main *model.Stage) []*model.Option {
+	if main.Owner.HasOpenStage() {
+		return []*model.Option{g.untiledOption(main.Owner)}
+	}
 	var options []*model.Option
 	if head := main.Owner; g.isTileable(main) {
 		for _, y := range head.RowChoices(main) {

@@ -22,8 +22,8 @@ func (g *target) untiledOption(head *model.Node) *model.Option {
 // writeUntiled schedules a stage that has no members in its loops.
 func (g *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 	switch {
-	case s.Open > 0 && !s.IsPointwise():
-		writeOpenScatter(at, s)
+	case s.Open > 0:
+		g.writeOpen(at, s)
 	case g.suitsPrivateBins(s) && s.MayReorder():
 		writeMergedBins(at, s)
 	case s.AllowRaces && !s.IsPointwise():

@@ -62,9 +62,10 @@ func (s *Stage) guessSteps(values map[def.Var]Form) {
 	}
 }
 
-// EndsEarly reports whether any of a node's own definitions has open loops.
-func (n *Node) EndsEarly() bool {
-	return n.IsLoop || slices.ContainsFunc(n.Stages, func(s *Stage) bool { return s.Open > 0 })
+// HasOpenStage reports whether any of a node's stages has open loops of its own. Such a node is stored whole, with no
+// tiles, since other strategies would cut those loops by a guess.
+func (n *Node) HasOpenStage() bool {
+	return slices.ContainsFunc(n.Stages, func(s *Stage) bool { return s.Open > 0 })
 }
 
 // IsReadOnceByEachUser reports whether no stage reads a node at two places. Inline, a Func with loops is computed
