@@ -117,10 +117,10 @@ func (p *Pipeline) argumentOf(variable *ir.Expr) int {
 
 func termsOf(e *ir.Expr) (terms []*ir.Expr) {
 	ir.Visitor(func(e *ir.Expr) bool {
-		isInteger := func(arg *ir.Expr) bool { return arg.Type.IsInteger() && !arg.Type.IsBool() }
+		isNoInteger := func(arg *ir.Expr) bool { return !arg.Type.IsInteger() || arg.Type.IsBool() }
 		switch {
-		case !isInteger(e):
-		case e.Op == ir.OpVar, !e.Op.IsHint() && slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return !isInteger(arg) }):
+		case isNoInteger(e):
+		case e.Op == ir.OpVar, !e.Op.IsHint() && slices.ContainsFunc(e.Args, isNoInteger):
 			terms = append(terms, e)
 		default:
 			return true

@@ -13,7 +13,7 @@ const (
 	// largestUnrolledEdge is the most operations that the edge of a GPU thread keeps unrolled.
 	largestUnrolledEdge = 3000
 	// largestVectorEdge is the same for the edge of a CPU's loop over vectors, counting each lane.
-	largestVectorEdge = 6000
+	largestVectorEdge = 80_000
 )
 
 // partitionLoops gives loops an interior, in which every likely side is known to be taken, and one
@@ -83,7 +83,8 @@ func (l *lowering) partitionThread(loop *ir.For) ir.Stmt {
 	if unrolledSize(edge) > largestUnrolledEdge {
 		edge = rolled(edge)
 		// A warp that straddles one clamp would run both versions, to save two instructions.
-		if rest := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return c.isOnce }); len(rest)+2 >= len(choices) {
+		rest := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return c.isOnce })
+		if len(rest)+2 >= len(choices) {
 			choices = rest
 		}
 	}
