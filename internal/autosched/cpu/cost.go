@@ -51,19 +51,31 @@ func (*target) InlineCost(ops, loads float64) float64 { return ops + inlinedLoad
 
 // Total is in operations on one element, as if one core did them all. Idle cores count as busy.
 func (c *target) Total(o *model.Option, traffic float64) float64 {
-	const (
-		scratchPasses = 2   // it is written, then read
-		trafficSlack  = 4   // traffic is priced as in a cache of which it is up to this many times the size
-		idleTiles     = 0.5 // for which each core waits for the last, on average
-	)
+	const scratchPasses = 2 // it is written, then read
 	scratch := o.ScratchWrites * scratchPasses * byteCost(o.ScratchBytes)
 	work := o.Tiles*(o.Work+scratch) + traffic*byteCost(traffic/trafficSlack)
-	// Threads finish together only if each has several tiles.
-	if cores := float64(c.Cores); !o.Untiled && work > forkCost {
-		work *= max(cores/o.Tiles, 1) * (1 + idleTiles*min(cores-1, o.Tiles)/o.Tiles)
+	if !o.Untiled { // whose Work has counted them
+		work = c.withIdleCores(work, o.Tiles)
 	}
 	return groupCost + work
 }
+
+// withIdleCores is the cost of some work in equal tasks, each of which is a serial chain. Cores finish together only
+// if each has several.
+func (c *target) withIdleCores(work, tasks float64) float64 {
+	const idleTasks = 0.5 // for which each core waits for the last, on average
+	if work <= forkCost {
+		return work
+	}
+	cores := float64(c.Cores)
+	return work * max(cores/tasks, 1) * (1 + idleTasks*min(cores-1, tasks)/tasks)
+}
+
+// mostShuffledStride is in elements. Beyond it, lanes are loaded one by one.
+const mostShuffledStride = 4
+
+// Traffic is priced as in a cache of which it is up to this many times the size.
+const trafficSlack = 4
 
 // byteCost is for each byte that is moved within a working set.
 func byteCost(workingSet float64) float64 {
@@ -93,7 +105,7 @@ func (c *target) headWork(o *model.Option, main *model.Stage) float64 {
 func headRowCost(o *model.Option, s *model.Stage) float64 {
 	const mostOpenBytes = l1Bytes / 4 // of lines that last until the next row
 	cost, width := float64(rowCost), o.Head.Tile[o.X].Extent()
-	if !o.TakesWholeRows() && s.Owner.Size()*s.Owner.Bytes > l2Bytes {
+	if n := s.Owner; (!o.TakesWholeRows() || skipsRows(o, n)) && n.Size()*n.Bytes > l2Bytes {
 		cost += streamCost
 	}
 	for _, u := range s.Uses {
@@ -106,6 +118,13 @@ func headRowCost(o *model.Option, s *model.Stage) float64 {
 		}
 	}
 	return cost
+}
+
+// skipsRows reports whether the rows of a tile lie apart in an output, with those of other tiles between them.
+func skipsRows(o *model.Option, n *model.Node) bool {
+	return o.Y >= 0 && n.IsArgument() && slices.ContainsFunc(counting(len(n.Region)), func(d int) bool {
+		return d != o.X && n.Extent(d) > 1 && n.Pitch(d) < n.Pitch(o.Y) && !slices.Contains(o.Whole, d)
+	})
 }
 
 // interleavingCost is what a tile pays for using one channel of interleaved input, whose others it fetches as well.
@@ -149,7 +168,6 @@ func walksDownColumns(u *model.Use, along int) bool {
 }
 
 func (c *target) loadCost(u *model.Use, step []model.Span, along int, isUnrolled bool) float64 {
-	const mostShuffledStride = 4 // in elements: beyond it, lanes are loaded one by one
 	// Vectors at different offsets along a row are different loads.
 	width := 1.0
 	if step = slices.Clone(step); along >= 0 {

@@ -5,11 +5,17 @@
 //
 //	tiles.go       lists and writes the tilings of a group's head
 //	members.go     places and writes its members
-//	untiled.go     picks a strategy for a stage that has no tiles, from the next four files
+//	reductions.go  the strategy for reductions along any axes with their consumers, and for transposes
+//	untiled.go     picks a strategy for a stage that has no tiles, from the next three files
 //	rows.go        vectors along rows, and threads over the outer loops
-//	reductions.go  long reductions, in vector lanes or in a chunk for each task
+//	parts.go       a nest on its own, and parts of a domain for a reduction with few results
 //	scatter.go     histograms and other updates whose iterations may meet at one place
-//	scans.go       scans, side by side
+//	scans.go       scans that are too few to run side by side, in blocks
+//	nest.go        describes a stage's loops by their strides, for the next four files
+//	boxes.go       cuts nests into boxes that run in parallel
+//	steps.go       chooses the axis for a nest's vectors
+//	loops.go       writes a nest
+//	partials.go    moves a reduction's iterations to partial results: in lanes, in registers and in levels
 //	windows.go     the blocks that window sums and extrema share
 //	open.go        stages whose inner loops end early
 //	marks.go       vectors and threads for loops that a hand schedule has named
@@ -58,6 +64,8 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 	return lanes
 }
 
-func (c *target) Rewrites() []model.Rewrite { return []model.Rewrite{windows.Slide} }
+func (c *target) Rewrites() []model.Rewrite {
+	return []model.Rewrite{windows.Slide, c.blockScan, rewrite.Moments(l3Bytes * float64(c.Cores)), c.detachOutput}
+}
 
 func (c *target) ScansAlongRows(*def.Stage) bool { return false }

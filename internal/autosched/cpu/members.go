@@ -30,7 +30,7 @@ func isAccumulator(p *model.Placement) bool {
 	isIrregular := func(u *model.Use) bool { return u.Motion() > model.Affine || len(u.From.Domain) > 0 }
 	hasNoHalo := math.Abs(p.StepStride[p.Along]) == p.Nest.Width && model.Volume(p.Step) <= model.Volume(p.Nest.Step)
 	return hasNoHalo && !slices.ContainsFunc(n.Uses, isIrregular) &&
-		!slices.ContainsFunc(n.Stages, func(s *model.Stage) bool { return suitsLanes(s, p.Along) })
+		!slices.ContainsFunc(n.Stages, func(s *model.Stage) bool { return suitsLanes(s, p.Along) || needsSweep(s) })
 }
 
 // joinRegisters computes a member within each step of its nest.
@@ -66,6 +66,10 @@ func (c *target) joinTile(o *model.Option, p *model.Placement) *model.Option {
 		live *= 1 - passed/p.Tile[p.Across].Extent()
 	}
 	for _, s := range n.Stages {
+		if needsSweep(s) && !suitsLanes(s, p.Along) {
+			larger.Work += c.workIn(nestOver(s, p.Along, p.Tile))
+			continue
+		}
 		larger.Work += rows*rowCost + p.Steps*c.rowStepCost(s, p)
 	}
 	if larger.ScratchBytes += live * n.Bytes; larger.ScratchBytes > l3Bytes {

@@ -26,14 +26,22 @@ func (c *target) vectors(at directive.Cursor, s *model.Stage, x def.Var, points 
 	return []def.Var{inner}
 }
 
+// suitsLanes reports whether vectors should run along a stage's reduction, rather than a pure dimension.
+func suitsLanes(s *model.Stage, along int) bool { return s.Streams(along) && isLongReduction(s) }
+
+// nestOver describes a stage over a box of its Func, which is stored with one dimension innermost.
+func nestOver(s *model.Stage, innermost int, box []model.Span) *nest {
+	return nestOf(s, counting(s.Rank()), layouts{s.Owner: innermost}).within(ir.Map(box, model.Span.Extent))
+}
+
 // writeRows runs a stage over a box in vectors, and returns the loop over those.
 func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box []model.Span) directive.Level {
 	const stripVectors = 64
 	if along >= 0 && !s.IsPureIn(along) {
 		along = -1
 	}
-	if suitsLanes(s, along) {
-		c.writeLaneReduction(at, s, s.StreamedVar(along))
+	if suitsLanes(s, along) || needsSweep(s) {
+		c.writeNest(at, nestOver(s, along, box))
 		return at.Level(def.Outermost)
 	}
 	var inner, columns []def.Var

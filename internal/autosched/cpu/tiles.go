@@ -19,12 +19,12 @@ func (c *target) Tilings(main *model.Stage) []*model.Option {
 		codePenalty = 1.02 // for more code, which is for nothing unless a member gains by it
 	)
 	head := main.Owner
-	if !isTileable(main) {
-		return []*model.Option{untiledOption(head)}
+	options := c.sweepOptions(main)
+	if !isTileable(main) || needsSweep(main) {
+		return append(options, c.untiledOption(head))
 	}
-	var options []*model.Option
 	if main.DomainSize() > longDomain {
-		options = append(options, untiledOption(head))
+		options = append(options, c.untiledOption(head))
 	}
 	width := head.Extent(head.Along)
 	lanes := c.lanes(main, width)
@@ -61,7 +61,19 @@ func isTileable(s *model.Stage) bool {
 		return false
 	}
 	isMostlyReduction := head.Size() < fewPoints && s.DomainSize() > longDomain
-	return !s.MayReorder() || !s.Streams(head.Along) && !isMostlyReduction
+	return !isLongReduction(s) || !s.Streams(head.Along) && !isMostlyReduction
+}
+
+// needsSweep reports whether a reduction that suits a sweep should not stay in registers over its whole domain: it
+// would go across a large input, or add too many floats to one sum.
+func needsSweep(s *model.Stage) bool {
+	const mostRows = 16 // that the prefetcher follows at once
+	if !suitsSweep(s) {
+		return false
+	}
+	read := s.LargestRead()
+	return s.DomainSize() > 2*longestSum && s.AddsFloats() ||
+		s.DomainSize() >= mostRows && read != nil && read.To.IsArgument() && read.Touched()*read.To.Bytes > l2Bytes
 }
 
 // mayAccumulate reports whether a stage, or one that it reads, has a reduction.

@@ -5,11 +5,18 @@ import (
 	"halgo/internal/autosched/model"
 )
 
-// untiledOption has one price, whichever strategies writeUntiled then takes.
-func untiledOption(head *model.Node) *model.Option {
+// untiledOption has the price of the strategies that writeUntiled takes.
+func (c *target) untiledOption(head *model.Node) *model.Option {
 	o := model.NewUntiledOption(head)
 	for _, s := range head.Stages {
-		o.Work += untiledWork(s)
+		switch {
+		case isLongScatter(s), s.Open > 0:
+			o.Work += untiledWork(s)
+		case suitsNest(s):
+			o.Work += c.bestParts(s).cost()
+		default:
+			o.Work += c.withIdleCores(untiledWork(s), s.PurePoints())
+		}
 	}
 	return o
 }
@@ -21,15 +28,19 @@ func (c *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 		c.writeOpen(at, s, isParallel)
 	case isLongScatter(s):
 		c.writeScatter(at, s, isParallel)
-	case isParallel && c.suitsChunks(s):
-		c.writeChunkedReduction(at, s)
-	case s.IsScan():
-		c.writeScan(at, s, isParallel)
+	case suitsNest(s):
+		c.writeParts(at, c.bestParts(s))
 	default:
 		if c.writeRows(at, s, s.Owner.Along, s.Owner.Region); isParallel {
 			c.parallelizeRows(at, s)
 		}
 	}
+}
+
+// suitsNest reports whether a stage's loops should follow its arrays, and not just the rows of its Func.
+func suitsNest(s *model.Stage) bool {
+	isInterleaved := s.Index == 0 && s.Owner.Along != s.Owner.Contiguous
+	return s.IsScan() || suitsSweep(s) || isAwkward(s) || isInterleaved
 }
 
 func (c *target) isWorthForking(s *model.Stage) bool {

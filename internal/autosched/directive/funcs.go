@@ -34,7 +34,13 @@ func (c Cursor) setLevel(directive string, set func(*def.Func, def.LoopLevel) er
 func (c Cursor) StoreInnermost(v def.Var) {
 	args := c.Func().Args
 	if d := slices.Index(args, v); d > 0 && c.Func().Order[0] != d {
-		order := slices.Concat([]def.Var{v}, args[:d], args[d+1:])
+		c.StoreInOrder(slices.Concat([]def.Var{v}, args[:d], args[d+1:])...)
+	}
+}
+
+// StoreInOrder lays out all the dimensions, innermost first.
+func (c Cursor) StoreInOrder(order ...def.Var) {
+	if !slices.Equal(order, ir.Map(c.Func().Order, func(d int) def.Var { return c.Func().Args[d] })) {
 		call := "reorder_storage(" + c.w.names(order...) + ")"
 		c.onFunc(call, func(f *def.Func) error { return f.ReorderStorage(order...) })
 	}

@@ -21,12 +21,17 @@ type sweep struct {
 
 // ShareLoops runs a partial result's update, whose loops are complete, in those of an earlier sibling.
 func (s *Siblings) ShareLoops(partial directive.Cursor, origin *model.Stage) {
+	s.ShareLoopsAt(partial, origin, partial.Stage().Loops[0].Var)
+}
+
+// ShareLoopsAt shares only those from the outermost to one.
+func (s *Siblings) ShareLoopsAt(partial directive.Cursor, origin *model.Stage, innermost def.Var) {
 	if partial.Failed() {
 		return
 	}
 	for _, other := range s.sweeps {
 		if areSiblings(origin, other.origin) && haveSameLoops(partial.Stage(), other.at.Stage()) {
-			partial.ComputeWith(other.at.Level(partial.Stage().Loops[0].Var))
+			partial.ComputeWith(other.at.Level(innermost))
 			return
 		}
 	}

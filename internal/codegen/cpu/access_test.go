@@ -138,3 +138,19 @@ func TestChannelsInterleave(t *testing.T) {
 		}
 	})
 }
+
+func TestNeighboringColumnsAreTransposed(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 1, func(s *kerneltest.Suite) {
+		for _, t := range kerneltest.Sizes {
+			for _, columns := range []int{16 / t.Bytes(), 16/t.Bytes() + 1} {
+				c := s.NewCase(columns, "columns of", t)
+				source, pitch := c.Buffer(t, 64*columns), kerneltest.OneOf(s, c.Opaque(columns), ir.Int(int64(columns)))
+				c.Kernel.Body = c.Tiled(64, s.Lanes(), func(x *ir.Expr) ir.Stmt {
+					return ir.Block(ir.Map(s.Random.Perm(columns), func(column int) ir.Stmt {
+						return c.Store(c.Buffer(t, 64), x, c.Load(source, arith.Plus(arith.Mul(x, pitch), int64(column))))
+					}))
+				})
+			}
+		}
+	})
+}

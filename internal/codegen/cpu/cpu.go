@@ -42,10 +42,12 @@ type function struct {
 	onError   string // the label that frees the live allocations and returns
 	chunk     *chunk // the lanes being printed as vectors, if any
 	enclosing *chunk // the same, also while its lanes run one by one
+
+	padded map[*ir.Buffer]bool // the live allocations that have padding
 }
 
 func (m *machine) newFunction(u *codegen.Unit) *function {
-	f := &function{machine: m, onError: "done"}
+	f := &function{machine: m, onError: "done", padded: map[*ir.Buffer]bool{}}
 	f.Function = u.NewFunction(f)
 	return f
 }
@@ -66,7 +68,7 @@ func (f *function) PrintStmts(stmts []ir.Stmt) int {
 		if s.Buffer.Memory == ir.Heap {
 			f.heapArray(s)
 		} else {
-			f.AlignedArray(s, codegen.StackSize(s), f.isa.vectorBytes())
+			f.stackArray(s)
 		}
 	default:
 		return 0

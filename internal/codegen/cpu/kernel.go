@@ -76,15 +76,21 @@ func (f *function) heapArray(s *ir.Allocate) {
 	// The attribute says that the memory overlaps no other; inlining would lose it.
 	f.Need("static __attribute__((malloc, noinline)) void *allocate(halgo_call *call, i64 count, i64 size) {\n" +
 		"  return call->allocate(call, (count > 1 ? count : 1) * size);\n}")
-	size := f.Scalar(s.Size)
+	size, padding := f.Scalar(s.Size), f.padding(s)
+	if padding > 0 {
+		size = codegen.Inline("%s + %d", size, 2*padding)
+	}
 	f.Nest(codegen.PlainScope, "", func() {
 		array, outer, release := f.Here(f.NewName("b"), false), f.onError, f.NewName("release")
 		f.Line("%s *const %s = allocate(call, %s, %d);", codegen.StoredType(s.Buffer.Type), array, size,
 			s.Buffer.Type.Bytes())
 		f.failIf(fmt.Sprintf("%s ? 0 : call->stop ? call->stop : 1", array))
-		f.Bind(s.Buffer, array)
+		if f.Bind(s.Buffer, array); padding > 0 {
+			f.Bind(s.Buffer, codegen.Inline("(%s + %d)", array, padding))
+		}
 		f.onError = release
 		f.Stmt(s.Body)
+		delete(f.padded, s.Buffer)
 		f.onError = outer
 		f.Line("%s: call->release(call, %s);", release, array)
 		f.failIf("status")

@@ -13,12 +13,17 @@ import (
 func (f *function) vectorLoad(e *ir.Expr) value {
 	c, t, a := f.chunk, e.Type, f.addressOf(e.Buffer(), e.Args)
 	f.vectorType(t)
+	if column, ok := f.stridedLoad(t, a); ok {
+		return column
+	}
 	switch pattern, course := c.pattern(a), c.linearCourse(a.varying, 0); {
 	case c.active == nil && pattern != nil, strideOf(pattern) == 1 && f.ownsAllLanes(a):
 		return f.patternLoad(t, a, pattern)
 	case strideOf(pattern) == 1 && f.canMask(t, c.lanes):
 		return f.DefineLoad(a.buffer, f.vectorType(t), "%s",
 			f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
+	case strideOf(pattern) == 1 && !f.Sanitize && a.buffer.Memory == ir.External:
+		return f.loadWithinPage(t, a)
 	case course.spread < int64(f.largestWindow(t)) && (c.active == nil || course.period == 1):
 		return f.windowLoad(t, a, course)
 	case f.isSmallTable(t, a):
@@ -27,6 +32,16 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 		return f.maskedGather(t, a)
 	}
 	return f.gather(t, a)
+}
+
+// loadWithinPage stands in for a masked load. A vector that has an active lane and lies within one page cannot fault.
+func (f *function) loadWithinPage(t ir.Type, a address) value {
+	const pageBytes = 4096 // at least
+	c, pointer := f.chunk, f.pointer(a, f.chunk.firstLane(a))
+	bytes := padded(t, c.lanes) * t.Bytes()
+	byLane := f.eachLane(t, codegen.Inline("if (%s[i]) r[i] = %s[i]", c.active.mask, pointer))
+	return f.DefineLoad(a.buffer, f.vectorType(t), "(u64)%s %% %d <= %d ? %s : %s", pointer, pageBytes, pageBytes-bytes,
+		f.memoryAs(t, padded(t, c.lanes), pointer), byLane)
 }
 
 // memoryAs is count elements at a pointer, as one vector or, if they are too few for that, one integer.

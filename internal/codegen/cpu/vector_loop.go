@@ -25,6 +25,8 @@ type chunk struct {
 
 	statement ir.Stmt           // being printed
 	loads     map[neighbor]bool // that it makes, once they are needed
+	body      ir.Stmt
+	sureLoads map[neighbor]bool // that the body makes outside any branch or loop, likewise
 }
 
 // activeLanes is those that have taken a branch. There is at least one.
@@ -200,6 +202,7 @@ func (f *function) runChunkAt(variable, first *ir.Expr, lanes int, body ir.Stmt)
 func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
 	c := &chunk{
 		lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{},
+		body: body,
 	}
 	c.forget()
 	f.chunk, f.enclosing = c, c

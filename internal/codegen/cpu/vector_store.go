@@ -48,12 +48,12 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 	return 1
 }
 
-// ownsAllLanes reports whether a dense access is to this thread's stack, and inside its array in the idle lanes too.
+// ownsAllLanes reports whether a dense access is to an array of this thread's own, and inside it in the idle lanes too.
 // It then needs no mask, which would keep the array out of registers.
 func (f *function) ownsAllLanes(a address) bool {
 	c := f.chunk
-	if a.buffer.Memory != ir.Stack || f.contended(a.buffer) {
-		return false
+	if a.buffer.Memory != ir.Stack || f.contended(a.buffer) || f.padded[a.buffer] {
+		return f.padded[a.buffer]
 	}
 	lowest, highest := arith.Range(a.uniform.Plus(c.firstLane(a), 1).Expr(a.t))
 	return c.private[a.buffer] || lowest >= 0 && highest <= int64(a.buffer.Elements-c.lanes)
@@ -86,6 +86,12 @@ func (f *function) denseStore(t ir.Type, pointer, stored value) {
 // scatter writes the active lanes in order.
 func (f *function) scatter(a address, stride int, stored value) {
 	c := f.chunk
+	if pointers := f.lanePointers(a); pointers != nil && stride == 0 {
+		for lane, pointer := range pointers {
+			f.Line("*%s = %s[%d];", pointer, stored, lane)
+		}
+		return
+	}
 	var element value
 	if stride != 0 {
 		element = codegen.Inline("%s[%d * i]", f.pointer(a, c.firstLane(a)), stride)
