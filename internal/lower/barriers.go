@@ -1,19 +1,16 @@
 package lower
 
-import (
-	"slices"
-
-	"halgo/internal/ir"
-)
+import "halgo/internal/ir"
 
 // sequence puts a barrier before each statement that uses what an earlier one wrote, or the reverse.
 func (k *gpuKernel) sequence(block ir.Block, scope threadScope) ir.Stmt {
-	if slices.ContainsFunc(block, isLet) {
+	parts := letScopes(block)
+	if len(parts) == 1 && isLet(block[0]) {
 		fail("An inline Func with GPU loops is called at an index that depends on data. Give it a compute_at.")
 	}
 	var stmts []ir.Stmt
 	unsettled := map[*ir.Buffer]bool{}
-	for _, s := range block {
+	for _, s := range parts {
 		writes := accessesOf(s)
 		for buffer, written := range writes {
 			if earlier, ok := unsettled[buffer]; ok && (earlier || written) {

@@ -38,6 +38,9 @@ func (l *lowering) extractCPUKernels(s ir.Stmt) ir.Stmt {
 	}
 	if contains(s, needsHost) {
 		if block, ok := s.(ir.Block); ok && slices.ContainsFunc(block, isLet) {
+			if parts := letScopes(block); len(parts) > 1 {
+				return ir.Sequence(ir.Map(parts, l.extractCPUKernels)...)
+			}
 			fail("An inline Func with GPU loops is called at an index that depends on data, or by a Func with a Tuple. " +
 				"Give it a compute_root.")
 		}

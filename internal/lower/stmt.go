@@ -7,6 +7,34 @@ import (
 
 // Helpers on statements, loop kinds and conditions that several passes share.
 
+// letScopes cuts a block into parts that can run apart. A Let makes a Block with all that follows it, to its last use.
+func letScopes(block ir.Block) (parts []ir.Stmt) {
+	for first, last := 0, 0; first < len(block); first, last = last+1, last+1 {
+		for i := first; i <= last; i++ {
+			let, ok := block[i].(*ir.Let)
+			for later := len(block) - 1; ok && later > last; later-- {
+				if mentions(block[later], let.Var) {
+					last = later
+				}
+			}
+		}
+		if isLet(block[first]) {
+			parts = append(parts, block[first:last+1])
+		} else {
+			parts = append(parts, block[first])
+		}
+	}
+	return parts
+}
+
+func mentions(s ir.Stmt, variable *ir.Expr) (found bool) {
+	ir.WalkExprs(s, func(e *ir.Expr) bool {
+		found = found || e.Uses(variable)
+		return false
+	})
+	return found
+}
+
 // contains reports whether s, or a statement inside it, passes a test.
 func contains(s ir.Stmt, test func(ir.Stmt) bool) bool {
 	found := false

@@ -239,3 +239,14 @@ def test_a_team_beyond_a_tail_updates_nothing(cuda):
     values, out = np.arange(7 * 64, dtype=np.int32).reshape(7, 64), cuda.array(np.zeros(7, np.int32))
     total.compile_to_callable([source])(cuda.array(values), out)
     assert cuda.numpy(out).tolist() == values.sum(1).tolist()
+
+
+@pytest.mark.parametrize("in_block", [True, False], ids=["in a block", "at the root"])
+def test_one_point_of_a_tuple_is_updated_after_gpu_loops(cuda, in_block):
+    pair, out = hl.Func("pair"), hl.Func("out")
+    pair[x] = x, 2 * x
+    pair[3] = pair[3][1], pair[3][0]
+    out[x] = 10 * pair[x][0] + pair[x][1]
+    out.bound(x, 0, 5).gpu_tile(x, xo, xi, 5)
+    pair.compute_at(out, xo).gpu_threads(x) if in_block else pair.compute_root().gpu_tile(x, xo, xi, 5)
+    assert np.array(out.realize([5])).tolist() == [0, 12, 24, 63, 48]
