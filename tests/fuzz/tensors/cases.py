@@ -14,6 +14,7 @@ from ..arrays import Layout, device_named, raise_standin_problems
 from ..verdicts import FAULT, FalseRefusal, WrongResult
 from .graph import call, cast, variables
 from .programs import Program
+from .reductions import variance
 
 STEPS = (1e-6, 1e-8, 1e-4)  # the smaller passes fewer kinks, and the larger rounds less
 
@@ -80,7 +81,8 @@ class TensorCase:
 
     def source(self):
         graph, outputs, schedule = self.graph, self._outputs(), []
-        if self.seed % 4 == 3 and not graph.has_fixed_sizes:
+        # A variance shares its mean's sweep only if the values pass the size of a cache.
+        if self.seed % (2 if variance in graph.operations else 4) == 1 and not graph.has_fixed_sizes:
             target = "host-cuda" if self.device == "cuda" else "host"
             schedule = graph.schedule_for_larger_arrays(random.Random(self.seed), outputs, target)
         return graph.source(outputs, schedule)
@@ -167,7 +169,7 @@ def _gradient(derivative, source):
     try:
         return derivative[source]
     except hl.HalideError as error:
-        if "gradient is zero" not in str(error):
+        if not re.search("gradient is zero|does not read it", str(error)):
             raise
     zero = hl.Func()
     zero[tuple(hl.Var() for _ in range(source.dimensions()))] = hl.f64(0)

@@ -20,6 +20,7 @@ OPERATIONS = {  # with their weights
     views.gather: 1,
     views.patch: 1,
     reductions.reduce: 4,
+    reductions.siblings: 2,
     reductions.accumulate: 4,
     reductions.together: 2,
     reductions.arg_best: 3,

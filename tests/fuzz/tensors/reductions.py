@@ -6,7 +6,7 @@ import numpy as np
 
 from .folds import MAXIMUM, MINIMUM, SUM, draw_fold, roundings
 from .graph import EPSILON, call, cast, magnitude, plus, replaced, require, variables
-from .pointwise import numeric, real
+from .pointwise import numeric, real, summable
 
 
 class Domain:
@@ -79,6 +79,14 @@ def _reduced(g, fold, a, over):
 def reduce(g, a):
     fold, a = draw_fold(g, a)
     _reduced(g, fold, a, Domain(g, a, g.some_axes(a)))
+
+
+def siblings(g, a):
+    """Separate reductions of the same values, which may share a sweep."""
+    a = summable(g, a)
+    axes = g.some_axes(a)
+    for fold in g.rng.sample([SUM, MAXIMUM, MINIMUM], g.rng.choice([2, 3])):
+        _reduced(g, fold, a, Domain(g, a, axes))
 
 
 def accumulate(g, a):
