@@ -162,11 +162,11 @@ func TestAHistogramIsCountedInPrivateCopies(t *testing.T) {
 	})
 }
 
-func TestAScanKeepsItsOrder(t *testing.T) {
+func TestAScanOfNoKnownOperatorKeepsItsOrder(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		src := image(halgo.Float32)
 		scan, r := define("scan", src.At(x, y)), halgo.NewRDom("r", halgo.Range{Min: 1, Extent: src.Height().Sub(1)})
-		scan.Ref(x, r.X()).Set(scan.At(x, r.X()).Add(scan.At(x, r.X().Expr().Sub(1)).Mul(0.5)))
+		scan.Ref(x, r.X()).Set(scan.At(x, r.X()).Add(halgo.Abs(scan.At(x, r.X().Expr().Sub(1)))))
 		s := schedule(t, scan, target, dense(side, side))
 		require.Len(t, s.parallelUpdates(), 1)
 		for _, loop := range s.parallelUpdates()[0].Loops {

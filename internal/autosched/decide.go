@@ -43,6 +43,9 @@ func (p *planner) decide(n *model.Node) {
 	}
 	alone := p.graph.NewGroup(n)
 	least, choose := alone.Cost(), func() { p.groups = append(p.groups, alone); alone.Start() }
+	if slices.Contains(p.rewriting.Unstored, n.Func) && mayRecompute(n) {
+		least, choose = p.inliningCost(n), func() { p.graph.Inline(n, n.Uses) }
+	}
 	if g := joinableGroup(n); g != nil && !p.request.Inline {
 		// Leaving the group would also take away a producer's chance to share the group's reads.
 		least += g.CostOfTraffic(p.sharedReads(n, g))
@@ -159,7 +162,7 @@ func (p *planner) sharedReads(n *model.Node, g *model.Group) float64 {
 			}
 		}
 	}
-	if n.Size()*model.ShortExtent < g.Head.Size() {
+	if n.Size()*model.ChannelCount < g.Head.Size() {
 		visit(n, 0, false)
 	}
 	return bytes

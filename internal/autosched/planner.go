@@ -23,7 +23,7 @@ type planner struct {
 	groups      []*model.Group // consumers first
 }
 
-// planAndRewrite plans a graph, and plans it again for as long as a rewrite finds something to change.
+// planAndRewrite plans a graph, and plans it again for as long as the check or a rewrite finds something to change.
 func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*planner, error) {
 	// To compute more of a Func would ask more of its producers, and so of any require among them.
 	request.Exact = request.Exact || slices.ContainsFunc(graph.Funcs, hasEffects)
@@ -33,7 +33,7 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 			graph:  model.NewGraph(graph, w, request.Layouts, request.Sizes, target),
 			target: target, rewriting: rewriting, request: request, definitions: graph, givens: settled,
 		}
-		if p.plan(); round == mostRounds || !p.rewrite() {
+		if p.plan(); round == mostRounds || !p.check() && !p.rewrite() {
 			return p, nil
 		}
 		if err := cmp.Or(w.Err(), graph.Relist()); err != nil {

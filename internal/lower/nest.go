@@ -127,7 +127,7 @@ func (n *nest) kindOf(loop def.Loop, a *axis) ir.LoopKind {
 
 func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 	last, kind := arith.Plus(a.extent, -1), n.kindOf(loop, a)
-	padded := isUnrolled(kind) && last.Op != ir.OpConst
+	padded := last.Op != ir.OpConst && (isUnrolled(kind) || n.takesOneTurn(kind, last))
 	if padded {
 		last = ir.Int(min(arith.UpperBound(last), longestUnrolledLoop))
 	}
@@ -146,6 +146,12 @@ func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 		at.guards = append(at.guards, arith.Likely(inside))
 		a.value = promise(a.value, arith.Interval{Max: arith.Plus(a.extent, -1)})
 	}
+}
+
+// takesOneTurn reports whether a guard can stand for a loop within a GPU's kernel. The loop's variable would keep an
+// array out of registers.
+func (n *nest) takesOneTurn(kind ir.LoopKind, last *ir.Expr) bool {
+	return kind == ir.Serial && n.GPU != nil && n.home.nest != nil && arith.UpperBound(last) == 0
 }
 
 // guard puts a condition in the outermost loop that knows its variables.

@@ -41,6 +41,7 @@ package halgo
 // Scheduling:
 //
 //	stage.go         the directives on one definition's loops
+//	rewrites.go      those that change definitions, so that they can run in parallel
 //	storage.go       those on a Func as a whole
 //	level.go         LoopLevel
 //	autoschedule.go  schedules that halgo writes

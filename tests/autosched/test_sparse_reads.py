@@ -86,3 +86,14 @@ def test_a_reduction_that_is_factored_keeps_its_producer(device):
     both(device.array(a), out=got)
     assert_array_equal(device.numpy(got[0]), (costly[:, :-1] + costly[:, 1:]).sum(0))
     assert_array_equal(device.numpy(got[1]), costly[0, :1])
+
+
+def test_a_table_of_all_pairs_is_not_stored(device):
+    @hl.jit
+    def smooth(a):
+        i, j, r, weight, out = hl.Var("i"), hl.Var("j"), hl.RDom(a), hl.Func("weight"), hl.Func("out")
+        weight[i, j] = hl.exp(-hl.pow(hl.abs(a[i] - a[j]), 1.5)) * hl.cos(a[i] * a[j]) + hl.tanh(a[i] + a[j])
+        out[i] = hl.sum(weight[i, r] * a[r]) / hl.sum(weight[r, i])
+        return out
+
+    assert "weight.compute_root" not in smooth.schedule_source(device.array(np.zeros(60_000, np.float32)))

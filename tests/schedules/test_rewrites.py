@@ -40,7 +40,8 @@ def test_detach_leaves_later_updates_to_the_func():
 @pytest.mark.parametrize("length", [2, 7, 200])
 def test_block_scan_of_any_length(length):
     f = scan(lambda back, here: hl.max(here, back(1)))
-    _, totals, carries, _ = f.update().block_scan(length)
+    _, totals, carries, local = f.update().block_scan(length)
+    local.compute_root()
     totals.compute_root().update().parallel(x)
     carries.compute_root()
     assert_array_equal(realized(f, 103, 5), np.maximum.accumulate(VALUES, 1))

@@ -51,6 +51,18 @@ func (c Cursor) StoreInShared() {
 	c.onFunc("store_in(hl.MemoryType.GPUShared)", func(f *def.Func) error { return f.StoreIn(def.MemoryGPUShared) })
 }
 
+// AlignStorage pads the extent that is stored along v to a multiple of a modulus.
+func (c Cursor) AlignStorage(v def.Var, modulus float64) {
+	call := fmt.Sprintf("align_storage(%s, %d)", c.w.names(v), int64(modulus))
+	c.onFunc(call, func(f *def.Func) error { return f.AlignStorage(v, ir.Int(int64(modulus))) })
+}
+
+// Bound fixes what is computed along v.
+func (c Cursor) Bound(v def.Var, first, extent float64) {
+	call := fmt.Sprintf("bound(%s, %d, %d)", c.w.names(v), int64(first), int64(extent))
+	c.onFunc(call, func(f *def.Func) error { return f.Bound(v, ir.Int(int64(first)), ir.Int(int64(extent))) })
+}
+
 // AlignBounds widens what is computed along v to multiples of a modulus.
 func (c Cursor) AlignBounds(v def.Var, modulus float64) {
 	call := fmt.Sprintf("align_bounds(%s, %d)", c.w.names(v), int64(modulus))

@@ -23,7 +23,6 @@ const (
 	memoryByteTime = 7.5   // for each byte in main memory
 	memoryLatency  = 7.6e4 // for which a block waits while main memory answers
 	codeTime       = 1.3e4 // for each unrolled operation: it stands for compile time, where that buys little
-	launchTime     = 6e7
 )
 
 // Work, in simple operations of one thread.
@@ -85,6 +84,12 @@ func (*target) OpCost(e *ir.Expr) float64 {
 
 func (*target) InlineCost(ops, loads float64) float64 { return ops + inlinedLoadOps*loads }
 
+// launchTime is what one more kernel costs, whatever the size of the device.
+func (g *target) launchTime() float64 {
+	const cycles = 3550
+	return g.fromCycles(cycles)
+}
+
 // Total is in lane cycles. With no traffic it leaves out L2 as well as main memory.
 func (g *target) Total(o *model.Option, traffic float64) float64 {
 	code, barriers := 0.0, 0.0
@@ -105,7 +110,10 @@ func (g *target) Total(o *model.Option, traffic float64) float64 {
 			time *= 1 + wholeRowsStall
 		}
 	}
-	return codeTime*code + launchTime*float64(len(o.Head.Node.Stages)) + max(time, g.fromCycles(serialCycles(o)))
+	waves := max(gridThreads(o)/(blocks*blockThreads(o)*g.multiprocessors), 1)
+	busy, idle := serialCycles(o)
+	time = max(time, g.fromCycles(busy*waves)) + g.fromCycles(idle*waves)
+	return codeTime*code + g.launchTime()*float64(len(o.Head.Node.Stages)) + time
 }
 
 // overlapped is the time of three units that work side by side. Times of 10, 10 and 0 give 15; of 10, 1 and 1, 10.2.
@@ -242,7 +250,8 @@ func (g *target) Streaming(work, traffic float64) float64 {
 }
 
 // serialCycles is the longest chain of one thread: its loops, in which a few loads at a time wait for memory.
-func serialCycles(o *model.Option) (cycles float64) {
+// During the idle part, most of its block waits for it.
+func serialCycles(o *model.Option) (busy, idle float64) {
 	const iterationCycles = l2Cycles / reductionUnroll
 	for p := cmp.Or(o.Last, o.Head); p != nil; p = p.Previous {
 		for _, s := range p.Node.Stages {
@@ -254,9 +263,12 @@ func serialCycles(o *model.Option) (cycles float64) {
 				iterations = math.Log2(iterations)
 			case !o.Untiled && o.TakesWholeRows() && p != o.Head && isReducedByTeam(s):
 				iterations /= rowThreads(o) * o.UnrollX
+			case p != o.Head && p.HasLoops() && 2*model.Volume(p.Tile) < o.Threads && len(s.Domain) > 0:
+				idle += iterations * iterationCycles
+				continue
 			}
-			cycles += iterations * iterationCycles
+			busy += iterations * iterationCycles
 		}
 	}
-	return cycles
+	return busy, idle
 }

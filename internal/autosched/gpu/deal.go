@@ -37,15 +37,14 @@ type dealt struct{ unrolled, serial, threads, around, blocks []def.Var }
 func cut(at directive.Cursor, shares []share) (d dealt) {
 	var inFlight []def.Var
 	for _, s := range shares {
-		if s.width > 1 {
-			d.unrolled = append(d.unrolled, at.Unrolled(s.v, s.width))
-		}
-		if s.threads > 1 {
-			d.threads = append(d.threads, at.Split(s.v, "t", s.threads, def.GuardWithIf))
+		unrolled, thread, steps := cutTile(at, s)
+		d.unrolled, d.threads = append(d.unrolled, unrolled...), append(d.threads, thread...)
+		if s.rest != inThread {
+			d.unrolled = append(d.unrolled, steps...)
 		}
 		switch {
-		case s.unroll > 1:
-			inFlight = []def.Var{at.Unrolled(s.v, s.unroll), s.v}
+		case steps != nil && s.rest == inThread:
+			inFlight = append(steps, s.v)
 		case s.rest == inThread:
 			d.serial = append(d.serial, s.v)
 		case s.rest == inBlock:
@@ -56,6 +55,25 @@ func cut(at directive.Cursor, shares []share) (d dealt) {
 	}
 	d.serial = append(inFlight, d.serial...)
 	return d
+}
+
+// cutTile makes the loops over a share's width, threads and unrolled steps, where it has more than one. The whole tile
+// is cut first, which leaves one guard, and a region whose size lowering can see.
+func cutTile(at directive.Cursor, s share) (unrolled, thread, steps []def.Var) {
+	var loops [3][]def.Var
+	counts, suffixes := []float64{s.width, s.threads, s.unroll}, []string{"u", "t", "s"}
+	for i, rest := len(counts)-1, s.v; i >= 0; i-- {
+		if counts[i] > 1 {
+			size := 1.0
+			for _, count := range counts[:i+1] {
+				size *= max(count, 1)
+			}
+			rest = at.SplitAs(rest, at.Fresh(s.v, suffixes[i]), size, def.GuardWithIf)
+			loops[i] = []def.Var{rest}
+		}
+	}
+	at.Mark(ir.Unrolled, slices.Concat(loops[0], loops[2])...)
+	return loops[0], loops[1], loops[2]
 }
 
 // ownLoops lists one thread's loops. Where the first of equal values must win, those of the domain keep their order.
@@ -141,7 +159,7 @@ func inRegisters(at directive.Cursor, step directive.Level, wide share) {
 // threadsFor is the fewest threads, as a power of two, that cover any extent like an estimate, up to a limit.
 func threadsFor(extent float64, isConstant bool, limit float64) float64 {
 	if !isConstant {
-		extent = 2*extent - 1
+		extent = 2 * floorPowerOfTwo(extent)
 	}
 	return clamp(ceilPowerOfTwo(extent), 1, limit)
 }

@@ -14,7 +14,9 @@ const (
 	sectorBytes = 32                // the least that moves between L1, L2 and main memory
 	lineBytes   = 128               // what L1 serves in one wavefront
 	l2Bytes     = 16 << 20          // that a kernel can count on
-	mostShared  = 48 << 10          // for a block
+	// estimatedL2Bytes is for sizes that come from estimates, which are rounded down.
+	estimatedL2Bytes = l2Bytes / 2
+	mostShared       = 48 << 10 // for a block
 )
 
 // What one multiprocessor holds.

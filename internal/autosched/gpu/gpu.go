@@ -13,7 +13,8 @@
 //	teams.go         the threads that share such a member's reduction
 //	reductions.go    a kernel of reductions over any axes, with their consumer
 //	parts.go         cuts up a reduction that has few results
-//	scans.go         the kernels of a scan in blocks
+//	scans.go         cuts a scan into blocks, and lays threads over those
+//	scankernels.go   writes their kernels
 //	sweep.go         lays a block's threads over the axes of a reduction
 //	sweepcost.go     prices that
 //	deal.go          writes it
@@ -88,6 +89,6 @@ func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "
 func (g *target) Rewrites() []model.Rewrite {
 	return []model.Rewrite{
 		windows.Slide, rewrite.SeparateReductions, g.findWinners, g.blockScan,
-		rewrite.Moments(l2Bytes), rewrite.ShareSweeps, prepareReduction,
+		rewrite.Moments(l2Bytes / 16), rewrite.ShareSweeps, prepareReduction,
 	}
 }

@@ -31,7 +31,7 @@ func (p *parts) Write(w *directive.Writer) {
 
 // bestParts tries each number of parts for a head's largest stage, or gives nil.
 func (g *target) bestParts(r *reductions) (best *parts) {
-	const leastPart = 16 // iterations
+	const leastPart = 128 // iterations; fewer would be unrolled in one thread
 	s := slices.MaxFunc(r.head.Stages, func(a, b *model.Stage) int { return cmp.Compare(a.AllPoints(), b.AllPoints()) })
 	if s.Reduction() == nil {
 		return nil

@@ -90,7 +90,7 @@ func (r *reductions) Join(n *model.Node) []model.Strategy {
 		dims = own
 	}
 	isUnfit := func(s *model.Stage) bool { return !s.IsPointwise() || len(s.Domain) > 0 && s.Reduction() == nil }
-	if slices.ContainsFunc(n.Stages, isUnfit) {
+	if n.HasOpenStage() || slices.ContainsFunc(n.Stages, isUnfit) {
 		return nil
 	}
 	return []model.Strategy{&reductions{g: r.g, head: r.head, members: append(slices.Clip(r.members), reducer{n, dims})}}
@@ -117,6 +117,8 @@ func (r *reductions) headSweep() sweep {
 			w.axes[i].stride = r.head.Pitch(a.dim)
 		}
 		slices.SortStableFunc(w.axes, func(a, b axis) int { return cmp.Compare(a.stride, b.stride) })
+	} else if w.storeWidth = 1; isAligned(r.head) {
+		w.storeWidth = wideAccess / r.head.Widest
 	}
 	return w
 }

@@ -29,6 +29,8 @@ type sweep struct {
 	ops, loads   float64
 	bytes        float64 // of an element of the largest read
 	mayWiden     bool    // the first axis is dense, and its rows are aligned
+	isRagged     bool    // they are not, so a wide thread at the end of a row takes its points one by one
+	storeWidth   float64 // if set, the most neighbours that a thread can store at once
 	reduces      bool
 	isOrdered    bool // one thread must take the whole domain
 	addsFloats   bool
@@ -59,6 +61,7 @@ func sweepOf(s *model.Stage, dims []int) sweep {
 	if read != nil {
 		w.bytes, w.touchedBytes, w.loads = read.To.Widest, read.Touched()*read.To.Bytes, 0
 		isWordwise := isAligned(read.To) || w.bytes < wordBytes // narrow elements are shifted into place
+		w.isRagged = !isAligned(read.To)
 		w.mayWiden = len(w.axes) > 0 && w.axes[0].stride == w.bytes && isWordwise && !read.Gathers()
 		for _, u := range s.Uses {
 			if !u.IsRecursive() && u.Touched()*model.ShortExtent >= read.Touched() {
@@ -83,7 +86,8 @@ func (w *sweep) widest() float64 {
 	if !w.mayWiden {
 		return 1
 	}
-	return floorPowerOfTwo(clamp(min(w.axes[0].extent, mostUnrolledOps/max(w.ops, 1)), 1, wideAccess/w.bytes))
+	most := cmp.Or(w.storeWidth, math.Inf(1))
+	return floorPowerOfTwo(clamp(min(w.axes[0].extent, mostUnrolledOps/max(w.ops, 1), most), 1, wideAccess/w.bytes))
 }
 
 // geometry is how every stage of a kernel lays out a block's threads.
@@ -152,14 +156,14 @@ func (g geometry) shares(w *sweep, rest home) []share {
 }
 
 // typicalSteps is how many steps of some size cover an axis. An extent that is no constant may be up to twice its
-// estimate, so the last step is half wasted.
+// estimate, so the last step is half wasted. The count is for a typical extent, scaled down to the estimate.
 func typicalSteps(a axis, step float64) float64 {
 	if a.isConstant || step == 1 {
 		return math.Ceil(a.extent / step)
 	}
 	const typicalRatio = 1.4
 	if step >= 2*a.extent {
-		return 1
+		return 1 / typicalRatio
 	}
 	return a.extent/step + 0.5/typicalRatio
 }

@@ -34,6 +34,8 @@ const (
 const (
 	// sweepThreads is the threads that a multiprocessor holds of such a kernel, given their registers.
 	sweepThreads = 1536
+	// stallingBlock is the size of block that would double a kernel's time, since its threads wait at barriers together.
+	stallingBlock = 4096
 	// mostAdditions bounds the floats that one thread adds in a row, which keeps a sum as accurate as a pairwise one.
 	mostAdditions = 512
 )
@@ -47,6 +49,7 @@ type blockLoad struct {
 	instructions float64 // of its warps
 	wavefronts   float64
 	cycles       float64 // of its longest serial chain
+	edgeCycles   float64 // more, in a block at the end of the rows
 	bytes        float64 // that its largest sweep reads
 	allBytes     float64
 	run          float64 // the contiguous bytes of that
@@ -75,7 +78,9 @@ func (b *blockLoad) add(w *sweep, shares []share) {
 		latency, b.bytes, b.run = memoryCycles, bytes, runOfBlock(w, shares)
 	}
 	if b.cycles += phaseCycles + rounds*shuffleCycles; w.touchedBytes > 0 {
-		b.cycles += max(steps/unroll, 1) * latency
+		if b.cycles += max(steps/unroll, 1) * latency; w.isRagged && width > 1 && w.axes[0].dim != swept {
+			b.edgeCycles += steps * latency * 2
+		}
 	}
 	if w.addsFloats {
 		b.additions = max(b.additions, points/max(threads, 1))
@@ -130,7 +135,7 @@ func (g *target) sweepsCost(sweeps []sweep, kept []axis, shape geometry, traffic
 	}
 	const mostResidentBlocks = 32
 	resident := clamp(math.Floor(sweepThreads/load.threads), 1, mostResidentBlocks) * g.multiprocessors
-	if min(blocks, resident)*load.bytes > 2*l2Bytes { // later sweeps find nothing left in the cache
+	if min(blocks, resident)*load.bytes > estimatedL2Bytes { // later sweeps find nothing left in the cache
 		traffic *= load.allBytes / load.bytes
 	}
 	memory := traffic * memoryByteTime * (1 + halfRateRun/load.run)
@@ -138,20 +143,25 @@ func (g *target) sweepsCost(sweeps []sweep, kept []axis, shape geometry, traffic
 		memory /= 2
 	}
 	each := math.Ceil(blocks / g.multiprocessors) // blocks, on the busiest multiprocessor
-	chain := g.fromCycles(max(blocks/resident, 1) * load.cycles)
+	chain := g.fromCycles(max(blocks/resident, 1)*load.cycles + load.edgeCycles)
 	cache := g.fromCycles(each * max(load.wavefronts, load.allBytes/multiprocessorRate))
 	time := overlapped(g.fromCycles(each*load.instructions/issueRate), max(cache, chain), memory)
-	return launchTime + time*max(math.Sqrt(load.additions/mostAdditions), 1)
+	time *= 1 + load.threads/stallingBlock
+	return g.launchTime() + time*max(math.Sqrt(load.additions/mostAdditions), 1)
 }
 
 // bestGeometry tries each size of block, of team and of access, as the largest sweep would lay them out.
 func (g *target) bestGeometry(sweeps []sweep, kept []axis, rank int, traffic float64) (best geometry, least float64) {
 	largest := slices.MaxFunc(sweeps, func(a, b sweep) int { return cmp.Compare(a.points(), b.points()) })
 	least = math.Inf(1)
+	storeWidth := cmp.Or(sweeps[len(sweeps)-1].storeWidth, least)
 	for _, block := range []float64{largeBlock, smallBlock, 2 * largeBlock, 4 * largeBlock} {
 		for team := 1.0; team <= block; team *= 2 {
-			for _, width := range slices.Compact([]float64{largest.widest(), 1}) {
+			for _, width := range slices.Compact([]float64{largest.widest(), min(largest.widest(), storeWidth), 1}) {
 				shape := geometryFor(&largest, rank, block, team, width)
+				if shape.wideDim != swept && width > storeWidth {
+					continue
+				}
 				if cost := g.sweepsCost(sweeps, kept, shape, traffic); cost < least && fitsShared(sweeps, shape) {
 					best, least = shape, cost
 				}

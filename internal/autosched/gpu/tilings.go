@@ -155,13 +155,18 @@ func newOption(main *model.Stage, t model.Tiling, rowThreads float64) *model.Opt
 func shortestRun(main *model.Stage, o *model.Option) float64 {
 	run := o.Head.Tile[o.X].Extent() * main.Owner.Widest
 	if isLinear(o.Tiling) {
-		return smallBlock * run
+		run *= smallBlock
 	}
 	for _, u := range main.Uses {
-		across := u.Stride(o.Y)
-		isTransposed := across > 0 && across <= model.DenseStride && u.Stride(o.X) > model.SparseStride
-		if isTransposed {
-			run = min(run, o.Head.Tile[o.Y].Extent()*across)
+		// The cache serves a small producer, unless the tiles run across it.
+		isLarge, longest := u.Touched()*u.To.Bytes > l2Bytes/4, 0.0
+		for d, tile := range o.Head.Tile {
+			if stride := u.Stride(d); stride > 0 && stride <= model.DenseStride && (isLarge || d == o.Y) {
+				longest = max(longest, tile.Extent()*stride)
+			}
+		}
+		if longest > 0 && u.Stride(o.X) > model.SparseStride {
+			run = min(run, longest)
 		}
 	}
 	return run

@@ -20,6 +20,7 @@ type Rewriting struct {
 	Prescriptions []Prescription
 	Settled       []*def.Func // not to be rewritten again
 	Stored        []*def.Func // not to be inlined, though the planner still chooses where they are computed
+	Unstored      []*def.Func // too large to be stored whole
 }
 
 // Prescription fixes one group: a head that is stored whole, and the Funcs that are computed within its loops.

@@ -51,7 +51,10 @@ func (n *Node) RowChoices(main *Stage) []int {
 	}
 	n.sortByPitch(long)
 	choices, rows := long[:1:1], n.Extent(long[0])
-	if n.Extent(n.Along)*n.Widest < shortRowBytes && rows > fewRows {
+	isTransposed := func(u *Use) bool {
+		return u.Stride(n.Along) > SparseStride && !u.Gathers() && 2*u.Touched() >= n.Size() && len(main.Domain) == 0
+	}
+	if n.Extent(n.Along)*n.Widest < shortRowBytes && rows > fewRows && !slices.ContainsFunc(main.Uses, isTransposed) {
 		return choices // short rows are worth visiting only in order
 	}
 	for _, d := range long[1:] {

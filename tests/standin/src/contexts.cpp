@@ -1,11 +1,18 @@
 // Devices and contexts.
 #include <cstdio>
+#include <cstdlib>
 
 #include "driver.h"
 
 static thread_local std::vector<Handle> context_stack;
 
 Handle current_handle() { return context_stack.empty() ? 0 : context_stack.back(); }
+
+// A few, so that small arrays fill the device, unless a real one's schedules are wanted.
+static int multiprocessors() {
+    const char *count = std::getenv("HALGO_TEST_MULTIPROCESSORS");
+    return count ? std::atoi(count) : 4;
+}
 
 // The real driver answers these questions with an error too, so asking is no misuse.
 static Context &live_context(Handle handle) {
@@ -59,7 +66,7 @@ static int device_attribute(int attribute, int device) {
     case 8: return MAX_SHARED_DEFAULT;
     case 10: return WARP_SIZE;
     case 12: case 82: return 65536;              // registers of a block and of a multiprocessor
-    case 16: return 4;                           // MULTIPROCESSOR_COUNT
+    case 16: return multiprocessors();           // MULTIPROCESSOR_COUNT
     case 38: return 1 << 20;                     // L2_CACHE_SIZE
     case 39: return 2048;                        // MAX_THREADS_PER_MULTIPROCESSOR
     case 41: case 83: case 89: case 115: return 1;  // unified addresses, managed memory, its concurrent use, pools
