@@ -20,7 +20,7 @@ x, y = hl.vars("x y")
 
 ELEMENTS = 400_000
 MOST_WORK, MOST_WINDOW_WORK = 10, 40  # steps for each element of the input and the output
-LONGEST_CHAIN = 1000  # steps
+LONGEST_CHAIN = 2500  # steps; four sweeps by all the threads that fill the stand-in take 400
 MOST_SCRATCH = 4  # times the bytes of the input and the output
 
 

@@ -35,16 +35,17 @@ type dealt struct{ unrolled, serial, threads, around, blocks []def.Var }
 
 // cut makes the splits for some shares, which are in the order of memory.
 func cut(at directive.Cursor, shares []share) (d dealt) {
-	var inFlight []def.Var
+	var inFlight, once []def.Var // the latter go outside, since only an innermost loop has its tail split off
 	for _, s := range shares {
 		unrolled, thread, steps := cutTile(at, s)
-		d.unrolled, d.threads = append(d.unrolled, unrolled...), append(d.threads, thread...)
-		if s.rest != inThread {
+		if d.unrolled, d.threads = append(d.unrolled, unrolled...), append(d.threads, thread...); s.rest == inThread {
+			inFlight = append(inFlight, steps...)
+		} else {
 			d.unrolled = append(d.unrolled, steps...)
 		}
 		switch {
-		case steps != nil && s.rest == inThread:
-			inFlight = append(steps, s.v)
+		case s.rest == inThread && s.steps <= 1 && steps == nil:
+			once = append(once, s.v)
 		case s.rest == inThread:
 			d.serial = append(d.serial, s.v)
 		case s.rest == inBlock:
@@ -53,7 +54,7 @@ func cut(at directive.Cursor, shares []share) (d dealt) {
 			d.blocks = append(d.blocks, s.v)
 		}
 	}
-	d.serial = append(inFlight, d.serial...)
+	d.serial = slices.Concat(inFlight, d.serial, once)
 	return d
 }
 

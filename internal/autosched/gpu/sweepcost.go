@@ -71,6 +71,9 @@ func (b *blockLoad) add(w *sweep, shares []share) {
 		rounds = math.Log2(team)
 	}
 	step := width*w.ops*opInstructions + w.loads*loadInstructions
+	if w.isRagged && width > 1 { // a warp that has the end of a row runs both versions
+		step += min(warpThreads*width/w.axes[0].extent, 1) * width * (w.ops*opInstructions + w.loads*loadInstructions)
+	}
 	b.instructions += warps * (setupInstructions + steps*step + rounds*w.results*mergeInstructions)
 	b.wavefronts += warps * steps * w.loads * linesOfWarp(w, shares)
 	latency, bytes := float64(l2Cycles), min(points*w.bytes*w.loads, w.touchedBytes*w.loads)
