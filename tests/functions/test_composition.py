@@ -74,6 +74,20 @@ def test_calls_inside_a_function_give_what_they_give_outside(chain):
         assert_array_equal(each, wanted, strict=True)
 
 
+def test_an_inner_shape_function_reads_sizes_or_is_told_what_it_may_read():
+    def first_column(shape):
+        return hl.jit(lambda src: hl.lambda_func(y, src[0, y]), shape=shape)
+
+    by_length = first_column(lambda src: len(src))
+    assert_array_equal(hl.jit(lambda src: by_length(shrink(src, 2)))(IMAGE), by_length(shrink(IMAGE, 2)))
+    of_a_pair = hl.jit(lambda pair: func(pair[1][x, y]), shape=lambda pair: pair[1].shape)
+    assert_array_equal(hl.jit(lambda src: of_a_pair((src, shrink(src, 2))))(IMAGE), shrink(IMAGE, 2))
+    with pytest.raises(hl.HalideError, match=r"a.shape\[0\] in place of len"):
+        hl.jit(lambda src: func(by_length(src).width()))(IMAGE)
+    with pytest.raises(AttributeError, match="only the shape and ndim of an array, not its size"):
+        hl.jit(lambda src: func(first_column(lambda src: src.size)(src).width()))(IMAGE)
+
+
 def test_what_an_inner_function_reads_is_guarded(monkeypatch):
     nested = hl.jit(lambda src: shrink(src, 1))
     through_a_table = hl.jit(lambda src: func(src[x, y] + hl.Buffer(shrink(IMAGE, 1))[x, y]))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from halgo._functions.arguments import FLOAT, STATIC, Arguments
 from halgo._functions.kinds import PYTHON_FLOAT, classify
@@ -25,6 +24,25 @@ from halgo._types.type import Float
 _ALL = Var("_")
 
 
+class _ShapeOnly:
+    """What a `shape=` function gets for an array that exists only inside a pipeline."""
+
+    def __init__(self, function_name: str, shape: Shape) -> None:
+        self.shape, self.ndim = tuple(shape), len(shape)
+        self._subject = f"{function_name} is called inside another function, so its shape= function"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise HalideError(f"{self._subject} gets an array with no dimensions, which has no len()")
+        length: int = self.shape[0]
+        if isinstance(length, Operand):
+            raise HalideError(f"{self._subject} gets sizes that are Exprs; write a.shape[0] in place of len(a)")
+        return length
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{self._subject} can read only the shape and ndim of an array, not its {name}")
+
+
 class Origin(NamedTuple):
     """The inner call that gave a Func, as far as its shape depends on that."""
 
@@ -39,10 +57,11 @@ class Origin(NamedTuple):
         def resolved(value: Any) -> Any:
             if id(value) in actual:
                 return actual[id(value)]
+            if type(value) in (tuple, list):
+                return type(value)(map(resolved, value))
             if not isinstance(value, Result | ImageParam):
                 return value
-            shape = tuple(shape_of(value, actual))
-            return SimpleNamespace(shape=shape, ndim=len(shape))
+            return _ShapeOnly(self.rule.name, shape_of(value, actual))
 
         default = None if self.rule.given is not None or self.first is None else shape_of(self.first, actual)
         arguments = self.arguments._replace(values=tuple(map(resolved, self.arguments.values)))
