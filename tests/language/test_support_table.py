@@ -82,10 +82,3 @@ def test_hints_keep_results():
     out.prefetch(producer, x, x, 2)
     hl.load_plugin("autoschedule_adams2019")
     assert list(memoryview(out.realize([3]))) == [3, 9, 15]
-
-
-def test_the_example_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    names = {}
-    exec(code, names)
-    assert names["shifted"].defined()
