@@ -163,16 +163,19 @@ func cacheTime(o *model.Option, traffic float64) float64 {
 	return time
 }
 
+// peakMemoryTime is for some bytes of traffic at the peak rate.
+func peakMemoryTime(traffic float64) float64 {
+	const l2Speedup = 2 // for traffic that all fits there
+	if traffic < l2Bytes {
+		return traffic * memoryByteTime / l2Speedup
+	}
+	return traffic * memoryByteTime
+}
+
 // memoryTime is for a kernel's traffic, which reaches the peak rate only with much in flight, in long and wide runs.
 func (g *target) memoryTime(o *model.Option, blocks, traffic float64) float64 {
-	const (
-		l2Speedup          = 2   // for traffic that all fits there
-		mostThreadInFlight = 256 // bytes
-	)
-	time := traffic * memoryByteTime
-	if traffic < l2Bytes {
-		time /= l2Speedup
-	}
+	const mostThreadInFlight = 256 // bytes
+	time := peakMemoryTime(traffic)
 	if o.Untiled || traffic == 0 {
 		return time
 	}

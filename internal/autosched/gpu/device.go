@@ -44,6 +44,7 @@ const (
 const (
 	mostRegisterBytes = 800  // of the values that it holds
 	mostCode          = 6000 // operations, unrolled
+	mostTeamCode      = 400  // likewise, for a thread that shares a reduction
 	reductionUnroll   = 4    // iterations of a long reduction, so that several loads are in flight
 )
 

@@ -19,9 +19,12 @@
 //	sweepcost.go     prices that
 //	deal.go          writes it
 //	windows.go       the blocks that window sums and extrema share
-//	untiled.go       picks a strategy for any other stage that has no tiles, from the next three files
+//	untiled.go       picks a strategy for any other stage that has no tiles, from the next seven files
 //	perpoint.go      a thread for each point
-//	scatter.go       histograms and other updates whose places depend on data
+//	winners.go       overwrites and searches whose places depend on data
+//	scatter.go       histograms and other such updates: when threads share one, and how
+//	privatebins.go   those with bins for each thread
+//	blockbins.go     those with bins for each block
 //	atomics.go       those that all threads make in place
 //	open.go          stages whose inner loops end early
 //	instructions.go  counts what one step asks of a multiprocessor
@@ -87,8 +90,9 @@ func launch(at directive.Cursor, loops []def.Var, threads float64) kernelLevels 
 func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "b", 1, def.RoundUp) }
 
 func (g *target) Rewrites() []model.Rewrite {
+	const cachedSweepBytes = l2Bytes / 16 // the most for which a variance is left to sweep its values again
 	return []model.Rewrite{
 		windows.Slide, rewrite.SeparateReductions, g.findWinners, g.blockScan,
-		rewrite.Moments(l2Bytes / 16), rewrite.ShareSweeps, prepareReduction,
+		rewrite.Moments(cachedSweepBytes), rewrite.ShareSweeps, prepareReduction,
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"halgo/internal/def"
 )
 
-// Describes the stages of a kernel of reductions, lays a block's threads over them, and prices that.
+// Describes the stages of a kernel of reductions, and lays a block's threads over them.
 
 // swept marks an axis that each block covers whole.
 const swept = -1
@@ -82,12 +82,11 @@ func (w *sweep) points() float64 {
 
 // widest is how many neighbours along the first axis a thread can load at once.
 func (w *sweep) widest() float64 {
-	const mostUnrolledOps = 400
 	if !w.mayWiden {
 		return 1
 	}
 	most := cmp.Or(w.storeWidth, math.Inf(1))
-	return floorPowerOfTwo(clamp(min(w.axes[0].extent, mostUnrolledOps/max(w.ops, 1), most), 1, wideAccess/w.bytes))
+	return floorPowerOfTwo(clamp(min(w.axes[0].extent, mostTeamCode/max(w.ops, 1), most), 1, wideAccess/w.bytes))
 }
 
 // geometry is how every stage of a kernel lays out a block's threads.
@@ -117,9 +116,8 @@ func geometryFor(w *sweep, rank int, block, team, width float64) geometry {
 // shares deals a sweep's axes. Those that blocks divide go to rest.
 func (g geometry) shares(w *sweep, rest home) []share {
 	const (
-		bytesInFlight   = 64 // for each thread
-		mostInFlight    = 8  // loads
-		mostUnrolledOps = 400
+		bytesInFlight = 64 // for each thread
+		mostInFlight  = 8  // loads
 	)
 	shares, left, unrolled := make([]share, len(w.axes)), g.team, 1.0
 	if w.isOrdered {
@@ -149,7 +147,7 @@ func (g geometry) shares(w *sweep, rest home) []share {
 		}
 	}
 	if longest >= 0 {
-		wanted := min(bytesInFlight/(unrolled*w.bytes*w.loads), mostInFlight, mostUnrolledOps/(unrolled*max(w.ops, 1)))
+		wanted := min(bytesInFlight/(unrolled*w.bytes*w.loads), mostInFlight, mostTeamCode/(unrolled*max(w.ops, 1)))
 		shares[longest].unroll = floorPowerOfTwo(max(min(wanted, shares[longest].steps), 1))
 	}
 	return shares

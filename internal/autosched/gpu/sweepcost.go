@@ -141,10 +141,7 @@ func (g *target) sweepsCost(sweeps []sweep, kept []axis, shape geometry, traffic
 	if min(blocks, resident)*load.bytes > estimatedL2Bytes { // later sweeps find nothing left in the cache
 		traffic *= load.allBytes / load.bytes
 	}
-	memory := traffic * memoryByteTime * (1 + halfRateRun/load.run)
-	if traffic < l2Bytes {
-		memory /= 2
-	}
+	memory := peakMemoryTime(traffic) * (1 + halfRateRun/load.run)
 	each := math.Ceil(blocks / g.multiprocessors) // blocks, on the busiest multiprocessor
 	chain := g.fromCycles(max(blocks/resident, 1)*load.cycles + load.edgeCycles)
 	cache := g.fromCycles(each * max(load.wavefronts, load.allBytes/multiprocessorRate))

@@ -11,9 +11,6 @@ import (
 	"halgo/internal/ir"
 )
 
-// mostTeamCode bounds the operations that a thread of a team has unrolled.
-const mostTeamCode = 400
-
 // team is the threads, from a warp to a block, that share one point's reduction and combine by atomics.
 //
 // With 32 threads and a width of 4, thread t takes iterations 4t to 4t+3 of the variable, then 128+4t to 128+4t+3,
