@@ -1,5 +1,15 @@
 // Package def holds what a user defines: Funcs, their schedules and their parameters, with the
 // rules that make each legal.
+//
+// Its files, by subject:
+//
+//	objects      func, param, var, pipeline, state
+//	definitions  define, boundary, inlinereduction, whileloop, scatter, extern
+//	directives   schedule, loops, tail, stage, storage, level, wrap, combine
+//	new Funcs    rfactor, detach, blockscan, window, sweep, moments, winners: directives that move a stage's work
+//	questions    idiom, recurrence, race, earlyend, directed, survey, uniform, validate
+//	graphs       graph, snapshot, rewrite, widesum, flatloop: private copies, and changes to them
+//	names        title, describe, structure
 package def
 
 import (

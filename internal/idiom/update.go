@@ -1,5 +1,14 @@
-// Package idiom recognises what an update does: which operator it folds with, whether it only adds or
-// chooses, and whether it is a scan. Definitions, derivatives and lowered stores all ask here.
+// Package idiom recognises what an update does. Definitions, derivatives and lowered stores all describe theirs as an
+// [Update], and ask here.
+//
+//	monoid.go   an associative operator, which the next three files recognise
+//	fold.go     one for each element by itself, such as a sum
+//	contest.go  argmin and its kin
+//	moments.go  a mean and a variance
+//	winner.go   an update that one iteration decides each place of
+//	scan.go     one that writes no place twice
+//	linear.go   a value that is linear in earlier ones, as a recursive filter's is
+//	window.go   a reduction whose neighbouring points share most of their terms
 package idiom
 
 import (
