@@ -37,6 +37,8 @@ type Request struct {
 	Sizes []Size
 	// Exact forbids computing outside the regions that the definitions need.
 	Exact bool
+	// Strided says that the rows of some argument have gaps between them, which the layouts may not show.
+	Strided bool
 	// Inline keeps pure Funcs inline, so that each input is read just where the definitions read it, and not
 	// over the boxes around those places. Reductions are stored whole.
 	Inline bool
@@ -72,7 +74,7 @@ func (r Request) target() model.Target {
 	if r.GPU != nil {
 		return gpu.New(machine, r.Exact)
 	}
-	return cpu.New(machine)
+	return cpu.New(machine, r.Strided)
 }
 
 // pick is the place, among a group's ranked tilings, of the one to write.

@@ -195,7 +195,7 @@ func (p *planner) complete(w *directive.Writer, n *model.Node) {
 	}
 	target := p.target
 	if onHost && !onGPU {
-		target = cpu.New(p.request.machine())
+		target = cpu.New(p.request.machine(), p.request.Strided)
 	}
 	for _, s := range open {
 		target.WriteStage(s.Cursor(w), s)

@@ -56,6 +56,7 @@ func (p *Pipeline) scheduleFor(d demand) (schedule, error) {
 	}
 	wanted := p.scheduleRequest(d.class)
 	wanted.Picks, wanted.Exact, wanted.Inline = d.picks, d.retry&ir.RetryGuarded != 0, d.retry&ir.RetryInlined != 0
+	wanted.Strided = d.retry&ir.RetryStrided != 0
 	graph, written, err := autosched.Write(p.graph, wanted)
 	if err != nil {
 		return schedule{}, err

@@ -110,6 +110,7 @@ const (
 	RetryInlined                    // an automatic schedule stores only reductions, so reads less of its inputs
 	RetryUnpadded                   // planes of shared memory have no gaps between them
 	RetryTails                      // as RetryGuarded, but an automatic schedule stays as it is
+	RetryStrided                    // the rows of an argument may have gaps between them
 )
 
 // Assert refuses a call unless Cond holds. It appears only in the host plan.

@@ -7,13 +7,13 @@ import (
 
 // flatten turns each access's coordinates into one offset, and closes the kernels.
 func (l *lowering) flatten(body ir.Stmt) ir.Stmt {
-	checked := map[*storage]bool{}
+	checked, joiner := map[*storage]bool{}, l.newRowJoiner(body)
 	ir.WalkStmts(body, func(s ir.Stmt) bool {
 		launch, ok := s.(*ir.Launch)
 		if !ok {
 			return true
 		}
-		f := flattener{lowering: l, offsetType: ir.Int64, checked: checked}
+		f := flattener{lowering: l, offsetType: ir.Int64, checked: checked, joiner: joiner}
 		if launch.Kernel.CUDA != nil && l.Retry&ir.RetryWide == 0 {
 			f.offsetType = ir.Int32
 		}
@@ -39,6 +39,7 @@ type flattener struct {
 	offsetType ir.Type
 	expr       func(*ir.Expr) *ir.Expr
 	checked    map[*storage]bool
+	joiner     *rowJoiner
 }
 
 func (f *flattener) stmt(s ir.Stmt) ir.Stmt {
@@ -54,7 +55,7 @@ func (f *flattener) offset(buffer *ir.Buffer, coordinates []*ir.Expr) *ir.Expr {
 	st := f.storages[buffer]
 	f.checkNarrow(st)
 	parts := make([]arith.Term, 0, 16)
-	for d, coordinate := range coordinates {
+	for d, coordinate := range f.joiner.joined(st, coordinates) {
 		stride, terms := arith.Cast(f.offsetType, st.dims[d].stride), arith.Linearize(f.expr(coordinate))
 		parts = append(parts, arith.Term{Atom: stride, Coefficient: terms.Constant})
 		if f.offsetType == ir.Int32 {

@@ -1,6 +1,7 @@
 """On the CPU, reductions, scans and transposes use vectors and threads whatever the shape, and sums stay accurate."""
 
 import os
+import random
 
 import numpy as np
 import pytest
@@ -90,3 +91,15 @@ def test_a_variance_takes_one_sweep_of_an_array_that_no_cache_holds():
     function = hl.jit(lambda a: axes.REDUCTIONS["variance"][0](axes.Along(a, (0, 1))), shape=())
     assert "sweep_moments" not in function.schedule_source(np.empty((256, 256), np.float32))
     assert "sweep_moments" in function.schedule_source(np.empty((2**14, 2**14), np.float32))
+
+
+@pytest.mark.parametrize("name", ["sum", "cumsum"])
+@pytest.mark.parametrize("row", [3, 6])
+def test_short_rows_run_on_into_each_other_unless_they_have_gaps(name, row):
+    padded = axes.draw_values(random.Random(row), (40, 300, row + 1), np.float32)
+    cropped = padded[:, :, :row]
+    function, want = axes.build(name, cropped, (1, 2) if name == "sum" else (0,))
+    dense = cropped.copy()
+    assert "_rows" in function.schedule_source(dense)
+    for values in dense, cropped, dense[:, ::-1].copy()[:, ::-1], dense:
+        assert_allclose(function(values), want, rtol=1e-6)

@@ -11,7 +11,8 @@
 //	parts.go       a nest on its own, and parts of a domain for a reduction with few results
 //	scatter.go     histograms and other updates whose iterations may meet at one place
 //	scans.go       scans that are too few to run side by side, in blocks
-//	nest.go        describes a stage's loops by their strides, for the next four files
+//	nest.go        describes a stage's loops by their strides, for the next five files
+//	fusing.go      makes one axis of short rows with no gaps between them
 //	boxes.go       cuts nests into boxes that run in parallel
 //	steps.go       chooses the axis for a nest's vectors
 //	loops.go       writes a nest
@@ -34,11 +35,14 @@ const tasksPerCore = 4
 
 type target struct {
 	model.Machine
-	siblings rewrite.Siblings
+	isStrided bool
+	siblings  rewrite.Siblings
 }
 
-// New is the target for one schedule on a CPU.
-func New(machine model.Machine) model.Target { return &target{Machine: machine} }
+// New is the target for one schedule on a CPU. If strided, it takes no row of an argument to run on into the next.
+func New(machine model.Machine, strided bool) model.Target {
+	return &target{Machine: machine, isStrided: strided}
+}
 
 func (c *target) Write(w *directive.Writer, g *model.Group, o *model.Option) {
 	if g.WriteUntiled(w, o, c.writeUntiled); !o.Untiled {
@@ -65,7 +69,9 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 }
 
 func (c *target) Rewrites() []model.Rewrite {
-	return []model.Rewrite{windows.Slide, c.blockScan, rewrite.Moments(l3Bytes * float64(c.Cores)), c.detachOutput}
+	const leastCores = 8 // that share a cache, whether or not all are ours
+	cached := l3Bytes * float64(max(c.Cores, leastCores)) / trafficSlack
+	return []model.Rewrite{windows.Slide, c.blockScan, rewrite.Moments(cached), c.detachOutput}
 }
 
-func (c *target) ScansAlongRows(*def.Stage) bool { return false }
+func (c *target) ScansAlongRows(update *def.Stage) bool { return update.Recurrence() != nil }

@@ -67,7 +67,7 @@ func (c *target) joinTile(o *model.Option, p *model.Placement) *model.Option {
 	}
 	for _, s := range n.Stages {
 		if needsSweep(s) && !suitsLanes(s, p.Along) {
-			larger.Work += c.workIn(nestOver(s, p.Along, p.Tile))
+			larger.Work += c.workIn(c.nestOver(s, p.Along, p.Tile))
 			continue
 		}
 		larger.Work += rows*rowCost + p.Steps*c.rowStepCost(s, p)

@@ -19,6 +19,7 @@ type nest struct {
 	widest   float64 // of its values, in bytes
 	state    float64 // bytes of a point
 	tail     def.Tail
+	fusion   []def.Var // that its first axis is made of, and then its own variable
 
 	commutes   bool // its racy axes may be cut up in any way
 	isOrdered  bool // but must stay in their own order
@@ -66,8 +67,7 @@ func nestOf(s *model.Stage, dims []int, local layouts) *nest {
 	if isLongReduction(s) {
 		n.commutes, n.isOrdered, n.addsFloats = true, s.Reduction().BreaksTies, s.AddsFloats()
 	}
-	uses := slices.DeleteFunc(slices.Clone(s.Uses), func(u *model.Use) bool { return u.IsRecursive() && s.IsPointwise() })
-	uses = slices.Insert(uses, 0, &model.Use{From: s, To: owner, Dims: s.Sites, Calls: [][]model.Form{s.Sites}})
+	uses := accessesOf(s)
 	for _, u := range uses {
 		a := access{
 			array: u.To, bytes: u.To.Widest, count: float64(len(u.Calls)), size: u.Touched() * u.To.Bytes,
@@ -101,9 +101,17 @@ func nestOf(s *model.Stage, dims []int, local layouts) *nest {
 	return n
 }
 
+// accessesOf lists a stage's store and its reads, but for that of the point which it replaces.
+func accessesOf(s *model.Stage) []*model.Use {
+	uses := slices.DeleteFunc(slices.Clone(s.Uses), func(u *model.Use) bool { return u.IsRecursive() && s.IsPointwise() })
+	return slices.Insert(uses, 0, &model.Use{From: s, To: s.Owner, Dims: s.Sites, Calls: [][]model.Form{s.Sites}})
+}
+
 // isLongReduction reports whether a stage folds a domain that is not simply unrolled, and may do so in parts.
 func isLongReduction(s *model.Stage) bool {
-	if len(s.Domain) == 0 || !s.IsPointwise() || s.HasShortReduction() {
+	// The conditions of a filtered domain would be unrolled with it.
+	isUnrolled := s.HasShortReduction() && (len(s.Predicates) == 0 || s.DomainSize() < model.ShortExtent)
+	if len(s.Domain) == 0 || !s.IsPointwise() || isUnrolled {
 		return false
 	}
 	monoid := s.Reduction()

@@ -121,6 +121,9 @@ func (c *target) writeLanes(at directive.Cursor, n *nest, s step) written {
 	lane.v, lane.isRacy, s.v = dims[0], false, dims[0]
 	p := n.partial([]axis{lane}, n.axes[:end])
 	p.axes[i+1].extent, p.axes[i+1].isConstant, p.hasLanes = math.Ceil(p.axes[i+1].extent/s.width), false, true
+	if row := p.axes[i+1]; row.extent == 1 && !n.isOrdered { // outermost, its masks stay the same for all the others
+		p.axes = append(slices.Delete(p.axes, i+1, i+2), row)
+	}
 	c.writeLocal(partial, p, s, at.Level(merged.loops[len(inner)+1]))
 	return merged
 }

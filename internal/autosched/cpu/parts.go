@@ -14,6 +14,7 @@ import (
 // memory, gives each part of its domain results of its own, and then merges those in order.
 type parts struct {
 	stage     *model.Stage
+	whole     *nest
 	preserved []axis  // the racy axes that tell parts apart, innermost first; none for just one part
 	length    float64 // of a part along the first of those
 	sweep     boxing
@@ -22,13 +23,18 @@ type parts struct {
 
 func (p parts) cost() float64 { return p.sweep.cost + p.merge.cost }
 
+// standalone is the nest of a stage that has no other in its loops, and lies in none.
+func (c *target) standalone(s *model.Stage) *nest {
+	return c.fused(s, nestOf(s, counting(len(s.Vars)), nil))
+}
+
 func (c *target) bestParts(s *model.Stage) parts {
 	const (
 		leastPart    = 1 << 13 // iterations
 		leastUpdates = 16      // of each result of a part
 	)
-	n := nestOf(s, counting(len(s.Vars)), nil)
-	best := parts{stage: s, sweep: c.bestBoxing(n)}
+	n := c.standalone(s)
+	best := parts{stage: s, whole: n, sweep: c.bestBoxing(n)}
 	if !n.commutes || best.sweep.work <= forkCost {
 		return best
 	}
@@ -49,7 +55,7 @@ func (c *target) bestParts(s *model.Stage) parts {
 
 // divide makes about count parts, from the outermost racy axes inwards.
 func (c *target) divide(s *model.Stage, n *nest, count float64) parts {
-	p, axes := parts{stage: s, length: 1}, slices.Clone(n.axes)
+	p, axes := parts{stage: s, whole: n, length: 1}, slices.Clone(n.axes)
 	dim := len(s.Vars)
 	for i := len(axes) - 1; i >= 0 && count > 1; i-- {
 		a := axes[i]
@@ -93,7 +99,7 @@ func (c *target) divide(s *model.Stage, n *nest, count float64) parts {
 }
 
 func (c *target) writeParts(at directive.Cursor, p parts) {
-	if p.preserved == nil {
+	if p.whole.writeFusion(at); p.preserved == nil {
 		c.writeNest(at, c.head(p.sweep))
 		return
 	}

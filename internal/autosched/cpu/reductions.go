@@ -66,16 +66,15 @@ func (c *target) wrapped(main *model.Stage) *sweeps {
 			}
 		}
 	}
-	strides := head.Strides()
-	for d, stride := range strides {
-		if m.dims[d] != swept && head.Extent(d) >= c.wordLanes() && (m.innermost < 0 || stride < strides[m.innermost]) {
-			m.innermost = d
+	var best *sweeps
+	for d := range m.dims {
+		if m.innermost = d; m.dims[d] != swept && head.Extent(d) >= c.wordLanes() {
+			if group := (&sweeps{c: c, head: head, members: []member{m}}); best == nil || group.Cost(0) < best.Cost(0) {
+				best = group
+			}
 		}
 	}
-	if m.innermost == anyLayout {
-		return nil
-	}
-	return &sweeps{c: c, head: head, members: []member{m}}
+	return best
 }
 
 // suitsSweep reports whether a stage is a long reduction with little to gain from tiles, which share what they read.
@@ -85,10 +84,10 @@ func suitsSweep(s *model.Stage) bool {
 	return isLongReduction(s) && (!isTileable(s) || read != nil && s.AllPoints() <= mostReuse*read.Touched())
 }
 
-// isAwkward reports whether a large, pure stage has short rows, or goes across those of an array.
+// isAwkward reports whether a large, pure stage has short or interleaved rows, or goes across those of an array.
 func isAwkward(s *model.Stage) bool {
 	const (
-		shortRow   = 32
+		shortRow   = 64
 		leastBytes = 2 * l1Bytes
 	)
 	n, read := s.Owner, s.LargestRead()
@@ -97,7 +96,8 @@ func isAwkward(s *model.Stage) bool {
 	}
 	goesAcross := read != nil && read.Regularity() == model.Affine && !read.Gathers() &&
 		read.Touched() >= n.Size()/model.ChannelCount && read.Stride(n.Along) > model.ChannelCount*read.To.Widest
-	return n.Extent(n.Along) < shortRow || n.Pitch(n.Along) > model.ChannelCount*n.Widest || goesAcross
+	isInterleaved := n.IsArgument() && n.Along != n.Contiguous && s.Loads <= model.ChannelCount
+	return n.Extent(n.Along) < shortRow || isInterleaved || n.Pitch(n.Along) > model.ChannelCount*n.Widest || goesAcross
 }
 
 // Join takes a Func that its consumers all read at their own points.
@@ -143,7 +143,9 @@ func (g *sweeps) nests() []*nest {
 		}
 	}
 	nests := []*nest{nestOf(g.head.Stages[0], kept, local)}
-	if len(g.head.Stages) > 1 {
+	if len(g.head.Stages) == 1 {
+		nests[0] = g.c.fused(g.head.Stages[0], nests[0])
+	} else {
 		nests[0] = copyOf(nestOf(g.head.Stages[0], kept, nil))
 		if innermost := local[g.head]; innermost != anyLayout {
 			for _, a := range nests[0].axes {
@@ -161,7 +163,7 @@ func (g *sweeps) nests() []*nest {
 			}
 		}
 		for _, s := range m.Stages {
-			nests = append(nests, nestOf(s, dims, local))
+			nests = append(nests, g.c.fused(s, nestOf(s, dims, local)))
 		}
 	}
 	return nests
@@ -190,7 +192,7 @@ func (g *sweeps) Cost(traffic float64) float64 {
 	if !slices.ContainsFunc(g.members, reduces) && !isAwkward(g.head.Stages[0]) {
 		return math.Inf(1) // until one that does has joined
 	}
-	traffic -= g.head.Size() * g.head.Bytes * float64(len(g.head.Stages)-1) // its updates stay in the cache
+	traffic = max(traffic-g.head.Size()*g.head.Bytes*float64(len(g.head.Stages)-1), 0) // updates stay in the cache
 	return groupCost + g.boxing().cost + traffic*byteCost(traffic/trafficSlack)
 }
 
@@ -202,6 +204,7 @@ func (g *sweeps) Write(w *directive.Writer) {
 	if at.ComputeRoot(); !g.head.IsArgument() && g.head.Contiguous >= 0 {
 		at.StoreInnermost(g.head.Func.Args[g.head.Contiguous])
 	}
+	b.nests[0].writeFusion(at)
 	box, nests := at.Level(g.c.writeNest(at, g.c.head(b)).box()), b.nests[1:]
 	for _, m := range g.members {
 		g.writeMember(w, m, nests[:len(m.Stages)], box)
@@ -212,6 +215,9 @@ func (g *sweeps) Write(w *directive.Writer) {
 // writeMember lays a Func out, if that is still open, for the vectors of its largest stage.
 func (g *sweeps) writeMember(w *directive.Writer, m member, nests []*nest, level directive.Level) {
 	c, box, isWrapped := g.c, g.boxing().box, m.Node == g.head
+	for i, s := range m.Stages {
+		nests[i].writeFusion(s.Cursor(w))
+	}
 	if update := withoutCuts(nests[len(nests)-1].within(box)); len(nests) == 2 && update.commutes && !isWrapped {
 		s, _ := c.bestStep(update)
 		c.writeLocal(m.Stages[1].Cursor(w), update, s, level)
@@ -259,10 +265,11 @@ func (c *target) detachOutput(r *model.Rewriting, n *model.Node) bool {
 	}
 	inner, m := n.Stages[0].Cursor(r.Writer).Detach(len(n.Stages)).Func(), group.members[0]
 	if !n.IsPointwise() { // the planner would not let a scan join a group
-		r.Prescribe(model.Prescription{Head: n.Func, Members: []*def.Func{inner}, Write: func(w *directive.Writer, g *model.Graph) {
+		write := func(w *directive.Writer, g *model.Graph) {
 			m.Node = g.NodeOf(inner)
 			(&sweeps{c: c, head: g.NodeOf(n.Func), members: []member{m}}).Write(w)
-		}})
+		}
+		r.Prescribe(model.Prescription{Head: n.Func, Members: []*def.Func{inner}, Write: write})
 	}
 	return true
 }

@@ -30,8 +30,8 @@ func (c *target) vectors(at directive.Cursor, s *model.Stage, x def.Var, points 
 func suitsLanes(s *model.Stage, along int) bool { return s.Streams(along) && isLongReduction(s) }
 
 // nestOver describes a stage over a box of its Func, which is stored with one dimension innermost.
-func nestOver(s *model.Stage, innermost int, box []model.Span) *nest {
-	return nestOf(s, counting(s.Rank()), layouts{s.Owner: innermost}).within(ir.Map(box, model.Span.Extent))
+func (c *target) nestOver(s *model.Stage, innermost int, box []model.Span) *nest {
+	return c.fused(s, nestOf(s, counting(s.Rank()), layouts{s.Owner: innermost})).within(ir.Map(box, model.Span.Extent))
 }
 
 // writeRows runs a stage over a box in vectors, and returns the loop over those.
@@ -41,7 +41,9 @@ func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box [
 		along = -1
 	}
 	if suitsLanes(s, along) || needsSweep(s) {
-		c.writeNest(at, nestOver(s, along, box))
+		n := c.nestOver(s, along, box)
+		n.writeFusion(at)
+		c.writeNest(at, n)
 		return at.Level(def.Outermost)
 	}
 	var inner, columns []def.Var

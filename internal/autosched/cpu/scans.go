@@ -22,7 +22,7 @@ func (c *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 			continue
 		}
 		if !rewrite.Isolate(r.Writer, s) {
-			b := c.blocksOf(n, recurrence.Dim)
+			b := c.blocksOf(n, recurrence)
 			if at := s.Cursor(r.Writer); !at.Failed() {
 				local := at.BlockScan(b.length).Local.Func()
 				r.Prescribe(model.Prescription{Head: n.Func, Members: []*def.Func{local},
@@ -57,11 +57,11 @@ func (c *target) suitsBlocks(s *model.Stage, recurrence *def.Recurrence) bool {
 	}
 	byteWork := n.Bytes * byteCost(n.Size()*n.Bytes)
 	blocked := s.AllPoints()*(s.Ops+float64(s.Loads)+copyingCost+totals+sweeps*byteWork) + 2*sweeps*forkCost
-	inPlace := c.bestBoxing(nestOf(s, counting(len(s.Vars)), nil)).cost + s.AllPoints()*sweeps*byteWork
+	inPlace := c.bestBoxing(c.standalone(s)).cost + s.AllPoints()*sweeps*byteWork
 	return margin*blocked < min(inPlace, n.Group.Cost())
 }
 
-// blocks is how a scanned array is cut up. A box is some blocks of some lines, and stays in L1.
+// blocks is how a scanned array is cut up. A box is some blocks of some lines, and stays in L2.
 type blocks struct {
 	order  []int // of the dimensions in memory
 	dim    int   // that is scanned
@@ -69,13 +69,13 @@ type blocks struct {
 	box    []float64 // in blocks, along the scanned dimension
 }
 
-func (c *target) blocksOf(n *model.Node, dim int) blocks {
+func (c *target) blocksOf(n *model.Node, recurrence *def.Recurrence) blocks {
 	const (
-		boxPoints         = 2048
+		boxPoints         = 1 << 14
 		mostLines         = 128
-		shortest, longest = 16, 256
+		shortest, longest = 16, 1024
 	)
-	strides := n.Strides()
+	strides, dim := n.Strides(), recurrence.Dim
 	b := blocks{order: counting(len(strides)), dim: dim, box: slices.Repeat([]float64{1}, len(strides))}
 	slices.SortStableFunc(b.order, func(x, y int) int { return cmp.Compare(strides[x], strides[y]) })
 	lines := 1.0
@@ -86,7 +86,10 @@ func (c *target) blocksOf(n *model.Node, dim int) blocks {
 	if lines < 2*c.wordLanes() { // too few to fill vectors, which take a point from each of several blocks
 		b.box[dim] = c.wordLanes()
 	}
-	b.length = min(max(floorPowerOfTwo(boxPoints/lines/b.box[dim]), shortest), longest)
+	b.length = min(max(floorPowerOfTwo(min(boxPoints/lines, n.Extent(dim))/b.box[dim]), shortest), longest)
+	if recurrence.Monoid == nil { // its totals are too much code to unroll
+		b.length = max(b.length, longest/8)
+	}
 	return b
 }
 

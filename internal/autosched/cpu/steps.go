@@ -58,6 +58,11 @@ func (c *target) bestStep(n *nest) (best step, least float64) {
 			}
 		}
 		if a.isRacy {
+			const mostCode = 256 // operations on elements
+			if width := a.bound(); a.v == n.axes[0].v && !a.isConstant && width <= 2*mostVectors*c.fullLanes(n) &&
+				width*n.ops <= mostCode {
+				try(step{v: a.v, width: width, isVector: true}) // the whole row, under masks that do not change
+			}
 			continue
 		}
 		for _, s := range n.transposingSteps(a, lanes) {
@@ -123,9 +128,10 @@ func (n *nest) unrolledAxes(s step) (thin []axis) {
 // nestCost is the work of all a nest's iterations, if its data are in L1.
 func (c *target) nestCost(n *nest, s step) float64 {
 	const (
-		turnInstructions  = 2 // to count and branch
-		startInstructions = 8 // for a loop, with the branch that is mispredicted at its end
-		throughMemory     = 3 // times the latency, for an accumulator that is stored and loaded again
+		turnInstructions  = 2   // to count and branch
+		startInstructions = 8   // for a loop, with the branch that is mispredicted at its end
+		throughMemory     = 3   // times the latency, for an accumulator that is stored and loaded again
+		typicalExcess     = 1.5 // of an extent over its estimate
 	)
 	if run := n.run(s); run > 0 {
 		return c.registerCost(n, s, run)
@@ -141,11 +147,17 @@ func (c *target) nestCost(n *nest, s step) float64 {
 	if n.state > n.widest || !n.commutes && n.tail == def.GuardWithIf {
 		latency *= 2
 	}
-	isFirst, isChained := true, false
+	isFirst, isChained, scale := true, false, 1.0
 	for _, a := range n.axes {
 		width := s.widthAlong(a.v)
 		turns := a.extent / width
 		if a.extent == 1 || hasAxis(thin, a.v) {
+			continue
+		}
+		if turns < 1 {
+			const maskInstructions = 3
+			cost += steps * maskInstructions * instruction
+			scale /= typicalExcess
 			continue
 		}
 		if a.isRacy && !isChained && turns > 1 {
@@ -166,8 +178,12 @@ func (c *target) nestCost(n *nest, s step) float64 {
 		default:
 			extra += cost/2 + steps/vectors*c.maskCost(n, s)
 		}
+		if !a.isConstant {
+			extra /= typicalExcess
+		}
 		cost, steps, isFirst = cost*turns+extra, steps*turns, isFirst && turns <= 1
 	}
+	cost *= scale
 	held := points(freeAxes(n.axes[:n.racyEnd()])) * n.state
 	if n.runsInLanes(s) {
 		held *= s.width
@@ -205,6 +221,7 @@ func hasAxis(axes []axis, v def.Var) bool {
 // pointCost is the work of one vector or scalar, and how many of those make a step.
 func (c *target) pointCost(n *nest, s step, thin []axis) (each, count float64) {
 	const (
+		laneLoadCost  = 1.4 * gatherCost // since each has a cache line of its own
 		scatterCost   = 2 * gatherCost
 		transposeCost = 3
 	)
@@ -223,10 +240,11 @@ func (c *target) pointCost(n *nest, s step, thin []axis) (each, count float64) {
 		switch stride := along.strides[k] / a.bytes; {
 		case k == 0 && stride > 1 && (n.chain() > 1 || !slices.ContainsFunc(thin, isInterleaved)):
 			each += lanes * scatterCost
-		case !a.isGather && s.columns*a.bytes >= blockBytes && n.axes[n.indexOf(s.across)].strides[k] == a.bytes && stride > 1:
+		case !a.isGather && stride > 1 && s.columns*a.bytes >= blockBytes &&
+			n.axes[n.indexOf(s.across)].strides[k] == a.bytes:
 			each += a.count * full * transposeCost
 		case a.isGather, stride > mostShuffledStride:
-			each += a.count * lanes * gatherCost
+			each += a.count * lanes * laneLoadCost
 		default:
 			each += a.count * full * max(stride, 1)
 		}

@@ -39,8 +39,7 @@ func (c *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 
 // suitsNest reports whether a stage's loops should follow its arrays, and not just the rows of its Func.
 func suitsNest(s *model.Stage) bool {
-	isInterleaved := s.Index == 0 && s.Owner.Along != s.Owner.Contiguous
-	return s.IsScan() || suitsSweep(s) || isAwkward(s) || isInterleaved
+	return s.IsScan() || suitsSweep(s) || isAwkward(s)
 }
 
 func (c *target) isWorthForking(s *model.Stage) bool {

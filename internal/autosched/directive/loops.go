@@ -34,13 +34,17 @@ func (c Cursor) Renamed(v def.Var, suffix string) def.Var {
 func (c Cursor) Fuse(vars ...def.Var) def.Var {
 	fused := vars[0]
 	for _, outer := range vars[1:] {
-		inner, next := fused, c.Fresh(vars[0], "f")
-		next.Reduction = inner.Reduction || outer.Reduction
-		call := "fuse(" + c.w.names(inner, outer, next) + ")"
-		c.onLoops(call, func(s *def.Stage) error { return s.Fuse(inner, outer, next) })
+		next := c.Fresh(vars[0], "f")
+		next.Reduction = fused.Reduction || outer.Reduction
+		c.FuseAs(fused, outer, next)
 		fused = next
 	}
 	return fused
+}
+
+// FuseAs makes a given variable of two.
+func (c Cursor) FuseAs(inner, outer, fused def.Var) {
+	c.onLoops("fuse("+c.w.names(inner, outer, fused)+")", func(s *def.Stage) error { return s.Fuse(inner, outer, fused) })
 }
 
 // Reorder puts the loops in an order, innermost first, unless they are in it.
