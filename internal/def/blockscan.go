@@ -123,16 +123,13 @@ func (b *blocker) advance(state []*ir.Expr) []*ir.Expr {
 func (b *blocker) advanceLinearly(state []*ir.Expr, withInput bool) []*ir.Expr {
 	t, reads := state[0].Type, b.step.SelfReads()
 	values := ir.Map(b.rows, func(row idiom.Linear) *ir.Expr {
-		sum, multiply := ir.Neutral(ir.OpAdd, t), ir.Mul
-		if row.IsGuarded {
-			multiply = idiom.GuardedProduct
-		}
+		sum := ir.Neutral(ir.OpAdd, t)
 		if withInput && row.Rest != nil {
 			sum = lang.Convert(t, row.Rest)
 		}
 		for _, read := range reads {
 			if weight := row.Weights[read]; weight != nil {
-				sum = ir.Add(sum, multiply(lang.Convert(t, weight), state[b.step.Element(read)]))
+				sum = ir.Add(sum, row.Times(read, lang.Convert(t, weight), state[b.step.Element(read)]))
 			}
 		}
 		return sum
@@ -210,10 +207,26 @@ func (b *blocker) afterBlock(state, totals []*ir.Expr) []*ir.Expr {
 	after := slices.Clone(totals[:size])
 	for column, value := range state {
 		for row := range after {
-			after[row] = ir.Add(after[row], idiom.GuardedProduct(totals[size*(column+1)+row], value))
+			multiply := idiom.GuardedProduct
+			if b.lasts(column, row) {
+				multiply = idiom.LastingProduct
+			}
+			after[row] = ir.Add(after[row], multiply(totals[size*(column+1)+row], value))
 		}
 	}
 	return after
+}
+
+// lasts reports whether a NaN in one slot of a linear recurrence's state reaches another, and stays there for good.
+func (b *blocker) lasts(from, to int) bool {
+	elements := len(b.rows)
+	keeps := func(isSlot func(int) bool) bool {
+		return slices.ContainsFunc(b.step.SelfReads(), func(read *ir.Expr) bool {
+			return isSlot(b.step.Element(read)) && b.rows[to%elements].Keeps(read)
+		})
+	}
+	return keeps(func(slot int) bool { return slot == to%elements }) &&
+		keeps(func(slot int) bool { return slot%elements == from%elements })
 }
 
 func (b *blocker) defineCarries() error {

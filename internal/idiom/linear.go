@@ -3,6 +3,7 @@ package idiom
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"halgo/internal/ir"
 )
@@ -14,9 +15,40 @@ type Linear struct {
 	Rest    *ir.Expr              // nil for none
 	// IsGuarded says that products by the weights must be GuardedProducts: a select gave them, or they were so.
 	IsGuarded bool
+	lasting   []*ir.Expr // the reads that were in LastingProducts
 }
 
-const guardedProduct = "guarded_product"
+// Keeps reports whether a NaN or an infinity in a read always reaches the value.
+func (l Linear) Keeps(read *ir.Expr) bool {
+	return l.Weights[read] != nil && (!l.IsGuarded || slices.Contains(l.lasting, read))
+}
+
+// Times multiplies a value that stands for a read by that read's weight, in the way that the definition does.
+func (l Linear) Times(read, weight, value *ir.Expr) *ir.Expr {
+	switch {
+	case !l.IsGuarded:
+		return ir.Mul(weight, value)
+	case l.Keeps(read):
+		return LastingProduct(weight, value)
+	}
+	return GuardedProduct(weight, value)
+}
+
+const guardedProduct, lastingProduct = "guarded_product", "lasting_product"
+
+// LastingProduct is weight * value, but zero if the value is. It takes a weight of zero for one that has underflowed,
+// since no number of steps makes a NaN or an infinity decay.
+func LastingProduct(weight, value *ir.Expr) *ir.Expr {
+	product := ir.Mul(weight, value)
+	if !value.Type.IsFloat() {
+		return product
+	}
+	zero := ir.Number(value.Type, 0)
+	is := func(special *ir.Expr) *ir.Expr { return ir.Apply(ir.OpEQ, value, special) }
+	isInfinite := ir.Or(is(ir.Neutral(ir.OpMin, value.Type)), is(ir.Neutral(ir.OpMax, value.Type)))
+	product = ir.Select(ir.And(isInfinite, ir.Apply(ir.OpEQ, weight, zero)), ir.Div(value, weight), product)
+	return ir.Named(lastingProduct, ir.Select(is(zero), zero, product), weight, value)
+}
 
 // GuardedProduct is weight * value, but zero if either is, whatever the other. The gain of many steps of a recurrence
 // may overflow where no step does, and a step that starts afresh forgets even a NaN.
@@ -65,10 +97,13 @@ func (u *Update) deriveLinear(e *ir.Expr, of func(*ir.Expr) *Linear) *Linear {
 	case e.Type.IsBool():
 	case u.Element(e) >= 0:
 		return &Linear{Weights: map[*ir.Expr]*ir.Expr{e: ir.Number(e.Type, 1)}}
-	case e.Op == ir.OpNamed && e.Text == guardedProduct && len(args) == 3 && ir.Equal(e, GuardedProduct(args[1], args[2])):
+	case isNamed(e, guardedProduct, GuardedProduct), isNamed(e, lastingProduct, LastingProduct):
 		l := product(args[1], args[2])
-		if l != nil {
-			l.IsGuarded = true
+		if l == nil {
+			return nil
+		}
+		if l.IsGuarded = true; e.Text == lastingProduct {
+			l.lasting = slices.Collect(maps.Keys(l.Weights))
 		}
 		return l
 	case e.Op == ir.OpStrict:
@@ -97,12 +132,17 @@ func (u *Update) deriveLinear(e *ir.Expr, of func(*ir.Expr) *Linear) *Linear {
 	return nil
 }
 
+func isNamed(e *ir.Expr, name string, build func(a, b *ir.Expr) *ir.Expr) bool {
+	return e.Op == ir.OpNamed && e.Text == name && len(e.Args) == 3 && ir.Equal(e, build(e.Args[1], e.Args[2]))
+}
+
 // zip combines the weights of each read, and the rests. Either of a pair may be nil, but not both.
 func zip(a, b *Linear, combine func(a, b *ir.Expr) *ir.Expr) *Linear {
 	if a == nil || b == nil {
 		return nil
 	}
 	result := &Linear{Weights: maps.Clone(a.Weights), IsGuarded: a.IsGuarded || b.IsGuarded}
+	result.lasting = slices.Concat(a.lasting, b.lasting)
 	if result.Weights == nil {
 		result.Weights = map[*ir.Expr]*ir.Expr{}
 	}

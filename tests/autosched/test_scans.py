@@ -94,3 +94,30 @@ def test_a_recurrence_that_is_no_monoid_stays_in_order(device):
     for i in range(1, 700):
         want[:, i] = np.maximum(want[:, i - 1] + want[:, i], 0)
     assert_array_equal(run(device, leaky, values), want)
+
+
+@pytest.mark.parametrize(
+    ("special", "weights"), [(np.nan, [0.5]), (-np.inf, [0.5]), (np.inf, [-0.5]), (np.nan, [0.5, -0.25])]
+)
+def test_a_nan_or_an_infinity_never_decays(device, special, weights):
+    """The weight of a long block underflows."""
+    values = np.ones(100_001, np.float32)
+    values[300] = special
+
+    def step(back, here):
+        return here + sum(weight * back(1 + i) for i, weight in enumerate(weights))
+
+    decay = hl.jit(lambda a: Along(a, (0,)).scan(step, first=len(weights)))
+    assert_allclose(run(device, decay, values), numpy_filter(values, 0, weights), rtol=1e-5)
+
+
+def test_a_nan_stays_in_its_element_and_ends_at_a_restart(device):
+    @hl.jit
+    def decays(a):
+        r, pair = hl.RDom([(1, a.width() - 1)]), func(x, (a[x], 1.0))
+        pair[r] = hl.select(r == 60_000, 0.0, pair[r - 1][0]) + a[r], 0.5 * pair[r - 1][1] + 1
+        return func(x, pair[x][0] + pair[x][1])
+
+    values = np.ones(100_001, np.float32)
+    values[300] = np.nan
+    assert_array_equal(np.flatnonzero(np.isnan(run(device, decays, values))), np.arange(300, 60_000))
