@@ -33,5 +33,8 @@ func (s *Stage) Reduction() *idiom.Monoid {
 	if s.Index == 0 || s.Scatters() {
 		return nil
 	}
-	return s.update().Monoid()
+	if monoid := s.update().Monoid(); monoid != nil && !monoid.NeedsIterations {
+		return monoid
+	}
+	return nil
 }

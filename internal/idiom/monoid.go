@@ -13,10 +13,14 @@ type Monoid struct {
 	// Commutes says that partial results can be merged in any order, if each took its own iterations in theirs.
 	// Where ties are broken, that needs the tuple to hold the winner's position.
 	Commutes bool
+	// NeedsIterations says that Identity is none on the right: a tie replaces the old value, and nothing in the tuple
+	// tells a partial result of no iterations from one that ties.
+	NeedsIterations bool
 
 	combiners []combiner
 	winner    *contest // that the picked elements follow, if they all follow one
 	picked    []int
+	marker    int // the element that is unset in Identity alone, or -1
 }
 
 // combiner gives one element of the merger of two tuples.
@@ -50,6 +54,7 @@ func (u *Update) Monoid() *Monoid {
 		return nil
 	}
 	r := &Monoid{Identity: make([]*ir.Expr, len(u.Values)), combiners: make([]combiner, len(u.Values)), Commutes: true}
+	r.marker = -1
 	if u.complexProduct(r) || u.moments(r) {
 		return r
 	}

@@ -107,3 +107,20 @@ def test_sums_into_single_places_need_no_atomics_in_main_memory(cuda):
     values = RNG.random((300, 400), np.float32)
     assert "sweep_with" in schedule(cuda, totals, values)
     assert_allclose(run(cuda, totals, values), [values.sum(), (values**2).sum()], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "key", [lambda wins, new, old: hl.select(wins, new, old), lambda _, new, old: hl.max(old, new)]
+)
+def test_a_part_with_no_iterations_wins_no_tie(device, key):
+    """The last of equal values is wanted, and here they equal the identity."""
+
+    @hl.jit(shape=(2,))
+    def last_best(a):
+        r, best = hl.RDom([(0, a.width())]), func(y, (-1, hl.u8(0)))
+        r.where(r % 70_000 < 1000 * y)
+        wins = a[r, y] >= best[y][1]
+        best[y] = hl.select(wins, r, best[y][0]), key(wins, a[r, y], best[y][1])
+        return func(y, best[y][0])
+
+    assert run(device, last_best, np.zeros((2, 200_000), np.uint8)).tolist() == [-1, 140_999]
