@@ -22,7 +22,7 @@ func (c *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 			continue
 		}
 		if !rewrite.Isolate(r.Writer, s) {
-			b := c.blocksOf(n, recurrence)
+			b := c.blocksOf(n, recurrence.Dim)
 			if at := s.Cursor(r.Writer); !at.Failed() {
 				local := at.BlockScan(b.length).Local.Func()
 				r.Prescribe(model.Prescription{Head: n.Func, Members: []*def.Func{local},
@@ -41,7 +41,7 @@ func (c *target) suitsBlocks(s *model.Stage, recurrence *def.Recurrence) bool {
 		longestChain = 1 << 15        // of floats, whose rounding errors add up
 		sweeps       = 3              // over the array: for the totals, and to read and write the result
 		copyingCost  = 2 * gatherCost // into a box and out of it
-		margin       = 1.3            // for two more groups, and the time to compile them
+		margin       = 2              // for the reads that no prefetcher follows, and two more groups
 	)
 	n := s.Owner
 	length := n.Extent(recurrence.Dim)
@@ -58,7 +58,11 @@ func (c *target) suitsBlocks(s *model.Stage, recurrence *def.Recurrence) bool {
 	byteWork := n.Bytes * byteCost(n.Size()*n.Bytes)
 	blocked := s.AllPoints()*(s.Ops+float64(s.Loads)+copyingCost+totals+sweeps*byteWork) + 2*sweeps*forkCost
 	inPlace := c.bestBoxing(c.standalone(s)).cost + s.AllPoints()*sweeps*byteWork
-	return margin*blocked < min(inPlace, n.Group.Cost())
+	least := min(inPlace, n.Group.Cost())
+	if group := c.wrapped(n.Group.Main); group != nil { // which an output is not offered until it is detached
+		least = min(least, group.Cost(n.Group.Traffic()))
+	}
+	return margin*blocked < least
 }
 
 // blocks is how a scanned array is cut up. A box is some blocks of some lines, and stays in L2.
@@ -69,13 +73,14 @@ type blocks struct {
 	box    []float64 // in blocks, along the scanned dimension
 }
 
-func (c *target) blocksOf(n *model.Node, recurrence *def.Recurrence) blocks {
+func (c *target) blocksOf(n *model.Node, dim int) blocks {
 	const (
 		boxPoints         = 1 << 14
+		leastBoxes        = 4 // along a line, since its last takes slower code
 		mostLines         = 128
-		shortest, longest = 16, 1024
+		shortest, longest = 128, 1024
 	)
-	strides, dim := n.Strides(), recurrence.Dim
+	strides := n.Strides()
 	b := blocks{order: counting(len(strides)), dim: dim, box: slices.Repeat([]float64{1}, len(strides))}
 	slices.SortStableFunc(b.order, func(x, y int) int { return cmp.Compare(strides[x], strides[y]) })
 	lines := 1.0
@@ -86,10 +91,7 @@ func (c *target) blocksOf(n *model.Node, recurrence *def.Recurrence) blocks {
 	if lines < 2*c.wordLanes() { // too few to fill vectors, which take a point from each of several blocks
 		b.box[dim] = c.wordLanes()
 	}
-	b.length = min(max(floorPowerOfTwo(min(boxPoints/lines, n.Extent(dim))/b.box[dim]), shortest), longest)
-	if recurrence.Monoid == nil { // its totals are too much code to unroll
-		b.length = max(b.length, longest/8)
-	}
+	b.length = min(max(floorPowerOfTwo(min(boxPoints/lines, n.Extent(dim)/leastBoxes)/b.box[dim]), shortest), longest)
 	return b
 }
 

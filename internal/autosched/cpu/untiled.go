@@ -9,6 +9,9 @@ import (
 func (c *target) untiledOption(head *model.Node) *model.Option {
 	o := model.NewUntiledOption(head)
 	for _, s := range head.Stages {
+		if s.IsScan() { // it reads back what it rewrites, which the group's traffic leaves out
+			o.Work += s.AllPoints() * head.Bytes * byteCost(head.Size()*head.Bytes)
+		}
 		switch {
 		case isLongScatter(s), s.Open > 0:
 			o.Work += untiledWork(s)
