@@ -123,13 +123,16 @@ func (b *blocker) advance(state []*ir.Expr) []*ir.Expr {
 func (b *blocker) advanceLinearly(state []*ir.Expr, withInput bool) []*ir.Expr {
 	t, reads := state[0].Type, b.step.SelfReads()
 	values := ir.Map(b.rows, func(row idiom.Linear) *ir.Expr {
-		sum := ir.Neutral(ir.OpAdd, t)
+		sum, times := ir.Neutral(ir.OpAdd, t), row.Times
+		if !withInput {
+			times = row.TimesGain
+		}
 		if withInput && row.Rest != nil {
 			sum = lang.Convert(t, row.Rest)
 		}
 		for _, read := range reads {
 			if weight := row.Weights[read]; weight != nil {
-				sum = ir.Add(sum, row.Times(read, lang.Convert(t, weight), state[b.step.Element(read)]))
+				sum = ir.Add(sum, times(read, lang.Convert(t, weight), state[b.step.Element(read)]))
 			}
 		}
 		return sum
@@ -189,9 +192,15 @@ func (b *blocker) defineTotals() error {
 	domain, _, at := b.sweep(b.Totals.Name, step)
 	var values []*ir.Expr
 	for state := range slices.Chunk(b.Totals.at(point), size) {
-		if b.Monoid != nil {
+		switch {
+		case b.Monoid != nil:
 			values = b.advance(state)
-		} else {
+		case values == nil && b.multipliesFloats(b.step):
+			// A product has no input. This stays zero until a factor is NaN, which even a zero state must not hide.
+			fold, _ := b.step.Fold(0)
+			factor := lang.Convert(b.precise, fold.Operand)
+			values = []*ir.Expr{ir.Select(ir.Math("is_nan", factor), factor, state[0])}
+		default:
 			values = append(values, b.advanceLinearly(state, values == nil)...)
 		}
 	}

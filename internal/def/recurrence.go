@@ -139,7 +139,7 @@ func (r *Recurrence) Label() string { return "state" }
 
 func (r *Recurrence) findOperator() bool {
 	u := r.onState()
-	if r.Order == 1 {
+	if r.Order == 1 && !r.multipliesFloats(u) {
 		if r.Monoid = u.Monoid(); r.Monoid != nil {
 			return true
 		}
@@ -150,6 +150,17 @@ func (r *Recurrence) findOperator() bool {
 		return ok && value.Type == types[0]
 	}
 	return r.State() <= mostState && !slices.ContainsFunc(u.Values, func(e *ir.Expr) bool { return !isLinear(e) })
+}
+
+// multipliesFloats reports whether an update of the state is a running product of floats. That counts as linear
+// instead: a block's product may overflow where the scan has long been zero, and the two must not give a NaN.
+func (r *Recurrence) multipliesFloats(u *idiom.Update) bool {
+	if r.State() != 1 || !u.Values[0].Type.IsFloat() {
+		return false
+	}
+	fold, _ := u.Fold(0)
+	row, isLinear := u.Linear(u.Values[0])
+	return fold.Op == ir.OpMul && isLinear && !row.IsGuarded
 }
 
 // written is the first and the last coordinate that the stage writes in a dimension that is not pure.

@@ -34,6 +34,14 @@ func (l Linear) Times(read, weight, value *ir.Expr) *ir.Expr {
 	return GuardedProduct(weight, value)
 }
 
+// TimesGain is Times for a value that is itself a product of weights.
+func (l Linear) TimesGain(read, weight, gain *ir.Expr) *ir.Expr {
+	if l.Keeps(read) {
+		return l.Times(read, weight, gain)
+	}
+	return guardedGain(weight, gain)
+}
+
 const guardedProduct, lastingProduct = "guarded_product", "lasting_product"
 
 // LastingProduct is weight * value, but zero if the value is. It takes a weight of zero for one that has underflowed,
@@ -58,8 +66,37 @@ func GuardedProduct(weight, value *ir.Expr) *ir.Expr {
 		return product
 	}
 	zero := ir.Number(value.Type, 0)
-	vanishes := ir.Or(ir.Apply(ir.OpEQ, value, zero), ir.Apply(ir.OpEQ, weight, zero))
+	vanishes := ir.Or(eitherIsZero(value, weight), fadesAway(weight, value))
 	return ir.Named(guardedProduct, ir.Select(vanishes, zero, product), weight, value)
+}
+
+func fadesAway(weight, value *ir.Expr) *ir.Expr {
+	return ir.And(ir.Apply(ir.OpEQ, weight, fadedGain(value.Type)), ir.Math("is_finite", value))
+}
+
+// fadedGain stands for one that has underflowed. In a GuardedProduct it leaves nothing of a finite value, but keeps
+// an infinity or a NaN, as its steps would. Any tiny number serves that is unlikely to arise, and far from subnormal.
+func fadedGain(t ir.Type) *ir.Expr {
+	if t == ir.Float64 {
+		return ir.Float(t, 0x1.5a5a5ap-900)
+	}
+	return ir.Float(t, 0x1.5a5a5ap-100)
+}
+
+// guardedGain is the gain of some steps and one more. It is zero only if one of them starts afresh.
+func guardedGain(weight, gain *ir.Expr) *ir.Expr {
+	product := ir.Mul(weight, gain)
+	if !gain.Type.IsFloat() {
+		return product
+	}
+	zero, faded := ir.Number(gain.Type, 0), fadedGain(gain.Type)
+	fades := ir.Or(ir.Or(ir.Apply(ir.OpEQ, gain, faded), fadesAway(weight, gain)), ir.Apply(ir.OpEQ, product, zero))
+	return ir.Select(eitherIsZero(weight, gain), zero, ir.Select(fades, faded, product))
+}
+
+func eitherIsZero(a, b *ir.Expr) *ir.Expr {
+	zero := ir.Number(a.Type, 0)
+	return ir.Or(ir.Apply(ir.OpEQ, a, zero), ir.Apply(ir.OpEQ, b, zero))
 }
 
 // Linear takes a value apart, if it is linear in the reads of the array.

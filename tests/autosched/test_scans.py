@@ -56,6 +56,28 @@ def test_a_growing_filter_of_zeros_stays_zero(device):
     assert_array_equal(run(device, doubling, values), numpy_filter(values, 0, [2]))
 
 
+def test_a_nan_spoils_only_the_points_that_a_filter_takes_it_to(device):
+    values = np.zeros((3, 20_000), np.float32)
+    values[:, 6] = np.nan, np.inf, 1e30
+    decay = hl.jit(lambda a: Along(a, (1,)).scan(lambda back, here: 0.25 * back(2) + here, first=2))
+    reached = np.arange(5000, 20_000) % 2 == 0
+    assert_array_equal(run(device, decay, values)[:, 5000:], np.where(reached, [[np.nan], [np.inf], [0]], 0))
+
+
+def test_a_nan_lasts_until_a_filter_starts_afresh(device):
+    values = np.ones(20_000, np.float32)
+    values[[6, 15_000]] = np.nan, 0
+    decay = hl.jit(lambda a: Along(a, (0,)).scan(lambda back, here: hl.select(here == 0, 0, 0.25 * back(1) + here)))
+    assert_array_equal(np.flatnonzero(np.isnan(run(device, decay, values))), np.arange(6, 15_000))
+
+
+def test_a_running_product_stays_zero_or_infinite(device):
+    values = np.float32([[10], [10], [0.1], [1]]).repeat(20_000, 1)
+    values[:, 3], values[1, 9000] = (0, 0, np.inf, -np.inf), np.nan
+    cumprod = hl.jit(lambda a: Along(a, (1,)).scan(lambda back, here: back(1) * here))
+    assert_allclose(run(device, cumprod, values), values.cumprod(1), rtol=1e-6)
+
+
 def test_weights_may_vary_from_point_to_point(device):
     @hl.jit
     def gated(a, gate):
