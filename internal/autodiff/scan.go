@@ -104,7 +104,18 @@ func (s *scan) runBackwards(reverse *function, recurrent []weighted, guard *ir.E
 		}
 		value, index := where(guard, leaf.adjoint), s.elements[leaf.node.Ref].index
 		inside, place := s.placement(s.vars, reader, value)
-		reverse.values[index] = plus(reverse.values[index], masked(inside, place(value)))
+		// The reverse may be read anywhere. With no clamp on those reads it is a scan too, and can run in parallel.
+		placeExactly := arith.Substituter(reader)
+		placed := arith.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+			switch {
+			case reverse.isRunning(e):
+				return placeExactly(e)
+			case e.Op == ir.OpLoad, e.Op == ir.OpVar:
+				return place(e)
+			}
+			return nil
+		})(value)
+		reverse.values[index] = plus(reverse.values[index], masked(inside, placed))
 	}
 }
 

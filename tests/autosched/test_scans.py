@@ -109,6 +109,18 @@ def test_a_filter_both_ways_along_both_axes(device):
     assert_allclose(device.numpy(smooth(device.array(values), 0.75)), want, rtol=2e-6)
 
 
+def test_the_gradient_of_a_scan_runs_in_blocks_too(device):
+    @hl.jit
+    def gradient(a, adjoint):
+        filtered = Along(a, (0,)).scan(lambda back, here: here + 0.75 * back(1))
+        return hl.propagate_adjoints(filtered, adjoint)[a]
+
+    values = RNG.random(70_000, np.float32)
+    want = numpy_filter(values[::-1].astype(np.float64), 0, [0.75])[::-1]
+    assert_allclose(run(device, gradient, values, values), want, rtol=1e-5)
+    assert "block_scan" in gradient.schedule_source(*[device.array(values)] * 2)
+
+
 def test_a_recurrence_that_is_no_monoid_stays_in_order(device):
     leaky = hl.jit(lambda a: Along(a, (1,)).scan(lambda back, here: hl.max(back(1) + here, 0)))
     values = RNG.integers(-9, 9, (40, 700)).astype(np.float32)
