@@ -33,8 +33,5 @@ func (s *Stage) Reduction() *idiom.Monoid {
 	if s.Index == 0 || s.Scatters() {
 		return nil
 	}
-	if monoid := s.update().Monoid(); monoid != nil && !monoid.NeedsIterations {
-		return monoid
-	}
-	return nil
+	return s.update().Monoid()
 }

@@ -164,7 +164,13 @@ func (s *Stage) partialFunc(reduction *idiom.Monoid, space *reductionSpace, pres
 	for _, p := range preserved {
 		extra, loops[s.LoopIndex(p.RVar)].Var = append(extra, p.Var.Expr()), p.Var
 	}
-	if err := partial.define(append(varExprs(s.Func.Args), extra...), reduction.Identity, nil); err != nil {
+	identity, results := reduction.Identity, s.Values
+	if reduction.Counts != nil { // one more element says whether any iteration has counted
+		counted := ir.Call(ir.Bool, s.Func, len(results), s.Args...)
+		identity = append(slices.Clip(identity), ir.Truth(false))
+		results = append(slices.Clip(results), ir.Or(counted, reduction.Counts))
+	}
+	if err := partial.define(append(varExprs(s.Func.Args), extra...), identity, nil); err != nil {
 		return nil, err
 	}
 	domain, loopValues := space.domainOf(partial.Name, loops)
@@ -179,7 +185,7 @@ func (s *Stage) partialFunc(reduction *idiom.Monoid, space *reductionSpace, pres
 		values[RVar{s.RDom, i}] = inLoops(value)
 	}
 	update := &Stage{
-		Func: partial, Index: 1, Args: slices.Concat(s.Args, extra), Values: s.Values, Predicates: s.Predicates,
+		Func: partial, Index: 1, Args: slices.Concat(s.Args, extra), Values: results, Predicates: s.Predicates,
 		Atomic: s.Atomic, Trusted: s.Trusted, AllowRaces: s.AllowRaces,
 	}
 	update.mapDefinition(ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
@@ -215,12 +221,13 @@ func (s *Stage) mergeFrom(partial *Func, reduction *idiom.Monoid, space *reducti
 		}
 	}
 	domain, values := space.domainOf(f.Name, loops)
-	s.Args, s.Predicates = varExprs(f.Args), nil
+	s.Args = varExprs(f.Args)
 	coordinates := slices.Clone(s.Args)
 	for _, p := range preserved {
 		coordinates = append(coordinates, values[p.RVar])
 	}
-	s.Values = merge(f.at(s.Args), partial.at(coordinates))
+	parts := partial.at(coordinates)
+	s.Values, s.Predicates = merge(f.at(s.Args), parts[:len(f.Types)]), parts[len(f.Types):]
 	s.setDomain(domain)
 	s.setLoops(space.pureSplits, loops)
 	// A loop that was safe in the original, such as r in f(r) += g(r), is racy in the merge.

@@ -18,30 +18,6 @@ type contest struct {
 	findsNaN  bool  // it is lang.Beats
 	// positions lists the elements that break ties, the most significant first. The least wins.
 	positions []int
-	// marker is the element whose candidate must not be unset, if the condition says so; else -1.
-	marker int
-}
-
-// unset is what a marker holds until some candidate has won. It tells a partial result of no iterations from one
-// that ties with it, where a tie replaces the old value.
-func unset(t ir.Type) *ir.Expr { return ir.Neutral(ir.OpMax, t) }
-
-func isSet(marker *ir.Expr) *ir.Expr { return ir.Apply(ir.OpNE, marker, unset(marker.Type)) }
-
-// withoutMarker takes apart a condition that a marker's candidate is set and that a key beats the old one.
-func (u *Update) withoutMarker(condition *ir.Expr) (byKey *ir.Expr, marker int) {
-	if condition.Op != ir.OpAnd {
-		return condition, -1
-	}
-	marker = slices.IndexFunc(u.Values, func(value *ir.Expr) bool {
-		value = ir.Bare(value)
-		return value.Op == ir.OpSelect && value.Type.IsInt() && same(value.Args[0], condition) &&
-			!u.readsSelf(value.Args[1]) && same(condition.Args[0], isSet(value.Args[1]))
-	})
-	if marker < 0 {
-		return condition, -1
-	}
-	return condition.Args[1], marker
 }
 
 // beats is the condition that a candidate takes the place of the best so far, by its key alone.
@@ -100,7 +76,6 @@ func (u *Update) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 		return c, nil, false
 	}
 	condition, taken, kept := ir.Bare(e.Args[0]), e.Args[1], e.Args[2]
-	condition, marker := u.withoutMarker(condition)
 	condition, positions := u.withoutTieBreak(condition)
 	condition, findsNaN := lang.WithoutNaN(condition)
 	if condition.Op < ir.OpLT || condition.Op > ir.OpGE {
@@ -108,7 +83,7 @@ func (u *Update) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 	}
 	less, strict := condition.Op <= ir.OpLE, condition.Op == ir.OpLT || condition.Op == ir.OpGT
 	candidate, old := condition.Args[0], ir.Bare(condition.Args[1])
-	if findsNaN && u.readsSelf(candidate) || (findsNaN || positions != nil || marker >= 0) && u.readsSelf(taken) {
+	if findsNaN && u.readsSelf(candidate) || (findsNaN || positions != nil) && u.readsSelf(taken) {
 		return c, nil, false
 	}
 	if u.readsSelf(candidate) {
@@ -117,7 +92,7 @@ func (u *Update) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 	if u.readsSelf(taken) {
 		taken, kept, less, strict = kept, taken, !less, !strict
 	}
-	c = contest{u.Element(old), candidate, ir.OpMax, strict, findsNaN, positions, marker}
+	c = contest{u.Element(old), candidate, ir.OpMax, strict, findsNaN, positions}
 	if less {
 		c.seeks = ir.OpMin
 	}
@@ -127,11 +102,11 @@ func (u *Update) contestOf(element int) (c contest, taken *ir.Expr, ok bool) {
 // keeps reports whether the key element ends up as the winner of c.
 func (u *Update) keeps(c contest) bool {
 	if own, taken, ok := u.contestOf(c.key); ok {
-		return own.key == c.key && own.seeks == c.seeks && own.findsNaN == c.findsNaN && own.marker == c.marker &&
-			same(own.candidate, c.candidate) && same(taken, c.candidate)
+		return own.key == c.key && own.seeks == c.seeks && own.findsNaN == c.findsNaN && same(own.candidate, c.candidate) &&
+			same(taken, c.candidate)
 	}
 	e := ir.Bare(u.Values[c.key])
-	return e.Op == c.seeks && c.marker < 0 &&
+	return e.Op == c.seeks &&
 		(u.isOld(e.Args[0], c.key) && same(e.Args[1], c.candidate) ||
 			u.isOld(e.Args[1], c.key) && same(e.Args[0], c.candidate))
 }
@@ -150,11 +125,7 @@ func (u *Update) pick(r *Monoid, element int) (contest, bool) {
 		if c.positions != nil {
 			return ir.Select(c.precedes(b, a), b[element], a[element])
 		}
-		wins := c.beats(b[c.key], a[c.key])
-		if r.marker >= 0 {
-			wins = ir.And(isSet(b[r.marker]), wins)
-		}
-		return ir.Select(wins, b[element], a[element])
+		return ir.Select(c.beats(b[c.key], a[c.key]), b[element], a[element])
 	}
 	return c, true
 }
@@ -164,12 +135,10 @@ func (u *Update) pick(r *Monoid, element int) (contest, bool) {
 func (u *Update) settleTies(r *Monoid, contests []contest) bool {
 	c := contests[0]
 	isAnother := func(other contest) bool {
-		return other.key != c.key || other.strict != c.strict || other.marker != c.marker ||
-			!slices.Equal(other.positions, c.positions)
+		return other.key != c.key || other.strict != c.strict || !slices.Equal(other.positions, c.positions)
 	}
 	switch {
 	case slices.ContainsFunc(contests, isAnother) || !c.strict:
-		u.chooseMarker(r, contests)
 		r.Commutes = false
 		return !slices.ContainsFunc(contests, func(c contest) bool { return c.positions != nil })
 	case c.positions != nil:
@@ -184,42 +153,6 @@ func (u *Update) settleTies(r *Monoid, contests []contest) bool {
 		r.Identity[i] = ir.Neutral(ir.OpMin, r.Identity[i].Type)
 	}
 	return true
-}
-
-// chooseMarker gives an identity to contests in which a tie replaces the old value, if they are all about one key.
-func (u *Update) chooseMarker(r *Monoid, contests []contest) {
-	for i, c := range contests {
-		element := r.picked[i]
-		if c.strict || element == c.key {
-			continue
-		}
-		_, taken, _ := u.contestOf(element)
-		if r.marker < 0 && (element == c.marker || u.counts(taken) && u.isCoordinate(taken)) {
-			r.marker = element
-		}
-		r.NeedsIterations = true
-	}
-	// The key itself may well be strict, since a tie leaves it the same.
-	isApart := func(element int) bool {
-		c := contests[slices.Index(r.picked, element)]
-		return c.key != contests[0].key || c.strict && element != c.key
-	}
-	if r.marker < 0 || slices.ContainsFunc(r.picked, isApart) {
-		r.marker = -1
-		return
-	}
-	r.Identity[r.marker], r.NeedsIterations = unset(r.Identity[r.marker].Type), false
-}
-
-// isCoordinate reports whether e is made of counters by arithmetic that may not overflow, and so is never unset.
-func (u *Update) isCoordinate(e *ir.Expr) bool {
-	switch e = ir.Bare(e); {
-	case !e.Type.IsInt() || e.Type.Bits < 32 || e.Has(ir.ReadsMemory):
-		return false
-	case e.Op == ir.OpAdd, e.Op == ir.OpSub, e.Op == ir.OpMul, e.Op == ir.OpCast && e.Type.Bits == 64:
-		return !slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool { return !u.isCoordinate(arg) })
-	}
-	return e.Op == ir.OpVar || !u.counts(e)
 }
 
 // breaksTiesAs reports whether each picked element's condition is just what precedes gives.

@@ -1,6 +1,8 @@
 package idiom
 
 import (
+	"slices"
+
 	"halgo/internal/ir"
 )
 
@@ -13,14 +15,13 @@ type Monoid struct {
 	// Commutes says that partial results can be merged in any order, if each took its own iterations in theirs.
 	// Where ties are broken, that needs the tuple to hold the winner's position.
 	Commutes bool
-	// NeedsIterations says that Identity is none on the right: a tie replaces the old value, and nothing in the tuple
-	// tells a partial result of no iterations from one that ties.
-	NeedsIterations bool
+	// Counts is set if the later of equal keys wins, and is the condition that an iteration may change the Identity.
+	// A part in which none does must not be merged, since its key would win a tie with the worst of real keys.
+	Counts *ir.Expr
 
 	combiners []combiner
 	winner    *contest // that the picked elements follow, if they all follow one
 	picked    []int
-	marker    int // the element that is unset in Identity alone, or -1
 }
 
 // combiner gives one element of the merger of two tuples.
@@ -54,7 +55,6 @@ func (u *Update) Monoid() *Monoid {
 		return nil
 	}
 	r := &Monoid{Identity: make([]*ir.Expr, len(u.Values)), combiners: make([]combiner, len(u.Values)), Commutes: true}
-	r.marker = -1
 	if u.complexProduct(r) || u.moments(r) {
 		return r
 	}
@@ -71,6 +71,12 @@ func (u *Update) Monoid() *Monoid {
 	}
 	if r.BreaksTies && !u.settleTies(r, contests) {
 		return nil
+	}
+	if r.BreaksTies && slices.ContainsFunc(contests, func(c contest) bool { return !c.strict }) {
+		r.Counts = ir.Truth(len(contests) < len(u.Values))
+		for _, c := range contests {
+			r.Counts = ir.Or(r.Counts, c.beats(c.candidate, r.Identity[c.key]))
+		}
 	}
 	return r
 }

@@ -64,6 +64,21 @@ def test_an_initial_value_beats_its_equals(device):
     assert run(device, first_above, values).tolist() == [-1, 9, -1]
 
 
+def test_parts_with_no_keys_do_not_win_where_the_last_of_equals_does(device):
+    @hl.jit(shape=lambda a, _: a.shape[:1])
+    def last_peak(a, count):
+        r, best = hl.RDom([(0, a.width())]), func(y, (-1, -np.inf))
+        r.where(r % 30_000 < count)
+        is_better = a[r, y] >= best[y][1]
+        best[y] = hl.select(is_better, r, best[y][0]), hl.select(is_better, a[r, y], best[y][1])
+        return func(y, best[y][0])
+
+    values = np.full((3, 60_000), -np.inf, np.float32)
+    values[1], values[2, [5, 30_002]] = np.nan, 1
+    assert device.numpy(last_peak(device.array(values), 9)).tolist() == [30_008, -1, 30_002]
+    assert device.numpy(last_peak(device.array(values), 0)).tolist() == [-1, -1, -1]
+
+
 def test_a_domain_may_be_filtered_offset_or_empty(device):
     @hl.jit(shape=lambda a, *_: a.shape[:1])
     def positive_total(a, first, count):
