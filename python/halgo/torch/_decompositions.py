@@ -27,7 +27,7 @@ _BORROWED = """
     _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax _softmax_backward_data
     addcdiv addcmul all aminmax batch_norm_backward binary_cross_entropy_with_logits celu deg2rad detach elu
-    elu_backward frac gelu gelu_backward glu hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward
+    elu_backward gelu gelu_backward glu hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward
     hardtanh hardtanh_backward huber_loss huber_loss_backward leaky_relu leaky_relu_backward lerp linalg_vector_norm
     log_sigmoid_backward log_sigmoid_forward logsumexp masked_fill mish mish_backward mse_loss mse_loss_backward
     nan_to_num nansum native_batch_norm native_batch_norm_backward native_dropout_backward native_group_norm
@@ -121,6 +121,7 @@ def _where_fusible(operator: Any, decompose: Callable[..., Any]) -> Callable[...
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = get_decompositions([getattr(aten, name) for name in _BORROWED.split()]) | {
         aten._softmax.default: _softmax,
+        aten.frac.default: lambda x: x - x.trunc(),  # some releases' own gives -0.0 for -0.0
         aten.full_like.default: _full_like,
         aten.zeros_like.default: functools.partial(_full_like, value=0),
         aten.ones_like.default: functools.partial(_full_like, value=1),
