@@ -67,6 +67,9 @@ func (s Stage) TakeErr() error { return faultOf(s.fn, true) }
 func (s Stage) Func() Func { return funcOf(s.fn) }
 
 func (s Stage) resolve() (*def.Stage, error) {
+	if s.fn == nil {
+		return nil, errZeroValue
+	}
 	if s.stage == nil {
 		return s.fn.Pure()
 	}

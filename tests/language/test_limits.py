@@ -116,6 +116,7 @@ def test_split_that_would_wrap_int32_is_refused(extent, factor):
 def test_lowest_extent_does_not_wrap_to_the_highest(device):
     extent, total = hl.Param(hl.Int(32), "extent"), hl.Func("total")
     total[x] += hl.u32(hl.RDom([(5, extent)], "steps"))
+    total.compute_root()  # an automatic schedule would compile the extent in
     call, got = total.compile_to_callable([extent]), device.array(np.ones(1, np.uint32))
     call(-1000, got)
     assert_array_equal(device.numpy(got), 0)
