@@ -158,7 +158,7 @@ func (b *blocker) previous(coordinate *ir.Expr, steps int) *ir.Expr {
 // sweep makes a domain over the points of a block that the stage writes, in some direction. It gives the place within
 // the block, and a function that puts the stage's expressions there.
 func (b *blocker) sweep(name string, step int64) (*RDom, *ir.Expr, func(*ir.Expr) *ir.Expr) {
-	domain := NewRDom(name, []Bounds{{ir.Int(0), b.length}})
+	domain := NewRDom(StableName(name), []Bounds{{ir.Int(0), b.length}})
 	place := RVar{domain, 0}.Expr()
 	if step < 0 {
 		place = ir.Sub(ir.Sub(b.length, ir.Int(1)), place)
@@ -257,7 +257,7 @@ func (b *blocker) defineCarries() error {
 		return err
 	}
 	first, last = ir.Div(first, b.length), ir.Div(last, b.length)
-	domain := NewRDom(b.Carries.Name, []Bounds{{ir.Int(0), ir.Mul(ir.Sub(last, first), ir.Int(b.Step))}})
+	domain := NewRDom(StableName(b.Carries.Name), []Bounds{{ir.Int(0), ir.Mul(ir.Sub(last, first), ir.Int(b.Step))}})
 	source := ir.Add(first, ir.Mul(RVar{domain, 0}.Expr(), ir.Int(b.Step)))
 	values := b.afterBlock(b.Carries.at(b.with(source)), b.Totals.at(b.with(source)))
 	return b.Carries.define(b.with(b.previous(source, -1)), values, domain)
@@ -276,7 +276,7 @@ func (b *blocker) clamped(point []*ir.Expr) []*ir.Expr {
 
 func (b *blocker) defineLocal() error {
 	b.Local = b.f.helper("local")
-	within := Var{Name: b.f.Args[b.Dim].Name + "_within"}
+	within := Var{Name: StableName(b.f.Args[b.Dim].Name) + "_within"} // a printed schedule names it
 	for slices.Contains(b.f.Args, within) {
 		within.Name += "_"
 	}

@@ -148,3 +148,22 @@ def test_bad_arguments_are_refused_as_a_call_would():
         function.schedule_source(np.zeros((0, 8), np.float32), 1.0)
     with pytest.raises(hl.HalideError, match="has type float32"):
         function.schedule_source(np.zeros((8, 8), np.float32), 1.0, out=np.zeros((8, 8)))
+
+
+def test_the_schedule_of_a_scan_that_names_nothing_is_pasted(device):
+    def cumsum(a):
+        x, r, out = hl.Var(), hl.RDom([(1, a.width() - 1)]), hl.Func()
+        out[x] = a[x]
+        out[r] += out[r - 1]
+        return out
+
+    values = device.array(np.ones(70_000, np.float32))
+    source = hl.jit(cumsum).schedule_source(values)
+    assert "block_scan" in source
+
+    @hl.jit
+    def by_hand(a):
+        paste(source, out := cumsum(a))
+        return out
+
+    assert_array_equal(device.numpy(by_hand(values)), np.arange(1, 70_001))
