@@ -141,7 +141,8 @@ func (r *Recurrence) findOperator() bool {
 	u := r.onState()
 	if r.Order == 1 && !r.multipliesFloats(u) {
 		if r.Monoid = u.Monoid(); r.Monoid != nil {
-			return true
+			// A block of NaNs would win a tie with the worst of real keys.
+			return r.Monoid.Counts == nil || !slices.ContainsFunc(r.stage.Func.Types, ir.Type.IsFloat)
 		}
 	}
 	types := r.stage.Func.Types

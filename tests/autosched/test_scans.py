@@ -155,3 +155,16 @@ def test_a_nan_stays_in_its_element_and_ends_at_a_restart(device):
     values = np.ones(100_001, np.float32)
     values[300] = np.nan
     assert_array_equal(np.flatnonzero(np.isnan(run(device, decays, values))), np.arange(300, 60_000))
+
+
+def test_nans_do_not_move_the_last_of_the_greatest_so_far(device):
+    @hl.jit
+    def last_peaks(a):
+        r, best = hl.RDom([(1, a.width() - 1)]), func(x, (x, a[x]))
+        wins = a[r] >= best[r - 1][1]
+        best[r] = hl.select(wins, r, best[r - 1][0]), hl.select(wins, a[r], best[r - 1][1])
+        return func(x, best[x][0])
+
+    values = np.full(100_000, np.nan, np.float32)
+    values[:10] = -np.inf
+    assert_array_equal(run(device, last_peaks, values), np.arange(100_000).clip(max=9))
