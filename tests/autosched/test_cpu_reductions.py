@@ -93,12 +93,13 @@ def test_a_variance_takes_one_sweep_of_an_array_that_no_cache_holds():
     assert "sweep_moments" in function.schedule_source(np.empty((2**14, 2**14), np.float32))
 
 
-@pytest.mark.parametrize("name", ["sum", "cumsum"])
+@pytest.mark.parametrize(("name", "along"), [("sum", (1, 2)), ("sum", (0,)), ("cumsum", (0,))])
 @pytest.mark.parametrize("row", [3, 6])
-def test_short_rows_run_on_into_each_other_unless_they_have_gaps(name, row):
-    padded = axes.draw_values(random.Random(row), (40, 300, row + 1), np.float32)
+def test_short_rows_run_on_into_each_other_unless_they_have_gaps(name, along, row):
+    planes = (40, 300) if name == "cumsum" else (20, 6000)
+    padded = axes.draw_values(random.Random(row), (*planes, row + 1), np.float32)
     cropped = padded[:, :, :row]
-    function, want = axes.build(name, cropped, (1, 2) if name == "sum" else (0,))
+    function, want = axes.build(name, cropped, along)
     dense = cropped.copy()
     assert "_rows" in function.schedule_source(dense)
     for values in dense, cropped, dense[:, ::-1].copy()[:, ::-1], dense:

@@ -6,6 +6,7 @@
 //	tiles.go       lists and writes the tilings of a group's head
 //	members.go     places and writes its members
 //	reductions.go  the strategy for reductions along any axes with their consumers, and for transposes
+//	inlined.go     a short reduction within the steps of a head whose rows are fused
 //	untiled.go     picks a strategy for a stage that has no tiles, from the next three files
 //	rows.go        vectors along rows, and threads over the outer loops
 //	parts.go       a nest on its own, and parts of a domain for a reduction with few results

@@ -83,6 +83,15 @@ func (c *target) joinTile(o *model.Option, p *model.Placement) *model.Option {
 // would be computed again for each.
 func isSlidingWindow(p *model.Placement) bool { return p.Slides && p.Across >= 0 }
 
+// boxAtOnce is what one run of a member's loops covers, as far as a reduction's vectors need to know.
+func boxAtOnce(o *model.Option, p *model.Placement) []model.Span {
+	box := slices.Clone(p.Tile)
+	if isSlidingWindow(p) && !p.Node.Fixed[p.Across] {
+		box[p.Across] = model.SpanOfCount(o.UnrollY)
+	}
+	return box
+}
+
 func (c *target) writeMembers(w *directive.Writer, o *model.Option, head tileLevels) {
 	steps := map[*model.Placement]directive.Level{o.Head: head.step}
 	for _, p := range o.Members() {
@@ -101,7 +110,7 @@ func (c *target) writeMembers(w *directive.Writer, o *model.Option, head tileLev
 		}
 		for _, s := range p.Node.Stages {
 			if p.HasLoops() {
-				steps[p] = c.writeRows(s.Cursor(w), s, p.Along, p.Tile)
+				steps[p] = c.writeRows(s.Cursor(w), s, p.Along, boxAtOnce(o, p))
 			} else {
 				c.writeAccumulation(s.Cursor(w), s, p.Along, p.Step)
 			}

@@ -128,7 +128,13 @@ func (g *sweeps) Join(n *model.Node) []model.Strategy {
 		return nil
 	}
 	members := append(slices.Clip(g.members), member{n, dims, anyLayout})
-	return []model.Strategy{&sweeps{c: g.c, head: g.head, members: members}}
+	joined := []model.Strategy{&sweeps{c: g.c, head: g.head, members: members}}
+	if len(members) == 1 {
+		if inline := g.c.inlining(g.head, members[0]); inline != nil {
+			joined = append(joined, inline)
+		}
+	}
+	return joined
 }
 
 // nests lists the head's, and then those of each member's stages.
