@@ -54,7 +54,10 @@ func LastingProduct(weight, value *ir.Expr) *ir.Expr {
 	zero := ir.Number(value.Type, 0)
 	is := func(special *ir.Expr) *ir.Expr { return ir.Apply(ir.OpEQ, value, special) }
 	isInfinite := ir.Or(is(ir.Neutral(ir.OpMin, value.Type)), is(ir.Neutral(ir.OpMax, value.Type)))
-	product = ir.Select(ir.And(isInfinite, ir.Apply(ir.OpEQ, weight, zero)), ir.Div(value, weight), product)
+	signed := ir.Int32.WithBits(int(weight.Type.Bits))
+	isNegative := ir.Apply(ir.OpLT, ir.Reinterpret(signed, weight), ir.Number(signed, 0))
+	lasting := ir.Select(isNegative, ir.Negate(value), value)
+	product = ir.Select(ir.And(isInfinite, ir.Apply(ir.OpEQ, weight, zero)), lasting, product)
 	return ir.Named(lastingProduct, ir.Select(is(zero), zero, product), weight, value)
 }
 

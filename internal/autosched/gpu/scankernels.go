@@ -114,10 +114,12 @@ func (b blockedScan) writeResult(w *directive.Writer, n *model.Node) directive.L
 	return kernel.block
 }
 
-// writeTotals unrolls the fold of one block, in a thread's registers.
+// writeTotals folds one block in a thread's registers. A product of matrices is too much code to unroll.
 func writeTotals(totals directive.Cursor, step directive.Level) {
-	totals.ComputeAt(step)
-	totals.Mark(ir.Unrolled, totals.Stage().Domain[0].Var)
+	const mostUnrolledValues = 2
+	if totals.ComputeAt(step); len(totals.Func().Types) <= mostUnrolledValues {
+		totals.Mark(ir.Unrolled, totals.Stage().Domain[0].Var)
+	}
 }
 
 // writeLocal unrolls the scan of one block likewise.
