@@ -70,9 +70,23 @@ func (f *function) loop(loop *ir.For) {
 	if loop.Kind != ir.Serial {
 		panic(codegen.Refuse("a loop of kind %d is out of place", loop.Kind))
 	}
+	hint := ""
+	if (loop.Min.Op != ir.OpConst || loop.Max.Op != ir.OpConst) && clampsItsCounter(loop) {
+		hint = `_Pragma("unroll 1") `
+	}
 	f.UnlessEmpty(loop, func(first, last value) {
-		f.Repeat("", loop.Var, first, last, loop.Body, func() { f.Stmt(loop.Body) })
+		f.Repeat(hint, loop.Var, first, last, loop.Body, func() { f.Stmt(loop.Body) })
 	})
+}
+
+// clampsItsCounter finds the loops at edges. NVRTC 13 can take for ever to unroll one of unknown length.
+func clampsItsCounter(loop *ir.For) (found bool) {
+	ir.WalkExprs(loop.Body, func(e *ir.Expr) bool {
+		isClamp := (e.Op == ir.OpMin || e.Op == ir.OpMax) && e.Type == ir.Int32 && !e.Has(ir.ReadsMemory)
+		found = found || isClamp && e.Uses(loop.Var)
+		return !found
+	})
+	return found
 }
 
 // mostInRegisters is the largest array that a thread might keep out of memory.
