@@ -4,13 +4,14 @@ import importlib
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import halgo as hl
 from bench import publish
 from bench.runs import Run
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 
 def published(program, arguments, slot, tmp_path):
@@ -27,6 +28,17 @@ def test_a_job_is_checked_and_timed_beside_its_peers(tmp_path, monkeypatch):
     table = published("run", "cpu argmax_rows --side 64 --no-inductor", "cpu-jobs", tmp_path)
     ours, eager, speedup = (table[heading]["argmax_rows"] for heading in ("halgo", "eager", "best peer / halgo"))
     assert speedup == pytest.approx(eager / ours)
+
+
+def test_the_blind_jobs_are_right(device):
+    """They are not timed here, and are named only by their places."""
+    for place, job in enumerate(importlib.import_module("bench.field.blind").ALL):
+        case = job(64)
+        want = case.torch(*map(torch.from_numpy, case.arrays)).double().numpy()
+        got = device.numpy(case.ours(*map(device.array, case.arrays)))
+        assert got.shape == want.shape, place
+        is_right = np.abs(got - want) <= case.tolerance * np.abs(want).max()
+        assert 1 - is_right.mean() <= case.outliers, place
 
 
 def test_the_sweep_counts_right_results(tmp_path):
