@@ -29,7 +29,8 @@ lint-go:
 # CPython fixes the parameters of the functions that it calls, so those in pybind may go unused.
 lint-c: $(VENV)/installed
 	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
-	cd internal/host && go tool cgo -objdir $(CURDIR)/build/_cgo -- -I. -I../plan frame.go
+	mkdir -p build/_cgo
+	cd internal/host && go tool cgo -objdir $(CURDIR)/build/_cgo/ -- -I. -I../plan frame.go
 	@for file in $(filter-out pybind/%,$(filter %.c,$(C_FILES))); do $(C_WARNINGS) $(C_EXPORTS) $$file || exit 1; done
 	@for file in $(filter pybind/%.c,$(C_FILES)); do \
 		$(C_WARNINGS) -Wno-unused-parameter -isystem $(PYTHON_HEADERS) $$file || exit 1; done
