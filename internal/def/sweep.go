@@ -5,6 +5,7 @@ import (
 
 	"halgo/internal/idiom"
 	"halgo/internal/ir"
+	"halgo/internal/lang"
 )
 
 // SweepWith gives a Func that folds, in one sweep, the operands of s and of some other reductions over a like domain.
@@ -26,13 +27,14 @@ func (s *Stage) SweepWith(others ...*Stage) (*Func, error) {
 				"and as many Vars.", other.Name())
 		}
 	}
-	var folds []idiom.Fold
+	var folds []sweptFold
 	var identity []*ir.Expr
 	for _, stage := range stages {
 		rename := s.renaming(stage)
 		for i, fold := range stage.folds() {
 			fold.Operand = rename(fold.Operand)
-			folds, identity = append(folds, fold), append(identity, stage.Reduction().Identity[i])
+			swept := sweptFold{fold, len(identity)}
+			folds, identity = append(folds, swept), append(identity, swept.identity(stage.Reduction().Identity[i])...)
 			if at := slices.IndexFunc(stages, func(other *Stage) bool { return reaches(fold.Operand, other.Func) }); at >= 0 {
 				return nil, s.illegal("can't perform sweep_with(), since %s depends on %v.", stage.Name(), stages[at].Func)
 			}
@@ -42,9 +44,9 @@ func (s *Stage) SweepWith(others ...*Stage) (*Func, error) {
 	if err := sweep.define(point, identity, nil); err != nil {
 		return nil, err
 	}
-	values := sweep.at(point)
-	for i, fold := range folds {
-		values[i] = fold.Apply(values[i], fold.Operand)
+	var values []*ir.Expr
+	for _, fold := range folds {
+		values = append(values, fold.step(sweep.at(point))...)
 	}
 	if err := sweep.define(point, values, s.RDom); err != nil {
 		return nil, err
@@ -54,13 +56,51 @@ func (s *Stage) SweepWith(others ...*Stage) (*Func, error) {
 	for _, stage := range stages {
 		results, found := stage.Func.at(stage.Args), sweep.at(varExprs(stage.pureVars()))
 		for i := range results {
-			results[i] = folds[first+i].Apply(results[i], found[first+i])
+			results[i] = folds[first+i].result(results[i], found)
 		}
 		first += len(results)
 		stage.withoutDomain(results...)
 	}
 	return sweep, nil
 }
+
+// sweptFold is a fold that has moved to a sweep's tuple. A product of floats takes two elements, as an idiom.Scaled.
+type sweptFold struct {
+	idiom.Fold
+	first int
+}
+
+func multipliesFloats(fold idiom.Fold) bool { return fold.Op == ir.OpMul && fold.Operand.Type.IsFloat() }
+
+func (f sweptFold) scale(e *ir.Expr) idiom.Scaled {
+	return idiom.Scale(lang.Convert(stateType(e.Type, true), e))
+}
+
+func (f sweptFold) identity(plain *ir.Expr) []*ir.Expr {
+	if multipliesFloats(f.Fold) {
+		return idiom.ScaledOne(stateType(plain.Type, true)).Tuple()
+	}
+	return []*ir.Expr{plain}
+}
+
+// step gives the fold's elements of the tuple after one more operand.
+func (f sweptFold) step(tuple []*ir.Expr) []*ir.Expr {
+	if multipliesFloats(f.Fold) {
+		return idiom.ScaledAt(tuple, f.first).Times(f.scale(f.Operand)).Tuple()
+	}
+	return []*ir.Expr{f.Apply(tuple[f.first], f.Operand)}
+}
+
+// result folds what the sweep found into an old value.
+func (f sweptFold) result(old *ir.Expr, tuple []*ir.Expr) *ir.Expr {
+	if multipliesFloats(f.Fold) {
+		return lang.Convert(old.Type, f.scale(old).Times(idiom.ScaledAt(tuple, f.first)).Value())
+	}
+	return f.Apply(old, tuple[f.first])
+}
+
+// MultipliesFloats reports whether s is a fold that SweepWith takes, with a product of floats in it.
+func (s *Stage) MultipliesFloats() bool { return slices.ContainsFunc(s.folds(), multipliesFloats) }
 
 // CanSweepWith reports whether two updates, which may be the same, have the form that SweepWith takes.
 func (s *Stage) CanSweepWith(other *Stage) bool {

@@ -60,6 +60,9 @@ func (u *Update) Monoid() *Monoid {
 	}
 	var contests []contest
 	for i, value := range u.Values {
+		if r.combiners[i] != nil || u.scaledProduct(r, i) {
+			continue
+		}
 		if fold, ok := u.Fold(i); ok {
 			r.Identity[i] = ir.Neutral(fold.Op, value.Type)
 			r.combiners[i] = func(a, b []*ir.Expr) *ir.Expr { return fold.Apply(a[i], b[i]) }

@@ -1,10 +1,11 @@
 // Package idiom recognises what an update does. Definitions, derivatives and lowered stores all describe theirs as an
 // [Update], and ask here.
 //
-//	monoid.go   an associative operator, which the next three files recognise
+//	monoid.go   an associative operator, which the next four files recognise
 //	fold.go     one for each element by itself, such as a sum
 //	contest.go  argmin and its kin
 //	moments.go  a mean and a variance
+//	scaled.go   a product of floats that cannot overflow on the way
 //	winner.go   an update that one iteration decides each place of
 //	scan.go     one that writes no place twice
 //	linear.go   a value that is linear in earlier ones, as a recursive filter's is

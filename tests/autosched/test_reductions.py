@@ -139,3 +139,23 @@ def test_a_part_with_no_iterations_wins_no_tie(device, key):
         return func(y, best[y][0])
 
     assert run(device, last_best, np.zeros((2, 200_000), np.uint8)).tolist() == [-1, 140_999]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_no_part_of_a_product_overflows(device, dtype):
+    @hl.jit(shape=lambda a: a.shape[:1])
+    def products(a):
+        return func(y, hl.product(a[hl.RDom([(0, a.width())]), y]))
+
+    rows, limits = np.full((9, 40_000), 8, dtype), np.finfo(dtype)
+    rows[0, 0] = 0
+    rows[1, ::2] = -0.125
+    rows[2, :20_000], rows[2, 7] = 0.125, -0.375
+    rows[3, 9] = -8
+    rows[4] = 0.125
+    rows[5, [0, -1]] = 0, np.inf
+    rows[6, [0, -1]] = 0, np.nan
+    rows[7], rows[7, 5] = 1, limits.smallest_subnormal
+    rows[8], rows[8, [5, 6, 30_000]] = 1, (limits.max, 2, 0.5)
+    want = [0, 1, -3, -np.inf, 0, np.nan, np.nan, limits.smallest_subnormal, limits.max]
+    assert_array_equal(run(device, products, rows), np.array(want, dtype))

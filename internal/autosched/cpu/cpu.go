@@ -72,7 +72,7 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 func (c *target) Rewrites() []model.Rewrite {
 	const leastCores = 8 // that share a cache, whether or not all are ours
 	cached := l3Bytes * float64(max(c.Cores, leastCores)) / trafficSlack
-	return []model.Rewrite{windows.Slide, c.blockScan, rewrite.Moments(cached), c.detachOutput}
+	return []model.Rewrite{rewrite.ScaleProducts, windows.Slide, c.blockScan, rewrite.Moments(cached), c.detachOutput}
 }
 
 func (c *target) ScansAlongRows(update *def.Stage) bool { return update.Recurrence() != nil }

@@ -92,7 +92,7 @@ func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "
 func (g *target) Rewrites() []model.Rewrite {
 	const cachedSweepBytes = l2Bytes / 16 // the most for which a variance is left to sweep its values again
 	return []model.Rewrite{
-		windows.Slide, rewrite.SeparateReductions, g.findWinners, g.blockScan,
+		rewrite.ScaleProducts, windows.Slide, rewrite.SeparateReductions, g.findWinners, g.blockScan,
 		rewrite.Moments(cachedSweepBytes), rewrite.ShareSweeps, prepareReduction,
 	}
 }

@@ -57,6 +57,17 @@ func areReadTogether(a, b *model.Node) bool {
 	return isPlain(a) && isPlain(b) && slices.EqualFunc(a.Uses, b.Uses, same)
 }
 
+// ScaleProducts holds apart the exponent of a product of floats, whose parts could overflow where it does not.
+func ScaleProducts(r *model.Rewriting, n *model.Node) bool {
+	for _, s := range n.Stages {
+		if !n.Folded && s.MultipliesFloats() {
+			s.Cursor(r.Writer).SweepWith()
+			return true
+		}
+	}
+	return false
+}
+
 // SeparateReductions gives a long reduction a Func of its own, if it shares one with a scan, a scatter or any update
 // of single places. Strategies for reductions take only Funcs that are pure throughout.
 func SeparateReductions(r *model.Rewriting, n *model.Node) bool {
