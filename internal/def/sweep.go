@@ -70,7 +70,9 @@ type sweptFold struct {
 	first int
 }
 
-func multipliesFloats(fold idiom.Fold) bool { return fold.Op == ir.OpMul && fold.Operand.Type.IsFloat() }
+func multipliesFloats(fold idiom.Fold) bool {
+	return fold.Op == ir.OpMul && fold.Operand.Type.IsFloat()
+}
 
 func (f sweptFold) scale(e *ir.Expr) idiom.Scaled {
 	return idiom.Scale(lang.Convert(stateType(e.Type, true), e))
