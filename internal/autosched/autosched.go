@@ -46,6 +46,8 @@ type Request struct {
 	Unbounded []int
 	// Picks chooses, for each group in turn, among its tilings: 0, or none, is the best by estimate.
 	Picks []int
+	// Departures overrule the estimates, and Picks.
+	Departures []Departure
 
 	GPU         *plan.GPU // nil for the CPU
 	VectorBytes int
@@ -77,14 +79,6 @@ func (r Request) target() model.Target {
 	return cpu.New(machine, r.Strided)
 }
 
-// pick is the place, among a group's ranked tilings, of the one to write.
-func (r Request) pick(group, choices int) int {
-	if group >= len(r.Picks) {
-		return 0
-	}
-	return min(max(r.Picks[group], 0), choices-1)
-}
-
 // Schedule is a list of directives.
 type Schedule struct {
 	// Source is Python that defines apply_schedule(pipeline).
@@ -93,6 +87,10 @@ type Schedule struct {
 	Directives []string
 	// Choices is the number of tilings that each group has to pick from.
 	Choices []int
+	// Alternatives are the other choices that were open, the most promising first.
+	Alternatives []Alternative
+	// Cost is the estimate of its time, in the target's own unit.
+	Cost float64
 	// InlinedLoads estimates how many loads one point would take with every pure Func inlined.
 	InlinedLoads float64
 
@@ -147,10 +145,14 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 			rewrite.Wrap(w, n)
 		}
 	}
+	costs := map[*model.Group]float64{}
 	for i, g := range p.groups {
 		options := g.Ranked()
-		schedule.Choices = append(schedule.Choices, len(options))
-		if chosen := options[request.pick(i, len(options))]; chosen.Strategy != nil {
+		rank := request.rankFor(i, g.Head, len(options))
+		p.offerOptions(g, options, rank)
+		costs[g] = g.CostOf(options[rank])
+		schedule.Choices, schedule.Cost = append(schedule.Choices, len(options)), schedule.Cost+costs[g]
+		if chosen := options[rank]; chosen.Strategy != nil {
 			chosen.Strategy.Write(w)
 		} else {
 			p.target.Write(w, g, chosen)
@@ -160,6 +162,7 @@ func Write(graph *def.Graph, request Request) (*def.Graph, *Schedule, error) {
 		return nil, nil, fmt.Errorf("the automatic scheduler wrote an illegal directive: %w", err)
 	}
 	w.Shorten()
+	schedule.Alternatives = p.alternatives(costs, schedule.Cost)
 	schedule.Source, schedule.Directives, schedule.script = w.Source(), w.Directives(), w.Script()
 	// What runs is what is printed.
 	if scheduled, err = graph.Clone(); err != nil {

@@ -190,6 +190,51 @@ func TestEveryPickLowersAndTheyDiffer(t *testing.T) {
 	})
 }
 
+// alternativesOf gives the schedules that differ from a pipeline's own in one choice.
+func alternativesOf(t *testing.T, target halgo.Target, output halgo.Layout, build func() halgo.Func) (all []scheduled) {
+	for place := range schedule(t, build(), target, output).Alternatives {
+		pipeline := build().Pipeline()
+		written, err := pipeline.ApplyAutoSchedule(target, []halgo.Layout{dense(side, side), output}, nil, place)
+		require.NoError(t, err)
+		graph, err := pipeline.Snapshot()
+		require.NoError(t, err)
+		all = append(all, scheduled{written, graph.Funcs})
+	}
+	return all
+}
+
+func TestTheAlternativesPutAFuncInEachPlace(t *testing.T) {
+	onBothTargets(t, func(t *testing.T, target halgo.Target) {
+		var rows halgo.Func
+		places := map[def.LevelKind]bool{}
+		build := func() halgo.Func {
+			edge := halgo.RepeatEdge(image(halgo.Float32))
+			rows = define("rows", halgo.Exp(edge.At(x, y).Add(edge.At(x.Expr().Add(1), y))))
+			return define("out", rows.At(x, y).Add(rows.At(x, y.Expr().Add(1))).Add(rows.At(x, y.Expr().Add(2))))
+		}
+		for _, s := range alternativesOf(t, target, dense(side, side), build) {
+			places[s.computeAt(rows).Kind] = true
+		}
+		assert.Len(t, places, 3)
+	})
+}
+
+func TestTheAlternativesTakeOrLeaveARewrite(t *testing.T) {
+	slides := func(s scheduled) bool { return strings.Contains(s.Source, "slide_window") }
+	onBothTargets(t, func(t *testing.T, target halgo.Target) {
+		for _, length := range []int{5, 21} {
+			build := func() halgo.Func {
+				r := halgo.NewRDom("r", halgo.Range{Min: 0, Extent: length}, halgo.Range{Min: 0, Extent: 2})
+				return define("out", halgo.Sum(halgo.RepeatEdge(image(halgo.Float32)).At(x.Expr().Add(r.X()), y.Expr().Add(r.Y()))))
+			}
+			own := slides(schedule(t, build(), target, dense(side, side)))
+			assert.True(t, slices.ContainsFunc(alternativesOf(t, target, dense(side, side), build), func(s scheduled) bool {
+				return slides(s) != own
+			}), "a window of %d, which slides: %v", length, own)
+		}
+	})
+}
+
 func TestNamesDoNotDecideTheSchedule(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		directives := func(rows, out string) []string {

@@ -148,7 +148,7 @@ func (c *coverage) add(f *def.Func, box []stretch) {
 		return
 	}
 	for i, other := range c.read[f] {
-		if both := joined(box, other); both != nil {
+		if both := unionOf(box, other); both != nil {
 			c.read[f] = slices.Delete(c.read[f], i, i+1)
 			c.add(f, both)
 			return
@@ -157,8 +157,8 @@ func (c *coverage) add(f *def.Func, box []stretch) {
 	c.read[f] = append(c.read[f], box)
 }
 
-// joined is the union of two boxes if that is a box, and otherwise nil.
-func joined(a, b []stretch) []stretch {
+// unionOf is the union of two boxes if that is a box, and otherwise nil.
+func unionOf(a, b []stretch) []stretch {
 	hull, differences := make([]stretch, len(a)), 0
 	for d := range a {
 		if a[d].base != b[d].base || a[d].lo > b[d].hi+1 || b[d].lo > a[d].hi+1 {

@@ -2,6 +2,7 @@ package autosched
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"halgo/internal/autosched/model"
@@ -31,32 +32,74 @@ func (p *planner) decide(n *model.Node) {
 	mayInline := isPureIntermediate(n) && fitsInCallers(n) && (isLight(n, cheapOps) || copiedCode(n) <= mostCopiedCode)
 	mayInline = mayInline && !slices.Contains(p.rewriting.Stored, n.Func)
 	mayInline = mayInline && (!n.IsLoop || n.IsReadOnceByEachUser())
-	if mayInline && (isLight(n, trivialOps) || evaluations(n.Uses...) <= mostRecompute*n.Size()) {
+	wanted := p.request.answer(Decision{Question: Placing, Func: n.Source})
+	isObvious := mayInline && (isLight(n, trivialOps) || evaluations(n.Uses...) <= mostRecompute*n.Size())
+	if isObvious && wanted != joined && wanted != stored {
+		p.offerToStore(n)
 		p.graph.Inline(n, n.Uses)
 		return
 	}
-	if isPureIntermediate(n) && !n.IsLoop && p.inlineIntoSparseUsers(n) {
+	if !isObvious && isPureIntermediate(n) && !n.IsLoop && p.inlineIntoSparseUsers(n) {
 		p.graph.FindRegion(n)
 		p.graph.MakeStages(n)
 		p.decide(n)
 		return
 	}
+	places := p.placesFor(n, mayInline)
+	chosen := slices.MinFunc(places, func(a, b place) int { return cmp.Compare(a.cost, b.cost) })
+	if i := slices.IndexFunc(places, func(each place) bool { return each.answer == wanted }); i >= 0 {
+		chosen = places[i]
+	}
+	for _, other := range places {
+		if other.answer != chosen.answer {
+			p.offerPlacing(n, other.answer, max(other.cost-chosen.cost, 0))
+		}
+	}
+	chosen.take()
+}
+
+// place is one answer to where a Func is computed.
+type place struct {
+	answer string
+	cost   float64
+	take   func()
+}
+
+// placesFor lists the places that a Func can have. The first of those that cost least wins.
+func (p *planner) placesFor(n *model.Node, mayInline bool) []place {
+	inline := func() place { return place{inlined, p.inliningCost(n), func() { p.graph.Inline(n, n.Uses) }} }
 	alone := p.graph.NewGroup(n)
-	least, choose := alone.Cost(), func() { p.groups = append(p.groups, alone); alone.Start() }
+	places := []place{{stored, alone.Cost(), func() { p.start(alone) }}}
 	if slices.Contains(p.rewriting.Unstored, n.Func) && mayRecompute(n) {
-		least, choose = p.inliningCost(n), func() { p.graph.Inline(n, n.Uses) }
+		places[0] = inline()
 	}
 	if g := joinableGroup(n); g != nil && !p.request.Inline {
 		// Leaving the group would also take away a producer's chance to share the group's reads.
-		least += g.CostOfTraffic(p.sharedReads(n, g))
-		if options, cost := g.TryJoining(n); cost < least {
-			least, choose = cost, func() { g.Join(n, options) }
+		places[0].cost += g.CostOfTraffic(p.sharedReads(n, g))
+		if options, cost := g.TryJoining(n); cost < math.Inf(1) {
+			places = append(places, place{joined, cost, func() { g.Join(n, options) }})
 		}
 	}
-	if mayInline && p.inliningCost(n) < least {
-		choose = func() { p.graph.Inline(n, n.Uses) }
+	if mayInline {
+		places = append(places, inline())
 	}
-	choose()
+	return places
+}
+
+// offerToStore notes the other places of a Func that is inlined with no comparison, if they might pay: it is reread,
+// like a boundary condition under a stencil, or it has enough work to gain by loops of its own.
+func (p *planner) offerToStore(n *model.Node) {
+	const (
+		leastRereads = 4
+		leastOps     = 16
+	)
+	isReread := evaluations(n.Uses...) >= leastRereads*n.Size() && !n.Func.IsInlineReader()
+	if isReread || n.Stages[0].Ops >= leastOps {
+		if joinableGroup(n) != nil {
+			p.offerPlacing(n, joined, unpriced)
+		}
+		p.offerPlacing(n, stored, unpriced)
+	}
 }
 
 // isPureIntermediate reports whether a Func is no output, and has no update with loops of its own.

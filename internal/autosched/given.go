@@ -156,8 +156,7 @@ func (p *planner) obey(n *model.Node) bool {
 		p.graph.Inline(n, n.Uses)
 		return true
 	}
-	p.groups = append(p.groups, group)
-	group.Start()
+	p.start(group)
 	return true
 }
 

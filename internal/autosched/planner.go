@@ -21,6 +21,8 @@ type planner struct {
 	rewriting   *model.Rewriting
 	request     Request
 	groups      []*model.Group // consumers first
+	runnersUp   []runnerUp
+	rewriteLog  *rewriteLog
 }
 
 // planAndRewrite plans a graph, and plans it again for as long as the check or a rewrite finds something to change.
@@ -28,10 +30,11 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 	// To compute more of a Func would ask more of its producers, and so of any require among them.
 	request.Exact = request.Exact || slices.ContainsFunc(graph.Funcs, hasEffects)
 	target, rewriting, settled := request.target(), &model.Rewriting{Writer: w}, givensOf(graph)
+	log := new(rewriteLog)
 	for round := 1; ; round++ {
 		p := &planner{
 			graph:  model.NewGraph(graph, w, request.Layouts, request.Sizes, target),
-			target: target, rewriting: rewriting, request: request, definitions: graph, givens: settled,
+			target: target, rewriting: rewriting, request: request, definitions: graph, givens: settled, rewriteLog: log,
 		}
 		if p.plan(); round == mostRounds || !p.check() && !p.rewrite() {
 			return p, nil
@@ -45,12 +48,12 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 // rewrite tries each rewrite in turn on every Func that has loops of its own or short updates, until one applies
 // anywhere. Later ones must wait for a fresh analysis.
 func (p *planner) rewrite() (changed bool) {
-	for _, rewrite := range p.target.Rewrites() {
+	for index, rewrite := range p.target.Rewrites() {
 		for _, n := range slices.Backward(p.graph.Nodes) {
 			isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
 			isOpen = isOpen && !n.IsLoop && !n.HasOpenStage() && p.givens.mayRewrite(n.Func)
 			if isOpen && (n.Group != nil || n.Folded && n.Stages != nil) {
-				changed = rewrite(p.rewriting, n) || changed
+				changed = p.tryRewrite(index, rewrite, n) || changed
 			}
 		}
 		if changed {
@@ -82,6 +85,13 @@ func (p *planner) plan() {
 	}
 }
 
+// start adds a new group to the plan.
+func (p *planner) start(group *model.Group) {
+	group.PreferredKind = p.request.answer(Decision{Question: Strategizing, Func: group.Head.Source})
+	p.groups = append(p.groups, group)
+	group.Start()
+}
+
 // follow puts a Func where a rewrite has said.
 func (p *planner) follow(prescription *model.Prescription, n *model.Node) {
 	if slices.Contains(prescription.Inlined, n.Func) {
@@ -96,7 +106,5 @@ func (p *planner) follow(prescription *model.Prescription, n *model.Node) {
 		p.graph.NodeOf(prescription.Head).Group.Join(n, nil)
 		return
 	}
-	group := p.graph.NewPrescribedGroup(n, func(w *directive.Writer) { prescription.Write(w, p.graph) })
-	p.groups = append(p.groups, group)
-	group.Start()
+	p.start(p.graph.NewPrescribedGroup(n, func(w *directive.Writer) { prescription.Write(w, p.graph) }))
 }

@@ -2,7 +2,10 @@
 // call needs, schedules it if the user has not, lowers it and prints its source.
 package compile
 
-import "halgo/internal/toolchain"
+import (
+	"halgo/internal/autosched"
+	"halgo/internal/toolchain"
+)
 
 // Options are the settings of a compilation that do not depend on a call.
 type Options struct {
@@ -16,6 +19,8 @@ type Options struct {
 
 	TraceLoads, TraceStores, TraceRealizations, TracePipeline bool // for every Func
 
-	// Tunings, if set, gives the cache in which tuning keeps picks. Those then replace Picks.
+	// Departures overrule the automatic scheduler's estimates.
+	Departures []autosched.Departure
+	// Tunings, if set, gives the cache in which tuning keeps departures. Those then replace Departures.
 	Tunings func() toolchain.Cache
 }

@@ -128,7 +128,7 @@ func (p *Pipeline) Specialize(ctx context.Context, request plan.Request) (progra
 // variantFor gives equal demands one answer, so that a call's sums keep their bits however long a process runs.
 func (p *Pipeline) variantFor(ctx context.Context, request plan.Request) (program *plan.Program, err error) {
 	d := p.demandOf(request)
-	key := toolchain.NewKey(fmt.Sprint(d.class, d.shape, d.retry, d.facts, d.picks, d.isTuned))
+	key := toolchain.NewKey(fmt.Sprint(d.class, d.shape, d.retry, d.facts, d.departures, d.isTuned))
 	if program = p.served[key]; program != nil {
 		return program, nil
 	}
@@ -170,7 +170,7 @@ func (p *Pipeline) makeVariant(ctx context.Context, request plan.Request, d dema
 		p.attachSources(program, request)
 		p.variants[key()], p.chosen[program] = program, chosen
 	}
-	if len(d.picks) == 0 && len(p.offers) < mostOffers {
+	if len(d.departures) == 0 && len(p.offers) < mostOffers {
 		p.offers = append(p.offers, offer{d, program, isSerial(chosen.graph)})
 	}
 	return program, nil

@@ -50,13 +50,13 @@ func (p *Pipeline) scheduleFor(d demand) (schedule, error) {
 	if !p.isAutomatic() {
 		return schedule{graph: p.graph}, nil
 	}
-	key := fmt.Sprint(d.class, d.picks, d.retry&^(ir.RetryWide|ir.RetryUnpadded|ir.RetryTails))
+	key := fmt.Sprint(d.class, d.departures, d.retry&^(ir.RetryWide|ir.RetryUnpadded|ir.RetryTails))
 	if known, ok := p.schedules[key]; ok {
 		return known, nil
 	}
 	wanted := p.scheduleRequest(d.class)
-	wanted.Picks, wanted.Exact, wanted.Inline = d.picks, d.retry&ir.RetryGuarded != 0, d.retry&ir.RetryInlined != 0
-	wanted.Strided = d.retry&ir.RetryStrided != 0
+	wanted.Exact, wanted.Inline = d.retry&ir.RetryGuarded != 0, d.retry&ir.RetryInlined != 0
+	wanted.Strided, wanted.Departures = d.retry&ir.RetryStrided != 0, d.departures
 	graph, written, err := autosched.Write(p.graph, wanted)
 	if err != nil {
 		return schedule{}, err
@@ -76,8 +76,9 @@ func (p *Pipeline) scheduleFor(d demand) (schedule, error) {
 }
 
 // AutoSchedule is what the automatic scheduler writes for a request. Without layouts, sizes come
-// from the estimates that were declared.
-func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, error) {
+// from the estimates that were declared. Each of the alternatives is a place among those that the schedule so far
+// offers, counted round and round.
+func (p *Pipeline) AutoSchedule(request plan.Request, alternatives ...int) (*autosched.Schedule, error) {
 	if err := p.whyManual(); err != nil {
 		return nil, err
 	}
@@ -87,7 +88,15 @@ func (p *Pipeline) AutoSchedule(request plan.Request) (*autosched.Schedule, erro
 	if err := p.checkLayouts(request.Layouts); err != nil {
 		return nil, err
 	}
-	_, written, err := autosched.Write(p.graph, p.scheduleRequest(p.classOf(request, false)))
+	wanted := p.scheduleRequest(p.classOf(request, false))
+	_, written, err := autosched.Write(p.graph, wanted)
+	for _, place := range alternatives {
+		if err != nil || len(written.Alternatives) == 0 {
+			break
+		}
+		wanted.Departures = written.Alternatives[max(place, 0)%len(written.Alternatives)].Added(wanted.Departures)
+		_, written, err = autosched.Write(p.graph, wanted)
+	}
 	return written, err
 }
 

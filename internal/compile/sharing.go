@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"halgo/internal/autosched"
 	"halgo/internal/def"
 	"halgo/internal/ir"
 	"halgo/internal/lower"
@@ -27,9 +28,9 @@ const (
 // demand is all that a call could have a variant made for.
 type demand struct {
 	class
-	retry ir.Retry
-	facts []lower.BufferFacts // without the class's constants
-	picks []int               // from tuning
+	retry      ir.Retry
+	facts      []lower.BufferFacts   // without the class's constants
+	departures []autosched.Departure // from tuning
 	// shape has what variants never share: the device, the order of dimensions, and the short ones.
 	shape   string
 	isTuned bool
@@ -45,10 +46,10 @@ type offer struct {
 func (p *Pipeline) demandOf(request plan.Request) demand {
 	d := demand{retry: request.Retry, facts: p.factsFor(request), shape: fmt.Sprint(request.GPU)}
 	if p.isAutomatic() {
-		d.picks = p.options.Picks
+		d.departures = p.options.Departures
 		if p.options.Tunings != nil {
 			tuned := p.tuningFor(request).Tuned
-			d.picks, d.isTuned = tuned.Picks, tuned.Untuned > 0
+			d.departures, d.isTuned = tuned.Departures, tuned.Untuned > 0
 		}
 		if d.isTuned {
 			d.class = p.classOf(request, true)

@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -21,9 +22,9 @@ import (
 
 // Tuned is what tuning has found for one class of calls.
 type Tuned struct {
-	Picks         []int         // empty if the scheduler's own choices were best
-	Untuned, Best time.Duration // for one call
-	Budget        time.Duration // of the search, once that has ended
+	Departures    []autosched.Departure // empty if the scheduler's own choices were best
+	Untuned, Best time.Duration         // for one call
+	Budget        time.Duration         // of the search, once that has ended
 }
 
 // tuning is a class of calls, with its name on disk.
@@ -39,11 +40,19 @@ type record struct {
 	UntunedDigest string
 }
 
-// WithPicks is a new compiler of the same pipeline, which takes no notice of tuning.
-func (p *Pipeline) WithPicks(picks []int) (*Pipeline, error) {
+// WithDepartures is a new compiler of the same pipeline, which takes no notice of tuning.
+func (p *Pipeline) WithDepartures(departures []autosched.Departure) (*Pipeline, error) {
 	options := p.options
-	options.Picks, options.Tunings = picks, nil
+	options.Departures, options.Tunings = departures, nil
 	return New(p.graph, p.inputs, options)
+}
+
+// ScheduleFor is the automatic schedule that Specialize would lower for a request, which it then need not write again.
+func (p *Pipeline) ScheduleFor(request plan.Request) (*autosched.Schedule, error) {
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
+	chosen, err := p.scheduleFor(p.demandOf(request))
+	return chosen.written, cmp.Or(err, p.whyManual())
 }
 
 // ScheduleOf is the automatic schedule that one of p's programs was made with.
@@ -64,7 +73,7 @@ func (p *Pipeline) Tuned(request plan.Request) Tuned {
 	return p.tuningFor(request).Tuned
 }
 
-// Remember has calls like a request's use other picks, in this process and in later ones.
+// Remember has calls like a request's use other departures, in this process and in later ones.
 func (p *Pipeline) Remember(request plan.Request, tuned Tuned) error {
 	p.busy <- struct{}{}
 	defer func() { <-p.busy }()
@@ -102,14 +111,14 @@ func (p *Pipeline) tuningFor(request plan.Request) *tuning {
 	return t
 }
 
-// untunedDigest changes with the scheduler, and with it what picks mean.
+// untunedDigest changes with the scheduler, and with it what departures mean.
 func (p *Pipeline) untunedDigest(c class) string {
 	_, untuned, err := autosched.Write(p.graph, p.scheduleRequest(c))
 	if err != nil {
 		return ""
 	}
 	return fmt.Sprintf("%x",
-		toolchain.NewKey(withoutNames(strings.Join(untuned.Directives, "\n")), fmt.Sprint(untuned.Choices)))
+		toolchain.NewKey(withoutNames(strings.Join(untuned.Directives, "\n")), fmt.Sprint(untuned.Alternatives)))
 }
 
 // numbering numbers things in the order they are met. It stands in for names, since those that

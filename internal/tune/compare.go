@@ -11,6 +11,7 @@ const (
 	rounds       = 9    // in which a candidate and the best take turns
 	margin       = 0.97 // of the best's time, which a candidate must beat
 	hopeless     = 1.25 // times the best's, which ends the rounds early
+	ruinous      = 10   // times the best's, which one call is enough to show
 )
 
 // Timer gives the mean time of some calls of one schedule.
@@ -31,7 +32,13 @@ func Compare(best, candidate Timer) (c Comparison, err error) {
 	if c.Best, err = best(1); err != nil {
 		return c, err
 	}
-	calls := int(min(sampleLength/max(c.Best, 1)+1, mostRepeats))
+	if c.Candidate, err = candidate(1); err != nil {
+		return c, err
+	}
+	if c.Candidate > sampleLength && c.Ratio() > ruinous {
+		return c, nil
+	}
+	calls := int(min(sampleLength/max(c.Best, c.Candidate/ruinous, 1)+1, mostRepeats))
 	var bests, candidates []time.Duration
 	for round := range rounds {
 		theirs, err := candidate(calls)

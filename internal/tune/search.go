@@ -1,63 +1,35 @@
-// Package tune searches the automatic scheduler's picks for the fastest schedule, by measuring.
+// Package tune searches the automatic scheduler's runners-up for the fastest schedule, by measuring.
 //
-// It is a coordinate descent: a candidate is the best picks so far with one group's changed. Every
-// group's second choice is tried before any group's third, since the scheduler ranks them.
+// It is a greedy descent: a candidate is the best schedule so far with one move made. Each schedule that wins offers
+// moves of its own, since a change to what is fused makes other groups.
 package tune
 
 import "slices"
 
-// Candidate is picks to try.
-type Candidate struct {
-	Picks []int
-	move  move
+// Search says which moves to try next. Its zero value has none.
+type Search[Move comparable] struct {
+	queue []Move
+	taken map[Move]bool
 }
 
-type move struct{ group, pick int }
-
-// Search says what to try next.
-type Search struct {
-	best  []int
-	queue []move
+// Offer replaces the moves that are waiting by those of a new best schedule, the most promising first. Moves that have
+// been taken are left out, but for some to try again, which go before all others.
+func (s *Search[Move]) Offer(moves []Move, again ...Move) {
+	s.queue = slices.Concat(again, slices.DeleteFunc(slices.Clone(moves), func(m Move) bool { return s.taken[m] }))
 }
 
-// NewSearch starts from some picks, which may be empty, given each group's number of choices.
-func NewSearch(choices, start []int) *Search {
-	s := &Search{best: make([]int, len(choices))}
-	copy(s.best, start)
-	for group, count := range choices {
-		for pick := range count {
-			if pick != s.best[group] {
-				s.queue = append(s.queue, move{group, pick})
-			}
-		}
+// Left counts the moves still to try.
+func (s *Search[Move]) Left() int { return len(s.queue) }
+
+// Next takes at most count moves.
+func (s *Search[Move]) Next(count int) (batch []Move) {
+	if s.taken == nil {
+		s.taken = map[Move]bool{}
 	}
-	slices.SortStableFunc(s.queue, func(a, b move) int { return a.pick - b.pick })
-	return s
-}
-
-// Best is the picks that have won so far.
-func (s *Search) Best() []int { return s.best }
-
-// Left counts the candidates still to try.
-func (s *Search) Left() int { return len(s.queue) }
-
-// Next takes at most count candidates.
-func (s *Search) Next(count int) (batch []Candidate) {
-	for ; len(batch) < count && len(s.queue) > 0; s.queue = s.queue[1:] {
-		next := Candidate{slices.Clone(s.best), s.queue[0]}
-		next.Picks[next.move.group] = next.move.pick
-		batch = append(batch, next)
+	count = min(count, len(s.queue))
+	batch, s.queue = s.queue[:count:count], s.queue[count:]
+	for _, move := range batch {
+		s.taken[move] = true
 	}
 	return batch
-}
-
-// Accept takes those of a batch that beat Best, the fastest first. That one is the new Best, and
-// the others' changes to other groups are tried again on top of it.
-func (s *Search) Accept(winners []Candidate) {
-	s.best = winners[0].Picks
-	for _, other := range slices.Backward(winners) {
-		if other.move.group != winners[0].move.group {
-			s.queue = slices.Insert(s.queue, 0, other.move)
-		}
-	}
 }

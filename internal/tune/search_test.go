@@ -2,7 +2,6 @@ package tune_test
 
 import (
 	"errors"
-	"slices"
 	"testing"
 	"time"
 
@@ -12,30 +11,14 @@ import (
 	"halgo/internal/tune"
 )
 
-func TestTheSearchFindsEachGroupsBestWhateverTheBatch(t *testing.T) {
-	costs := [][]int{{5, 4, 9, 1}, {3}, {7, 2, 6}, {2, 8}}
-	cost := func(picks []int) (total int) {
-		for group, pick := range picks {
-			total += costs[group][pick]
-		}
-		return total
-	}
-	for batch := 1; batch <= 8; batch++ {
-		for _, start := range [][]int{nil, {2, 0, 2, 1}} {
-			search := tune.NewSearch([]int{4, 1, 3, 2}, start)
-			for search.Left() > 0 {
-				winners := slices.DeleteFunc(search.Next(batch), func(c tune.Candidate) bool {
-					return cost(c.Picks) >= cost(search.Best())
-				})
-				if slices.SortFunc(winners, func(a, b tune.Candidate) int {
-					return cost(a.Picks) - cost(b.Picks)
-				}); len(winners) > 0 {
-					search.Accept(winners)
-				}
-			}
-			assert.Equal(t, []int{3, 0, 1, 0}, search.Best(), "batches of %d from %v", batch, start)
-		}
-	}
+func TestAMoveIsTakenOnceUnlessItIsToBeTriedAgain(t *testing.T) {
+	var search tune.Search[string]
+	search.Offer([]string{"a", "b", "c", "d"})
+	assert.Equal(t, []string{"a", "b", "c"}, search.Next(3))
+	assert.Equal(t, 1, search.Left())
+	search.Offer([]string{"e", "a", "c", "f"}, "c")
+	assert.Equal(t, []string{"c", "e", "f"}, search.Next(8))
+	assert.Zero(t, search.Left())
 }
 
 // timer gives the times in turn, and then the last for ever.
@@ -59,6 +42,9 @@ func TestComparing(t *testing.T) {
 	wins, few := compare(3000)
 	assert.False(t, wins)
 	assert.Less(t, few, all)
+	wins, once := compare(time.Second, 800)
+	assert.False(t, wins)
+	assert.Equal(t, 1, once, "a candidate that would eat the budget")
 
 	_, err := tune.Compare(timer(new(int), 1000), func(int) (time.Duration, error) { return 0, errors.ErrUnsupported })
 	assert.ErrorIs(t, err, errors.ErrUnsupported)

@@ -45,13 +45,22 @@ type AutoSchedule struct {
 	Source string
 	// Choices is the number of tilings that each group of fused Funcs could have had.
 	Choices []int
+	// Alternatives is the number of other choices that were open: of tilings, strategies, rewrites and what is fused.
+	Alternatives int
+}
+
+func autoScheduleOf(written *autosched.Schedule) AutoSchedule {
+	return AutoSchedule{written.Source, written.Choices, len(written.Alternatives)}
 }
 
 // AutoScheduleFor is the automatic schedule that a call would run with. It runs nothing, and makes
 // no machine code.
 func (c *Callable) AutoScheduleFor(request *runtime.Request) (schedule AutoSchedule, err error) {
-	err = c.executable.Rehearse(request, func(r *runtime.Rehearsal) (err error) {
-		schedule, err = contender{c.compiler, c.executable}.schedule(r)
+	err = c.executable.Rehearse(request, func(r *runtime.Rehearsal) error {
+		written, err := contender{compiler: c.compiler, executable: c.executable}.schedule(r)
+		if err == nil {
+			schedule = autoScheduleOf(written)
+		}
 		return err
 	})
 	return schedule, err
@@ -70,9 +79,12 @@ func (p *Pipeline) CanAutoSchedule() (bool, error) {
 // ApplyAutoSchedule gives the pipeline's Funcs the directives that suit a target and some arrays: a
 // layout for each of Inputs, then for each output's elements. With no layouts it goes by the
 // estimates that were declared. Picks choose among each group's tilings; 0 is the best guess.
+// Each of the alternatives takes one of those that the schedule so far has; 0 is the most promising.
 // Directives that the Funcs have already are kept.
 // A CUDA target means the first GPU, or a typical one on a machine that has none.
-func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []int) (AutoSchedule, error) {
+func (p *Pipeline) ApplyAutoSchedule(
+	target Target, layouts []Layout, picks []int, alternatives ...int,
+) (AutoSchedule, error) {
 	options, err := target.options()
 	if err != nil {
 		return AutoSchedule{}, err
@@ -93,7 +105,7 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []in
 			request.GPU = &devices[0].GPU
 		}
 	}
-	written, err := compiler.AutoSchedule(request)
+	written, err := compiler.AutoSchedule(request, alternatives...)
 	if err != nil {
 		return AutoSchedule{}, err
 	}
@@ -102,5 +114,5 @@ func (p *Pipeline) ApplyAutoSchedule(target Target, layouts []Layout, picks []in
 	for _, f := range graph.Originals() {
 		f.Touch()
 	}
-	return AutoSchedule{written.Source, written.Choices}, written.Apply(graph.Originals())
+	return autoScheduleOf(written), written.Apply(graph.Originals())
 }

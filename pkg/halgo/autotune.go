@@ -2,14 +2,17 @@ package halgo
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	goruntime "runtime"
 	"slices"
 	"time"
 
+	"halgo/internal/autosched"
 	"halgo/internal/compile"
 	"halgo/internal/ir"
 	"halgo/internal/plan"
+	"halgo/internal/toolchain"
 	"halgo/internal/tune"
 	"halgo/pkg/runtime"
 )
@@ -32,13 +35,16 @@ type Tuner struct {
 	deadline time.Time
 
 	request       plan.Request
-	search        *tune.Search
+	search        *tune.Search[autosched.Alternative]
+	seen          map[string]bool // the sources of the schedules that have had their turn
+	estimate      float64         // of the best schedule
 	untuned, best contender
 	progress      Tuning
 }
 
-// contender is the pipeline with fixed picks.
+// contender is the pipeline with some fixed departures from the scheduler's own choices.
 type contender struct {
+	departures []autosched.Departure
 	compiler   *compile.Pipeline
 	executable *runtime.Executable
 }
@@ -83,33 +89,29 @@ func (t *Tuner) Step(request *runtime.Request) error {
 	})
 }
 
-func (t *Tuner) contender(picks []int) (contender, error) {
-	compiler, err := t.callable.compiler.WithPicks(picks)
+func (t *Tuner) contender(departures []autosched.Departure) (contender, error) {
+	compiler, err := t.callable.compiler.WithDepartures(departures)
 	if err != nil {
 		return contender{}, err
 	}
-	return contender{compiler, runtime.NewExecutable(compiler, runtime.Config{Name: "a candidate"})}, nil
+	return contender{departures, compiler, runtime.NewExecutable(compiler, runtime.Config{Name: "a candidate"})}, nil
 }
 
 func (c contender) timer(r *runtime.Rehearsal) tune.Timer {
 	return func(calls int) (time.Duration, error) { return r.Time(c.executable, calls) }
 }
 
-func (c contender) schedule(r *runtime.Rehearsal) (AutoSchedule, error) {
+func (c contender) schedule(r *runtime.Rehearsal) (*autosched.Schedule, error) {
 	program, _, err := r.Variant(c.executable)
 	if err != nil {
-		return AutoSchedule{}, err
+		return nil, err
 	}
-	written, err := c.compiler.ScheduleOf(program)
-	if err != nil {
-		return AutoSchedule{}, err
-	}
-	return AutoSchedule{written.Source, written.Choices}, nil
+	return c.compiler.ScheduleOf(program)
 }
 
 // start takes up what an earlier search found, and times that beside the untuned schedule.
 func (t *Tuner) start(r *runtime.Rehearsal) (err error) {
-	own := contender{t.callable.compiler, t.callable.executable}
+	own := contender{compiler: t.callable.compiler, executable: t.callable.executable}
 	if _, t.request, err = r.Variant(own.executable); err != nil {
 		return err
 	}
@@ -125,8 +127,8 @@ func (t *Tuner) start(r *runtime.Rehearsal) (err error) {
 	if t.untuned, err = t.contender(nil); err != nil {
 		return err
 	}
-	if t.best = t.untuned; len(known.Picks) > 0 {
-		if t.best, err = t.contender(known.Picks); err != nil {
+	if t.best = t.untuned; len(known.Departures) > 0 {
+		if t.best, err = t.contender(known.Departures); err != nil {
 			return err
 		}
 	}
@@ -138,37 +140,77 @@ func (t *Tuner) start(r *runtime.Rehearsal) (err error) {
 		return err
 	}
 	t.progress.Untuned, t.progress.Best = times.Best, times.Candidate
-	if t.best != t.untuned && times.Ratio() < 1 {
-		t.search = tune.NewSearch(schedule.Choices, known.Picks)
+	untuned, err := t.untuned.schedule(r)
+	if err != nil {
+		return err
+	}
+	t.search, t.seen = new(tune.Search[autosched.Alternative]), map[string]bool{untuned.Source: true}
+	if len(t.best.departures) > 0 && times.Ratio() < 1 {
+		t.searchFrom(schedule)
 		return nil
 	}
 	// There was no earlier winner, or it wins no longer.
-	if schedule, err = t.untuned.schedule(r); err != nil {
-		return err
-	}
-	t.best, t.search = t.untuned, tune.NewSearch(schedule.Choices, nil)
-	t.progress.Best, t.progress.Source = times.Best, schedule.Source
+	t.best, t.progress.Best = t.untuned, times.Best
+	t.searchFrom(untuned)
 	return t.remember(0)
 }
 
+// searchFrom goes on from the schedule that is now the best.
+func (t *Tuner) searchFrom(best *autosched.Schedule, again ...autosched.Alternative) {
+	t.progress.Source, t.estimate, t.seen[best.Source] = best.Source, best.Cost, true
+	t.search.Offer(best.Alternatives, again...)
+}
+
+// entrant is the best schedule with one alternative taken.
 type entrant struct {
-	tune.Candidate
+	autosched.Alternative
 	contender
 	tune.Comparison
+}
+
+// nextEntrants gives one for each core. It passes over a schedule that has had its turn, and one that is hopeless by
+// estimate, such as a scan in a single thread, which could take many times the budget to run once.
+func (t *Tuner) nextEntrants(r *runtime.Rehearsal) (entrants []entrant, err error) {
+	const hopelessRatio = 8
+	type draft struct {
+		entrant
+		written *autosched.Schedule // nil if that failed, which compiling it will report
+	}
+	write := func(_ context.Context, a autosched.Alternative) (d draft, err error) {
+		d.Alternative = a
+		if d.contender, err = t.contender(a.Added(t.best.departures)); err == nil {
+			d.written, _ = d.compiler.ScheduleFor(t.request)
+		}
+		return d, err
+	}
+	cores := toolchain.UsableCores()
+	for len(entrants) < cores && t.search.Left() > 0 && time.Now().Before(t.deadline) && r.Stopped() == nil {
+		drafts, err := toolchain.InParallel(context.Background(), t.search.Next(cores-len(entrants)), write)
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range drafts {
+			if d.written != nil {
+				if t.seen[d.written.Source] || d.written.Cost > hopelessRatio*t.estimate {
+					continue
+				}
+				t.seen[d.written.Source] = true
+			}
+			entrants = append(entrants, d.entrant)
+		}
+	}
+	return entrants, nil
 }
 
 func (t *Tuner) tryBatch(r *runtime.Rehearsal) error {
 	if err := r.Expect(t.untuned.executable); err != nil {
 		return err
 	}
-	var entrants, winners []entrant
-	for _, candidate := range t.search.Next(goruntime.NumCPU()) {
-		built, err := t.contender(candidate.Picks)
-		if err != nil {
-			return err
-		}
-		entrants = append(entrants, entrant{Candidate: candidate, contender: built})
+	entrants, err := t.nextEntrants(r)
+	if err != nil {
+		return err
 	}
+	var winners []entrant
 	// Nothing is timed until all have compiled, since compilers would take the cores.
 	failures := r.Compile(ir.Map(entrants, func(e entrant) *runtime.Executable { return e.executable }), t.deadline)
 	for i, e := range entrants {
@@ -216,17 +258,22 @@ func (t *Tuner) crown(r *runtime.Rehearsal, winners []entrant) error {
 	if err != nil {
 		return err
 	}
-	t.search.Accept(ir.Map(winners, func(e entrant) tune.Candidate { return e.Candidate }))
+	// The other winners' changes may add to this one.
+	var again []autosched.Alternative
+	for _, other := range winners[1:] {
+		if !first.Overrules(other.Departure) {
+			again = append(again, other.Alternative)
+		}
+	}
+	t.searchFrom(schedule, again...)
 	// Only times that were measured in turns are comparable.
-	t.best, t.progress.Best, t.progress.Source = first.contender, time.Duration(float64(t.progress.Best)*first.Ratio()),
-		schedule.Source
+	t.best, t.progress.Best = first.contender, time.Duration(float64(t.progress.Best)*first.Ratio())
 	return t.remember(0)
 }
 
 func (t *Tuner) remember(budget time.Duration) error {
-	tuned := compile.Tuned{Untuned: t.progress.Untuned, Best: t.progress.Best, Budget: budget}
-	if t.best != t.untuned {
-		tuned.Picks = t.search.Best()
+	tuned := compile.Tuned{
+		Departures: t.best.departures, Untuned: t.progress.Untuned, Best: t.progress.Best, Budget: budget,
 	}
 	defer t.callable.executable.Forget()
 	return t.callable.compiler.Remember(t.request, tuned)

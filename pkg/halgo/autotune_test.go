@@ -45,15 +45,15 @@ func TestAWinnerServesItsOwnPipelineAndSizeFromThenOn(t *testing.T) {
 	require.NoError(t, tuner.Step(request))
 	require.NoError(t, tuned.executable.Rehearse(request, func(r *runtime.Rehearsal) error {
 		all := tuner.search.Next(tuner.search.Left())
-		last, err := tuner.contender(all[len(all)-1].Picks)
+		last, err := tuner.contender(all[len(all)-1].Added(nil))
 		require.NoError(t, err)
-		return tuner.crown(r, []entrant{{Candidate: all[len(all)-1], contender: last}})
+		return tuner.crown(r, []entrant{{Alternative: all[len(all)-1], contender: last}})
 	}))
 	assert.NotEqual(t, untuned, source(tuned, 512))
 	assert.Equal(t, tuner.Progress().Source, source(tuned, 512))
 
 	isTuned := func(c *Callable, side int) bool {
-		plain, err := c.compiler.WithPicks(nil)
+		plain, err := c.compiler.WithDepartures(nil)
 		require.NoError(t, err)
 		return source(c, side) != source(&Callable{
 			compiler: plain, executable: runtime.NewExecutable(plain, runtime.Config{}),

@@ -29,7 +29,7 @@ def cache(monkeypatch, tmp_path):
 
 
 def records(cache):
-    return [path for path in cache.glob("*/*") if path.read_bytes().startswith(b'{"Picks"')]
+    return [path for path in cache.glob("*/*") if path.read_bytes().startswith(b'{"Departures"')]
 
 
 def test_a_whole_search_and_what_it_leaves(device, cache, capsys):

@@ -201,10 +201,11 @@ def _automatic_schedule(rng, outputs, rank, device):
     """The scheduler's strategies for large arrays, and its runners-up, which must be right at any size."""
     estimates = [(0, rng.choice(sizes)) for sizes in [(100, 4096, 100000), (40, 2048), (3, 8, 64)][:rank]]
     picks = [rng.choice((0, 0, rng.randrange(24))) for _ in range(8)]
+    alternatives = [rng.randrange(12) for _ in range(rng.randrange(4))]
     target = "host-cuda" if device == "cuda" else "host"
     return (
         *(f"{name}.set_estimates({estimates})" for name in outputs),
-        f"hl.Pipeline([{', '.join(outputs)}])._apply_auto_schedule(hl.Target({target!r}), (), {picks})",
+        f"hl.Pipeline([{', '.join(outputs)}])._apply_auto_schedule(hl.Target({target!r}), (), {picks}, {alternatives})",
     )
 
 

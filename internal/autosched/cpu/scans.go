@@ -18,7 +18,7 @@ import (
 func (c *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 	for _, s := range n.Stages {
 		recurrence := s.Recurrence()
-		if recurrence == nil || !c.suitsBlocks(s, recurrence) {
+		if recurrence == nil || !c.suitsBlocks(r, s, recurrence) {
 			continue
 		}
 		if !rewrite.Isolate(r.Writer, s) {
@@ -35,7 +35,7 @@ func (c *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 	return false
 }
 
-func (c *target) suitsBlocks(s *model.Stage, recurrence *def.Recurrence) bool {
+func (c *target) suitsBlocks(r *model.Rewriting, s *model.Stage, recurrence *def.Recurrence) bool {
 	const (
 		leastLength  = 256
 		longestChain = 1 << 15        // of floats, whose rounding errors add up
@@ -62,7 +62,7 @@ func (c *target) suitsBlocks(s *model.Stage, recurrence *def.Recurrence) bool {
 	if group := c.wrapped(n.Group.Main); group != nil { // which an output is not offered until it is detached
 		least = min(least, group.Cost(n.Group.Traffic()))
 	}
-	return margin*blocked < least
+	return r.Pays(margin*blocked < least)
 }
 
 // blocks is how a scanned array is cut up. A box is some blocks of some lines, and stays in L2.

@@ -22,6 +22,8 @@ const (
 type Group struct {
 	Head *Node
 	Main *Stage // the head's stage with the most work
+	// PreferredKind limits Best and Ranked to the options of one Kind, if there are any.
+	PreferredKind string
 
 	target       Target
 	members      []*Node // consumers first
@@ -177,15 +179,38 @@ func (g *Group) costWith(options []*Option, traffic float64) float64 {
 	return least
 }
 
+// CostOf is the cost of one of the group's options.
+func (g *Group) CostOf(o *Option) float64 { return g.total(o, g.Traffic()) }
+
+// preferred copies the options of the preferred kind, or else all. An option that does not fit is never preferred.
+func (g *Group) preferred() []*Option {
+	options := slices.Clone(g.refreshed())
+	isOther := func(o *Option) bool { return o.Kind() != g.PreferredKind || math.IsInf(g.CostOf(o), 1) }
+	if g.PreferredKind == "" || !slices.ContainsFunc(options, func(o *Option) bool { return !isOther(o) }) {
+		return options
+	}
+	return slices.DeleteFunc(options, isOther)
+}
+
+// BestOfEachKind lists the cheapest option of each Kind.
+func (g *Group) BestOfEachKind() []*Option {
+	options, seen := slices.Clone(g.refreshed()), map[string]bool{}
+	return slices.DeleteFunc(g.cheapest(options, g.Traffic(), len(options), false), func(o *Option) bool {
+		wasSeen := seen[o.Kind()]
+		seen[o.Kind()] = true
+		return wasSeen
+	})
+}
+
 // Best is the cheapest option, but for the trimmed ones that Ranked adds.
 func (g *Group) Best() *Option {
-	return g.cheapest(slices.Clone(g.refreshed()), g.Traffic(), 1, false)[0]
+	return g.cheapest(g.preferred(), g.Traffic(), 1, false)[0]
 }
 
 // Ranked lists the best options, cheapest first.
 func (g *Group) Ranked() []*Option {
 	traffic := g.Traffic()
-	best := g.cheapest(slices.Clone(g.refreshed()), traffic, mostChoices, false)
+	best := g.cheapest(g.preferred(), traffic, mostChoices, false)
 	var trimmed []*Option
 	for i, o := range best {
 		wasTrimmed := func(better *Option) bool { return better.equal(o.Tiling) && better.ScratchBytes > 0 }

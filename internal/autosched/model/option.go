@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"reflect"
 	"slices"
 )
 
@@ -63,6 +64,17 @@ func NewOption(head *Node, t Tiling) *Option {
 	}
 	p.Steps = Volume(p.Tile) / Volume(p.Step)
 	return o
+}
+
+// Kind names the option's strategy, and is the same for all tilings.
+func (o *Option) Kind() string {
+	switch {
+	case o.Strategy != nil:
+		return reflect.TypeOf(o.Strategy).String()
+	case o.Untiled:
+		return "untiled"
+	}
+	return "tiles"
 }
 
 // With is a copy of the option whose last placement is p.

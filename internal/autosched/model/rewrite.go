@@ -21,6 +21,10 @@ type Rewriting struct {
 	Settled       []*def.Func // not to be rewritten again
 	Stored        []*def.Func // not to be inlined, though the planner still chooses where they are computed
 	Unstored      []*def.Func // too large to be stored whole
+
+	// Pays has the last word on a change that is legal, given whether the rewrite's own estimate is for it. Tuning
+	// overrules that.
+	Pays func(byEstimate bool) bool
 }
 
 // Prescription fixes one group: a head that is stored whole, and the Funcs that are computed within its loops.

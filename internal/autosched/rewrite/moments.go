@@ -13,7 +13,7 @@ func Moments(cacheBytes float64) model.Rewrite {
 	return func(r *model.Rewriting, n *model.Node) bool {
 		for _, s := range n.Stages {
 			read := s.LargestRead()
-			if n.Folded || read == nil || s.Deviation() == nil || read.Touched()*read.To.Bytes <= cacheBytes {
+			if n.Folded || read == nil || s.Deviation() == nil {
 				continue
 			}
 			var sums []directive.Cursor
@@ -24,7 +24,7 @@ func Moments(cacheBytes float64) model.Rewrite {
 					sums = append(sums, at)
 				}
 			}
-			if len(sums) > 0 {
+			if len(sums) > 0 && r.Pays(read.Touched()*read.To.Bytes > cacheBytes) {
 				s.Cursor(r.Writer).SweepMoments(sums...)
 				return true
 			}

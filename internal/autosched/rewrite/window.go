@@ -32,7 +32,7 @@ func (t Windows) Slide(r *model.Rewriting, n *model.Node) (changed bool) {
 		var chosen *def.WindowBlocks
 		for i, dim := range s.Domain {
 			if window := s.Window(dim.Var); window != nil && (chosen == nil || window.Dim == n.Along) {
-				if blocks, pays := t.consider(n, n.Bodies[index], i, window); pays {
+				if blocks, pays := t.consider(r, n, n.Bodies[index], i, window); pays {
 					along, chosen = dim.Var, &blocks
 				}
 			}
@@ -48,7 +48,9 @@ func (t Windows) Slide(r *model.Rewriting, n *model.Node) (changed bool) {
 }
 
 // consider compares the work on one line of points with and without sliding one variable of a domain.
-func (t Windows) consider(n *model.Node, b model.Body, variable int, window *idiom.Window) (def.WindowBlocks, bool) {
+func (t Windows) consider(
+	r *model.Rewriting, n *model.Node, b model.Body, variable int, window *idiom.Window,
+) (def.WindowBlocks, bool) {
 	length, points := b.Domain[variable].Extent(), n.Extent(window.Dim)
 	others, blocks := model.Volume(b.Domain)/length, t.Blocks(length, window.Dim == n.Along)
 	span, termWork := math.Abs(float64(window.Stride))*(points-1)+length, others*b.Work()
@@ -56,7 +58,7 @@ func (t Windows) consider(n *model.Node, b model.Body, variable int, window *idi
 	if len(blocks.Sizes) == 0 {
 		slid += points * t.PassWork
 	}
-	return blocks, (others > 1 || len(blocks.Sizes) > 0) && slid < n.ComputedShare()*points*length*termWork
+	return blocks, (others > 1 || len(blocks.Sizes) > 0) && r.Pays(slid < n.ComputedShare()*points*length*termWork)
 }
 
 // foldingWork is that of the blocks over a span of terms, and of some windows over those.

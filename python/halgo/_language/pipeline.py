@@ -179,14 +179,14 @@ class Pipeline(Compilable, Entity, letter="Q"):
         return results
 
     def _apply_auto_schedule(
-        self, target: Target, layouts: Sequence[Any] = (), picks: Sequence[int] = ()
+        self, target: Target, layouts: Sequence[Any] = (), picks: Sequence[int] = (), alternatives: Sequence[int] = ()
     ) -> tuple[str, list[int]]:
         """A layout is ([(min, extent, stride), ...], alignment). Returns the source, and each group's choices."""
         if target.has_gpu_feature():
             from halgo._calls.hooks import cuda_is_available
 
             cuda_is_available()  # tells Go where the driver is, for the GPU's limits
-        source, choices = call_slow("ApplyAutoSchedule", self, target, layouts, picks)
+        source, choices, _ = call_slow("ApplyAutoSchedule", self, target, layouts, picks, *alternatives)
         return source, choices
 
     apply_runtime_prefixes = ahead_of_time("apply_runtime_prefixes")

@@ -79,4 +79,5 @@ class Program(Graph):
             estimates = list(zip(tensor.mins or [0] * tensor.rank, extents, strict=True))
             lines.append(f"{tensor.name}.set_estimates({estimates[::-1]})")
         picks, names = [rng.choice((0, 0, rng.randrange(24))) for _ in range(8)], [tensor.name for tensor in outputs]
-        return [*lines, f"hl.Pipeline([{', '.join(names)}])._apply_auto_schedule(hl.Target({target!r}), (), {picks})"]
+        choices = f"{picks}, {[rng.randrange(12) for _ in range(rng.randrange(4))]}"
+        return [*lines, f"hl.Pipeline([{', '.join(names)}])._apply_auto_schedule(hl.Target({target!r}), (), {choices})"]
