@@ -100,10 +100,18 @@ type Rows struct {
 	Bytes, Count, Pitch int64
 }
 
+// Rates are a GPU's peaks, by its attributes.
+type Rates struct {
+	Hertz          float64
+	Lanes          int // each of which starts a float32 multiply-add in a cycle
+	BytesPerSecond float64
+}
+
 // Session is a context and stream, in use by one OS thread. Its work is queued on the stream.
 type Session interface {
 	Queue() Queue
 	GPU() *plan.GPU
+	Rates() (Rates, error)
 	Capturing() (bool, error)
 
 	// Load readies code for launches no larger than those given.

@@ -91,7 +91,10 @@ const (
 	errorNoDevice       = 100
 	errorNotReady       = 600
 
+	deviceKilohertz           = 13
 	deviceMultiprocessorCount = 16
+	deviceMemoryKilohertz     = 36
+	deviceMemoryBusBits       = 37
 	deviceComputeMajor        = 75
 	deviceComputeMinor        = 76
 	deviceMaxSharedOptIn      = 97

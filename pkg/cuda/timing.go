@@ -1,13 +1,35 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"halgo/internal/backend"
 	"halgo/internal/native"
 )
+
+// Rates is asked for only by profiles, since the driver is slow to tell its clocks.
+func (s *session) Rates() (rates backend.Rates, err error) {
+	const transfersInCycle = 2
+	d := s.context.device
+	attribute := func(which uintptr) float64 {
+		value, failure := s.integer(cuDeviceGetAttribute, native.Out, which, d.handle)
+		err = cmp.Or(err, failure)
+		return float64(value)
+	}
+	lanes := 128
+	if slices.Contains([]int{60, 70, 72, 75, 80}, d.Architecture) {
+		lanes = 64
+	}
+	rates = backend.Rates{
+		Hertz: 1000 * attribute(deviceKilohertz), Lanes: lanes * d.Multiprocessors,
+		BytesPerSecond: transfersInCycle * 1000 * attribute(deviceMemoryKilohertz) * attribute(deviceMemoryBusBits) / 8,
+	}
+	return rates, err
+}
 
 // Time puts an event before and after what work queues on the stream.
 func (s *session) Time(work func() error) (backend.Elapsed, error) {

@@ -56,3 +56,4 @@ package halgo
 //	layout.go    gives new arrays their declared layouts
 //	explain.go   what can be told of a program with no compiler or GPU
 //	profile.go   measuring a call
+//	rates.go     measuring the CPU, for what bounds a stage

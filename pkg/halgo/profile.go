@@ -2,8 +2,10 @@ package halgo
 
 import (
 	"context"
+	"fmt"
 	goruntime "runtime"
 
+	"halgo/internal/backend"
 	"halgo/pkg/runtime"
 )
 
@@ -25,15 +27,39 @@ func (c *Callable) Profile(options runtime.Options, args ...any) (Profile, error
 
 // ProfileFor is Profile, for those who fill in the arguments themselves.
 func (c *Callable) ProfileFor(request *runtime.Request) (profile Profile, err error) {
+	var gpu backend.Rates
 	err = c.executable.Rehearse(request, func(r *runtime.Rehearsal) error {
 		_, variant, err := r.Variant(c.executable)
 		if err == nil {
 			profile.Profile, err = r.Profile(c.executable)
+		}
+		if err == nil && variant.GPU != nil {
+			gpu, err = r.GPURates()
 		}
 		if err == nil {
 			profile.Program = c.compiler.Explain(context.Background(), variant)
 		}
 		return err
 	})
-	return profile, err
+	if err != nil {
+		return profile, err
+	}
+	return profile, findLimits(profile.Stages, gpu)
+}
+
+func findLimits(stages []runtime.StageProfile, gpu backend.Rates) error {
+	for i := range stages {
+		switch s, bytes := &stages[i], stages[i].ReadBytes+stages[i].WrittenBytes; {
+		case s.Work.Launches == 0 || s.Work.IsOpen:
+		case s.OnGPU:
+			s.Limits = s.Work.OnGPU(bytes, gpu)
+		default:
+			cpu, err := cpuRates()
+			if err != nil {
+				return fmt.Errorf("cannot measure the CPU's peak rates: %w", err)
+			}
+			s.Limits = s.Work.OnCPU(bytes, cpu)
+		}
+	}
+	return nil
 }

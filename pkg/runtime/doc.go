@@ -18,7 +18,7 @@ package runtime
 //
 // Some steps have files of their own: events.go for prints and failures, trace.go and memoize.go.
 // A call of another kind finds bounds (bounds.go), or is held open (rehearse.go) to compare
-// schedules or to measure stages (profile.go, profile_memory.go).
+// schedules or to measure stages (profile.go, profile_memory.go, profile_work.go).
 //
 // Memory:
 //

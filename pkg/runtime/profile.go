@@ -9,6 +9,7 @@ import (
 
 	"halgo/internal/backend"
 	"halgo/internal/steps"
+	"halgo/internal/workcount"
 )
 
 const (
@@ -41,6 +42,12 @@ type StageProfile struct {
 	// ReadBytes and WrittenBytes count once each buffer that it shares with the caller or with other
 	// stages. Of an argument they count the region that the whole call touches.
 	ReadBytes, WrittenBytes int64
+
+	// Work is counted from a kernel's loops. An extern stage has none.
+	Work workcount.Work
+	// Limits come from those counts and the machine's rates, which package halgo measures. They are zero for a stage
+	// whose work is not known.
+	Limits workcount.Limits
 }
 
 // stageKey is the index of a kernel, or else the slot that an extern stage fills.
@@ -51,6 +58,7 @@ type stageKey struct {
 
 type profiledStage struct {
 	StageProfile
+	tally
 	heapBytes int64
 	times     []time.Duration // one for each run
 }

@@ -45,7 +45,7 @@ func (c *Call) meterHeap(launch func() error) (peak int64, err error) {
 	return peak, err
 }
 
-// countBytes goes through the plan for what each stage moves and allocates, and returns the peak.
+// countBytes goes through the plan for what each stage moves, computes and allocates, and returns the peak.
 func (p *profiler) countBytes(c *Call, r *resolution) (peak int64, err error) {
 	type buffer struct {
 		bytes  int64
@@ -82,6 +82,9 @@ func (p *profiler) countBytes(c *Call, r *resolution) (peak int64, err error) {
 				if !o.Write || s.Kind != steps.CallExtern && r.program.Kernels[s.Index].Buffers[i].Read {
 					stage.ReadBytes += b.bytes
 				}
+			}
+			if stage != nil && stage.Launches > 0 && s.Kind != steps.CallExtern {
+				stage.countWork(c, &s, r)
 			}
 			live += allocated
 			if peak = max(peak, live); stage != nil { // one that is memoized may never have run

@@ -79,6 +79,76 @@ def test_the_peak_leaves_out_buffers_that_are_done_with():
     assert profile.peak_bytes == 2 * SIZE
 
 
+def product(a, b):
+    k, out = hl.RDom([(0, a.width())]), hl.Func("out")
+    out[x, y] = hl.sum(a[k, y] * b[x, k])
+    return out
+
+
+def test_operations_are_counted_whatever_the_schedule(device):
+    square = device.array(VALUES[:64, :64].copy())
+    stages = hl.jit(product).profile(square, square).stages
+    assert 2 * 64**3 <= sum(stage.operations for stage in stages) <= 2.2 * 64**3
+    for stage in stages:
+        assert stage.efficiency == stage.limits[stage.bound] / stage.seconds
+
+
+def test_work_that_a_schedule_repeats_is_counted():
+    def operations(schedule):
+        rows, out = stencil()
+        schedule(rows, out.compute_root())
+        return [stage.operations for stage in out.profile([400, 100]).stages]
+
+    assert operations(lambda rows, out: rows.compute_root()) == [400 * 101, 400 * 100]
+    assert operations(lambda rows, out: rows.compute_at(out.parallel(y), y).vectorize(x, 8)) == [3 * 400 * 100]
+
+
+def test_guards_and_hoisting_are_followed():
+    src, out, r = hl.Buffer(VALUES), hl.Func("out"), hl.RDom([(0, 100), (0, 100)])
+    r.where(r.x * r.x + r.y * r.y < 100 * 100)
+    out[x] = 0.0
+    out[x] += src[r.x, r.y] * hl.sqrt(src[x, 0])
+    [stage] = out.compute_root().profile([10]).stages
+    assert stage.operations == pytest.approx(10 * 2 * np.pi / 4 * 100**2, rel=0.1)
+
+
+def test_each_bound_on_a_gpu(cuda, standin):
+    """The stand-in's rates are fixed, so that the limits are too."""
+
+    def bound(value, count):
+        out = hl.Func("out")
+        out[x] = value
+        [stage] = out.gpu_tile(x, xi, min(count, 256)).profile([count]).stages
+        return stage.bound
+
+    src, r = hl.Buffer(VALUES.ravel()), hl.RDom([(0, 2000)])
+    assert bound(src[x] + 1, 32) == "launch"
+    assert bound(src[x] + 1, 50_000) == "memory"
+    assert bound(sum(hl.sin(src[x] + i) for i in range(20)), 8192) == "arithmetic"
+    assert bound(hl.sum(src[r] * x), 2) == "latency"
+
+
+def test_a_buffer_of_which_little_is_read_bounds_little(cuda, standin):
+    out = hl.Func("out")
+    out[x] = hl.Buffer(VALUES.ravel())[1000 * x]
+    [stage] = out.gpu_tile(x, xi, 32).profile([32]).stages
+    assert stage.limits["memory"] == pytest.approx(2 * 32 * 4 / 128e9)
+
+
+def test_a_serial_sum_is_bound_by_latency():
+    total, r = hl.Func("total"), hl.RDom([(0, VALUES.size)])
+    total[x] = hl.sum(hl.Buffer(VALUES.ravel())[r % 8] * x)
+    [stage] = total.compute_root().profile([4]).stages
+    assert stage.bound == "latency" and set(stage.limits) == {"memory", "arithmetic", "latency", "launch"}
+
+
+def test_a_loop_that_data_end_has_no_bound():
+    out = hl.Func("out")
+    out[x, y] = hl.while_loop(lambda v: v > 1, lambda v: v / 2, hl.Buffer(VALUES)[x, y], 1000)
+    [stage] = out.compute_root().profile([8, 8]).stages
+    assert (stage.limits, stage.bound, stage.efficiency) == ({}, None, None)
+
+
 def test_a_memoized_stage_is_not_launched():
     table, out = hl.funcs("table out")
     table[x] = x * x
@@ -144,15 +214,16 @@ def test_bad_arguments_get_the_calls_errors():
 
 
 def test_the_table():
+    limits = {"memory": 0.0012, "arithmetic": 0.0001, "latency": 0.0, "launch": 1e-6}
     stages = (
-        hl.StageProfile("rows, blur", "cpu", 1, 0.003, 12_000_000, 4096, 6_000_000, 12_000_000),
+        hl.StageProfile("rows, blur", "cpu", 1, 0.003, 12_000_000, 4096, 6_000_000, 12_000_000, 2_500_000, limits),
         hl.StageProfile("out", "cuda", 12, 0.0009996, 0, 0, 999, 0),
     )
     measured = mirror.profile(VALUES, 2.0)
     profile = dataclasses.replace(measured, stages=stages, seconds=0.0042, peak_bytes=12_000_000, runs=9)
     assert str(pickle.loads(pickle.dumps(profile))).splitlines() == [
-        "stage       device  launches  time  share  memory   local  moved  bandwidth",
-        "rows, blur  cpu            1  3 ms    75%   12 MB  4.1 kB  18 MB     6 GB/s",
-        "out         cuda          12  1 ms    25%     0 B     0 B  999 B   999 kB/s",
+        "stage       device  launches  time  share  memory   local  moved  bandwidth  operations   bound  reached",
+        "rows, blur  cpu            1  3 ms    75%   12 MB  4.1 kB  18 MB     6 GB/s       2.5 M  memory      40%",
+        "out         cuda          12  1 ms    25%     0 B     0 B  999 B   999 kB/s           -       -        -",
         "The whole call: 4.2 ms, 12 MB of intermediate memory (medians of 9 runs)",
     ]

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/arith", "internal/lang", "internal/plan"},
 	{"internal/idiom"},
 	{"internal/backend", "internal/def", "internal/footprint", "internal/host", "internal/toolchain"},
-	{"internal/steps"},
+	{"internal/steps", "internal/workcount"},
 	{"internal/autosched/directive"},
 	{"internal/autosched/model"},
 	{"internal/autosched/rewrite"},
@@ -46,7 +46,7 @@ var only = map[string][]string{
 	"internal/autosched/directive": {"internal/def", "internal/ir"},
 	"pkg/runtime": {
 		"internal/backend", "internal/footprint", "internal/host", "internal/ir", "internal/native", "internal/plan",
-		"internal/steps", "internal/toolchain",
+		"internal/steps", "internal/toolchain", "internal/workcount",
 	},
 	"internal/steps": {
 		"internal/backend", "internal/footprint", "internal/ir", "internal/native", "internal/plan", "internal/unwind",

@@ -11,12 +11,16 @@ from halgo._display.pipelines import listings
 if TYPE_CHECKING:
     from halgo._functions.profiles import Profile, StageProfile
 
-_HEADINGS = "stage", "device", "launches", "time", "share", "memory", "local", "moved", "bandwidth"
+_MEASURES = "launches", "time", "share", "memory", "local", "moved", "bandwidth", "operations"
+_HEADINGS = "stage", "device", *_MEASURES, "bound", "reached"
 _MEANINGS = {
     "stage": "A kernel, named for the Funcs that it stores",
     "memory": "Intermediate buffers that it is first to write, and its own use of the heap",
     "local": "Stack for each CPU thread, or shared memory for each GPU block",
     "moved": "The buffers that it reads and writes, each counted once",
+    "operations": "On values, counted from its loops",
+    "bound": "What would take longest at the machine's peak rates: memory, arithmetic, latency or launch",
+    "reached": "The least time that its bound allows, over the time that it took",
 }
 _TEXT_COLUMNS, _NAME_LENGTH, _BAR_WIDTH = 2, 40, 200
 _DEVICE_COLOURS = {"cpu": BLUE, "cuda": GREEN}
@@ -51,6 +55,9 @@ def _rows(profile: Profile) -> list[list[str]]:
             _bytes(stage.local_bytes),
             _bytes(stage.bytes_read + stage.bytes_written),
             _bytes(stage.bandwidth, "/s"),
+            _scaled(stage.operations, ["", "k", "M", "G", "T"]).strip() if stage.limits else "-",
+            stage.bound or "-",
+            "-" if stage.efficiency is None else f"{stage.efficiency:.0%}",
         ]
         for stage in profile.stages
     ]
@@ -81,7 +88,7 @@ def profile_html(profile: Profile) -> str:
     longest = max((stage.seconds for stage in profile.stages), default=0)
     head = row("th", list(_HEADINGS), [_MEANINGS.get(heading, "") for heading in _HEADINGS], "")
     body = [
-        row("td", cells, [stage.name] * len(cells), _bar(stage, longest))
+        row("td", cells, _hints(stage), _bar(stage, longest))
         for stage, cells in zip(profile.stages, _rows(profile), strict=True)
     ]
     table = tag("table", tag("thead", head), tag("tbody", *body), style="border-collapse:collapse;margin:0")
@@ -97,8 +104,15 @@ def profile_html(profile: Profile) -> str:
     )
 
 
+def _hints(stage: StageProfile) -> list[str]:
+    limits = ", ".join(f"{cause} {_time(seconds)}" for cause, seconds in stage.limits.items())
+    return [limits if heading in ("bound", "reached") else stage.name for heading in _HEADINGS]
+
+
 def _bar(stage: StageProfile, longest: float) -> Markup:
-    length = max(_BAR_WIDTH * stage.seconds / (longest or 1), 1.0)
-    bar = tag("rect", width=length, height=12, rx=2, fill=tint(_DEVICE_COLOURS[stage.device], 0.9))
+    """The dark part is the time that the stage's bound accounts for."""
+    length, colour = max(_BAR_WIDTH * stage.seconds / (longest or 1), 1.0), _DEVICE_COLOURS[stage.device]
+    parts = (length, 0.35), (length * min(stage.efficiency or 0, 1), 0.9)
+    bars = [tag("rect", width=width, height=12, rx=2, fill=tint(colour, opacity)) for width, opacity in parts]
     label, style = _time(stage.seconds), "display:block;max-width:none"
-    return tag("svg", bar, width=_BAR_WIDTH, height=12, role="img", aria_label=label, style=style)
+    return tag("svg", *bars, width=_BAR_WIDTH, height=12, role="img", aria_label=label, style=style)

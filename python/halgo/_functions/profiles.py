@@ -30,6 +30,26 @@ class StageProfile:
     bytes_read: int
     """Of the inputs and of other stages' buffers, each counted once."""
     bytes_written: int
+    operations: int = 0
+    """On values, with each function as one. Loads, stores and integer coordinates are not counted."""
+    limits: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
+    """The least seconds that it could take by each cause alone: memory, arithmetic, latency and launch.
+
+    Empty for an extern stage, one that did not run, or one with a loop that data end.
+    """
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"limits": {}} | state)  # which earlier releases did not store
+
+    @property
+    def bound(self) -> str | None:
+        """The cause whose limit is longest."""
+        return max(self.limits, key=self.limits.__getitem__, default=None)
+
+    @property
+    def efficiency(self) -> float | None:
+        """That limit over the time that it took: 1 at the bound."""
+        return max(self.limits.values()) / self.seconds if self.limits and self.seconds else None
 
     @property
     def bandwidth(self) -> float:
@@ -66,7 +86,12 @@ def profile(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Pro
             "cuda" if stage["OnGPU"] else "cpu",
             stage["Launches"],
             stage["Time"] / 1e9,
-            *(stage[field] for field in ("MemoryBytes", "LocalBytes", "ReadBytes", "WrittenBytes")),
+            stage["MemoryBytes"],
+            stage["LocalBytes"],
+            stage["ReadBytes"],
+            stage["WrittenBytes"],
+            round(stage["Work"]["Operations"]),
+            {cause.lower(): seconds for cause, seconds in stage["Limits"].items() if any(stage["Limits"].values())},
         )
         for stage in report["Stages"] or ()
     )

@@ -180,8 +180,10 @@ def test_a_profiles_bars_follow_its_times():
     profile = mirrored().call.profile(ramp(64, 64), 2, ramp(64, 64))
     page, seconds = Page(profile._repr_html_()), np.array([stage.seconds for stage in profile.stages])
     bars = [float(each["width"]) for each in page.elements if each["tag"] == "rect" and each["height"] == "12"]
-    assert bars == pytest.approx(200 * seconds / seconds.max(), abs=1)
-    assert page.texts("td")[::10] == ["scaled", "out"] and "parallel y" in page.listings()["Loop nest"]
+    bounds = np.minimum([max(stage.limits.values()) for stage in profile.stages], seconds)
+    assert bars == pytest.approx(200 * np.stack([seconds, bounds], 1).ravel() / seconds.max(), abs=1)
+    assert page.texts("td")[11::13] == [stage.bound for stage in profile.stages]
+    assert page.texts("td")[::13] == ["scaled", "out"] and "parallel y" in page.listings()["Loop nest"]
 
 
 @pytest.mark.parametrize("seed", range(20))

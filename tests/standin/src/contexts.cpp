@@ -66,7 +66,10 @@ static int device_attribute(int attribute, int device) {
     case 8: return MAX_SHARED_DEFAULT;
     case 10: return WARP_SIZE;
     case 12: case 82: return 65536;              // registers of a block and of a multiprocessor
+    case 13: return 1000000;                     // CLOCK_RATE, in kHz
     case 16: return multiprocessors();           // MULTIPROCESSOR_COUNT
+    case 36: return 2000000;                     // MEMORY_CLOCK_RATE
+    case 37: return 256;                         // GLOBAL_MEMORY_BUS_WIDTH
     case 38: return 1 << 20;                     // L2_CACHE_SIZE
     case 39: return 2048;                        // MAX_THREADS_PER_MULTIPROCESSOR
     case 41: case 83: case 89: case 115: return 1;  // unified addresses, managed memory, its concurrent use, pools
