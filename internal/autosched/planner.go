@@ -48,11 +48,10 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 // rewrite tries each rewrite in turn on every Func that has loops of its own or short updates, until one applies
 // anywhere. Later ones must wait for a fresh analysis.
 func (p *planner) rewrite() (changed bool) {
+	p.rewriting.Graph, p.rewriting.IsOpen, p.rewriting.StoresLittle = p.graph, p.isOpen, p.request.Inline
 	for index, rewrite := range p.target.Rewrites() {
 		for _, n := range slices.Backward(p.graph.Nodes) {
-			isOpen := p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func)
-			isOpen = isOpen && !n.IsLoop && !n.HasOpenStage() && p.givens.mayRewrite(n.Func)
-			if isOpen && (n.Group != nil || n.Folded && n.Stages != nil) {
+			if p.isOpen(n) && (n.Group != nil || n.Folded && n.Stages != nil) {
 				changed = p.tryRewrite(index, rewrite, n) || changed
 			}
 		}
@@ -63,12 +62,18 @@ func (p *planner) rewrite() (changed bool) {
 	return changed
 }
 
+func (p *planner) isOpen(n *model.Node) bool {
+	return p.rewriting.PrescriptionFor(n.Func) == nil && !slices.Contains(p.rewriting.Settled, n.Func) &&
+		!n.IsLoop && !n.HasOpenStage() && p.givens.mayRewrite(n.Func)
+}
+
 // plan visits consumers first, so that all the uses of a Func are known when its turn comes.
 func (p *planner) plan() {
 	for _, n := range slices.Backward(p.graph.Nodes) {
 		if !n.IsArgument() && len(n.Uses) == 0 {
 			continue
 		}
+		n.Folded = n.Folded && !slices.Contains(p.rewriting.Unfolded, n.Func)
 		if prescription := p.rewriting.PrescriptionFor(n.Func); prescription != nil {
 			p.follow(prescription, n)
 			continue

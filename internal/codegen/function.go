@@ -116,6 +116,12 @@ func (f *Function) Body() string { return f.scope.text.String() }
 // Line prints a line in the current scope.
 func (f *Function) Line(format string, args ...any) { f.scope.line(fmt.Sprintf(format, args...)) }
 
+// Ahead gives a Line for the current scope. While a scope within that is open, its lines come before that one.
+func (f *Function) Ahead() func(format string, args ...any) {
+	here := f.scope
+	return func(format string, args ...any) { here.line(fmt.Sprintf(format, args...)) }
+}
+
 // Nest prints head, then in braces whatever body prints.
 func (f *Function) Nest(kind ScopeKind, head string, body func()) {
 	inner := &scope{kind: kind, parent: f.scope, depth: f.scope.depth + 1}

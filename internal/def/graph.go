@@ -6,7 +6,7 @@
 //	objects      func, param, var, pipeline, state
 //	definitions  define, boundary, inlinereduction, whileloop, scatter, extern
 //	directives   schedule, loops, tail, stage, storage, level, wrap, combine
-//	new Funcs    rfactor, detach, blockscan, window, sweep, moments, winners: directives that move a stage's work
+//	new Funcs    rfactor, detach, blockscan, window, sweep, moments, winners, operands: directives that move work
 //	questions    idiom, recurrence, race, earlyend, directed, survey, uniform, validate
 //	graphs       graph, snapshot, rewrite, widesum, flatloop: private copies, and changes to them
 //	names        title, describe, structure

@@ -127,6 +127,27 @@ func (s *Stage) ReadsLike(other *Stage) bool {
 	return covers(ours, theirs) && covers(theirs, ours)
 }
 
+// CommonTerms lists the loads, and the operations on their values, that s has in common with one that it CanSweepWith.
+func (s *Stage) CommonTerms(other *Stage) []*ir.Expr {
+	terms := func(stage *Stage) (all []*ir.Expr) {
+		rename, visit := s.renaming(stage), ir.Visitor(func(e *ir.Expr) bool {
+			if e.Has(ir.ReadsMemory) && !e.Op.IsHint() {
+				all = append(all, e)
+			}
+			return e.Has(ir.ReadsMemory)
+		})
+		for _, fold := range stage.folds() {
+			visit(rename(fold.Operand))
+		}
+		return all
+	}
+	theirs := map[uint64]bool{}
+	for _, e := range terms(other) {
+		theirs[e.Hash()] = true
+	}
+	return slices.DeleteFunc(terms(s), func(e *ir.Expr) bool { return !theirs[e.Hash()] })
+}
+
 // folds gives the fold of each value, if they are independent and the domain moves no place. Otherwise it is nil.
 func (s *Stage) folds() (folds []idiom.Fold) {
 	if len(s.Domain) == 0 || s.Reduction() == nil || len(surveyOf(s.Args...).rvars) > 0 || len(s.Specializations) > 0 {

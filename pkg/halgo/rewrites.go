@@ -34,6 +34,20 @@ func (s Stage) SweepMoments(sums ...Stage) Func { return s.sweep((*def.Stage).Sw
 // SweepWith gives a Func that folds, in one sweep, the operands of this reduction and of others over a like domain.
 func (s Stage) SweepWith(others ...Stage) Func { return s.sweep((*def.Stage).SweepWith, others) }
 
+// StageOperands gives a Func for each part of the definition that follows from one element of another Func or of an
+// input, in order of mention. The definition then reads those, so each can be stored in a type and order that suit it.
+func (s Stage) StageOperands() []Func {
+	var staged []*def.Func
+	s.direct(func(stage *def.Stage, _ []*ir.Expr) (err error) {
+		staged, err = stage.StageOperands()
+		return err
+	})
+	if staged == nil {
+		return []Func{failedFunc(s.Err())}
+	}
+	return ir.Map(staged, funcOf)
+}
+
 // sweep applies a directive that makes one Func from several stages.
 func (s Stage) sweep(directive func(*def.Stage, ...*def.Stage) (*def.Func, error), others []Stage) Func {
 	return s.rewrite(1, func(stage *def.Stage) ([]*def.Func, error) {

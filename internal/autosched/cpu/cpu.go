@@ -18,6 +18,11 @@
 //	steps.go       chooses the axis for a nest's vectors
 //	loops.go       writes a nest
 //	partials.go    moves a reduction's iterations to partial results: in lanes, in registers and in levels
+//	contractions.go  finds products, convolutions and their kin, and makes a group of each, for the next four files
+//	accumulators.go  describes such a group
+//	kernels.go     lists its steps of results in registers
+//	blocking.go    chooses among those, with tiles and places for its operands
+//	blocks.go      writes it
 //	windows.go     the blocks that window sums and extrema share
 //	open.go        stages whose inner loops end early
 //	marks.go       vectors and threads for loops that a hand schedule has named
@@ -38,11 +43,14 @@ type target struct {
 	model.Machine
 	isStrided bool
 	siblings  rewrite.Siblings
+
+	chunked      []*def.Func                // the partial results of contractions that were too long
+	contractions map[*def.Func]*contraction // by head
 }
 
 // New is the target for one schedule on a CPU. If strided, it takes no row of an argument to run on into the next.
 func New(machine model.Machine, strided bool) model.Target {
-	return &target{Machine: machine, isStrided: strided}
+	return &target{Machine: machine, isStrided: strided, contractions: map[*def.Func]*contraction{}}
 }
 
 func (c *target) Write(w *directive.Writer, g *model.Group, o *model.Option) {
@@ -72,7 +80,10 @@ func (c *target) lanes(s *model.Stage, extent float64) float64 {
 func (c *target) Rewrites() []model.Rewrite {
 	const leastCores = 8 // that share a cache, whether or not all are ours
 	cached := l3Bytes * float64(max(c.Cores, leastCores)) / trafficSlack
-	return []model.Rewrite{rewrite.ScaleProducts, windows.Slide, c.blockScan, rewrite.Moments(cached), c.detachOutput}
+	return []model.Rewrite{
+		rewrite.ScaleProducts, windows.Slide, c.blockScan, rewrite.Moments(cached), rewrite.ShareTerms(c.OpCost),
+		unfoldContraction, c.chunkContraction, c.contract, c.detachOutput,
+	}
 }
 
 func (c *target) ScansAlongRows(update *def.Stage) bool { return update.Recurrence() != nil }

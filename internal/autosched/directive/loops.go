@@ -74,6 +74,16 @@ func (c Cursor) UnrolledWithTail(v def.Var, count float64, tail def.Tail) def.Va
 	return inner
 }
 
+// AlwaysPartition gives a loop an interior, however short it is and however little that saves.
+func (c Cursor) AlwaysPartition(v def.Var) { c.partition("always_partition", ir.PartitionAlways, v) }
+
+// NeverPartition keeps one copy of a loop's body.
+func (c Cursor) NeverPartition(v def.Var) { c.partition("never_partition", ir.PartitionNever, v) }
+
+func (c Cursor) partition(directive string, policy ir.Partition, v def.Var) {
+	c.onStage(directive+"(["+c.w.names(v)+"])", func(s *def.Stage) error { return s.Partition(policy, v) })
+}
+
 // Atomic lets an update's reduction loops run in parallel.
 func (c Cursor) Atomic() {
 	c.onStage("atomic()", func(s *def.Stage) error { return s.MakeAtomic(false) })

@@ -18,6 +18,24 @@ func (c Cursor) Detach(count int) Cursor {
 	})
 }
 
+// StageOperands gives each of the stage's operands a Func of its own.
+func (c Cursor) StageOperands() []Cursor {
+	names := ir.Map(c.Stage().Operands(), func(operand def.Operand) string {
+		return c.w.identifier(strings.TrimSuffix(operand.Call.Ref.Label(), "_im") + "_staged")
+	})
+	call := "stage_operands()"
+	if len(names) == 1 {
+		call += "[0]"
+	}
+	receiver := c.stageName()
+	if c.stage == 0 {
+		receiver = "hl.Stage(" + receiver + ")"
+	}
+	return c.newFuncs(names, receiver, call, func(funcs []*def.Func) ([]*def.Func, error) {
+		return c.stageIn(funcs).StageOperands()
+	})
+}
+
 // BlockedScan is the Funcs of a def.BlockedScan, each at its last stage.
 type BlockedScan struct{ Start, Totals, Carries, Local Cursor }
 

@@ -17,9 +17,13 @@ type Rewrite func(r *Rewriting, n *Node) bool
 // Rewriting is what the rewrites of one schedule share.
 type Rewriting struct {
 	Writer        *directive.Writer
+	Graph         *Graph           // as it was last planned
+	IsOpen        func(*Node) bool // to rewrites
+	StoresLittle  bool             // pure Funcs must stay inline
 	Prescriptions []Prescription
 	Settled       []*def.Func // not to be rewritten again
 	Stored        []*def.Func // not to be inlined, though the planner still chooses where they are computed
+	Unfolded      []*def.Func // whose short updates get loops all the same
 	Unstored      []*def.Func // too large to be stored whole
 
 	// Pays has the last word on a change that is legal, given whether the rewrite's own estimate is for it. Tuning

@@ -44,6 +44,7 @@ type function struct {
 	enclosing *chunk // the same, also while its lanes run one by one
 
 	padded map[*ir.Buffer]bool // the live allocations that have padding
+	sums   *laneSums           // of the statements being printed, if any
 }
 
 func (m *machine) newFunction(u *codegen.Unit) *function {
@@ -56,6 +57,11 @@ func (f *function) PrintStmts(stmts []ir.Stmt) int {
 	if f.chunk != nil {
 		f.chunk.vectors.ForgetImpure()
 		if printed := f.vectorStmts(stmts); printed > 0 {
+			return printed
+		}
+	}
+	for _, print := range []func([]ir.Stmt) int{f.sumInLanes, f.shareLoads} {
+		if printed := print(stmts); printed > 0 {
 			return printed
 		}
 	}

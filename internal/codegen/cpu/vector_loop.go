@@ -331,18 +331,18 @@ func (f *function) applyToVectors(op ir.Op, t ir.Type, operands ...value) value 
 func (f *function) vectorReduction(s *ir.Store) bool {
 	c, t := f.chunk, s.Buffer.Type
 	update, ok := codegen.UpdateOf(s)
-	if !ok || c.active != nil || c.varies(f.Offset(s.Buffer, s.Index)) {
+	if !ok || c.active != nil && update.Op != ir.OpAdd || c.varies(f.Offset(s.Buffer, s.Index)) {
 		return false
+	}
+	if update.Op == ir.OpAdd {
+		f.vectorSum(s, update.Operand)
+		return true
 	}
 	partial := f.vector(update.Operand)
 	for half := c.lanes / 2; half > 0; half /= 2 {
 		upper := f.shuffle(t, c.lanes, partial, partial, sequence(half, func(i int) int { return half + i }))
 		partial = f.applyToVectors(update.Op, t, partial, upper)
 	}
-	total := c.lane.Pool().Variable("total", t, ir.Known{})
-	f.Bind(total.Ref, f.Pin(codegen.ScalarType(t), "%s", laneOf(t, partial, 0)))
-	f.store(&ir.Store{
-		Buffer: s.Buffer, Index: s.Index, Value: ir.Apply(update.Op, ir.Load(s.Buffer, s.Index...), total), Atomic: true,
-	})
+	f.foldTotal(s, update.Op, partial)
 	return true
 }

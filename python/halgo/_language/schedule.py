@@ -404,6 +404,16 @@ class Stage(LoopDirectives, GoObject, letter="S"):
         """Gives a Func that folds, in one sweep, the operands of this reduction and of others over a like RDom."""
         return self._shared_by(others, call("SweepWith", self, *others))
 
+    def stage_operands(self) -> list[Func]:
+        """Gives a Func for each part of the definition that follows from one element of another Func or of an input.
+
+        They come in order of mention, and have the dimensions of what they read. The definition then reads them, so
+        each can be converted, padded or transposed once for all the iterations that use it.
+        """
+        staged: list[Func] = list(call("StageOperands", self))
+        self._owner()._hold(staged)
+        return staged
+
     def _shared_by(self, others: Sequence[Stage], made: Func) -> Func:
         for stage in self, *others:
             stage._owner()._hold([made])

@@ -1,0 +1,102 @@
+package cpu
+
+import (
+	"slices"
+
+	"halgo/internal/arith"
+	"halgo/internal/codegen"
+	"halgo/internal/ir"
+)
+
+// An unrolled filter over several rows loads each vector for a different tap of each row. Taken tap by tap, a window of
+// all those would have to stay in registers beside the results. Taken vector by vector, just one does.
+
+// accumulation is a vector's update of some elements of a private array, from nothing else in that.
+type accumulation struct {
+	loop  *ir.For
+	first int64      // of its elements
+	turn  int        // how many earlier updates those have had
+	loads []*ir.Expr // of vectors, as in the first lane
+}
+
+// shareLoads prints the first statements if they are accumulations that gain by another order, and returns how many.
+// Each element gets its updates in their own order.
+func (f *function) shareLoads(stmts []ir.Stmt) int {
+	run := accumulations(stmts)
+	if f.enclosing != nil || !slices.ContainsFunc(run, func(a accumulation) bool { return a.turn > 0 }) {
+		return 0
+	}
+	order, shared := byLoads(run)
+	// The taps of a convolution run backwards, so its last row is the first to need each vector.
+	slices.Reverse(run)
+	slices.SortStableFunc(run, func(a, b accumulation) int { return a.turn - b.turn })
+	if backwards, more := byLoads(run); more > shared {
+		order = backwards
+	}
+	for _, loop := range order {
+		f.BeginStatement()
+		f.vectorLoop(loop)
+	}
+	return len(run)
+}
+
+// byLoads follows each accumulation with the later turns that load the same vector, if they need not wait for others.
+// It counts those.
+func byLoads(run []accumulation) (order []*ir.For, shared int) {
+	users, turns := map[*ir.Expr][]accumulation{}, map[int64]int{}
+	for _, a := range run {
+		for _, load := range a.loads {
+			users[load] = append(users[load], a)
+		}
+	}
+	var take func(a accumulation)
+	take = func(a accumulation) {
+		order, turns[a.first] = append(order, a.loop), a.turn+1
+		for _, load := range a.loads {
+			for _, user := range users[load] {
+				if user.turn > a.turn && user.turn == turns[user.first] {
+					shared++
+					take(user)
+				}
+			}
+		}
+	}
+	for _, a := range run {
+		if a.turn == turns[a.first] {
+			take(a)
+		}
+	}
+	return order, shared
+}
+
+// accumulations lists the first statements, as long as they update whole and equally long vectors of one array.
+func accumulations(stmts []ir.Stmt) (run []accumulation) {
+	turns := map[int64]int{}
+	for _, s := range stmts {
+		loop, isLoop := s.(*ir.For)
+		if !isLoop || loop.Kind != ir.Vectorized || !loop.Min.Is(0) || loop.Max.Op != ir.OpConst {
+			break
+		}
+		store, isStore := loop.Body.(*ir.Store)
+		if !isStore || store.Atomic || store.Buffer.Memory != ir.Stack || store.Value.Has(ir.HasEffect) {
+			break
+		}
+		inFirstLane := arith.Substituter(map[*ir.Expr]*ir.Expr{loop.Var: ir.Int(0)})
+		first, isConstant := inFirstLane(store.Index[0]).AsInt()
+		offset := arith.Modular(store.Index[0]).Plus(arith.Modular(arith.Cast(store.Index[0].Type, loop.Var)), -1)
+		if !isConstant || len(offset.Terms) > 0 || first%(loop.Max.Value.Int()+1) != 0 || len(run) > 0 &&
+			(!ir.Equal(run[0].loop.Max, loop.Max) || !codegen.EffectsOf(run[0].loop).Writes[store.Buffer]) {
+			break
+		}
+		a := accumulation{loop: loop, first: first, turn: turns[first]}
+		for _, load := range ir.Loads(store.Value) {
+			if load.Buffer() == store.Buffer && load.Args[0] != store.Index[0] {
+				return run
+			} else if load.Buffer() != store.Buffer && load.Uses(loop.Var) {
+				a.loads = append(a.loads, inFirstLane(load))
+			}
+		}
+		run, turns[first] = append(run, a), a.turn+1
+	}
+	return run
+}
