@@ -144,7 +144,11 @@ func (p *planner) inliningCost(n *model.Node) (cost float64) {
 		if !slices.Contains(callers, g) {
 			callers = append(callers, g)
 		}
-		work[g] += evaluations(u) * p.target.InlineCost(s.Ops, float64(s.Loads-1))
+		shared := 1.0
+		if u.From == g.Main && p.request.GPU == nil {
+			shared = u.Sharing(g.Best().Channels)
+		}
+		work[g] += evaluations(u) / shared * p.target.InlineCost(s.Ops, float64(s.Loads-1))
 	}
 	for _, g := range callers {
 		cost += g.CostOfInlining(n, work[g])

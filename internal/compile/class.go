@@ -2,6 +2,7 @@ package compile
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -19,7 +20,8 @@ const (
 	mostFixedLengths = 5
 	longestWindow    = 128 // that is a constant, or is rounded up to a limit
 	leastWindowLimit = 16
-	largestFactor    = 8       // that is a constant
+	largestFactor    = 8 // that is a constant
+	largestScale     = 1024.0
 	largestTerm      = 1 << 20 // of a length that is a constant, far from any overflow
 )
 
@@ -32,11 +34,12 @@ type class struct {
 	windows string
 	// others has the rest of the lengths, rounded down to powers of two.
 	others    []int64
+	scales    []float64 // of the windows, rounded to powers of two
 	constants []lower.Constant
 	tables    []int // the arguments whose extents are in windows
 }
 
-func (c class) String() string { return fmt.Sprint(c.layouts, c.gpu, c.windows, c.others) }
+func (c class) String() string { return fmt.Sprint(c.layouts, c.gpu, c.windows, c.others, c.scales) }
 
 // classOf finds the class of a call. Short lengths are constants in it if fixes says so.
 func (p *Pipeline) classOf(request plan.Request, fixes bool) class {
@@ -73,8 +76,16 @@ func (p *Pipeline) classOf(request plan.Request, fixes bool) class {
 			c.others = append(c.others, floorPowerOfTwo(max(value, leastWindowLimit)))
 			guess(c.others[len(c.others)-1], autosched.Roughly)
 		}
-		if isWindow {
-			c.tables = append(c.tables, l.arguments...)
+		for _, argument := range l.arguments {
+			if isWindow && (!p.params[argument].IsBuffer || isTable(request, argument)) {
+				c.tables = append(c.tables, argument)
+			}
+		}
+		for _, e := range l.scales {
+			if scale := p.valueOf(e, request).Float(); isWindow && scale >= 1/largestScale && scale <= largestScale {
+				c.scales = append(c.scales, math.Exp2(math.Round(math.Log2(scale))))
+				guesses = append(guesses, autosched.Size{Expr: e, Scale: c.scales[len(c.scales)-1], Known: autosched.Roughly})
+			}
 		}
 	}
 	c.sizes = append(c.sizes, guesses...)

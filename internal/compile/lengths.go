@@ -26,6 +26,8 @@ type length struct {
 	role role
 	// terms are its smallest integer parts: scalars, extents, and such as int32(3*sigma).
 	terms []*ir.Expr
+	// scales are the floats that it is rounded from, such as width / size, which may multiply coordinates too.
+	scales []*ir.Expr
 	// arguments are those that it mentions.
 	arguments []int
 }
@@ -39,7 +41,7 @@ func (p *Pipeline) findLengths() (lengths []length) {
 		arguments, ok := p.argumentsOf(e)
 		isScalar := func(i int) bool { return !p.params[i].IsBuffer }
 		if ok && len(arguments) > 0 && (r == domainExtent || slices.ContainsFunc(arguments, isScalar)) {
-			lengths = append(lengths, length{e, r, termsOf(e), arguments})
+			lengths = append(lengths, length{e, r, termsOf(e), scalesOf(e), arguments})
 		}
 	}
 	inIndex := ir.Visitor(func(e *ir.Expr) bool {
@@ -130,17 +132,32 @@ func termsOf(e *ir.Expr) (terms []*ir.Expr) {
 	return terms
 }
 
-// isKnownIn reports whether a call gives a length by its scalars and the extents of its tables, which are arrays
-// much smaller than another. The extents of the others change too often to be worth code of their own.
+// scalesOf lists the float scalars and quotients in a length.
+func scalesOf(e *ir.Expr) (scales []*ir.Expr) {
+	ir.Visitor(func(e *ir.Expr) bool {
+		if e.Type.IsFloat() && (e.Op == ir.OpVar || e.Op == ir.OpDiv) {
+			scales = append(scales, e)
+		}
+		return e.Has(ir.HasFloat)
+	})(e)
+	return scales
+}
+
+// isKnownIn reports whether a call gives a length by its scalars, its scales and the extents of its tables. The
+// extents of other arrays change too often to be worth code of their own.
 func (p *Pipeline) isKnownIn(l length, request plan.Request) bool {
-	const leastRatio = 16
-	largest := slices.Max(ir.Map(request.Layouts, points))
 	return !slices.ContainsFunc(l.arguments, func(i int) bool {
 		if p.params[i].IsBuffer {
-			return leastRatio*points(request.Layouts[i]) > largest
+			return !isTable(request, i) && len(l.scales) == 0
 		}
 		return request.Scalars == nil
 	})
+}
+
+// isTable reports whether an argument is much smaller than another.
+func isTable(request plan.Request, argument int) bool {
+	const leastRatio = 16
+	return leastRatio*points(request.Layouts[argument]) <= slices.Max(ir.Map(request.Layouts, points))
 }
 
 func points(layout plan.Layout) float64 {
@@ -153,6 +170,10 @@ func points(layout plan.Layout) float64 {
 
 // evaluate gives the value in a call of a length that isKnownIn it, or of a term of one.
 func (p *Pipeline) evaluate(e *ir.Expr, request plan.Request) int64 {
+	return p.valueOf(e, request).Int()
+}
+
+func (p *Pipeline) valueOf(e *ir.Expr, request plan.Request) ir.Value {
 	constant := func(t ir.Type, value ir.Value) *ir.Expr {
 		return ir.New(ir.Expr{Op: ir.OpConst, Type: t, Value: value})
 	}
@@ -167,5 +188,5 @@ func (p *Pipeline) evaluate(e *ir.Expr, request plan.Request) int64 {
 		}
 		passed := p.params[i].Type
 		return constant(e.Type, ir.Convert(passed, e.Type, ir.FromStored(passed, request.Scalars[i])))
-	})(e).Value.Int()
+	})(e).Value
 }

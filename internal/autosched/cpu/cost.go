@@ -20,7 +20,7 @@ const (
 const (
 	divideCost      = 5  // or a square root
 	vectorMathCost  = 14 // exp, log and hypot
-	otherMathCost   = 60 // the other functions that are not exact
+	otherMathCost   = 30 // the other functions that are not exact
 	inlinedLoadCost = 1.5
 	storeCost       = 2
 	gatherCost      = 10
@@ -97,7 +97,8 @@ func untiledWork(s *model.Stage) float64 {
 func (c *target) headWork(o *model.Option, main *model.Stage) float64 {
 	p := o.Head
 	rows := model.Volume(p.Tile) / p.Tile[o.X].Extent()
-	return p.Steps*c.stepCost(main, p.Step, p.Along) + rows*headRowCost(o, main) + interleavingCost(o, main) + tileCost
+	step := c.stepCost(main, p.Step, p.Along) - sharedWork(o, main)
+	return p.Steps*step + rows*headRowCost(o, main) + interleavingCost(o, main) + tileCost
 }
 
 // headRowCost is what starting a row costs a stage. Short rows defeat the prefetcher, and a transposed

@@ -70,7 +70,11 @@ func (c *target) wordLanes() float64 { return float64(c.VectorBytes) / wordBytes
 
 // lanes is the vector width for a stage, as far as an extent fills it.
 func (c *target) lanes(s *model.Stage, extent float64) float64 {
-	lanes := float64(c.VectorBytes) / min(s.Widest, wordBytes)
+	bytes := min(s.Widest, wordBytes)
+	if !s.UsesFloats && len(s.Domain) == 0 {
+		bytes = min(bytes, s.Owner.Widest) // the printer narrows most arithmetic between narrow integers
+	}
+	lanes := float64(c.VectorBytes) / bytes
 	for lanes > max(extent, 1) {
 		lanes /= 2
 	}

@@ -82,7 +82,7 @@ func unrollChannels(at directive.Cursor, s *model.Stage, along int, box []model.
 	n, copies := s.Owner, 1.0
 	for d, over := range box {
 		isChannel := d != along && s.IsPureIn(d) && n.Fixed[d] && over.Extent() > 1
-		if isChannel && copies*n.Extent(d) <= model.ChannelCount && s.Ops < mostOps {
+		if isChannel && copies*n.Extent(d) <= model.ChannelCount && s.Ops < mostOps && !opensManyRows(s, d, along) {
 			copies *= over.Extent()
 			unrolled = append(unrolled, at.Unrolled(s.LoopVar(d), over.Extent()))
 		}

@@ -40,6 +40,7 @@ func (c *target) Tilings(main *model.Stage) []*model.Option {
 				}
 				for _, sized := range tileSizes(head, t) {
 					o := model.NewOption(head, sized)
+					o.Channels = unrolledChannels(main, whole)
 					if o.Work = c.headWork(o, main); isUnrolled || len(whole) > 1 {
 						o.Work *= codePenalty
 					}
@@ -107,14 +108,13 @@ type tileLevels struct{ tile, row, step directive.Level }
 
 // writeTiles orders the loops, innermost first: a step, the reduction, short dimensions, columns, rows and tiles.
 func (c *target) writeTiles(at directive.Cursor, s *model.Stage, o *model.Option, isParallel bool) tileLevels {
-	const mostChannelCode = 400 // operations in an unrolled short dimension
 	x, head := s.LoopVar(o.X), s.Owner
 	unrolled := c.vectors(at, s, x, o.UnrollX)
 	outer := s.PureVars(append([]int{o.X, o.Y}, o.Whole...)...)
 	var short, tiles []def.Var
 	copies := 1.0
 	for _, d := range o.Whole {
-		if copies*head.Extent(d) <= model.ChannelCount && s.Ops*head.Extent(d) < mostChannelCode {
+		if slices.Contains(o.Channels, d) {
 			copies *= head.Extent(d)
 			unrolled = append(unrolled, at.Unrolled(s.LoopVar(d), head.Extent(d)))
 		}

@@ -32,6 +32,38 @@ func fitsStep(s *model.Stage, vectors float64, whole []int) bool {
 	return vectors <= mostAccumulators && vectors*s.Ops <= mostStepOps
 }
 
+// unrolledChannels lists those of some short dimensions that a step writes out.
+func unrolledChannels(s *model.Stage, whole []int) (channels []int) {
+	const mostChannelCode = 400 // operations in the copies
+	copies := 1.0
+	for _, d := range whole {
+		if extent := s.Owner.Extent(d); copies*extent <= model.ChannelCount && s.OpsWith(d)*extent < mostChannelCode {
+			copies, channels = copies*extent, append(channels, d)
+		}
+	}
+	return channels
+}
+
+// opensManyRows reports whether unrolling some planes would read more rows at once than a set of L1 holds.
+func opensManyRows(s *model.Stage, d, along int) bool {
+	const mostRows = 12
+	rows := 0.0
+	for _, u := range s.Uses {
+		if u.Stride(d) > lineBytes && !u.Gathers() {
+			rows += u.Rows(along) * s.Owner.Extent(d)
+		}
+	}
+	return rows > mostRows
+}
+
+// sharedWork is what a step saves by doing once, for all its channels, what does not depend on them.
+func sharedWork(o *model.Option, s *model.Stage) (work float64) {
+	for _, d := range o.Channels {
+		work = max(work, s.Points(o.Head.Step)*(s.Ops-s.OpsWith(d))*(1-1/s.Owner.Extent(d)))
+	}
+	return work
+}
+
 // vectorsIn is how many copies of a stage's statement one unrolled step takes.
 func (c *target) vectorsIn(s *model.Stage, step []model.Span, along int) float64 {
 	if along < 0 {

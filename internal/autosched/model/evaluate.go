@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"slices"
 
 	"halgo/internal/def"
 	"halgo/internal/ir"
@@ -36,7 +37,7 @@ func (g *Graph) evaluator(values map[def.Var]Form, vars []Span) *evaluator {
 func (ev *evaluator) of(e *ir.Expr) Form {
 	for _, size := range ev.graph.sizes {
 		if ir.Equal(size.Expr, e) {
-			return constantForm(float64(size.Value), size.Known)
+			return constantForm(float64(size.Value)+size.Scale, size.Known)
 		}
 	}
 	switch {
@@ -48,6 +49,7 @@ func (ev *evaluator) of(e *ir.Expr) Form {
 	result, ok := ev.done[e]
 	if !ok {
 		result = ev.derive(e)
+		result.isGuess = ev.restsOnGuess(e, result)
 		if limits := typeRange(e.Type); limits != everything {
 			if s := result.Within(ev.vars); !(s.lo >= limits.lo && s.hi <= limits.hi) {
 				result = anyIn(limits, Bounded).marked(e, result)
@@ -56,6 +58,14 @@ func (ev *evaluator) of(e *ir.Expr) Form {
 		ev.done[e] = result
 	}
 	return result
+}
+
+func (ev *evaluator) restsOnGuess(e *ir.Expr, result Form) bool {
+	isArithmetic := e.Op >= ir.OpCast && e.Op <= ir.OpMax && !e.Type.IsBool()
+	return isArithmetic && slices.ContainsFunc(e.Args, func(arg *ir.Expr) bool {
+		form := ev.of(arg)
+		return form.isGuess && (result.isConstant() || !form.isFlat() || e.Op == ir.OpMul || e.Op == ir.OpDiv)
+	})
 }
 
 func typeRange(t ir.Type) Span {
@@ -78,6 +88,7 @@ func (ev *evaluator) variable(e *ir.Expr) Form {
 		return constantForm(float64(value), Sized)
 	}
 	guess := constantForm(guessedParameter, Unknown)
+	guess.isGuess = e.Type.IsInteger()
 	if param, ok := e.Ref.(*def.Param); ok && ev.graph.definitions.Declared(param).Estimate != nil {
 		guess = ev.of(ev.graph.definitions.Declared(param).Estimate).atLeast(Unknown)
 	} else if e.Type.IsFloat() {
@@ -193,6 +204,12 @@ func (ev *evaluator) arithmetic(e *ir.Expr, a, b Form) Form {
 		a, b = b, a
 	}
 	op, k := e.Op, b.offset.lo
+	if e.Type.IsFloat() && !a.isFlat() && b.isConstant() && (b.isGuess || a.isGuess && b.Regularity >= Sized) {
+		// A factor such as width / size is no likelier to be large than small.
+		if k = float64(max(slices.Max(a.Slope[:]), -slices.Min(a.Slope[:]))); op == ir.OpMul {
+			k = 1 / k
+		}
+	}
 	if op == ir.OpShl || op == ir.OpShr {
 		op, k = map[ir.Op]ir.Op{ir.OpShl: ir.OpMul, ir.OpShr: ir.OpDiv}[op], math.Exp2(k)
 	}

@@ -103,6 +103,8 @@ func (g *Graph) MakeStages(n *Node) {
 // absorb adds a definition's work and calls to a stage.
 func (g *Graph) absorb(s *Stage, b Body, ev *evaluator, repeats float64) {
 	s.Ops, s.Widest = s.Ops+b.ops*repeats, max(s.Widest, b.widest, s.Owner.Widest)
+	s.UsesFloats = s.UsesFloats || b.usesFloats
+	s.addOpsWith(b, ev.values, repeats)
 	for _, call := range b.Calls {
 		s.addCall(g.Callee(call), ir.Map(call.Args, ev.of))
 	}

@@ -35,6 +35,7 @@ type Form struct {
 	Regularity     Regularity
 	Motion         Regularity // the same, but for addends that have one value throughout a call
 	Gathers        bool       // depends on data
+	isGuess        bool       // its slopes, or its one value, depend on an integer of which nothing is known
 	identity       uint64     // tells apart the parts that are not affine
 }
 

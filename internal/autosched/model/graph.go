@@ -20,10 +20,11 @@ type Graph struct {
 	byRef       map[ir.Referent]*Node
 }
 
-// Size is what is known of an integer expression of the arguments.
+// Size is what is known of an expression of the arguments.
 type Size struct {
 	Expr  *ir.Expr
 	Value int64
+	Scale float64 // in place of Value, for a float
 	Known Regularity
 }
 

@@ -125,6 +125,10 @@ type Body struct {
 	IndexOps float64 // the part of ops that is on coordinates
 	ops      float64
 	widest   float64 // of the values that it works on, in bytes
+
+	usesFloats bool
+	args       []def.Var
+	opsWith    []float64 // for each of args, the part of ops that depends on it
 }
 
 // Work is the operations and loads of one iteration. The value that an update replaces takes no load.
@@ -132,7 +136,8 @@ func (b Body) Work() float64 { return b.ops + float64(max(len(b.Calls)-1, 0)) }
 
 // describe counts a definition's operations and lists its calls.
 func describe(definition *def.Stage, cost func(*ir.Expr) float64) Body {
-	b := Body{widest: 1}
+	b := Body{widest: 1, args: definition.Func.Args, opsWith: make([]float64, len(definition.Func.Args))}
+	dimensionsOf := dimensionFinder(b.args)
 	walk := ir.Visitor(func(e *ir.Expr) bool {
 		switch {
 		case e.Op == ir.OpCall:
@@ -144,8 +149,11 @@ func describe(definition *def.Stage, cost func(*ir.Expr) float64) Body {
 			return true
 		default:
 			b.ops += cost(e)
+			for d := range b.args {
+				b.opsWith[d] += float64(dimensionsOf(e)>>d&1) * cost(e)
+			}
 		}
-		b.widest = max(b.widest, float64(e.Type.Bytes()))
+		b.widest, b.usesFloats = max(b.widest, float64(e.Type.Bytes())), b.usesFloats || e.Type.IsFloat()
 		return true
 	})
 	for _, e := range definition.Definition() {

@@ -20,6 +20,7 @@ type Option struct {
 
 	// For the CPU.
 	ScratchWrites float64 // bytes that a tile writes to its scratch
+	Channels      []int   // those of Whole that are unrolled
 
 	// For one block of a GPU.
 	Threads     float64

@@ -19,9 +19,11 @@ type Stage struct {
 	Widest   float64 // of the values that it works on, in bytes
 	Uses     []*Use
 
+	UsesFloats   bool
 	Open         int  // how many of its reduction variables, from the innermost, run until data ends them
 	HasOpenLoops bool // those, or the loops of what is inlined into it
 
+	opsWith [MostVars]float64
 	limited []bool // the reduction variables whose extents are constants, or at most what Vars says
 }
 

@@ -125,3 +125,15 @@ func (u *Use) DistinctIf(isUnrolled bool, step []Span) (vars []Span, elements, i
 	}
 	return vars, elements, iterations
 }
+
+// Rows is how many different lines along one variable of its stage a use reads for each point.
+func (u *Use) Rows(along int) float64 {
+	var rows [][]Form
+	for _, call := range u.Calls {
+		row := slices.DeleteFunc(slices.Clone(call), func(f Form) bool { return along >= 0 && f.Slope[along] != 0 })
+		if !slices.ContainsFunc(rows, func(known []Form) bool { return slices.Equal(known, row) }) {
+			rows = append(rows, row)
+		}
+	}
+	return float64(len(rows))
+}
