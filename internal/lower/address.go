@@ -9,6 +9,8 @@ import (
 // clamps those whose bounds rest on data or on rounding. It drops the promises.
 func (l *lowering) addressStorage(body ir.Stmt) ir.Stmt {
 	var r *rebinder
+	var lane *ir.Expr // of the CPU's vectors, inside their loop
+	isOnGPU := false
 	address := func(buffer *ir.Buffer, index []*ir.Expr) []*ir.Expr {
 		addressed := make([]*ir.Expr, len(index))
 		for d, dim := range l.storages[buffer].dims {
@@ -21,6 +23,10 @@ func (l *lowering) addressStorage(body ir.Stmt) ir.Stmt {
 			default:
 				// Clamping comes first, since the difference could overflow.
 				first := r.expr(dim.min)
+				if lane != nil && index[d].Uses(lane) && arith.IsLinearIn(withoutHints(index[d]), lane) &&
+					!coordinate.Has(ir.ReadsMemory) {
+					coordinate = arith.Likely(coordinate) // only the row's start is in doubt
+				}
 				addressed[d] = arith.Sub(arith.Clamp(coordinate, first, arith.Counting(first, dim.extent).Max), first)
 			}
 		}
@@ -39,6 +45,12 @@ func (l *lowering) addressStorage(body ir.Stmt) ir.Stmt {
 	rewrite = func(s ir.Stmt) ir.Stmt {
 		if store, ok := s.(*ir.Store); ok {
 			return store.With(address(store.Buffer, store.Index), r.expr(store.Value))
+		}
+		if loop, ok := s.(*ir.For); ok {
+			defer func(outerLane *ir.Expr, wasOnGPU bool) { lane, isOnGPU = outerLane, wasOnGPU }(lane, isOnGPU)
+			if isOnGPU = isOnGPU || isGPU(loop.Kind); loop.Kind == ir.Vectorized && !isOnGPU {
+				lane = loop.Var
+			}
 		}
 		return r.with(s, rewrite)
 	}

@@ -62,6 +62,8 @@ func (c *chooser) expr(e *ir.Expr) {
 	}
 	last := len(e.Args) - 1
 	switch {
+	case (e.Op == ir.OpDiv || e.Op == ir.OpMod) && e.Args[1].Op == ir.OpConst && !c.thread && c.usesLane(e):
+		c.markDivided(e.Args[0])
 	case isLikely(e.Op) && e.Type.IsBool():
 		c.consider(e, ir.Truth(true), e.Args[0], e.Op)
 	case e.Op == ir.OpMin || e.Op == ir.OpMax || e.Op == ir.OpSelect:
@@ -86,6 +88,18 @@ func (c *chooser) expr(e *ir.Expr) {
 			c.consider(e, likely, ir.Apply(ir.OpLE, likely, other), hint)
 		default:
 			c.consider(e, likely, ir.Apply(ir.OpLE, other, likely), hint)
+		}
+	}
+}
+
+// markDivided makes costly the shift of a last vector, if it hides the remainders of the lanes' coordinates.
+func (c *chooser) markDivided(coordinate *ir.Expr) {
+	if c.hasLongLoop || coordinate.Type != ir.Int32 || coordinate.Has(ir.ReadsMemory) {
+		return
+	}
+	for _, term := range arith.Linearize(coordinate).Terms {
+		for i := range c.choices {
+			c.choices[i].costly = c.choices[i].costly || c.choices[i].node == term.Atom
 		}
 	}
 }

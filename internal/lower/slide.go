@@ -33,9 +33,12 @@ func (s *site) slide(f *function, st *storage) []bool {
 			window = slices.Clone(whole.stages[len(whole.stages)-1])
 		}
 		covered := whole.stages[len(whole.stages)-1]
-		if d := s.slidingDimension(covered, at); d >= 0 && f.isPureIn(d) {
+		if d := s.slidingDimension(covered, at); d >= 0 && f.isPureIn(d) && mayGainBySliding(f, d, covered[d], at.loop) {
 			window[d], exact[d] = advance(covered[d], at.loop), true
 			outermost, folded = at, d
+			if at.loop.Partition == ir.PartitionAuto && !s.isOnGPU() && isFewVectors(covered) {
+				at.loop.Partition = ir.PartitionAlways // so that the later turns have loops of constant length, or none
+			}
 		}
 	}
 	live := s.regionsOf(f, asScheduled).stages[0]
@@ -53,6 +56,40 @@ func (s *site) slide(f *function, st *storage) []bool {
 		}
 	}
 	return exact
+}
+
+// mayGainBySliding is false for vectors that move along a row with no overlap. They could not be folded, and sliding
+// would guard each against the overlap that only a last, shifted one has.
+func mayGainBySliding(f *function, d int, i arith.Interval, loop *ir.For) bool {
+	if d != f.Order[0] || f.Dims[d].Fold != nil || !f.meetsVectors() {
+		return true
+	}
+	steady := i.Map(arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if shifted := slices.IndexFunc(e.Args, isUnshifted); e.Op == ir.OpMin && shifted >= 0 {
+			return recur(e.Args[shifted].Args[0])
+		}
+		return nil
+	}))
+	return !arith.Prove(arith.LT(arith.Substitute(steady.Max, loop.Var, arith.Plus(loop.Var, -1)), steady.Min))
+}
+
+func isUnshifted(e *ir.Expr) bool { return e.Op == ir.OpLikelyIfInnermost }
+
+// meetsVectors reports whether f or one of its consumers is vectorized.
+func (f *function) meetsVectors() bool {
+	return slices.ContainsFunc(slices.Concat(f.stages, f.consumers), func(user *stage) bool {
+		return slices.ContainsFunc(user.Loops, func(loop def.Loop) bool { return loop.Kind == ir.Vectorized })
+	})
+}
+
+// isFewVectors reports whether a region is so small that starting its loops would cost as much as running them.
+func isFewVectors(region box) bool {
+	const mostPoints = 512
+	points := 1.0
+	for _, i := range region {
+		points *= float64(arith.UpperBound(i.Extent()))
+	}
+	return points <= mostPoints
 }
 
 // slidingDimension is the one dimension in which a region moves, steadily, with the loop of an outer
@@ -124,11 +161,8 @@ func (s *site) automaticFold(f *function, d int, height *ir.Expr) *ir.Expr {
 		return ir.Int(factor)
 	}
 	// Along a row the remainder is taken at every access, and vectors cannot wrap.
-	isVector := func(loop def.Loop) bool { return loop.Kind == ir.Vectorized }
-	for _, user := range slices.Concat(f.stages, f.consumers) {
-		if slices.ContainsFunc(user.Loops, isVector) {
-			return nil
-		}
+	if f.meetsVectors() {
+		return nil
 	}
 	return ir.Int(1 << bits.Len64(uint64(factor-1)))
 }

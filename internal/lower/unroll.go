@@ -51,7 +51,51 @@ func (u *unroller) expand(loop *ir.For, count int64, scalar bool) ir.Stmt {
 	for i := range count {
 		copies[i] = u.stmt(u.substitute(loop.Body, loop.Var, ir.Int(i)), scalar)
 	}
+	if merged := u.mergeVectors(copies); merged != nil {
+		return merged
+	}
 	return ir.Sequence(copies...)
+}
+
+// mergeVectors makes one loop of the copies of a vector loop that only stores, or gives nil. The channels of a pixel
+// can then share their work and be interleaved, whichever loop the schedule put inside.
+func (u *unroller) mergeVectors(copies []ir.Stmt) ir.Stmt {
+	var merged *ir.For
+	var bodies []ir.Stmt
+	for _, each := range copies {
+		loop, ok := each.(*ir.For)
+		if !ok || loop.Kind != ir.Vectorized || !onlyStores(loop.Body) {
+			return nil
+		}
+		if merged == nil {
+			merged = loop
+		} else if !ir.Equal(loop.Min, merged.Min) || !ir.Equal(loop.Max, merged.Max) {
+			return nil
+		}
+		bodies = append(bodies, u.substitute(loop.Body, loop.Var, merged.Var))
+	}
+	if merged == nil {
+		return nil
+	}
+	return withBody(merged, ir.Sequence(bodies...))
+}
+
+// onlyStores reports whether a statement is stores that have no effects, and read none of the buffers that they write.
+func onlyStores(body ir.Stmt) bool {
+	written, isPlain := map[*ir.Buffer]bool{}, true
+	ir.WalkStmts(body, func(s ir.Stmt) bool {
+		if store, ok := s.(*ir.Store); ok {
+			written[store.Buffer], isPlain = true, isPlain && !store.Atomic
+		} else if _, ok := s.(ir.Block); !ok {
+			isPlain = false
+		}
+		return isPlain
+	})
+	ir.WalkExprs(body, func(e *ir.Expr) bool {
+		isPlain = isPlain && !written[e.Buffer()] && !e.Has(ir.HasEffect)
+		return isPlain && e.Has(ir.ReadsMemory)
+	})
+	return isPlain
 }
 
 func isLaunch(s ir.Stmt) bool {
