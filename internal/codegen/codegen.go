@@ -40,6 +40,13 @@ func (u *Unit) Need(format string, args ...any) {
 	}
 }
 
+// NeedAllOf is Need for all that another unit needs.
+func (u *Unit) NeedAllOf(other *Unit) {
+	for _, helper := range other.helpers {
+		u.Need("%s", helper)
+	}
+}
+
 // NeedFunction is Need for a function, which is to be inlined.
 func (u *Unit) NeedFunction(format string, args ...any) {
 	u.Need("%s %s", u.InlineQualifiers, fmt.Sprintf(format, args...))
@@ -109,9 +116,7 @@ func (t *Target) join(group []*Unit) plan.Source {
 	source := plan.Source{Flags: t.Flags}
 	var all Unit
 	for _, u := range group {
-		for _, helper := range u.helpers {
-			all.Need("%s", helper)
-		}
+		all.NeedAllOf(u)
 		all.Text.WriteString(u.Text.String())
 		source.Kernels = append(source.Kernels, u.Kernel)
 	}

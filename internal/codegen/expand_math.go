@@ -9,22 +9,38 @@ import (
 // Scaler is x * 2**n for a whole float n, by one instruction.
 type Scaler func(x, n *ir.Expr) *ir.Expr
 
-// Approximate gives the float32 functions that pipelines use most as arithmetic, which vectors can do and the
-// C library cannot. The polynomials are minimax fits of the result's relative error. No sum has two products,
-// so that scalars and vectors fuse alike. It returns nil for any other function. Scale may be nil.
-func Approximate(e *ir.Expr, scale Scaler) *ir.Expr {
-	x := e.Args[0]
-	switch e.Text {
+// Instructions is what a processor has that approximations gain by.
+type Instructions struct {
+	Scale Scaler // or nil
+	FMA   bool
+}
+
+// Approximate gives a function as arithmetic, which vectors can do and the C library cannot: any of float32s that is
+// not exact, and two of float64s. The polynomials are minimax fits of the result's relative error. No sum has two
+// products, so that scalars and vectors fuse alike. It returns nil for any other function.
+func Approximate(e *ir.Expr, has Instructions) *ir.Expr {
+	if e.Type != ir.Float32 {
+		if function := ofFloat64[e.Text]; function != nil && e.Type == ir.Float64 {
+			return function(e.Args[0])
+		}
+		return nil
+	}
+	switch x := e.Args[0]; e.Text {
 	case "exp":
-		return exp(x, scale)
+		return exp(x, has.Scale)
 	case "log":
 		return log(x)
 	case "tanh":
-		return tanh(x, scale)
+		return tanh(x, has.Scale)
 	case "erf":
-		return erf(x, scale)
+		return erf(x, has.Scale)
 	case "pow":
-		return pow(x, e.Args[1])
+		return pow(x, e.Args[1], has)
+	case "atan2":
+		return atan2(x, e.Args[1])
+	}
+	if function := inFloat64[e.Text]; function != nil {
+		return function(e.Args[0])
 	}
 	return nil
 }
@@ -50,6 +66,20 @@ func polynomial(x *ir.Expr, coefficients ...float64) *ir.Expr {
 	return multiplyAdd(polynomial(x, coefficients[1:]...), x, ir.Float(x.Type, coefficients[0]))
 }
 
+// splitPolynomial sums the terms after the first few in two chains, the even and the odd, which do not wait for
+// each other. The first terms decide the error, and stay in order.
+func splitPolynomial(x *ir.Expr, first int, coefficients ...float64) *ir.Expr {
+	if first > 0 {
+		return multiplyAdd(splitPolynomial(x, first-1, coefficients[1:]...), x, ir.Float(x.Type, coefficients[0]))
+	}
+	var chains [2][]float64
+	for i, coefficient := range coefficients {
+		chains[i%2] = append(chains[i%2], coefficient)
+	}
+	square := ir.Mul(x, x)
+	return multiplyAdd(polynomial(square, chains[1]...), x, polynomial(square, chains[0]...))
+}
+
 // ln 2 in two parts; multiples of the first by an exponent are exact.
 const (
 	ln2High = 0.693359375
@@ -59,7 +89,6 @@ const (
 // exp is 2**n * exp(r) for the whole n that makes r least. Both ways of scaling round once, and so give the
 // same bits.
 func exp(x *ir.Expr, scale Scaler) *ir.Expr {
-	const wholeNumbers = 3 << 22 // adding this rounds to an integer, which lands in the low bits
 	x = limited(x, -104, 89)
 	biased := multiplyAdd(x, f32(math.Log2E), f32(wholeNumbers))
 	n := ir.Apply(ir.OpSub, biased, f32(wholeNumbers))
@@ -68,6 +97,14 @@ func exp(x *ir.Expr, scale Scaler) *ir.Expr {
 	if scale != nil {
 		return scale(result, n)
 	}
+	return scaleInHalves(result, biased)
+}
+
+// wholeNumbers, when added to a float32, rounds it to an integer, which lands in the low bits.
+const wholeNumbers = 3 << 22
+
+// scaleInHalves multiplies by 2**n, given n + wholeNumbers.
+func scaleInHalves(result, biased *ir.Expr) *ir.Expr {
 	// 2**n may not be a normal float, but its two halves are.
 	exponents := With(ir.OpAdd, ir.Reinterpret(ir.UInt32, biased), 2*127)
 	half := Shifted(ShiftRight, exponents, 1)
@@ -77,21 +114,39 @@ func exp(x *ir.Expr, scale Scaler) *ir.Expr {
 	return result
 }
 
-// log is n * ln 2 + log(1 + r), with 1 + r between the square roots of 1/2 and 2.
-func log(x *ir.Expr) *ir.Expr {
+// takeApart writes a positive float32 as 2**n * (1 + r), with 1 + r between the square roots of 1/2 and 2.
+// Unless it minds subnormals, it takes those and zero for about 2**-127.
+func takeApart(x *ir.Expr, mindsSubnormals bool) (n, r *ir.Expr) {
 	const rootOfHalf = 0x3f3504f3
 	subnormal := ir.Apply(ir.OpLT, x, f32(0x1p-126))
-	normal := ir.Select(subnormal, ir.Apply(ir.OpMul, x, f32(0x1p23)), x)
-	word := With(ir.OpSub, ir.Reinterpret(ir.UInt32, normal), rootOfHalf)
-	n := ir.Cast(ir.Float32, Shifted(ShiftRight, ir.Cast(ir.Int32, word), 23))
-	n = ir.Apply(ir.OpSub, n, ir.Select(subnormal, f32(23), f32(0)))
-	r := With(ir.OpSub, ir.Reinterpret(ir.Float32, With(ir.OpAdd, With(ir.OpAnd, word, 1<<23-1), rootOfHalf)), 1)
-	tail := polynomial(r, -0.499999883, 0.333333256, -0.250015837, 0.200019771, -0.166090668, 0.141817571,
-		-0.132430523, 0.12904891, -0.076221752)
-	result := multiplyAdd(n, f32(ln2High), multiplyAdd(ir.Apply(ir.OpMul, r, r), tail, multiplyAdd(n, f32(ln2Low), r)))
+	if mindsSubnormals {
+		x = ir.Select(subnormal, ir.Mul(x, f32(0x1p23)), x)
+	}
+	word := With(ir.OpSub, ir.Reinterpret(ir.UInt32, x), rootOfHalf)
+	if n = ir.Cast(ir.Float32, Shifted(ShiftRight, ir.Cast(ir.Int32, word), 23)); mindsSubnormals {
+		n = ir.Sub(n, ir.Select(subnormal, f32(23), f32(0)))
+	}
+	return n, With(ir.OpSub, ir.Reinterpret(ir.Float32, With(ir.OpAdd, With(ir.OpAnd, word, 1<<23-1), rootOfHalf)), 1)
+}
 
-	result = ir.Select(ir.Apply(ir.OpLT, x, f32(math.Inf(1))), result, x)
-	return ir.Select(With(ir.OpLE, x, 0), ir.Select(With(ir.OpEQ, x, 0), f32(math.Inf(-1)), f32(math.NaN())), result)
+// logTail is the polynomial for (log(1 + r) - r) / r**2.
+var logTail = []float64{
+	-0.499999883, 0.333333256, -0.250015837, 0.200019771, -0.166090668, 0.141817571, -0.132430523, 0.12904891,
+	-0.076221752,
+}
+
+// log is n * ln 2 + log(1 + r).
+func log(x *ir.Expr) *ir.Expr {
+	n, r := takeApart(x, true)
+	tail := polynomial(r, logTail...)
+	result := multiplyAdd(n, f32(ln2High), multiplyAdd(ir.Apply(ir.OpMul, r, r), tail, multiplyAdd(n, f32(ln2Low), r)))
+	return withLogsOfExtremes(x, result)
+}
+
+func withLogsOfExtremes(x, result *ir.Expr) *ir.Expr {
+	number := func(n float64) *ir.Expr { return ir.Float(x.Type, n) }
+	result = ir.Select(ir.Apply(ir.OpLT, x, number(math.Inf(1))), result, x)
+	return ir.Select(With(ir.OpLE, x, 0), ir.Select(With(ir.OpEQ, x, 0), number(math.Inf(-1)), number(math.NaN())), result)
 }
 
 func tanh(x *ir.Expr, scale Scaler) *ir.Expr {
@@ -110,44 +165,4 @@ func erf(x *ir.Expr, scale Scaler) *ir.Expr {
 	logOfRest := polynomial(With(ir.OpSub, size, 1),
 		-1.84960552, -2.63896688, -0.843117604, -0.0415035086, 0.00989547621, -0.00182939356, 0.000186381674)
 	return withSign(ir.Select(With(ir.OpLT, size, 1), near, ir.Apply(ir.OpSub, f32(1), exp(logOfRest, scale))), x)
-}
-
-// pow works in float64, since the exponent multiplies the logarithm's error.
-func pow(x, y *ir.Expr) *ir.Expr {
-	size := ir.Math("abs", x)
-	exponent := ir.Cast(ir.Float64, limited(y, -math.MaxFloat32, math.MaxFloat32)) // finite, for a base of -1
-	result := ir.Cast(ir.Float32, exp2(ir.Apply(ir.OpMul, exponent, log2(ir.Cast(ir.Float64, size)))))
-
-	isWhole := func(n *ir.Expr) *ir.Expr { return ir.Apply(ir.OpEQ, ir.Math("floor", n), n) }
-	isOdd := ir.Apply(ir.OpAnd, isWhole(y), ir.Apply(ir.OpNot, isWhole(ir.Apply(ir.OpMul, y, f32(0.5)))))
-	result = ir.Select(isOdd, withSign(result, x), result)
-	isNegative := ir.Apply(ir.OpAnd, With(ir.OpLT, x, 0), ir.Math("is_finite", x))
-	result = ir.Select(ir.Apply(ir.OpAnd, isNegative, ir.Apply(ir.OpNot, isWhole(y))), f32(math.NaN()), result)
-	return ir.Select(ir.Apply(ir.OpOr, With(ir.OpEQ, x, 1), With(ir.OpEQ, y, 0)), f32(1), result)
-}
-
-func f64(x float64) *ir.Expr { return ir.Float(ir.Float64, x) }
-
-// log2 is good to 36 bits, for a float64 that is neither negative nor subnormal.
-func log2(x *ir.Expr) *ir.Expr {
-	const rootOfHalf, bias, wholeNumbers = 0x3fe6a09e667f3bcd, 1023, 1 << 52
-	word := With(ir.OpAdd, ir.Reinterpret(ir.UInt64, x), bias<<52-rootOfHalf)
-	biased := With(ir.OpOr, Shifted(ShiftRight, word, 52), int64(math.Float64bits(wholeNumbers)))
-	n := With(ir.OpSub, ir.Reinterpret(ir.Float64, biased), wholeNumbers+bias)
-	m := ir.Reinterpret(ir.Float64, With(ir.OpAdd, With(ir.OpAnd, word, 1<<52-1), rootOfHalf))
-	s := ir.Apply(ir.OpDiv, With(ir.OpSub, m, 1), With(ir.OpAdd, m, 1))
-	result := multiplyAdd(s, polynomial(ir.Apply(ir.OpMul, s, s),
-		2.885390081789518, 0.9617966735466489, 0.5770835648623351, 0.4116734457955402, 0.3407215238929499), n)
-	return ir.Select(With(ir.OpEQ, x, 0), f64(math.Inf(-1)), ir.Select(ir.Math("is_finite", x), result, x))
-}
-
-// exp2 is good to 28 bits, for a float64 result that will be rounded to float32.
-func exp2(x *ir.Expr) *ir.Expr {
-	const wholeNumbers = 3<<51 + 1023 // adding this leaves a biased exponent in the low bits
-	x = limited(x, -200, 200)
-	biased := With(ir.OpAdd, x, wholeNumbers)
-	result := polynomial(ir.Apply(ir.OpSub, x, With(ir.OpSub, biased, wholeNumbers)),
-		1, 0.69314720286193, 0.24022647913247, 0.055503324550123, 0.0096184373494713, 0.0013398881173454, 0.00015353380694618)
-	return ir.Apply(ir.OpMul, result,
-		ir.Reinterpret(ir.Float64, Shifted(ShiftLeft, ir.Reinterpret(ir.UInt64, biased), 52)))
 }

@@ -194,6 +194,20 @@ func (f *Function) DefineLoad(buffer *ir.Buffer, ctype, format string, args ...a
 	return f.place(buffer, ctype, format, args)
 }
 
+// Declare is Define for a value that takes whole statements. The format's first argument is its name.
+func (f *Function) Declare(format string, args ...any) Value {
+	statements := func(name string) string { return fmt.Sprintf(format, append([]any{name}, args...)...) }
+	key := definition{text: statements("")}
+	if v, ok := f.definitions[key]; ok && v.Live() {
+		return v
+	}
+	needs := Combine("", args...)
+	v := Value{Text: f.NewName("t"), scope: f.outermost(needs.scope, nil), Data: needs.Data}
+	v.scope.line(statements(v.Text))
+	f.definitions[key] = v
+	return v
+}
+
 // Pin names a computation that must happen exactly here.
 func (f *Function) Pin(ctype, format string, args ...any) Value {
 	v := f.Here(f.NewName("t"), true)

@@ -164,26 +164,78 @@ func TestMathAgreesWithFold(t *testing.T) {
 	})
 }
 
-func TestApproximationsAreAccurateAndTheSameInVectors(t *testing.T) {
+// addApproximation adds a case that applies a function of float32s in vectors, and wants a plain loop's bits.
+func addApproximation(s *kerneltest.Suite, label any, function func(x, y *ir.Expr) *ir.Expr) {
 	const size = 1 << 12
+	c := s.NewCase(label)
+	input, output, same := c.Buffer(ir.Float32, size), c.Buffer(ir.Float32, size), c.Buffer(ir.Bool, size)
+	for i := range size / 2 {
+		nearRoot := math.Pi / 2 * float64(s.Random.IntN(1<<s.Random.IntN(24)))
+		c.Contents[input][i] = ir.FloatValue(ir.Float32,
+			kerneltest.OneOf(s, -106+200*s.Random.Float64(), math.Exp2(s.Random.NormFloat64()), nearRoot))
+	}
+	others := c.Buffer(ir.Float32, size)
+	apply := func(x *ir.Expr) *ir.Expr { return function(c.Load(input, x), c.Load(others, x)) }
+	bits := func(x *ir.Expr) *ir.Expr { return ir.Reinterpret(ir.Int32, withoutNaN(x)) }
+	c.ULPs, c.Kernel.Body = map[bool]float64{false: 1, true: 2}[s.CUDA], ir.Block{
+		c.Tiled(size, 16, func(x *ir.Expr) ir.Stmt { return c.Store(output, x, apply(x)) }),
+		c.Loop(ir.Serial, size, func(x *ir.Expr) ir.Stmt {
+			return c.Store(same, x, ir.Apply(ir.OpEQ, bits(c.Load(output, x)), bits(apply(x))))
+		}),
+	}
+}
+
+func TestApproximationsAreAccurateAndTheSameInVectors(t *testing.T) {
 	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
-		for _, name := range []string{"exp", "log", "tanh", "erf", "pow"} {
-			c := s.NewCase(name)
-			input, output, same := c.Buffer(ir.Float32, size), c.Buffer(ir.Float32, size), c.Buffer(ir.Bool, size)
-			for i := range size / 2 {
-				c.Contents[input][i] = ir.FloatValue(ir.Float32,
-					kerneltest.OneOf(s, -106+200*s.Random.Float64(), math.Exp2(s.Random.NormFloat64())))
+		for _, name := range slices.Sorted(maps.Keys(ir.MathFunctions)) {
+			if function := ir.MathFunctions[name]; !function.Exact && name != "hypot" {
+				addApproximation(s, name, func(x, y *ir.Expr) *ir.Expr {
+					return ir.Math(name, []*ir.Expr{x, y}[:function.Arity]...)
+				})
 			}
-			others := c.Buffer(ir.Float32, size)
-			apply := func(x *ir.Expr) *ir.Expr {
-				return ir.Math(name, []*ir.Expr{c.Load(input, x), c.Load(others, x)}[:ir.MathFunctions[name].Arity]...)
+		}
+		for _, y := range []float64{0, 1, -1, 2, 0.5, 1.0 / 3, -0.75, 1.125, 1.25, 2.4, -2, 3, -2.5, -7, 40.5} {
+			addApproximation(s, y, func(x, _ *ir.Expr) *ir.Expr { return ir.Math("pow", x, ir.Float(ir.Float32, y)) })
+		}
+	})
+}
+
+func TestExponentialsAndLogarithmsOfFloat64sAreAccurate(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+		for _, name := range []string{"exp", "log"} {
+			c := s.Elementwise(name, []ir.Type{ir.Float64}, func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
+				return ir.Math(name, args...)
+			})
+			input := c.Contents[c.Kernel.Buffers[0].Buffer]
+			for i := range len(input) / 2 {
+				input[i] = ir.FloatValue(ir.Float64, kerneltest.OneOf(s, -750+1450*s.Random.Float64(), 2*s.Random.Float64()))
 			}
-			bits := func(x *ir.Expr) *ir.Expr { return ir.Reinterpret(ir.Int32, withoutNaN(x)) }
-			c.ULPs, c.Kernel.Body = map[bool]float64{false: 1, true: 2}[s.CUDA], ir.Block{
-				c.Tiled(size, 16, func(x *ir.Expr) ir.Stmt { return c.Store(output, x, apply(x)) }),
-				c.Loop(ir.Serial, size, func(x *ir.Expr) ir.Stmt {
-					return c.Store(same, x, ir.Apply(ir.OpEQ, bits(c.Load(output, x)), bits(apply(x))))
-				}),
+			c.ULPs = 2 // one of which is Go's
+		}
+	})
+}
+
+func TestFixedPointIdiomsAgreeWithFold(t *testing.T) {
+	narrow := []ir.Type{ir.UInt8, ir.Int8, ir.UInt16, ir.Int16}
+	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+		for _, t := range narrow {
+			for form := range 16 {
+				types := []ir.Type{kerneltest.OneOf(s, t, t, t, kerneltest.OneOf(s, narrow...)), t}
+				wide := kerneltest.OneOf(s, ir.Int32, ir.UInt32, t.WithBits(2*int(t.Bits)))
+				s.Elementwise([]any{"form", form, "in", wide}, types, func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
+					a, b := ir.Cast(wide, args[0]), ir.Cast(wide, args[1])
+					halve := kerneltest.OneOf(s, func(e *ir.Expr) *ir.Expr { return codegen.With(ir.OpDiv, e, 2) },
+						func(e *ir.Expr) *ir.Expr { return codegen.With(ir.OpShr, e, 1) })
+					result := []*ir.Expr{
+						ir.Add(a, b), ir.Sub(a, b), ir.Mul(a, b), codegen.With(ir.OpMul, a, -77), halve(ir.Add(a, b)),
+						halve(codegen.With(ir.OpAdd, ir.Add(a, b), 1)), codegen.With(ir.OpShr, ir.Mul(a, b), 16),
+						codegen.With(ir.OpDiv, codegen.With(ir.OpMul, a, 7282), 1<<min(18, wide.Bits-2)),
+					}[form/2]
+					if form%2 == 1 {
+						result = kerneltest.Saturated(result, t)
+					}
+					return ir.Cast(t, result)
+				})
 			}
 		}
 	})

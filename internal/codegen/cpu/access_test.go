@@ -39,8 +39,9 @@ func indexings(c *kerneltest.Case) map[string]func(x *ir.Expr) *ir.Expr {
 		"resampled": func(x *ir.Expr) *ir.Expr {
 			return arith.Times(arith.Cast(ir.Int32, arith.Mul(arith.Cast(ir.Float32, x), factor)), 3)
 		},
-		"wrapped": func(x *ir.Expr) *ir.Expr { return arith.Mod(moved(x), number(5)) },
-		"table":   func(x *ir.Expr) *ir.Expr { return ir.Cast(ir.Int32, c.Load(table, x)) },
+		"wrapped":           func(x *ir.Expr) *ir.Expr { return arith.Mod(moved(x), number(5)) },
+		"wrapped by a size": func(x *ir.Expr) *ir.Expr { return arith.Mod(arith.Plus(x, -9), limit) },
+		"table":             func(x *ir.Expr) *ir.Expr { return ir.Cast(ir.Int32, c.Load(table, x)) },
 	}
 }
 
@@ -121,6 +122,46 @@ func TestNeighboringGathersShareLoads(t *testing.T) {
 	})
 }
 
+func TestClampedNeighborsAreGatheredWithinTheirBounds(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+		for _, t := range kerneltest.Sizes[:3] {
+			for _, taps := range []int{1, 2, 4, 7} {
+				for _, channels := range []int{1, 3} {
+					c := s.NewCase(taps, "taps of", channels, "channels of", t)
+					table, jumps, last := c.Buffer(t, 100*channels), c.WholeNumbers(ir.Int32, 128, 3), c.Opaque(99)
+					factor := c.Scalar(ir.Float32, ir.FloatValue(ir.Float32, kerneltest.OneOf(s, 0.4, 0.9, 2.5)))
+					followsData := s.Random.IntN(2) == 0
+					c.Kernel.Body = c.Tiled(128, s.Lanes(), func(x *ir.Expr) ir.Stmt {
+						first := arith.Cast(ir.Int32, arith.Mul(arith.Cast(ir.Float32, x), factor))
+						if followsData {
+							first = arith.Sub(first, c.Load(jumps, x))
+						}
+						return ir.Block(ir.Map(s.Random.Perm(taps*channels), func(i int) ir.Stmt {
+							tap := arith.Clamp(arith.Plus(first, int64(i/channels-2)), ir.Int(0), last)
+							element := c.Load(table, arith.Plus(arith.Times(tap, int64(channels)), int64(i%channels)))
+							return c.Store(c.Buffer(t, 128), x, element)
+						}))
+					})
+				}
+			}
+		}
+	})
+}
+
+func TestTablesOfBytesAreShuffled(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 1, func(s *kerneltest.Suite) {
+		for _, entries := range []int{16, 40, 48, 144, 256} {
+			c := s.NewCase(entries, "entries")
+			table := c.Buffer(ir.UInt8, entries)
+			table.Elements = entries
+			c.Kernel.Body = c.Tiled(512, kerneltest.OneOf(s, 8, 32, 64), func(x *ir.Expr) ir.Stmt {
+				index := codegen.With(ir.OpMin, c.Load(c.WholeNumbers(ir.UInt8, 512, 256), x), int64(entries-1))
+				return c.Store(c.Buffer(ir.UInt8, 512), x, c.Load(table, ir.Cast(ir.Int32, index)))
+			})
+		}
+	})
+}
+
 func TestChannelsInterleave(t *testing.T) {
 	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
 		for _, t := range append(kerneltest.Sizes, ir.Bool) {
@@ -133,6 +174,50 @@ func TestChannelsInterleave(t *testing.T) {
 						source := kerneltest.OneOf(s, c.Load(c.Buffer(t, 64), x), c.Load(c.Buffer(t, 64), x), c.Load(output, pixel))
 						return c.Store(output, arith.Plus(pixel, int64(channel)), source)
 					}))
+				})
+			}
+		}
+	})
+}
+
+func TestChannelsAreWidenedAndNarrowedAsTheyMove(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+		for _, t := range []ir.Type{ir.UInt8, ir.UInt8, ir.Int8, ir.UInt16, ir.Int16} {
+			for channels := 1; channels <= 4; channels++ {
+				for _, saturates := range []bool{false, true} {
+					lanes, read, shrink := s.Lanes(), 1+s.Random.IntN(channels), kerneltest.OneOf[int64](s, 1, 1, 2)
+					c := s.NewCase(read, "of", channels, "channels of", t, "in", lanes, "lanes", saturates, shrink)
+					input, output := c.Buffer(t, (64/int(shrink)-1)*channels+read), c.Buffer(t, 64*channels)
+					factor := kerneltest.OneOf[int64](s, 3, -70001)
+					c.Kernel.Body = c.Tiled(64, lanes, func(x *ir.Expr) ir.Stmt {
+						pixel := arith.Times(arith.Div(x, ir.Int(shrink)), int64(channels))
+						return ir.Block(ir.Map(s.Random.Perm(channels), func(channel int) ir.Stmt {
+							element := ir.Cast(ir.Int32, c.Load(input, arith.Plus(pixel, int64(channel%read))))
+							result := codegen.With(ir.OpShr, codegen.With(ir.OpMul, element, factor), max(-factor%16, 0)*12)
+							if result = kerneltest.OneOf(s, result, result, result, element, ir.Int(100)); saturates {
+								result = kerneltest.Saturated(result, t)
+							}
+							return c.Store(output, arith.Plus(arith.Times(x, int64(channels)), int64(channel)), ir.Cast(t, result))
+						}))
+					})
+				}
+			}
+		}
+	})
+}
+
+func TestCoordinatesAreComparedInNarrowLanes(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+		for op := ir.OpEQ; op <= ir.OpLE; op++ {
+			for _, step := range []int64{1, -1, 3} {
+				c := s.NewCase(op, step)
+				limit := c.Opaque(kerneltest.OneOf(s, 36, 36, -36, 1<<30, -1<<30))
+				c.Kernel.Body = c.Tiled(128, kerneltest.OneOf(s, 32, 64), func(x *ir.Expr) ir.Stmt {
+					isOdd := codegen.With(ir.OpEQ, arith.Mod(arith.Add(x, c.Opaque(s.Random.IntN(4)-2)), ir.Int(2)), 1)
+					holds := ir.Apply(op, arith.Times(x, step), limit)
+					holds = kerneltest.OneOf(s, holds, ir.Xor(holds, isOdd))
+					chosen := ir.Select(holds, c.Load(c.Buffer(ir.UInt8, 128), x), ir.Number(ir.UInt8, 7))
+					return c.Store(c.Buffer(ir.UInt8, 128), x, chosen)
 				})
 			}
 		}

@@ -88,12 +88,16 @@ func (f *function) Rewrite(e *ir.Expr) *ir.Expr {
 		return e
 	case codegen.IsHalfCast(e) && f.isa.f16c && e.Type != ir.BFloat16 && e.Args[0].Type != ir.BFloat16:
 		return e
+	case e.Op == ir.OpCast && e.Type == ir.Int32 && e.Args[0].Type == ir.Float32 && f.isX86Vector(e):
+		return saturatedTruncation(e)
+	case (e.Text == codegen.Quotient || e.Text == codegen.Remainder) && f.isX86Vector(e):
+		return divisionInFloats(e)
 	case e.Op == ir.OpMax && codegen.IsNativeFloat(e.Type) && f.isAVX512Vector(e):
 		return codegen.ExpandExtremum(e, majorityOf)
 	case e.Op == ir.OpMath && e.Type == ir.Float32 && f.isAVX512Vector(e.Args[0]):
-		return codegen.Approximate(e, scaled)
-	case e.Op == ir.OpMath && e.Type == ir.Float32:
-		return codegen.Approximate(e, nil)
+		return codegen.Approximate(e, codegen.Instructions{Scale: scaled, FMA: true})
+	case e.Op == ir.OpMath:
+		return codegen.Approximate(e, codegen.Instructions{FMA: f.isa.fma})
 	}
 	return nil
 }
@@ -105,6 +109,8 @@ func (f *function) PrintScalar(e *ir.Expr) (value, bool) {
 	case e.Op == ir.OpStrict:
 		product := f.Scalar(e.Args[0])
 		return f.Define(codegen.ScalarType(e.Type), "%s(%s)", f.opaque(codegen.ScalarType(e.Type)), product), true
+	case isBeyond(e):
+		return f.Define("f32", "%s", orLibrary(e, f.Scalar(e.Args[0]), f.Scalar(e.Args[1]))), true
 	case codegen.IsHalfCast(e):
 		x := f.Scalar(e.Args[0])
 		return f.Define(codegen.ScalarType(e.Type), "%s(%s)", f.halfConversion(e.Args[0].Type, e.Type), x), true

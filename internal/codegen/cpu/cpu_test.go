@@ -44,7 +44,7 @@ func TestVectorBytes(t *testing.T) {
 
 func TestAccessesTakeTheCheapestForm(t *testing.T) {
 	for name, form := range map[string]string{
-		"dense": "*(unaligned_f32x8 *)", "stride 3": "SHUFFLE(", "aligned half": "SHUFFLE(",
+		"dense": "*(unaligned_f32x8 *)", "stride 2": "pshufb", "stride 3": "shufps", "aligned half": "vbroadcasti128",
 		"half": "permd", "zigzag": "permd", "clamped": "permd", "resampled": "permd",
 	} {
 		s := cpuSuite(t, "avx2")

@@ -2,7 +2,10 @@ package cpu
 
 import (
 	"fmt"
+	"math"
+	"strings"
 
+	"halgo/internal/arith"
 	"halgo/internal/codegen"
 	"halgo/internal/ir"
 )
@@ -20,6 +23,67 @@ func majorityOf(a, b, c *ir.Expr) *ir.Expr { return codegen.Intrinsic(majority, 
 // isAVX512Vector reports whether e is about to be printed as one.
 func (f *function) isAVX512Vector(e *ir.Expr) bool {
 	return f.isa.level == avx512 && f.chunk != nil && f.chunk.varies(e)
+}
+
+// isX86Vector reports whether e is about to be printed as a vector with x86's own instructions.
+func (f *function) isX86Vector(e *ir.Expr) bool {
+	return f.isa.level > portable && f.chunk != nil && f.chunk.varies(e)
+}
+
+// wrappingTruncation is x86's conversion of float32 to int32, which gives the least int32 for what does not fit.
+const wrappingTruncation = "cvttps2dq"
+
+// saturatedTruncation corrects that where it must.
+func saturatedTruncation(e *ir.Expr) *ir.Expr {
+	x := e.Args[0]
+	result := codegen.Intrinsic(wrappingTruncation, ir.Int32, x)
+	if _, high := arith.Range(e); high == math.MaxInt32 {
+		result = ir.Xor(result, ir.Select(ir.Apply(ir.OpLE, ir.Float(x.Type, 1<<31), x), ir.Int(-1), ir.Int(0)))
+	}
+	if arith.MayBeNaN(x) {
+		result = ir.Select(ir.Apply(ir.OpEQ, x, x), result, ir.Int(0))
+	}
+	return result
+}
+
+// divisionInFloats is exact, since no quotient that is not whole lies near enough to a whole number to round to it.
+// It gives nil for a constant divisor, by which compilers multiply, and for 64 bits.
+func divisionInFloats(e *ir.Expr) *ir.Expr {
+	a, b, t := e.Args[0], e.Args[1], e.Type
+	if b.Op == ir.OpConst || t.Bits > 32 {
+		return nil
+	}
+	float, whole := ir.Float64, t
+	if t.Bits < 32 {
+		float, whole = ir.Float32, ir.Int32
+	}
+	quotient := ir.Cast(t, codegen.Intrinsic(codegen.Truncate, whole, ir.Div(ir.Cast(float, a), ir.Cast(float, b))))
+	if e.Text == codegen.Remainder {
+		return ir.Sub(a, ir.Mul(quotient, b))
+	}
+	return quotient
+}
+
+func isBeyond(e *ir.Expr) bool {
+	return e.Op == codegen.OpIntrinsic && strings.HasPrefix(e.Text, codegen.Beyond)
+}
+
+// orLibrary prints [codegen.Beyond] for scalars.
+func orLibrary(e *ir.Expr, x, approximation value) value {
+	return codegen.Inline("__builtin_fabsf(%[1]s) > %[2]d ? __builtin_%[3]sf(%[1]s) : %[4]s", x, codegen.MostApproximated,
+		strings.TrimPrefix(e.Text, codegen.Beyond), approximation)
+}
+
+// vectorBeyond prints it for vectors, which leave the loop only if a lane needs the library.
+func (f *function) vectorBeyond(e *ir.Expr) value {
+	x, approximation, ctype := f.vector(e.Args[0]), f.vector(e.Args[1]), f.vectorType(e.Type)
+	name := fmt.Sprint(strings.ReplaceAll(e.Text, " ", "_"), f.chunk.lanes)
+	f.Need("static __attribute__((cold, noinline)) %[1]s %[2]s(%[1]s x, %[1]s r) {\n"+
+		"  for (int i = 0; i < %[3]d; i++) r[i] = %[4]s;\n  return r;\n}",
+		ctype, name, f.chunk.lanes, orLibrary(e, value{Text: "x[i]"}, value{Text: "r[i]"}))
+	isLarge := f.vector(ir.Apply(ir.OpLT, ir.Float(e.Type, codegen.MostApproximated), ir.Math("abs", e.Args[0])))
+	return f.defineVector(e.Type, "__builtin_expect(%s, 1) ? %s : %[3]s(%[4]s, %[2]s)", f.isAllZero(isLarge),
+		approximation, name, x)
 }
 
 // halfConversion names a function that converts between float32 and float16 in hardware.

@@ -162,11 +162,8 @@ func (c *chunk) ends(e *ir.Expr, course course) (least, most *ir.Expr) {
 func (f *function) low32(sum arith.Linear) value {
 	var total *ir.Expr
 	for _, term := range sum.Terms {
-		part := term.Atom
-		if part.Op == ir.OpCast && part.Args[0].Type.IsInteger() && part.Type == ir.Int64 {
-			part = part.Args[0]
-		}
-		if part = ir.Cast(ir.UInt32, part); term.Coefficient != 1 {
+		part := f.chunk.lowWord(term.Atom)
+		if term.Coefficient != 1 {
 			part = codegen.With(ir.OpMul, part, term.Coefficient)
 		}
 		if total != nil {
@@ -178,6 +175,18 @@ func (f *function) low32(sum arith.Linear) value {
 		total = ir.Number(ir.UInt32, 0)
 	}
 	return f.vector(total)
+}
+
+// lowWord is the low half of an integer, from the low halves of its operands where those are enough.
+func (c *chunk) lowWord(e *ir.Expr) *ir.Expr {
+	switch {
+	case e.Type != ir.Int64 || !c.varies(e):
+	case e.Op == ir.OpCast && e.Args[0].Type.IsInteger():
+		return c.lowWord(e.Args[0])
+	case e.Op == ir.OpAdd, e.Op == ir.OpSub, e.Op == ir.OpMul:
+		return ir.Apply(e.Op, c.lowWord(e.Args[0]), c.lowWord(e.Args[1]))
+	}
+	return codegen.Converted(ir.UInt32, e)
 }
 
 // offsets is the whole offset in each lane, with the type of its elements.

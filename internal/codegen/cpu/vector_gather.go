@@ -2,6 +2,8 @@ package cpu
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
 	"halgo/internal/arith"
 	"halgo/internal/codegen"
@@ -18,23 +20,63 @@ func (f *function) gather(t ir.Type, a address) value {
 		offsets, offsetType := f.offsets(a)
 		return f.DefineLoad(a.buffer, f.vectorType(t), "%s", f.elements(t, t, f.Lookup(a.buffer), offsetType, offsets))
 	}
-	if first, ok := f.pairOf(a); ok && t.Bytes() == 4 && c.lanes >= 4 {
-		return f.gatherPair(t, first, int(a.uniform.Constant-first.uniform.Constant))
+	if c.wrapsAround(a) {
+		return f.denseOrGathered(t, a)
+	}
+	if run, place := f.gatheredRun(t, a); len(run) > 1 {
+		return f.fromWords(t, f.defineVector(ir.UInt32, "%s.element[%d]", f.gatherRun(t, run), place))
 	}
 	if f.isa.fastGather && f.canGather(t) {
 		return f.maskedGather(t, a)
 	}
-	pointer, positions := f.fromFirstLane(a)
-	size := f.largestWindow(t)
-	if size == 0 || !c.resamples(a) {
+	pointer, positions := f.fromAnyOrigin(a)
+	// With AVX2 a window gains little, and its test leaves a loop over taps short of registers.
+	isInLoop := !slices.Contains(codegen.Flatten(c.body), c.statement)
+	if f.largestWindow(t) == 0 || !c.resamples(a) || f.isa.level == avx2 && isInLoop {
 		return f.DefineLoad(a.buffer, f.vectorType(t), "%s", f.elements(t, t, pointer, ir.Int32, positions))
 	}
-	// Whether the lanes fall in one window depends on a scale factor, so the branch is easy to predict.
-	last := f.Define("u32", "%s[%d]", positions, c.lanes-1)
-	outside := f.maskWord(f.defineMask(32, "%s > %s", positions, last))
-	return f.fromWords(t, f.DefineLoad(a.buffer, f.vectorType(ir.UInt32), "%s ? %s : %s",
-		f.Define("i32", "(%s < %d) & !%s", last, size, outside), f.window(t, size, pointer, last, positions),
-		f.elementsOutOfLine(t, pointer, positions)))
+	const mostInline = 4 // gathers in a body
+	var apart value
+	if len(f.companions(a.buffer)) <= mostInline {
+		apart = f.elements(ir.UInt32, codegen.BitsOf(t), pointer, ir.Int32, positions)
+	} else {
+		apart = f.elementsOutOfLine(ir.UInt32, t, pointer, positions)
+	}
+	fits, window := f.windowOf(t, a)
+	return f.fromWords(t, f.DefineLoad(a.buffer, f.vectorType(ir.UInt32), "%s ? %s : %s", fits, window(0), apart))
+}
+
+// windowOf tests whether the lanes fall in one window, and can read that or one further on. The test depends on a
+// scale factor, so a branch on it is easy to predict.
+func (f *function) windowOf(t ir.Type, a address) (fits value, window func(distance int) value) {
+	size, lanes := f.largestWindow(t), f.spilled(ir.Int32, f.low32(a.varying))
+	last := f.Define("u32", "(u32)%[1]s.lane[%[2]d] - %[1]s.lane[0]", lanes, f.chunk.lanes-1)
+	pointer, positions := f.fromFirstLane(a)
+	fits = codegen.Inline("%s < %d && !%s", last, size, f.maskWord(f.defineMask(32, "%s > %s", positions, last)))
+	return fits, func(distance int) value {
+		return f.window(t, size, codegen.Inline("(%s + %d)", pointer, distance), last, positions)
+	}
+}
+
+// wrapsAround reports whether a coordinate is the remainder of the lane's by a size, as at a mirrored or repeated edge.
+func (c *chunk) wrapsAround(a address) (found bool) {
+	terms := a.varying.Terms
+	if len(terms) != 1 || terms[0].Coefficient != 1 || terms[0].Atom.Has(ir.ReadsMemory|ir.HasFloat) {
+		return false
+	}
+	ir.Visitor(func(e *ir.Expr) bool {
+		found = found || e.Op == ir.OpMod && e.Args[1].Op != ir.OpConst && c.varies(e.Args[0]) && c.isAffine(e.Args[0])
+		return !found && c.varies(e)
+	})(terms[0].Atom)
+	return found
+}
+
+// denseOrGathered reads one vector if the lanes turn out to be consecutive, as most near such an edge are.
+func (f *function) denseOrGathered(t ir.Type, a address) value {
+	pointer, positions := f.fromFirstLane(a)
+	isDense := f.isAllZero(f.defineVector(ir.UInt32, "%s - %s", positions, f.vector(f.chunk.lane)))
+	return f.DefineLoad(a.buffer, f.vectorType(t), "%s ? %s : %s", isDense, f.denseMemory(t, f.chunk.lanes, pointer),
+		f.elementsOutOfLine(t, t, pointer, positions))
 }
 
 // resamples reports whether one coordinate is computed from the lane's number by rounding a float.
@@ -44,12 +86,17 @@ func (c *chunk) resamples(a address) bool {
 		terms[0].Atom.Has(ir.HasFloat) && !terms[0].Atom.Has(ir.ReadsMemory)
 }
 
-// fromFirstLane gives the first lane's element and each lane's distance from it, which fits an int32.
+// fromAnyOrigin gives an address and each lane's distance from it, which fits an int32.
+func (f *function) fromAnyOrigin(a address) (pointer, positions value) {
+	if low, high := arith.Range(a.varying.Expr(a.t)); low >= math.MinInt32 && high <= math.MaxInt32 {
+		return f.pointer(a, arith.Linear{}), f.low32(a.varying)
+	}
+	return f.fromFirstLane(a)
+}
+
+// fromFirstLane is fromAnyOrigin from the first lane's element.
 func (f *function) fromFirstLane(a address) (pointer, positions value) {
 	varying := f.low32(a.varying)
-	if low, high := arith.Range(a.varying.Expr(a.t)); low >= 0 && high < 1<<31 && !f.chunk.resamples(a) {
-		return f.pointer(a, arith.Linear{}), varying // needs no common origin
-	}
 	first := f.Define("u32", "%s[0]", varying)
 	offset := f.Define("i64", "(i32)((u32)%s + %s)", f.Scalar(a.uniform.Expr(a.t)), first)
 	return codegen.Inline("(%s + %s)", f.Lookup(a.buffer), offset), f.defineVector(ir.Int32, "%s - %s", varying, first)
@@ -57,68 +104,55 @@ func (f *function) fromFirstLane(a address) (pointer, positions value) {
 
 // elements is a vector of t from single loads of the type stored.
 func (f *function) elements(t, stored ir.Type, pointer value, offsetType ir.Type, offsets value) value {
+	// gcc would add the pointer's own offset to each lane's.
+	pointer = f.Declare(`const void *%[1]s = %[2]s; __asm__("" : "+r"(%[1]s));`, pointer)
+	offsets = f.spilled(offsetType, offsets)
 	loads := sequence(f.chunk.lanes, func(i int) value {
-		return codegen.Inline("((%s *)%s)[%s]", codegen.StoredType(stored), pointer, laneOf(offsetType, offsets, i))
+		return codegen.Inline("((%s *)%s)[%s.lane[%d]]", codegen.StoredType(stored), pointer, offsets, i)
 	})
-	return codegen.Inline("(%s){%s}", f.vectorType(t), codegen.List(loads))
+	if t != stored || t.Bytes() > 2 || f.isa.level < avx || f.Sanitize || len(loads)*t.Bytes() > segmentBytes {
+		return codegen.Inline("(%s){%s}", f.vectorType(t), codegen.List(loads))
+	}
+	// Compilers would take narrow elements through the general registers.
+	f.Need(`#define INSERT(op, place) ({ __asm__(op " %%1, %%0, %%0" : "+v"(r) : "m"(place)); })`)
+	inserts := sequence(len(loads), func(i int) value {
+		return codegen.Inline(`INSERT("vpinsr%s $%d,", %s)`, sizeLetter(t), i, loads[i])
+	})
+	return codegen.Inline("({ %s r = {0}; %s; r; })", f.vectorType(t), codegen.List(inserts))
 }
 
-// elementsOutOfLine is the bits of single elements in 32-bit lanes. A function holds the loads, which take long to
+// spilled is a vector as a structure in memory. Loads take its lanes out faster than the vector units, which are busy.
+func (f *function) spilled(t ir.Type, v value) value {
+	return f.Declare(`%[2]s %[1]s = {%[3]s}; __asm__("" : "+m"(%[1]s));`, f.spilledType(t), v)
+}
+
+func (f *function) spilledType(t ir.Type) string {
+	name := "lanes_of_" + f.vectorType(t)
+	f.Need("typedef union { %s whole; %s lane[%d]; } %s;", f.vectorType(t), codegen.StoredType(t.WithCode(ir.IntCode)),
+		padded(t, f.chunk.lanes), name)
+	return name
+}
+
+// elementsOutOfLine is a vector of t from the bits of single elements. A function holds the loads, which take long to
 // compile for what may never run.
-func (f *function) elementsOutOfLine(t ir.Type, pointer, positions value) value {
-	words := f.vectorType(ir.UInt32)
-	name := fmt.Sprintf("gather_%d_%s", f.chunk.lanes, codegen.StoredType(codegen.BitsOf(t)))
-	f.Need("static __attribute__((noinline)) %s %s(const void *first, %[1]s positions) { return %[3]s; }",
-		words, name, f.elements(ir.UInt32, codegen.BitsOf(t), value{Text: "first"}, ir.Int32, value{Text: "positions"}))
+func (f *function) elementsOutOfLine(t, stored ir.Type, pointer, positions value) value {
+	if t != stored {
+		stored = codegen.BitsOf(stored)
+	}
+	g := f.helper()
+	loads := g.elements(t, stored, value{Text: "first"}, ir.Int32, value{Text: "positions"})
+	name := fmt.Sprintf("gather_%d_%s_as_%s", f.chunk.lanes, codegen.StoredType(stored), f.vectorType(t))
+	f.NeedAllOf(g.Unit)
+	f.Need("static __attribute__((noinline)) %s %s(const void *first, %s positions) {\n%s  return %s;\n}",
+		f.vectorType(t), name, f.vectorType(ir.UInt32), g.Body(), loads)
 	return codegen.Inline("%s(%s, %s)", name, pointer, positions)
 }
 
-// pairOf finds out whether the statement also reads the element next to a's, as interpolation does, and gives
-// the lower of the two.
-func (f *function) pairOf(a address) (address, bool) {
-	c := f.chunk
-	if c.loads == nil {
-		c.loads = map[neighbor]bool{}
-		ir.Children(c.statement, ir.Visitor(func(e *ir.Expr) bool {
-			if e.Op == ir.OpLoad {
-				c.loads[f.addressOf(e.Buffer(), e.Args).neighbor(0)] = true
-			}
-			return e.Has(ir.ReadsMemory)
-		}), nil)
-	}
-	before := int64(0)
-	for c.loads[a.neighbor(-before-1)] {
-		before++
-	}
-	a.uniform.Constant -= before % 2
-	return a, c.loads[a.neighbor(0)] && c.loads[a.neighbor(1)]
-}
-
-// neighbor identifies an element.
-type neighbor struct {
-	buffer           *ir.Buffer
-	uniform, varying *ir.Expr
-	constant         int64
-}
-
-func (a address) neighbor(distance int64) neighbor {
-	return neighbor{
-		a.buffer, codegen.BaseOf(a.uniform, a.t), codegen.BaseOf(a.varying, a.t), a.uniform.Constant + distance,
-	}
-}
-
-// gatherPair reads two 32-bit elements with each load, and gives the first or the second of every pair.
-func (f *function) gatherPair(t ir.Type, a address, which int) value {
-	half := f.chunk.lanes / 2
-	pointer, positions := f.fromFirstLane(a)
-	halves := sequence(2, func(h int) value {
-		pairs := sequence(half, func(i int) value {
-			return f.memoryAs(t, 2, codegen.Inline("(%s + %s)", pointer, laneOf(ir.Int32, positions, h*half+i)))
-		})
-		return f.DefineLoad(a.buffer, f.vectorType(t), "(%s)(%s){%s}", f.vectorType(t), f.sizedVector(ir.UInt64, half),
-			codegen.List(pairs))
-	})
-	return f.shuffle(t, 2*half, halves[0], halves[1], sequence(2*half, func(i int) int { return 2*i + which }))
+// helper starts a function on vectors like the chunk's, whose text is the same in every kernel.
+func (f *function) helper() *function {
+	g := f.newFunction(f.NewUnit(f.Kernel))
+	g.chunk = newChunk(nil, f.chunk.lanes, nil)
+	return g
 }
 
 func (f *function) canGather(t ir.Type) bool {

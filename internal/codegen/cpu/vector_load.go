@@ -17,15 +17,21 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 		return column
 	}
 	switch pattern, course := c.pattern(a), c.linearCourse(a.varying, 0); {
+	case f.suitsSegments(t, t, a):
+		return f.segmentLoad(t, t, a)
 	case c.active == nil && pattern != nil, strideOf(pattern) == 1 && f.ownsAllLanes(a):
 		return f.patternLoad(t, a, pattern)
 	case strideOf(pattern) == 1 && f.canMask(t, c.lanes):
 		return f.DefineLoad(a.buffer, f.vectorType(t), "%s",
 			f.maskedLoad(t, c.lanes, f.pointer(a, c.firstLane(a)), f.maskOperand(t)))
-	case strideOf(pattern) == 1 && !f.Sanitize && a.buffer.Memory == ir.External:
+	case strideOf(pattern) == 1 && !f.Sanitize && a.buffer.Memory != ir.Stack:
 		return f.loadWithinPage(t, a)
+	case f.clampedRunOf(t, a) != nil:
+		return f.clampedLoad(t, a)
 	case course.spread < int64(f.largestWindow(t)) && (c.active == nil || course.period == 1):
 		return f.windowLoad(t, a, course)
+	case f.byteIndexOf(t, a) != nil:
+		return f.byteTableLoad(t, a)
 	case f.isSmallTable(t, a):
 		return f.tableLoad(t, a)
 	case c.active != nil:
@@ -34,9 +40,10 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 	return f.gather(t, a)
 }
 
+const pageBytes = 4096 // at least
+
 // loadWithinPage stands in for a masked load. A vector that has an active lane and lies within one page cannot fault.
 func (f *function) loadWithinPage(t ir.Type, a address) value {
-	const pageBytes = 4096 // at least
 	c, pointer := f.chunk, f.pointer(a, f.chunk.firstLane(a))
 	bytes := padded(t, c.lanes) * t.Bytes()
 	byLane := f.eachLane(t, codegen.Inline("if (%s[i]) r[i] = %s[i]", c.active.mask, pointer))
@@ -56,11 +63,17 @@ func (f *function) memoryAs(t ir.Type, count int, pointer value) value {
 
 // denseLoad reads count elements into the first lanes.
 func (f *function) denseLoad(buffer *ir.Buffer, t ir.Type, count int, pointer value) value {
-	memory, ctype := f.memoryAs(t, count, pointer), f.sizedVector(t, count)
+	loaded := f.DefineLoad(buffer, f.sizedVector(t, count), "%s", f.denseMemory(t, count, pointer))
+	return f.resize(t, loaded, count, f.chunk.lanes)
+}
+
+// denseMemory is memoryAs, but always a vector.
+func (f *function) denseMemory(t ir.Type, count int, pointer value) value {
+	memory := f.memoryAs(t, count, pointer)
 	if bytes := count * t.Bytes(); bytes < smallestVector {
-		memory = codegen.Inline("(%s)(%s){%s}", ctype, f.sizedVector(ir.UInt8.WithBits(8*bytes), 1), memory)
+		return codegen.Inline("(%s)(%s){%s}", f.sizedVector(t, count), f.sizedVector(ir.UInt8.WithBits(8*bytes), 1), memory)
 	}
-	return f.resize(t, f.DefineLoad(buffer, ctype, "%s", memory), count, f.chunk.lanes)
+	return memory
 }
 
 // mostPieces is the number of vectors up to which shuffling them beats moving single elements.
@@ -76,12 +89,7 @@ func (f *function) patternLoad(t ir.Type, a address, pattern []int) value {
 	sorted := slices.Sorted(slices.Values(pattern))
 	end := sorted[len(sorted)-1] + 1
 	size := min(padded(t, c.lanes), codegen.FloorPowerOfTwo(end-sorted[0]))
-	var starts []int
-	for _, distance := range sorted {
-		if len(starts) == 0 || distance >= starts[len(starts)-1]+size {
-			starts = append(starts, min(distance, end-size))
-		}
-	}
+	starts := cover(sorted, size, end)
 	if len(starts) > mostPieces {
 		base := at(0)
 		elements := ir.Map(pattern, func(distance int) value { return codegen.Inline("%s[%d]", base, distance) })
@@ -92,6 +100,16 @@ func (f *function) patternLoad(t ir.Type, a address, pattern []int) value {
 		piece := slices.IndexFunc(starts, func(start int) bool { return distance < start+size })
 		return origin{piece, distance - starts[piece]}
 	}))
+}
+
+// cover gives the starts of the fewest pieces of one size that hold some sorted places, and stop before an end.
+func cover(sorted []int, size, end int) (starts []int) {
+	for _, place := range sorted {
+		if len(starts) == 0 || place >= starts[len(starts)-1]+size {
+			starts = append(starts, min(place, end-size))
+		}
+	}
+	return starts
 }
 
 func (f *function) canMask(t ir.Type, count int) bool {

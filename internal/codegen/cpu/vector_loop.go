@@ -10,10 +10,12 @@ import (
 
 // chunk is as many consecutive iterations of a vectorized loop as run at once.
 type chunk struct {
-	lane   *ir.Expr     // from 0 to lanes-1
-	lanes  int          // a power of two
-	widest int          // the size of the largest element that any vector has had
-	active *activeLanes // nil if all are
+	lane           *ir.Expr     // from 0 to lanes-1
+	lanes          int          // a power of two
+	widest         int          // the size of the largest element that any vector has had
+	active         *activeLanes // nil if all are
+	hasX86Integers bool
+	isHalf         bool // of another, for arithmetic on 64 bits
 
 	lets       []vectorLet
 	private    map[*ir.Buffer]bool // allocated inside the loop, with the lanes' copies interleaved
@@ -48,6 +50,15 @@ const (
 	byLane            // a function of the lane's number and of uniform values
 	byState           // also of a variable or buffer that each lane has for itself
 )
+
+func newChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
+	c := &chunk{
+		lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{},
+		body: body,
+	}
+	c.forget()
+	return c
+}
 
 func (c *chunk) forget() {
 	c.vectors, c.variations, c.lowHalves = codegen.Memo{}, map[*ir.Expr]variation{}, map[*ir.Expr]*ir.Expr{}
@@ -200,11 +211,8 @@ func (f *function) runChunkAt(variable, first *ir.Expr, lanes int, body ir.Stmt)
 }
 
 func (f *function) runChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
-	c := &chunk{
-		lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{},
-		body: body,
-	}
-	c.forget()
+	c := newChunk(lane, lanes, body)
+	c.hasX86Integers = f.isa.level > portable
 	f.chunk, f.enclosing = c, c
 	f.Stmt(body)
 	f.chunk, f.enclosing = nil, nil

@@ -2,7 +2,7 @@ package cpu
 
 import (
 	"fmt"
-	"math/bits"
+	"strings"
 
 	"halgo/internal/codegen"
 	"halgo/internal/ir"
@@ -31,14 +31,22 @@ func (f *function) computeVector(e *ir.Expr) value {
 	if !c.varies(e) {
 		return f.broadcast(t, f.Scalar(e))
 	}
-	if e == c.lane {
-		return f.defineVector(t, "{%s}", commaSeparated(sequence(c.lanes, func(i int) int { return i })))
+	if values := c.constants(e); values != nil {
+		return f.constantVector(t, values)
 	}
 	if v, ok := c.let(e); ok {
 		return v
 	}
 	if simpler := f.Expand(e); simpler != e {
 		return f.vector(simpler)
+	}
+	if v, ok := f.fusedCast(e); ok {
+		return v
+	}
+	if c.lanes*ir.Int32.Bytes() > f.isa.vectorBytes() && e.Op.IsComparison() {
+		if bytes := c.compareLaneAsByte(e); bytes != nil {
+			return f.vector(bytes)
+		}
 	}
 	if narrower := c.narrowLanes(e); narrower != e {
 		return f.vector(narrower)
@@ -52,11 +60,14 @@ func (f *function) computeVector(e *ir.Expr) value {
 		return f.logic(e)
 	case e.Op == ir.OpSelect && !c.varies(a):
 		return f.defineVector(t, "%s ? %s : %s", f.Scalar(a), f.vector(e.Args[1]), f.vector(e.Args[2]))
+	case e.Op == ir.OpSelect && (isZero(e.Args[1]) || isZero(e.Args[2])):
+		return f.bitwiseBlend(t, f.mask(a, 8*t.Bytes()), f.vector(e.Args[1]), f.vector(e.Args[2]))
 	case e.Op == ir.OpSelect:
 		return f.blend(t, f.mask(a, 8*t.Bytes()), f.vector(e.Args[1]), f.vector(e.Args[2]))
-	case e.Op == ir.OpMul && t.Bits == 16 && f.isa.level > portable && e.Args[1].Op == ir.OpConst &&
-		bits.OnesCount16(uint16(e.Args[1].Value)) > 1:
-		return f.instruction(t, "pmullw", f.vector(a), f.vector(e.Args[1])) // gcc would take many shifts for a constant
+	case e.Op == ir.OpMul && t.IsInteger() && f.isa.level > portable:
+		return f.integerProduct(e)
+	case isBeyond(e):
+		return f.vectorBeyond(e)
 	case e.Op == ir.OpNot:
 		return f.defineVector(t, "~%s", f.vector(a))
 	case e.Op == ir.OpReinterpret:
@@ -69,6 +80,20 @@ func (f *function) computeVector(e *ir.Expr) value {
 		return f.vectorMath(e)
 	}
 	return f.vectorBinary(e.Op, t, f.vector(e.Args[0]), f.vector(e.Args[1]))
+}
+
+func (f *function) constantVector(t ir.Type, values []ir.Value) value {
+	unsigned := codegen.BitsOf(t)
+	elements := strings.Join(ir.Map(values, func(v ir.Value) string {
+		if t.IsBool() {
+			v = -v
+		}
+		return f.Literal(unsigned, ir.IntValue(unsigned, v.Int()))
+	}), ",")
+	if t.IsBool() {
+		return f.defineMask(8, "(%s){%s}", f.vectorType(unsigned), elements)
+	}
+	return f.defineVector(t, "{%s}", elements)
 }
 
 func (f *function) compare(op ir.Op, t ir.Type, a, b value) value {
@@ -87,7 +112,22 @@ func (f *function) logic(e *ir.Expr) value {
 	return f.defineMask(a.MaskBits, "%s %s %s", a, codegen.Operators[e.Op], f.mask(other, a.MaskBits))
 }
 
+func isZero(e *ir.Expr) bool { return e.Op == ir.OpConst && e.Value == 0 }
+
 func (f *function) blend(t ir.Type, mask, a, b value) value {
+	if f.isa.level != avx && f.isa.level != avx2 { // AVX-512 has any logic of three operands as one instruction
+		return f.bitwiseBlend(t, mask, a, b)
+	}
+	name := "vpblendvb"
+	if codegen.IsNativeFloat(t) {
+		name = "vblendv" + floatSuffix(t)
+	}
+	f.Need(`#define BLEND(T, op, mask, a, b) ` +
+		`({ T r; __asm__(op " %%3, %%2, %%1, %%0" : "=x"(r) : "x"(b), "x"(a), "x"(mask)); r; })`)
+	return f.defineVector(t, "BLEND(%s, %q, %s, %s, %s)", f.vectorType(t), name, mask, a, b)
+}
+
+func (f *function) bitwiseBlend(t ir.Type, mask, a, b value) value {
 	return f.castVector(t, "(%[1]s & (%[2]s)%[3]s) | (~%[1]s & (%[2]s)%[4]s)", mask, f.vectorType(codegen.BitsOf(t)), a, b)
 }
 
@@ -152,6 +192,12 @@ func (f *function) vectorMath(e *ir.Expr) value {
 		return f.vectorBinary(ir.OpMax, t, a, f.vector(e.Args[1]))
 	case e.Text == majority:
 		return f.defineVector(t, "%s", f.ternary(f.vectorType(t), "vpternlogd $0xe8,", ir.Map(e.Args, f.vector)...))
+	case e.Text == wrappingTruncation:
+		return f.instruction(t, e.Text, a)
+	case e.Text == roundedMean:
+		return f.instruction(t, e.Text+sizeLetter(t), a, f.vector(e.Args[1]))
+	case e.Text == highProduct:
+		return f.instruction(t, e.Text+unsignedLetter(t)+"w", a, f.vector(e.Args[1]))
 	case e.Text == "neg":
 		return f.defineVector(t, "-%s", a)
 	case e.Text == "abs":

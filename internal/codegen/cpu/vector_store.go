@@ -144,7 +144,11 @@ func readsBuffer(s ir.Stmt, buffer *ir.Buffer) bool {
 
 func (f *function) interleave(channels []*ir.Store) {
 	c, first := f.chunk, channels[0]
-	t, a, sources := first.Buffer.Type, f.addressOf(first.Buffer, first.Index), ir.Map(channels, f.storedVector)
+	t, a := first.Buffer.Type, f.addressOf(first.Buffer, first.Index)
+	if f.interleaveInSegments(a, ir.Map(channels, func(s *ir.Store) *ir.Expr { return s.Value })) {
+		return
+	}
+	sources := ir.Map(channels, f.storedVector)
 	for piece := range channels {
 		start := piece * c.lanes
 		origins := sequence(c.lanes, func(i int) origin {

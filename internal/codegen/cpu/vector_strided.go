@@ -41,7 +41,7 @@ func (f *function) lanePointers(a address) []value {
 // stridedLoad reads a column. It gives false if the lanes do not lie in one.
 func (f *function) stridedLoad(t ir.Type, a address) (value, bool) {
 	if first, column, ok := f.blockOf(t, a); ok {
-		return f.transposed(t, first)[column], true
+		return f.transposed(t, a.buffer, f.lanePointers(first))[column], true
 	}
 	if f.chunk.pattern(a) != nil {
 		return value{}, false
@@ -63,29 +63,14 @@ func (f *function) blockOf(t ir.Type, a address) (first address, column int, ok 
 		!codegen.IsPure(a.uniform.Expr(a.t)) || c.laneOffsets(a) == nil {
 		return a, 0, false
 	}
-	if c.sureLoads == nil {
-		c.sureLoads = map[neighbor]bool{}
-		written := codegen.EffectsOf(c.body).Writes
-		note := ir.Visitor(func(e *ir.Expr) bool {
-			if e.Op == ir.OpLoad && !written[e.Buffer()] {
-				c.sureLoads[f.addressOf(e.Buffer(), e.Args).neighbor(0)] = true
-			}
-			return e.Has(ir.ReadsMemory)
-		})
-		for _, s := range codegen.Flatten(c.body) {
-			switch s.(type) {
-			case *ir.Store, *ir.Let:
-				ir.Children(s, note, nil)
-			}
-		}
-	}
-	for c.sureLoads[a.neighbor(int64(-column-1))] {
+	loads := f.sureLoads()
+	for loads[a.neighbor(int64(-column-1))] {
 		column++
 	}
 	column %= columns
 	a.uniform.Constant -= int64(column)
 	for i := range columns {
-		if !c.sureLoads[a.neighbor(int64(i))] {
+		if !loads[a.neighbor(int64(i))] {
 			return a, 0, false
 		}
 	}
@@ -94,18 +79,14 @@ func (f *function) blockOf(t ir.Type, a address) (first address, column int, ok 
 
 // transposed reads such a block by its rows, and gives its columns. Each stage zips the vectors of one half with those
 // of the other, within every 16 bytes.
-func (f *function) transposed(t ir.Type, first address) []value {
-	lanes, columns, pointers := f.chunk.lanes, smallestVector/t.Bytes(), f.lanePointers(first)
-	var rows func(row, count int) value // every columns'th from one on, side by side
-	rows = func(row, count int) value {
-		if count == columns {
-			return f.DefineLoad(first.buffer, f.sizedVector(t, count), "%s", f.memoryAs(t, count, pointers[row]))
-		}
-		half := count / 2
-		lower, upper := f.resize(t, rows(row, half), half, count), f.resize(t, rows(row+half, half), half, count)
-		return f.shuffle(t, count, lower, upper, sequence(count, func(i int) int { return i + i/half*half }))
-	}
-	vectors := sequence(columns, func(row int) value { return rows(row, lanes) })
+func (f *function) transposed(t ir.Type, buffer *ir.Buffer, pointers []value) []value {
+	lanes, columns := f.chunk.lanes, smallestVector/t.Bytes()
+	vectors := sequence(columns, func(row int) value { // every columns'th from one on, side by side
+		return f.castVector(t, "%s", f.joinSegments(sequence(lanes/columns, func(segment int) value {
+			return f.DefineLoad(buffer, f.sizedVector(ir.UInt8, segmentBytes), "%s",
+				f.memoryAs(ir.UInt8, segmentBytes, pointers[row+segment*columns]))
+		})))
+	})
 	for done := 1; done < columns; done *= 2 {
 		vectors = sequence(columns, func(i int) value {
 			return f.shuffle(t, lanes, vectors[i/2], vectors[i/2+columns/2], sequence(lanes, func(lane int) int {

@@ -1,6 +1,9 @@
 package cpu
 
 import (
+	"math"
+	"slices"
+
 	"halgo/internal/arith"
 	"halgo/internal/codegen"
 	"halgo/internal/ir"
@@ -46,4 +49,61 @@ func (f *function) tableLoad(t ir.Type, a address) value {
 		picked = permuted
 	}
 	return f.fromWords(t, picked)
+}
+
+// byteIndexOf gives as a byte the index into a table of up to 256 bytes that all exist, or nil if there is none or
+// the vector is too short to gain by shuffles.
+func (f *function) byteIndexOf(t ir.Type, a address) *ir.Expr {
+	const farthest = 1 << 30
+	if t.Bytes() != 1 || f.isa.level == portable || f.isa.level == avx512 || f.Sanitize || len(a.varying.Terms) != 1 ||
+		a.varying.Terms[0].Coefficient != 1 {
+		return nil
+	}
+	index := a.varying.Terms[0].Atom
+	for index.Op == ir.OpCast && index.Args[0].Type.IsInteger() && !arith.Wraps(index) {
+		index = index.Args[0]
+	}
+	least, most := arith.Range(index)
+	first, last := arith.Range(a.uniform.Expr(a.t))
+	if least != 0 || most > math.MaxUint8 || first < 0 || last > farthest ||
+		index.Type.Bits > 16 && f.chunk.low16(index) == nil {
+		return nil
+	}
+	pieces := most/segmentBytes + 1
+	if last+pieces*segmentBytes > int64(a.buffer.Elements) || pieces > int64(f.chunk.lanes) {
+		return nil
+	}
+	return ir.Cast(ir.UInt8, index)
+}
+
+// byteTableLoad shuffles each 16 bytes of a table in turn. A shuffle gives zero for the lanes whose index has run out,
+// so the differences between pieces add up to the right entry. Each half of the table takes its own lanes.
+func (f *function) byteTableLoad(t ir.Type, a address) value {
+	const half = 8 // pieces
+	indices, ctype := f.vector(f.byteIndexOf(t, a)), f.vectorType(t)
+	_, most := arith.Range(a.varying.Expr(a.t))
+	pieces, segments := int(most)/segmentBytes+1, max(f.chunk.lanes/segmentBytes, 1)
+	piece := func(i int) value {
+		return f.joinSegments(slices.Repeat([]value{f.DefineLoad(a.buffer, f.sizedVector(t, segmentBytes), "%s",
+			f.memoryAs(t, segmentBytes, f.pointer(a, arith.Linear{Constant: int64(i * segmentBytes)})))}, segments))
+	}
+	halves := sequence((pieces+half-1)/half, func(h int) (total value) {
+		places := f.Define(ctype, "%s & 127", indices)
+		for i := h * half; i < min(pieces, (h+1)*half); i++ {
+			difference := f.Define(ctype, "%s", piece(i))
+			if i%half > 0 {
+				difference, places = f.Define(ctype, "%s ^ %s", difference, piece(i-1)), f.Define(ctype, "%s - 16", places)
+			}
+			part := f.Define(ctype, "%s", f.assembly(ctype, "pshufb", difference, places))
+			if i%half > 0 {
+				part = f.Define(ctype, "%s ^ %s", total, part)
+			}
+			total = part
+		}
+		return total
+	})
+	if len(halves) == 1 {
+		return halves[0]
+	}
+	return f.blend(t, f.compare(ir.OpLT, ir.Int8, indices, f.broadcast(t, value{Text: "0"})), halves[1], halves[0])
 }

@@ -160,6 +160,14 @@ func (s *Suite) AddEveryCast() {
 	}
 }
 
+// Saturated limits an integer to the range of a narrower type.
+func Saturated(e *ir.Expr, to ir.Type) *ir.Expr {
+	if e = ir.Min(e, ir.Number(e.Type, to.Highest().Int())); e.Type.IsInt() {
+		return ir.Max(e, ir.Number(e.Type, to.Lowest().Int()))
+	}
+	return e
+}
+
 // Sequence lists item(0) to item(n-1).
 func Sequence[T any](n int, item func(int) T) []T {
 	items := make([]T, n)
