@@ -19,17 +19,26 @@ enum {
   STACK_BYTES = 64 * HALGO_STACK_BYTES,
   SPIN_NANOSECONDS = 100 * 1000, /* long enough to bridge the gap between a pipeline's loops */
   SPINS_PER_YIELD = 64,
-  CHUNKS_PER_THREAD = 4,
+  MAX_RANGES = 64,
+  CLAIMS_PER_RANGE = 4, /* a claim takes one such part of what is left */
 };
+
+/* Iterations that one thread has first call on. It has the same ones in the next loop of that length, whose data are
+ * then likely to be in its own cache. */
+typedef struct {
+  _Alignas(64) atomic_int next;
+  int end;
+} range;
 
 typedef struct loop {
   halgo_call *call;
   halgo_task task;
   void *closure;
-  int min, extent, depth, shares;
+  int min, depth, range_count;
+  range *ranges;
   unsigned float_mode; /* the owner's */
   struct loop *older;
-  _Alignas(64) atomic_int claimed; /* iterations handed out */
+  _Alignas(64) atomic_int handed_out; /* every iteration has been */
   atomic_int helpers, result;
 } loop;
 
@@ -50,6 +59,7 @@ static struct pool {
 static atomic_uint thread_count = 1;
 static atomic_uint configurations; /* counts the calls of halgo_set_threads */
 
+static __thread int seat;  /* a worker's number, or 0 */
 static __thread int depth; /* of the loop whose iteration this thread is running */
 
 static void futex(atomic_uint *word, int operation, unsigned value) {
@@ -105,23 +115,28 @@ static void await(bell *b, unsigned posted, loop *own) {
 }
 
 /* Claims shrinking runs of iterations: long ones keep neighbours on one core, short ones even out the end. */
-static void work(loop *l) {
-  int outer = depth;
-  depth = l->depth;
-  for (int first = l->claimed; first < l->extent;) {
-    int end = first + (l->extent - first - 1) / l->shares + 1;
-    if (!atomic_compare_exchange_weak(&l->claimed, &first, end)) continue;
+static void work_through(loop *l, range *r) {
+  for (int first = r->next; first < r->end && !l->result;) {
+    int end = first + (r->end - first - 1) / CLAIMS_PER_RANGE + 1;
+    if (!atomic_compare_exchange_weak(&r->next, &first, end)) continue;
     for (; first < end; first++) {
       int result = l->call->stop ? halgo_attend(l->call) : 0;
       if (!result) result = l->task(l->call, l->min + first, l->closure);
       if (result) {
         l->result = result;
-        l->claimed = l->extent;
-        break;
+        return;
       }
     }
-    first = l->claimed;
+    first = r->next;
   }
+}
+
+/* Takes its own range, and then what is left of the others. */
+static void work(loop *l) {
+  int outer = depth;
+  depth = l->depth;
+  for (int i = 0; i < l->range_count && !l->handed_out; i++) work_through(l, &l->ranges[(seat + i) % l->range_count]);
+  l->handed_out = 1;
   depth = outer;
 }
 
@@ -131,7 +146,7 @@ static int help(loop *own) {
   loop *chosen = NULL;
   lock();
   for (loop *l = pool.newest; l; l = l->older) {
-    if (l->claimed < l->extent && (!own || (l->call == own->call && l->depth > own->depth))) chosen = l;
+    if (!l->handed_out && (!own || (l->call == own->call && l->depth > own->depth))) chosen = l;
   }
   if (chosen) chosen->helpers++;
   unlock();
@@ -151,6 +166,7 @@ static void follow_affinity(void) {
 
 static void *worker(void *number) {
   pthread_setname_np(pthread_self(), "halgo");
+  seat = (uintptr_t)number;
   for (unsigned followed = 0;;) {
     if (followed != configurations) {
       followed = configurations;
@@ -202,16 +218,23 @@ void halgo_set_threads(int count) {
 void halgo_wake_owners(void) { ring(&pool.owners, INT_MAX); }
 
 int halgo_parallel_for(halgo_call *call, halgo_task task, int min, int extent, void *closure) {
-  int threads = thread_count;
+  if (extent <= 0) return 0;
+  int threads = thread_count, count = threads < extent ? threads : extent;
+  if (count > MAX_RANGES) count = MAX_RANGES;
+  range ranges[count];
+  for (long long i = 0; i < count; i++) {
+    atomic_init(&ranges[i].next, extent * i / count);
+    ranges[i].end = extent * (i + 1) / count;
+  }
   loop l = {.call = call,
             .task = task,
             .closure = closure,
             .min = min,
-            .extent = extent,
             .depth = depth + 1,
-            .shares = threads * CHUNKS_PER_THREAD,
+            .range_count = count,
+            .ranges = ranges,
             .float_mode = halgo_float_mode()};
-  if (threads == 1 || extent <= 1) {
+  if (count == 1) {
     work(&l);
     return l.result;
   }
