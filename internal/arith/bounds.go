@@ -104,7 +104,7 @@ func fillFromRange(i Interval, e *ir.Expr) Interval {
 
 func (b *Bounder) derive(e *ir.Expr) Interval {
 	switch {
-	case e.Op == ir.OpUndef, e.Op == ir.OpShuffle, e.Op == ir.OpCall, e.Op == ir.OpLoad:
+	case e.Op == ir.OpUndef, e.Op.IsWarpWide(), e.Op == ir.OpCall, e.Op == ir.OpLoad:
 		return Interval{}
 	case e.Op == ir.OpEvent, e.Op == ir.OpPrint, e.Op == ir.OpRequire:
 		return b.Of(e.Args[0])

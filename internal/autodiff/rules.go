@@ -123,7 +123,7 @@ func partial(e *ir.Expr, position int, result *ir.Expr, args []*ir.Expr) *ir.Exp
 	inverse := func(e *ir.Expr) *ir.Expr { return arith.Div(one, e) }
 	square := func(e *ir.Expr) *ir.Expr { return arith.Mul(e, e) }
 	switch {
-	case e.Text == "fma" && position == 2, e.Op == ir.OpMod && position == 0:
+	case e.Text == "fma" && position == 2, e.Op == ir.OpMod && position == 0, e.Text == "tf32":
 		return one
 	case e.Op == ir.OpMul, e.Text == "fma":
 		return args[1-position]

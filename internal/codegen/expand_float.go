@@ -19,6 +19,12 @@ func expandFloat(e *ir.Expr) *ir.Expr {
 		return ir.Cast(e.Type, InType(ir.Float32, e))
 	case e.Op == ir.OpMin || e.Op == ir.OpMax:
 		return ExpandExtremum(e, nil)
+	case e.Text == ir.RoughInverse:
+		return ir.Div(ir.Number(x.Type, 1), x)
+	case e.Text == "tf32":
+		unit := int64(1) << ir.TF32Excess(x.Type)
+		rounded := With(ir.OpAnd, With(ir.OpAdd, ir.Reinterpret(BitsOf(x.Type), x), unit/2), -unit)
+		return ir.Select(ir.Apply(ir.OpNE, x, x), x, ir.Reinterpret(x.Type, rounded))
 	case e.Text == "hypot":
 		return hypot(x, e.Args[1])
 	case e.Text == "is_nan":

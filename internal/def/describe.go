@@ -71,6 +71,8 @@ func (f *Func) storageDirectives() (calls callList) {
 	calls.addIf(!slices.IsSorted(f.Order), "reorder_storage",
 		ir.Map(f.Order, func(d int) any { return f.Args[d].Name })...)
 	calls.addIf(f.Memoize, "memoize")
+	calls.addIf(f.Slots > 0, "gpu_prefetch", f.Slots-1)
+	calls.addIf(f.TensorCores, "gpu_tensor_cores")
 	for d, dim := range f.Dims {
 		name := f.Args[d].Name
 		calls.addIf(dim.Min != nil, "bound", name, dim.Min, dim.Extent)

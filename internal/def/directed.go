@@ -23,7 +23,7 @@ func (f *Func) HasStorageDirectives() bool {
 		return d.Modulus != nil || d.StorageExtent != nil || d.StorageAlignment != nil || d.Fold != nil
 	}
 	return f.StoreAt != LoopLevel{} || f.HoistAt != LoopLevel{} || f.Memory != MemoryAuto || f.Memoize ||
-		!slices.IsSorted(f.Order) || slices.ContainsFunc(f.Dims, isLaidOut)
+		f.Slots > 0 || f.TensorCores || !slices.IsSorted(f.Order) || slices.ContainsFunc(f.Dims, isLaidOut)
 }
 
 // LoopsNamedIn lists the loops of s that other Funcs are computed or stored at, or share.

@@ -28,6 +28,17 @@ func (s *Stage) MergesInAnyOrder() bool {
 		(!monoid.BreaksTies || s.Index == 1 && monoid.MergesWith(s.Func.Stages[0].Values))
 }
 
+// MatrixProduct recognises a sum of products that tensor cores can work out, or gives nil.
+func (s *Stage) MatrixProduct() *idiom.MatrixProduct {
+	if len(s.Domain) == 0 || s.Reduction() == nil {
+		return nil
+	}
+	if product := s.update().MatrixProduct(); product != nil && product.IsExact() {
+		return product
+	}
+	return nil
+}
+
 // Reduction recognises the operator that s folds with, or gives nil.
 func (s *Stage) Reduction() *idiom.Monoid {
 	if s.Index == 0 || s.Scatters() {

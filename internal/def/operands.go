@@ -63,6 +63,9 @@ func (s *Stage) sourceOf(e *ir.Expr, known map[*ir.Expr]*ir.Expr) (source *ir.Ex
 	case e.Op == ir.OpCast && e.Type.IsInteger() && e.Args[0].Type.IsInteger() && e.Type.Bits > e.Args[0].Type.Bits &&
 		e.Has(ir.ReadsMemory):
 		return nil
+	case e.Op == ir.OpCast && s.Func.TensorCores && e.Args[0].Type.IsFloat() && e.Type.Bits > e.Args[0].Type.Bits &&
+		e.Has(ir.ReadsMemory): // which take their factors as they are
+		return nil
 	}
 	source = e
 	for _, arg := range e.Args {

@@ -96,6 +96,8 @@ type Storage struct {
 	Dims                        []Dim // one for each of Args
 	Order                       []int // positions in Args, innermost in memory first
 	Memoize                     bool
+	Slots                       int  // one more than the turns of gpu_prefetch, or 0
+	TensorCores                 bool // its sums of products may use a GPU's
 }
 
 // Dim holds the directives on one dimension of a Func. Each is an int32 that mentions only

@@ -47,6 +47,30 @@ func (f *Func) StoreIn(memory MemoryType) error {
 	return f.directed(nil)
 }
 
+// mostPrefetch bounds the turns of GPUPrefetch.
+const mostPrefetch = 7
+
+// GPUPrefetch has a GPU block compute f some turns of its loop before they read it, and copy in the background.
+func (f *Func) GPUPrefetch(turns int) error {
+	if turns < 0 || turns > mostPrefetch {
+		return lang.Errorf("In schedule for %s, gpu_prefetch() takes from 0 to %d turns, not %d.", f, mostPrefetch, turns)
+	}
+	f.Slots = turns + 1
+	return f.directed(nil)
+}
+
+// GPUTensorCores lets the updates of f that sum products run on tensor cores, where their loops fit those.
+func (f *Func) GPUTensorCores() error {
+	reduces := func(s *Stage) bool { return len(s.Domain) > 0 }
+	if !slices.ContainsFunc(f.Stages, reduces) ||
+		slices.ContainsFunc(f.Stages, func(s *Stage) bool { return reduces(s) && s.MatrixProduct() == nil }) {
+		return lang.Errorf("In schedule for %s, gpu_tensor_cores() needs reductions that each sum products of two "+
+			"float16s, two bfloat16s or two results of tf32(), or in int32 of two 8-bit integers.", f)
+	}
+	f.TensorCores, f.Frozen = true, true // a later update might have other factors
+	return f.directed(nil)
+}
+
 // SetMemoize allows f to be kept between calls.
 func (f *Func) SetMemoize() error {
 	f.Memoize = true

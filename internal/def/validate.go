@@ -97,7 +97,7 @@ func (f *Func) validate() error {
 
 func (f *Func) validateStorage() error {
 	order := slices.Sorted(slices.Values(f.Order))
-	if len(order) != len(f.Dims) || f.Memory > MemoryGPUShared {
+	if len(order) != len(f.Dims) || f.Memory > MemoryGPUShared || f.Slots < 0 || f.Slots > mostPrefetch+1 {
 		return inconsistent(f, "storage")
 	}
 	for i, d := range f.Dims {

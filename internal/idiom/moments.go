@@ -28,7 +28,9 @@ func NoMoments(t ir.Type) []*ir.Expr { return slices.Repeat([]*ir.Expr{ir.Number
 func MergeMoments(a, b []*ir.Expr) []*ir.Expr {
 	count, distance := ir.Add(a[MomentCount], b[MomentCount]), ir.Sub(b[MomentMean], a[MomentMean])
 	isFirst := ir.Apply(ir.OpEQ, a[MomentCount], ir.Number(count.Type, 0))
-	shift := ir.Mul(distance, ir.Select(isFirst, ir.Number(count.Type, 1), ir.Mul(b[MomentCount], reciprocal(count))))
+	// An exact division would branch on a GPU, and keep each load from starting before the last has arrived.
+	share := ir.Mul(b[MomentCount], ir.Math(ir.RoughInverse, count))
+	shift := ir.Mul(distance, ir.Select(isFirst, ir.Number(count.Type, 1), share))
 	between := ir.Mul(ir.Mul(distance, a[MomentCount]), shift)
 	return []*ir.Expr{
 		count,
@@ -36,24 +38,6 @@ func MergeMoments(a, b []*ir.Expr) []*ir.Expr {
 		ir.Add(ir.Add(a[MomentSquares], b[MomentSquares]), between),
 		ir.Add(a[MomentSum], b[MomentSum]),
 	}
-}
-
-// reciprocal is within a rounding or two of 1/n, for n from 1 up. An exact float32 division would branch on a GPU,
-// and keep each load from starting before the last has arrived.
-func reciprocal(n *ir.Expr) *ir.Expr {
-	const (
-		guessBits   = 0x7ef311c7 // less the bits of n, they give 1/n to within 6%
-		newtonSteps = 3          // each squares the error
-	)
-	one := ir.Number(n.Type, 1)
-	if n.Type != ir.Float32 {
-		return ir.Div(one, n)
-	}
-	r := ir.Reinterpret(n.Type, ir.Sub(ir.Number(ir.UInt32, guessBits), ir.Reinterpret(ir.UInt32, n)))
-	for range newtonSteps {
-		r = ir.Add(r, ir.Mul(r, ir.Sub(one, ir.Mul(n, r))))
-	}
-	return r
 }
 
 // moments matches a use of MergeMoments on the old values.

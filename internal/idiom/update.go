@@ -6,6 +6,7 @@
 //	contest.go  argmin and its kin
 //	moments.go  a mean and a variance
 //	scaled.go   a product of floats that cannot overflow on the way
+//	product.go  a sum of products of narrow numbers
 //	winner.go   an update that one iteration decides each place of
 //	scan.go     one that writes no place twice
 //	linear.go   a value that is linear in earlier ones, as a recursive filter's is

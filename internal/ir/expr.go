@@ -49,7 +49,7 @@ const (
 )
 
 var traitsOf = [256]Trait{
-	OpCall: ReadsMemory, OpLoad: ReadsMemory, OpShuffle: ReadsMemory,
+	OpCall: ReadsMemory, OpLoad: ReadsMemory, OpShuffle: ReadsMemory, OpMatrixProduct: ReadsMemory,
 	OpPrint: HasEffect, OpRequire: HasEffect, OpEvent: HasEffect,
 	OpLikely: HasLikely, OpLikelyIfInnermost: HasLikely, OpUndef: HasUndef,
 }

@@ -15,6 +15,9 @@ type MathFunction struct {
 	eval       func(t Type, args []Value) Value
 }
 
+// RoughInverse is 1/x to within a rounding, where neither is subnormal.
+const RoughInverse = "rough_inverse"
+
 // MathFunctions lists the operations of OpMath by name.
 var MathFunctions = map[string]MathFunction{
 	"floor": rounding(math.Floor), "ceil": rounding(math.Ceil), "trunc": rounding(math.Trunc),
@@ -26,6 +29,8 @@ var MathFunctions = map[string]MathFunction{
 	"sinh": unary(math.Sinh), "cosh": unary(math.Cosh), "tanh": unary(math.Tanh),
 	"asinh": unary(math.Asinh), "acosh": unary(math.Acosh), "atanh": unary(math.Atanh),
 	"erf": unary(math.Erf), "pow": binary(math.Pow), "atan2": binary(math.Atan2), "hypot": binary(math.Hypot),
+	RoughInverse: unary(func(x float64) float64 { return 1 / x }),
+	"tf32":       exact(increasing(MathFunction{Arity: 1, eval: roundToTF32})),
 	"fma": {Arity: 3, Exact: true, eval: func(t Type, args []Value) Value {
 		return FloatValue(t, math.FMA(args[0].Float(), args[1].Float(), args[2].Float()))
 	}},
@@ -39,6 +44,18 @@ var MathFunctions = map[string]MathFunction{
 	"count_trailing_zeros": counting(func(word uint64, width int) int {
 		return min(width, bits.TrailingZeros64(word))
 	}),
+}
+
+// TF32Excess is how many bits a float32 or a float64 has beyond the 11 of NVIDIA's TensorFloat-32.
+func TF32Excess(t Type) int { return map[Type]int{Float32: 13, Float64: 42}[t] }
+
+// roundToTF32 takes ties away from zero. A 16-bit float has no bits to lose.
+func roundToTF32(t Type, args []Value) Value {
+	excess := TF32Excess(t)
+	if excess == 0 || math.IsNaN(args[0].Float()) {
+		return args[0]
+	}
+	return FromStored(t, (args[0].Stored(t)+1<<(excess-1))>>excess<<excess)
 }
 
 func unary(f func(float64) float64) MathFunction {

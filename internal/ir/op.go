@@ -50,10 +50,16 @@ const (
 	OpRequire // (value, condition, parts...): value; fails the call with the parts unless it holds
 	OpEvent   // (value, condition, operands...): value; lowered print, require or trace, site Value
 	OpShuffle // (value, mask): the value in the CUDA lane whose number is this one's xor mask
+
+	OpMatrixLoad    // see MatrixLoad
+	OpMatrixProduct // see MatrixProduct
 )
 
 // IsComparison reports whether op compares two numbers.
 func (op Op) IsComparison() bool { return op >= OpEQ && op <= OpGE }
+
+// IsWarpWide reports whether op takes values from the other lanes of a CUDA warp.
+func (op Op) IsWarpWide() bool { return op >= OpShuffle && op <= OpMatrixProduct }
 
 // IsHint reports whether op has the value of its first argument and no effect.
 func (op Op) IsHint() bool { return op >= OpLikely && op <= OpNamed }

@@ -77,6 +77,7 @@ var (
 		OpShl: "shift_left", OpShr: "shift_right", OpLikely: "likely", OpLikelyIfInnermost: "likely_if_innermost",
 		OpPromise: "unsafe_promise_clamped", OpStrict: "strict_float", OpUndef: "undef",
 		OpPrint: "print", OpRequire: "require", OpShuffle: "shuffle_xor",
+		OpMatrixLoad: "matrix_load", OpMatrixProduct: "matrix_product",
 	}
 )
 

@@ -76,6 +76,8 @@ type Store struct {
 	Atomic bool
 	// Combining asks a late pass to combine an atomic store's updates before they reach main memory.
 	Combining Combining
+	// MayLag says that nothing reads the element before a Barrier has awaited the store.
+	MayLag bool
 }
 
 // Combining is how many sums wait in a GPU block's table, and in each thread's registers.
@@ -92,7 +94,11 @@ func (s *Store) With(index []*Expr, value *Expr) *Store {
 type Evaluate struct{ Value *Expr }
 
 // Barrier waits for all threads of a CUDA block.
-type Barrier struct{}
+type Barrier struct {
+	// AwaitsCopies ends a turn, and waits also for the stores that MayLag, but for those of some last turns.
+	AwaitsCopies bool
+	SparesTurns  int
+}
 
 // Produce marks the statements that compute one Func. It has no effect.
 type Produce struct {

@@ -32,7 +32,7 @@ func mathOperators() map[string]operator {
 		"fast_inverse_sqrt": taking(1, func(c call) *ir.Expr { return fastInverse(c, floatMath("sqrt", c.args[0])) }),
 	}
 	for name, function := range ir.MathFunctions {
-		if function.Integer || slices.Contains([]string{"pow", "hypot", "fma", "abs", "neg"}, name) {
+		if function.Integer || slices.Contains([]string{"pow", "hypot", "fma", "abs", "neg", ir.RoughInverse}, name) {
 			continue
 		}
 		table[name] = taking(function.Arity, func(c call) *ir.Expr {

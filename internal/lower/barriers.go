@@ -1,6 +1,10 @@
 package lower
 
-import "halgo/internal/ir"
+import (
+	"maps"
+
+	"halgo/internal/ir"
+)
 
 // sequence puts a barrier before each statement that uses what an earlier one wrote, or the reverse.
 func (k *gpuKernel) sequence(block ir.Block, scope threadScope) ir.Stmt {
@@ -11,7 +15,11 @@ func (k *gpuKernel) sequence(block ir.Block, scope threadScope) ir.Stmt {
 	var stmts []ir.Stmt
 	unsettled := map[*ir.Buffer]bool{}
 	for _, s := range parts {
+		if isBarrier(s) {
+			clear(unsettled)
+		}
 		writes := accessesOf(s)
+		maps.DeleteFunc(writes, k.needsNoBarrier)
 		for buffer, written := range writes {
 			if earlier, ok := unsettled[buffer]; ok && (earlier || written) {
 				clear(unsettled)
@@ -24,6 +32,16 @@ func (k *gpuKernel) sequence(block ir.Block, scope threadScope) ir.Stmt {
 		stmts = append(stmts, k.shared(s, scope))
 	}
 	return ir.Sequence(stmts...)
+}
+
+// needsNoBarrier reports whether threads keep to their own parts of a buffer, or wait for each other already.
+func (k *gpuKernel) needsNoBarrier(buffer *ir.Buffer, _ bool) bool {
+	return k.storages[buffer].registers != nil || k.storages[buffer].isRing
+}
+
+func isBarrier(s ir.Stmt) bool {
+	_, ok := s.(*ir.Barrier)
+	return ok
 }
 
 // accessesOf says of each buffer that s uses whether it writes it.
@@ -53,8 +71,9 @@ func buffersRead(s ir.Stmt) map[*ir.Buffer]bool {
 }
 
 // rereads reports whether the threads that run s read memory that they share and that s writes.
-func rereads(s ir.Stmt) bool {
+func (k *gpuKernel) rereads(s ir.Stmt) bool {
 	read := buffersRead(s)
+	maps.DeleteFunc(read, k.needsNoBarrier)
 	ir.WalkStmts(s, func(inner ir.Stmt) bool {
 		if a, ok := inner.(*ir.Allocate); ok && !containsLoop(a, isThread) {
 			delete(read, a.Buffer)

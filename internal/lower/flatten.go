@@ -28,6 +28,7 @@ func (l *lowering) flatten(body ir.Stmt) ir.Stmt {
 		})
 		launch.Kernel.Body = f.stmt(launch.Kernel.Body)
 		l.combineUpdates(launch) // which compares offsets
+		l.useTensorCores(launch.Kernel)
 		l.close(launch.Kernel)
 		return false
 	})
@@ -70,7 +71,11 @@ func (f *flattener) offset(buffer *ir.Buffer, coordinates []*ir.Expr) *ir.Expr {
 			})
 		}
 	}
-	return arith.Sum(f.offsetType, 0, parts...)
+	offset := arith.Sum(f.offsetType, 0, parts...)
+	if st.registers != nil {
+		return ir.Number(f.offsetType, st.registers[offset.Value.Int()])
+	}
+	return offset
 }
 
 // checkNarrow sends a call to the wide variant unless every offset into a storage fits an int32,

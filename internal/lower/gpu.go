@@ -60,10 +60,11 @@ func (k *gpuKernel) launch(loop *ir.For) ir.Stmt {
 	}
 	k.measure(loop, nil)
 	k.makeIndices()
+	k.dealToThreads(loop)
 	k.extra, k.sharedBytes = map[*storage][]*ir.Expr{}, ir.Number(ir.Int64, 0)
 	k.r = k.rebinder(nil, func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
 		if e.Op == ir.OpLoad {
-			return e.WithArgs(append(ir.Map(e.Args, recur), k.extra[k.storages[e.Buffer()]]...)...)
+			return e.WithArgs(k.locate(e.Buffer(), ir.Map(e.Args, recur))...)
 		}
 		return nil
 	})
@@ -162,7 +163,9 @@ func orZero(index *ir.Expr) *ir.Expr {
 
 // shared rewrites a statement that all threads of a block reach.
 func (k *gpuKernel) shared(s ir.Stmt, scope threadScope) ir.Stmt {
-	if !containsLoop(s, isGPU) {
+	if isBarrier(s) {
+		return s
+	} else if !containsLoop(s, isGPU) && !contains(s, isBarrier) {
 		return k.private(s, scope)
 	}
 	inner := func(s ir.Stmt) ir.Stmt { return k.shared(s, scope) }
@@ -170,6 +173,10 @@ func (k *gpuKernel) shared(s ir.Stmt, scope threadScope) ir.Stmt {
 	case ir.Block:
 		return k.sequence(s, scope)
 	case *ir.Allocate:
+		if registers := k.storages[s.Buffer].registers; registers != nil {
+			s.Buffer.Memory, s.Buffer.Elements = ir.Stack, len(registers)
+			return &ir.Allocate{Buffer: s.Buffer, Size: ir.Number(ir.Int64, int64(len(registers))), Body: inner(s.Body)}
+		}
 		k.place(s.Buffer, scope, k.storages[s.Buffer].owner.Memory == def.MemoryHeap, false)
 		return inner(s.Body)
 	case *ir.If:
@@ -216,7 +223,7 @@ func (k *gpuKernel) sharedLoop(loop *ir.For, scope threadScope) ir.Stmt {
 	return k.r.loop(loop, over.Min, over.Max, func(body ir.Stmt) ir.Stmt {
 		v := k.r.values[loop.Var]
 		rewritten := k.shared(body, scope.narrowed(arith.All(arith.LE(first, v), arith.LE(v, last))))
-		if rewritten == nil || !containsLoop(body, isThread) || !rereads(body) {
+		if rewritten == nil || !containsLoop(body, isThread) || !k.rereads(body) {
 			return rewritten
 		}
 		return ir.Sequence(rewritten, &ir.Barrier{})
@@ -237,8 +244,7 @@ func (k *gpuKernel) private(s ir.Stmt, scope threadScope) ir.Stmt {
 	rewrite = func(s ir.Stmt) ir.Stmt {
 		switch s := s.(type) {
 		case *ir.Store:
-			index := append(ir.Map(s.Index, k.r.expr), k.extra[k.storages[s.Buffer]]...)
-			return s.With(index, k.r.expr(s.Value))
+			return s.With(k.locate(s.Buffer, ir.Map(s.Index, k.r.expr)), k.r.expr(s.Value))
 		case *ir.Allocate:
 			if asked := k.storages[s.Buffer].owner.Memory; asked == def.MemoryGPUShared || s.Buffer.Memory != ir.Stack {
 				k.place(s.Buffer, scope, asked != def.MemoryGPUShared, true)

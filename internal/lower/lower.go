@@ -55,6 +55,7 @@ var passes = []pass{
 	{"address storage", (*lowering).addressStorage},    // reads promises, then drops them
 	{"trim loops", (*lowering).trimLoops},              // needs promises gone
 	{"partition loops", (*lowering).partitionLoops},    // reads likely hints, then drops them
+	{"prefetch", (*lowering).prefetch},                 // needs each loop's final form
 	{"map GPU loops", (*lowering).mapGPULoops},         // adds coordinates to expanded storage
 	{"unroll", (*lowering).unrollLoops},                // after partitioning, which may leave edges rolled
 	{"read ahead", (*lowering).readAhead},              // needs the runs of updates that unrolling makes

@@ -81,7 +81,7 @@ func (l *lowering) partitionThread(loop *ir.For) ir.Stmt {
 	}
 	edge := loop.Body
 	if unrolledSize(edge) > largestUnrolledEdge {
-		edge = rolled(edge)
+		edge = l.rolled(edge)
 		// A warp that straddles one clamp would run both versions, to save two instructions.
 		rest := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return c.isOnce })
 		if len(rest)+2 >= len(choices) {
@@ -228,9 +228,10 @@ func unrolledSize(s ir.Stmt) int64 {
 
 // rolled leaves the outer loops of a large edge rolled. Unrolled, they would take most of the compile time,
 // for few threads. The inner ones keep several loads in flight, since a block waits for its slowest thread.
-func rolled(s ir.Stmt) ir.Stmt {
-	s = ir.MapChildren(s, nil, rolled)
-	if loop, ok := s.(*ir.For); ok && (unrolledSize(s) > largestUnrolledEdge/2 || containsLoop(loop.Body, isUnrolled)) {
+func (l *lowering) rolled(s ir.Stmt) ir.Stmt {
+	s = ir.MapChildren(s, nil, l.rolled)
+	if loop, ok := s.(*ir.For); ok && (unrolledSize(s) > largestUnrolledEdge/2 || containsLoop(loop.Body, isUnrolled)) &&
+		!l.indexesRegisters(loop) {
 		loop.Kind = ir.Serial
 	}
 	return s

@@ -83,7 +83,11 @@ func (s *site) regionsOf(f *function, v view) *regions {
 		case s.isLeaf() && consumer == s.nest.stage:
 			required = required.union(reach(s.calls[f], arith.NewBounder(nil)))
 		case s.nestOf(consumer) != nil:
-			required = required.union(s.nestOf(consumer).reachAt(s, consumer.calls[f]))
+			reached := s.nestOf(consumer).reachAt(s, consumer.calls[f])
+			if f.Slots > 0 {
+				reached = s.nestOf(consumer).withoutTails(reached, consumer.calls[f])
+			}
+			required = required.union(reached)
 		case s.contains(consumer.owner):
 			if theirs := s.regionsOf(consumer.owner, v); theirs != nil && !consumer.neverRuns() {
 				required = required.union(reach(consumer.calls[f], theirs.scope(consumer)))

@@ -33,6 +33,10 @@ type storage struct {
 	computedAt, storedAt *site
 	size                 *ir.Expr // in elements, an int64
 	racers               *racers  // nil unless some stage's iterations write one element at once
+
+	// For a GPU block's storage that needs no barriers but its own, if any.
+	registers map[int64]int64 // each thread's, by what its offsets have beyond the thread's own part
+	isRing    bool            // its last dimension counts the slots of a prefetch
 }
 
 // dimLayout places one dimension. All but min are values that the host can compute, which lets

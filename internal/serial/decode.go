@@ -258,6 +258,7 @@ func (d *decoder) fillFunc(f *def.Func, saved function) {
 		IsPlaced:  saved.IsPlaced,
 		ComputeAt: d.level(saved.ComputeAt), StoreAt: d.level(saved.StoreAt), HoistAt: d.level(saved.HoistAt),
 		Memory: saved.Memory, Memoize: saved.Memoize, Order: saved.Order,
+		Slots: saved.Slots, TensorCores: saved.TensorCores,
 	}
 	if saved.Rank >= 0 {
 		f.Dims = make([]def.Dim, saved.Rank)

@@ -150,6 +150,7 @@ func (e *encoder) function(f *def.Func) id {
 			Extern: f.Extern, Directed: f.Directed, Frozen: f.Frozen, IsPlaced: f.IsPlaced,
 			ComputeAt: e.level(f.ComputeAt), StoreAt: e.level(f.StoreAt), HoistAt: e.level(f.HoistAt),
 			Memory: f.Memory, Memoize: f.Memoize, Order: f.Order, Trace: trace(f.Trace),
+			Slots: f.Slots, TensorCores: f.TensorCores,
 			Dims:     mapAll(f.Dims, func(d def.Dim) [9]id { return [9]id(e.slots(dimSlots(&d))) }),
 			Wrappers: mapAll(f.Wrappers, func(w def.Wrapper) [2]id { return [2]id{e.function(w.Consumer), e.function(w.Func)} }),
 			Wraps:    e.function(f.Wraps), IsClone: f.IsClone,

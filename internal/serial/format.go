@@ -148,15 +148,17 @@ type function struct {
 	Directed bool     `json:"directed,omitzero"`
 	Frozen   bool     `json:"frozen,omitzero"`
 
-	ComputeAt level          `json:"compute_at,omitzero"`
-	IsPlaced  bool           `json:"placed,omitzero"`
-	StoreAt   level          `json:"store_at,omitzero"`
-	HoistAt   level          `json:"hoist_at,omitzero"`
-	Memory    def.MemoryType `json:"memory,omitzero"`
-	Memoize   bool           `json:"memoize,omitzero"`
-	Dims      [][9]id        `json:"dims,omitempty"` // as dimSlots
-	Order     []int          `json:"order,omitempty"`
-	Trace     trace          `json:"trace,omitzero"`
+	ComputeAt   level          `json:"compute_at,omitzero"`
+	IsPlaced    bool           `json:"placed,omitzero"`
+	StoreAt     level          `json:"store_at,omitzero"`
+	HoistAt     level          `json:"hoist_at,omitzero"`
+	Memory      def.MemoryType `json:"memory,omitzero"`
+	Memoize     bool           `json:"memoize,omitzero"`
+	Slots       int            `json:"prefetch_slots,omitzero"`
+	TensorCores bool           `json:"tensor_cores,omitzero"`
+	Dims        [][9]id        `json:"dims,omitempty"` // as dimSlots
+	Order       []int          `json:"order,omitempty"`
+	Trace       trace          `json:"trace,omitzero"`
 
 	Wrappers [][2]id `json:"wrappers,omitempty"` // a consumer and what it reads
 	Wraps    id      `json:"wraps,omitzero"`

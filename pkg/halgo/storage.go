@@ -47,6 +47,16 @@ func (f Func) StoreIn(memory MemoryType) Func {
 	return f.arrange(func([]*ir.Expr) error { return f.fn.StoreIn(memory) })
 }
 
+// GPUPrefetch has a GPU block compute f, into shared memory, some turns of its loop before they read it.
+func (f Func) GPUPrefetch(turns int) Func {
+	return f.arrange(func([]*ir.Expr) error { return f.fn.GPUPrefetch(turns) })
+}
+
+// GPUTensorCores lets the updates of f that sum products run on tensor cores, where their loops fit those.
+func (f Func) GPUTensorCores() Func {
+	return f.arrange(func([]*ir.Expr) error { return f.fn.GPUTensorCores() })
+}
+
 // Memoize allows f to be kept between calls with equal parameters.
 func (f Func) Memoize() Func { return f.arrange(func([]*ir.Expr) error { return f.fn.SetMemoize() }) }
 

@@ -39,9 +39,9 @@ func (*target) OpCost(e *ir.Expr) float64 {
 	switch {
 	case e.Op == ir.OpMath && (e.Text == "exp" || e.Text == "log" || e.Text == "hypot"):
 		return vectorMathCost
-	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact:
+	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact && e.Text != ir.RoughInverse:
 		return otherMathCost
-	case e.Op == ir.OpDiv, e.Op == ir.OpMod, e.Text == "sqrt":
+	case e.Op == ir.OpDiv, e.Op == ir.OpMod, e.Text == "sqrt", e.Text == ir.RoughInverse:
 		return divideCost
 	}
 	return 1

@@ -51,6 +51,19 @@ func (c Cursor) StoreInShared() {
 	c.onFunc("store_in(hl.MemoryType.GPUShared)", func(f *def.Func) error { return f.StoreIn(def.MemoryGPUShared) })
 }
 
+// StoreInRegisters keeps the Func in registers.
+func (c Cursor) StoreInRegisters() {
+	c.onFunc("store_in(hl.MemoryType.Register)", func(f *def.Func) error { return f.StoreIn(def.MemoryRegister) })
+}
+
+// Prefetch has a GPU block compute the Func some turns early.
+func (c Cursor) Prefetch(turns float64) {
+	c.onFunc(fmt.Sprintf("gpu_prefetch(%d)", int(turns)), func(f *def.Func) error { return f.GPUPrefetch(int(turns)) })
+}
+
+// TensorCores lets the Func's sums of products use a GPU's.
+func (c Cursor) TensorCores() { c.onFunc("gpu_tensor_cores()", (*def.Func).GPUTensorCores) }
+
 // AlignStorage pads the extent that is stored along v to a multiple of a modulus.
 func (c Cursor) AlignStorage(v def.Var, modulus float64) {
 	call := fmt.Sprintf("align_storage(%s, %d)", c.w.names(v), int64(modulus))

@@ -61,12 +61,17 @@ const (
 	halfRateAccessBytes = 0.35 // in one store
 )
 
+// edgeFactor is how much longer than the interior a step at an edge takes, with its clamps and narrow loads.
+const edgeFactor = 3
+
 // overlapNorm is the p-norm in which the three times add: 1 if they did not overlap, infinite if they did wholly.
 const overlapNorm = 1.73
 
 func (*target) OpCost(e *ir.Expr) float64 {
 	cost := 1.0
 	switch {
+	case e.Text == ir.RoughInverse && e.Type == ir.Float32:
+		cost = integerDivideOps
 	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact:
 		cost = mathOps
 	case e.Op == ir.OpDiv && e.Type.IsFloat(), e.Text == "sqrt":
@@ -99,7 +104,9 @@ func (g *target) Total(o *model.Option, traffic float64) float64 {
 		}
 	}
 	blocks := residentBlocks(o)
-	time := overlapped(g.issueTime(o, blocks, barriers), cacheTime(o, traffic), g.memoryTime(o, blocks, traffic))
+	edges := 1 + edgeFactor*edgeWarps(o)
+	issuing := g.issueTime(o, blocks, barriers)
+	time := overlapped(edges*issuing, edges*cacheTime(o, traffic), g.memoryTime(o, blocks, traffic))
 	if !o.Untiled {
 		time += memoryLatency * memoryWaits(o) * o.Tiles / blocks
 		time *= 1 + min(tailStall*blocks*g.multiprocessors/o.Tiles, mostTailStall)
@@ -234,6 +241,21 @@ func borderShare(o *model.Option) (share float64) {
 		}
 	}
 	return min(share, 1)
+}
+
+// hasSmallPlanes reports whether a Func is a stack of many images, each so narrow that most warps touch an edge.
+func hasSmallPlanes(n *model.Node) bool {
+	const narrowRow, leastPlanes = 256, 16
+	row := n.Extent(n.Along)
+	return n.Along >= 0 && row < narrowRow && n.Size() >= leastPlanes*row*row
+}
+
+// edgeWarps is the share of warps that run an edge as well as the interior. In large images it counts as none.
+func edgeWarps(o *model.Option) float64 {
+	if o.Untiled || !hasSmallPlanes(o.Head.Node) || !hasClamps(o) {
+		return 0
+	}
+	return min(2*warpThreads*o.UnrollX/o.Head.Node.Extent(o.X), 1)
 }
 
 func hasClamps(o *model.Option) bool {

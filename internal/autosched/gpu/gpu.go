@@ -13,6 +13,11 @@
 //	teams.go         the threads that share such a member's reduction
 //	reductions.go    a kernel of reductions over any axes, with their consumer
 //	parts.go         cuts up a reduction that has few results
+//	contractions.go  recognises products, convolutions and filters
+//	contracting.go   a kernel of one, with its consumers
+//	blockings.go     lists its tiles and chunks
+//	blockingcost.go  prices one
+//	blockloops.go    writes one
 //	scans.go         cuts a scan into blocks, and lays threads over those
 //	scankernels.go   writes their kernels
 //	sweep.go         lays a block's threads over the axes of a reduction
@@ -41,12 +46,20 @@ import (
 
 type target struct {
 	multiprocessors float64
+	mostShared      float64 // for a block
+	hasTensorCores  bool    // and asynchronous copies
 	exact           bool
 }
 
 // New is the target for one schedule on a GPU. If exact, it computes nothing outside the regions that are needed.
 func New(machine model.Machine, exact bool) model.Target {
-	return &target{multiprocessors: float64(max(machine.GPU.Multiprocessors, 1)), exact: exact}
+	const firstWithTensorCores = 80
+	device := machine.GPU
+	return &target{
+		multiprocessors: float64(max(device.Multiprocessors, 1)), exact: exact,
+		mostShared:     float64(device.MaxSharedBytes),
+		hasTensorCores: device.Architecture >= firstWithTensorCores,
+	}
 }
 
 func (*target) LongestFoldedLoop() float64 { return def.ShortReduction }
@@ -92,7 +105,7 @@ func singleBlock(at directive.Cursor) def.Var { return at.Split(def.Outermost, "
 func (g *target) Rewrites() []model.Rewrite {
 	const cachedSweepBytes = l2Bytes / 16 // the most for which a variance is left to sweep its values again
 	return []model.Rewrite{
-		rewrite.ScaleProducts, windows.Slide, rewrite.SeparateReductions, g.findWinners, g.blockScan,
+		rewrite.ScaleProducts, windows.Slide, unfoldFilter, rewrite.SeparateReductions, g.findWinners, g.blockScan,
 		rewrite.Moments(cachedSweepBytes), rewrite.ShareSweeps, prepareReduction,
 	}
 }

@@ -156,9 +156,12 @@ func sharedGatherCounts(u *model.Use, p *model.Placement) counts {
 	return counts{accesses: 1, wavefronts: wavefronts}.times(iterations * elements)
 }
 
-// storeCounts is for the stores of one step.
-func storeCounts(p *model.Placement, aligned bool) counts {
-	const joinAccesses = 4 // shuffles, and the stores at a warp's ends
+// storeCounts is for the stores of one step. Threads can join unaligned runs only if each has the next.
+func storeCounts(p *model.Placement, aligned, mayJoin bool) counts {
+	const (
+		joinAccesses = 4 // shuffles, and the stores at a warp's ends
+		partialWrite = 2 // wavefronts
+	)
 	n, run, pitch := p.Node, 1.0, 0.0
 	if p.Along >= 0 {
 		run, pitch = p.Step[p.Along].Extent(), p.StepStride[p.Along]*n.Widest
@@ -169,10 +172,10 @@ func storeCounts(p *model.Placement, aligned bool) counts {
 	elements, bytes, joining := model.Volume(p.Step), run*n.Widest, counts{}
 	switch {
 	case aligned:
-	case run >= leastJoinedRun && bytes == pitch && divides(wordBytes, bytes):
+	case mayJoin && run >= leastJoinedRun && bytes == pitch && divides(wordBytes, bytes):
 		joining = counts{joinOps + bytes, joinAccesses, joinAccesses}.times(elements / run)
-	default:
-		run = 1
+	default: // each element is a write of its own to L2, where a sector could have taken several
+		run, joining = 1, counts{wavefronts: partialWrite * max(min(pitch, sectorBytes)/n.Widest-2, 0) * elements}
 	}
 	return accessCounts(elements, run, n.Widest, pitch).plus(joining).times(n.Bytes / n.Widest)
 }

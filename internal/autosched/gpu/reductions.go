@@ -43,9 +43,8 @@ func isWorthTeams(s *model.Stage) bool {
 
 // reductionOptions lists the strategies for a head that reduces, or that may be joined by a Func that does.
 func (g *target) reductionOptions(head *model.Node) (options []*model.Option) {
-	readsReduction := func(u *model.Use) bool { return u.To.Depth > 0 && u.Regularity() == model.Affine }
 	switch r := (&reductions{g: g, head: head}); {
-	case len(head.Stages) == 1 && slices.ContainsFunc(head.Stages[0].Uses, readsReduction):
+	case len(head.Stages) == 1 && readsReduction(head.Stages[0]):
 		options = append(options, model.NewStrategyOption(head, r))
 	case isReduction(head) && slices.ContainsFunc(head.Stages, isWorthTeams):
 		r.members = []reducer{{head, allDims(head)}}

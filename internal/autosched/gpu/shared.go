@@ -79,7 +79,9 @@ func sharedIn(o *model.Option, p model.Placement, width, height float64) *model.
 		p.Step[p.Along], p.StepStride[p.Along] = model.SpanOfCount(width), width
 	}
 	if p.Across >= 0 {
-		p.Step[p.Across] = model.SpanOfCount(height)
+		if p.Step[p.Across] = model.SpanOfCount(height); p.Along < 0 { // neighbouring threads take other rows
+			p.StepStride[p.Across] = height
+		}
 	}
 	steps := 1.0
 	for d := range p.Tile {
@@ -90,7 +92,7 @@ func sharedIn(o *model.Option, p model.Placement, width, height float64) *model.
 	p.Steps, p.RegisterBytes = p.Iterations*o.Threads, model.Volume(p.Step)*n.Bytes
 	larger := o.With(&p)
 	for _, s := range n.Stages {
-		charge(larger, p.Steps, stepCounts(s, &p), storeCounts(&p, true))
+		charge(larger, p.Steps, stepCounts(s, &p), storeCounts(&p, true, false))
 		larger.IndexSetups += p.Steps
 		countStep(&p, s)
 	}

@@ -80,6 +80,17 @@ func (w *sweep) points() float64 {
 	return total
 }
 
+// sweptAfter is the points along the swept axes that follow one.
+func (w *sweep) sweptAfter(i int) float64 {
+	total := 1.0
+	for _, a := range w.axes[i+1:] {
+		if a.dim == swept {
+			total *= a.extent
+		}
+	}
+	return total
+}
+
 // widest is how many neighbours along the first axis a thread can load at once.
 func (w *sweep) widest() float64 {
 	if !w.mayWiden {
@@ -137,7 +148,9 @@ func (g geometry) shares(w *sweep, rest home) []share {
 			if i == 0 && g.wideDim == swept {
 				s.width = min(g.width, w.widest())
 			}
-			s.threads, s.rest = threadsFor(a.extent/s.width, a.isConstant, left), inThread
+			// Another turn along a short row costs less than idle threads, if later axes can use those.
+			isShort := w.reduces && a.extent/s.width <= model.ChannelCount && w.sweptAfter(i) >= left
+			s.threads, s.rest = threadsFor(a.extent/s.width, a.isConstant || isShort, left), inThread
 			left /= s.threads
 		}
 		s.steps, unrolled = typicalSteps(a, s.width*s.threads), unrolled*s.width

@@ -84,7 +84,9 @@ func writeTiles(at directive.Cursor, s *model.Stage, o *model.Option, reduces bo
 		threads = []def.Var{at.Fuse(threads...)}
 	}
 	blocks := gridLoops(at, first, tiles, rest)
-	at.Mark(ir.GPUThread, threads...)
+	if at.Mark(ir.GPUThread, threads...); !isAligned(s.Owner) && o.UnrollX >= leastJoinedRun {
+		at.AlwaysPartition(threads[0]) // a last step that is shifted inwards would keep all from joining their stores
+	}
 	at.Mark(ir.GPUBlock, blocks...)
 	return kernelLevels{at.Level(blocks[0]), at.Level(threads[0])}
 }

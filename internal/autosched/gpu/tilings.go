@@ -35,7 +35,7 @@ func (g *target) Tilings(main *model.Stage) []*model.Option {
 	if len(options) == 0 && (len(strategies) == 0 || len(main.Owner.Stages) == 1) {
 		options = append(options, g.untiledOption(main.Owner))
 	}
-	return append(options, strategies...)
+	return slices.Concat(options, strategies, g.contractionOptions(main.Owner))
 }
 
 // isTileable reports whether threads should run along a stage's rows, and not share its reductions.
@@ -144,7 +144,7 @@ func newOption(main *model.Stage, t model.Tiling, rowThreads float64) *model.Opt
 		return nil
 	}
 	p.Steps = max(p.Steps, o.Threads)
-	charge(o, p.Steps, stepCounts(main, p), storeCounts(p, isAligned(main.Owner)))
+	charge(o, p.Steps, stepCounts(main, p), storeCounts(p, isAligned(main.Owner), !isLinear(t)))
 	if o.IndexSetups = o.Threads; isLinear(t) {
 		o.IndexSetups += float64(len(p.Tile) - 1) // a division for each further dimension
 	}

@@ -83,7 +83,7 @@ func (g *Graph) MakeStages(n *Node) {
 		}
 		s.guessSteps(values)
 		ev := g.evaluator(values, s.Vars)
-		s.Sites = ir.Map(definition.Args, ev.of)
+		s.Sites, s.evaluator = ir.Map(definition.Args, ev.of), ev
 		if n.Folded {
 			g.absorbAll(s, n, s.Sites)
 		} else if n.Func.Extern != "" {

@@ -25,7 +25,15 @@ type Stage struct {
 
 	opsWith [MostVars]float64
 	limited []bool // the reduction variables whose extents are constants, or at most what Vars says
+
+	evaluator *evaluator
 }
+
+// FormOf estimates a coordinate in the stage's own definition.
+func (s *Stage) FormOf(e *ir.Expr) Form { return s.evaluator.of(e) }
+
+// Callee is the node that a call reads.
+func (s *Stage) Callee(call *ir.Expr) *Node { return s.evaluator.graph.Callee(call) }
 
 // Rank is the number of pure dimensions, and so the index of the first reduction variable.
 func (s *Stage) Rank() int { return len(s.Owner.Func.Args) }

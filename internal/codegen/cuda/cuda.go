@@ -1,6 +1,6 @@
 // Package cuda prints kernels as CUDA C++. It is a [codegen.Dialect], which adds to the shared printer a kernel's
-// signature (kernel.go), the GPU's own instructions (intrinsics.go, atomic.go), and cheaper accesses to memory in
-// straight-line code (wide.go, unaligned*.go, early.go).
+// signature (kernel.go), the GPU's own instructions (intrinsics.go, atomic.go, matrix.go), and cheaper accesses to
+// memory in straight-line code (wide.go, unaligned*.go, early.go, copies.go).
 //
 // A new statement is a case of PrintStmts. A new primitive is a case of Rewrite, which keeps the shared rules from
 // expanding it, and one of PrintScalar.
@@ -25,6 +25,7 @@ const (
 	firstWithHalfWordSwap = 70 // atomicCAS of 16 bits
 	firstWithBFloat       = 80 // rounding to bfloat16
 	firstWithNaNExtrema   = 80 // min and max that keep NaN
+	firstWithAsyncCopies  = 80 // from main to shared memory
 )
 
 // Sources prints kernels that run on the GPU.
@@ -58,6 +59,9 @@ func (f *function) PrintStmts(stmts []ir.Stmt) int {
 	case *ir.Allocate:
 		f.allocate(s)
 	case *ir.Barrier:
+		if s.AwaitsCopies {
+			f.awaitCopies(s.SparesTurns)
+		}
 		f.Line("__syncthreads();")
 		f.Apply(&codegen.Effects{Barrier: true})
 	default:
@@ -102,10 +106,12 @@ func (f *function) allocate(s *ir.Allocate) {
 
 func (f *function) Rewrite(e *ir.Expr) *ir.Expr {
 	switch {
-	case e.Op == ir.OpShuffle, codegen.IsHalfCast(e) && f.hasConversion(e.Args[0].Type, e.Type):
+	case e.Op.IsWarpWide(), codegen.IsHalfCast(e) && f.hasConversion(e.Args[0].Type, e.Type):
 		return e
 	case e.Op == codegen.OpIntrinsic && e.Text == codegen.Quotient:
 		return smallQuotient(e)
+	case e.Op == ir.OpMath && e.Text == ir.RoughInverse && e.Type == ir.Float32:
+		return codegen.Intrinsic(f.roughInverse(), e.Type, e.Args...)
 	case f.IsStrictProduct(e):
 		return roundedProduct(e.Args[0])
 	case e.Op == ir.OpCast && e.Args[0].Type == ir.Float32 && !e.Type.IsFloat() && !e.Type.IsBool() && e.Type.Bits <= 32:
@@ -123,6 +129,10 @@ func (f *function) PrintScalar(e *ir.Expr) (value, bool) {
 	case e.Op == ir.OpShuffle:
 		x, laneMask := f.Scalar(e.Args[0]), f.Scalar(e.Args[1])
 		return f.Pin(codegen.ScalarType(e.Type), "__shfl_xor_sync(0xffffffffu, %s, %s)", x, laneMask), true
+	case e.Op == ir.OpMatrixLoad:
+		return f.matrixLoad(e), true
+	case e.Op == ir.OpMatrixProduct:
+		return f.matrixProduct(e), true
 	case codegen.IsHalfCast(e):
 		x := f.Scalar(e.Args[0])
 		return f.Define(codegen.ScalarType(e.Type), "%s(%s)", f.halfConversion(e.Args[0].Type, e.Type), x), true

@@ -104,6 +104,19 @@ func smallQuotient(e *ir.Expr) *ir.Expr {
 	return e
 }
 
+// roughInverse names a function that is the instruction for float32.
+func (f *function) roughInverse() string {
+	f.NeedFunction(`f32 rough_inverse(f32 x) {
+#ifdef HALGO_HOST_EMULATION
+  return 1 / x;
+#else
+  asm("rcp.approx.ftz.f32 %%0, %%0;" : "+f"(x));
+  return x;
+#endif
+}`)
+	return "rough_inverse"
+}
+
 // extremum names a function that is the instruction for float32.
 func (f *function) extremum(op ir.Op) string {
 	name := map[ir.Op]string{ir.OpMin: "min", ir.OpMax: "max"}[op]

@@ -45,7 +45,7 @@ func (f *function) printKernel() {
 	// Without a bound, the compiler may take more registers than the largest block can have.
 	threads := cmp.Or(k.CUDA.MaxThreads, 1024)
 	bounds := fmt.Sprint(threads)
-	if blocks := blocksAt64Registers(k, threads); blocks > 1 {
+	if blocks := residentBlocks(k, threads); blocks > 1 {
 		macro := plan.ResidencyMacro(k.Name)
 		fmt.Fprintf(&f.Text, "\n#ifndef %s\n#define %[1]s , %d\n#endif", macro, blocks)
 		bounds += " " + macro
@@ -63,12 +63,14 @@ func (f *function) accessTo(buffer *ir.Buffer) (access ir.Access, isParameter bo
 	return f.Kernel.Buffers[i], true
 }
 
-// blocksAt64Registers is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the
+// residentBlocks is the number of blocks on a multiprocessor that leaves each thread 64 registers, or 0 to let the
 // compiler choose. Left to itself, it squeezes a kernel into 32 by making its loads one after another. That is right
 // for one with few loads, or that waits on shuffles. One with large arrays needs more than 64.
-func blocksAt64Registers(k *ir.Kernel, threads int) int {
-	const residentThreads, mostBlocks, fewLoads, largeArrays = 1024, 16, 12, 40
-	loads, shuffles := 0, false
+//
+// One that prefetches gets 64 beside its arrays. It would take many more, to read shared memory far ahead.
+func residentBlocks(k *ir.Kernel, threads int) int {
+	const allRegisters, registers, mostBlocks, fewLoads, largeArrays = 1 << 16, 64, 16, 12, 40
+	loads, shuffles, prefetches := 0, false, false
 	ir.WalkExprs(k.Body, func(e *ir.Expr) bool {
 		if e.Op == ir.OpLoad && isInMainMemory(e.Buffer()) {
 			loads++
@@ -76,18 +78,26 @@ func blocksAt64Registers(k *ir.Kernel, threads int) int {
 		shuffles = shuffles || e.Op == ir.OpShuffle
 		return true
 	})
-	if loads < fewLoads || shuffles || arrayElements(k.Body) > largeArrays {
+	ir.WalkStmts(k.Body, func(s ir.Stmt) bool {
+		store, ok := s.(*ir.Store)
+		prefetches = prefetches || ok && store.MayLag
+		return !prefetches
+	})
+	switch elements := int(arrayRegisters(k.Body)); {
+	case prefetches:
+		return min(allRegisters/(registers+elements)/threads, mostBlocks)
+	case loads < fewLoads || shuffles || elements > largeArrays:
 		return 0
 	}
-	return min(residentThreads/threads, mostBlocks)
+	return min(allRegisters/registers/threads, mostBlocks)
 }
 
-// arrayElements is the most that a thread's own arrays hold at once.
-func arrayElements(s ir.Stmt) (most int64) {
-	ir.Children(s, nil, func(inner ir.Stmt) { most = max(most, arrayElements(inner)) })
+// arrayRegisters is the most registers that a thread's own arrays fill at once.
+func arrayRegisters(s ir.Stmt) (most int64) {
+	ir.Children(s, nil, func(inner ir.Stmt) { most = max(most, arrayRegisters(inner)) })
 	if a, ok := s.(*ir.Allocate); ok {
 		size, _ := a.Size.AsInt()
-		most += size
+		most += size * int64(max(a.Buffer.Type.Bytes()/wordBytes, 1))
 	}
 	return most
 }

@@ -86,7 +86,8 @@ func countIn(positions []int64, start, count int64) int64 {
 
 // straightLine prints the first statements, as far as they neither branch nor synchronize, and returns how many.
 func (f *function) straightLine(stmts []ir.Stmt) int {
-	stmts = stmts[:f.runLength(stmts)]
+	count := f.runLength(stmts)
+	stmts = f.startCopies(stmts[:count])
 	f.run = &run{loaded: loadedRows(stmts)}
 	fetched := 0
 	for i, s := range stmts {
@@ -103,7 +104,7 @@ func (f *function) straightLine(stmts []ir.Stmt) int {
 	}
 	f.release(func(*waitingStores) bool { return true })
 	f.run = nil
-	return len(stmts)
+	return count
 }
 
 // runLength stops short of a variable that is bound anew, since equal offsets would differ across it.

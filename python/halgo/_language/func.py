@@ -304,6 +304,14 @@ class Func(Indexed, LoopDirectives, Compilable, Entity, letter="F"):
         check_type(eviction_key, EvictionKey | None, "an EvictionKey")
         return self._direct("Memoize")
 
+    def gpu_prefetch(self, turns: int = 1) -> Self:
+        """Has a GPU block compute this Func, into shared memory, some turns of its loop before they read it."""
+        return self._direct("GPUPrefetch", turns)
+
+    def gpu_tensor_cores(self) -> Self:
+        """Lets the updates of this Func that sum products run on tensor cores, where their loops fit those."""
+        return self._direct("GPUTensorCores")
+
     def async_(self) -> Self:
         """A hint that halgo ignores."""
         return self

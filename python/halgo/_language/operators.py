@@ -22,7 +22,8 @@ __all__ = [
     "print", "print_when", "random_float", "random_int", "random_uint", "reinterpret", "require", "round",
     "rounding_halving_add", "rounding_mul_shift_right", "rounding_shift_left", "rounding_shift_right", "saturating_add",
     "saturating_cast", "saturating_sub", "scatter", "select", "sin", "sinh", "sqrt", "strict_float", "tan", "tanh",
-    "trunc", "u8", "u8_sat", "u16", "u16_sat", "u32", "u32_sat", "u64", "u64_sat", "undef", "unsafe_promise_clamped",
+    "tf32", "trunc", "u8", "u8_sat", "u16", "u16_sat", "u32", "u32_sat", "u64", "u64_sat", "undef",
+    "unsafe_promise_clamped",
     "widen_right_add", "widen_right_mul", "widen_right_sub", "widening_add", "widening_mul", "widening_shift_left",
     "widening_shift_right", "widening_sub",
 ]  # fmt: skip
@@ -87,6 +88,7 @@ floor = _unary("floor", "Rounds down, to a float.")
 ceil = _unary("ceil", "Rounds up, to a float.")
 round = _unary("round", "Rounds to the nearest whole float, ties to even.")
 trunc = _unary("trunc", "Rounds towards zero, to a float.")
+tf32 = _unary("tf32", "Rounds to 11 significant bits, so that sums of products of such values can use tensor cores.")
 fract = _unary("fract", "x - trunc(x), which has the sign of x.")
 is_nan = _unary("is_nan", "Whether a float is NaN.")
 is_inf = _unary("is_inf", "Whether a float is infinite.")

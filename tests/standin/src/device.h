@@ -88,6 +88,8 @@ SHUFFLE(__shfl_xor_sync, own ^ n)
 SHUFFLE(__shfl_up_sync, own - n)
 SHUFFLE(__shfl_down_sync, own + n)
 
+#include "matrices.h"
+
 // ---- Atomics: fibers are never interrupted, so plain arithmetic will do
 
 #define ATOMIC(name, result, ...)                                                                          \
@@ -180,7 +182,8 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 
 // ---- Describing a kernel to the driver
 
-extern "C" const char __ehdr_start[], _end[];  // the linker's names for the ends of this library
+// The linker's names for the ends of this library, and not of one that was loaded earlier.
+extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start[], _end[];
 
 namespace standin {
 template <auto kernel, typename Signature, int... i> struct Describe;
