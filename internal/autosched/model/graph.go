@@ -129,19 +129,25 @@ func (n *Node) setLayout(layout plan.Layout) {
 }
 
 // inheritedDirection is the dimension of a Func along which most of its calls run through their
-// producers' rows.
+// producers' rows. Tables, which have fewer dimensions, only break ties.
 func (g *Graph) inheritedDirection(n *Node) int {
 	votes := make([]int, len(n.Func.Args))
 	for _, b := range n.Bodies {
 		for _, call := range b.Calls {
-			if producer := g.Callee(call); producer != nil && producer.Along >= 0 {
-				ir.Visitor(func(e *ir.Expr) bool {
-					if v, ok := def.VarOf(e); ok && slices.Contains(n.Func.Args, v) {
-						votes[slices.Index(n.Func.Args, v)]++
-					}
-					return e.Op != ir.OpCall
-				})(call.Args[producer.Along])
+			producer := g.Callee(call)
+			if producer == nil || producer.Along < 0 {
+				continue
 			}
+			weight := MostLoads
+			if len(call.Args) < len(n.Func.Args) {
+				weight = 1
+			}
+			ir.Visitor(func(e *ir.Expr) bool {
+				if v, ok := def.VarOf(e); ok && slices.Contains(n.Func.Args, v) {
+					votes[slices.Index(n.Func.Args, v)] += weight
+				}
+				return e.Op != ir.OpCall
+			})(call.Args[producer.Along])
 		}
 	}
 	if len(votes) == 0 {
