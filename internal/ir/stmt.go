@@ -42,6 +42,8 @@ type For struct {
 	Kind          LoopKind
 	Partition     Partition
 	Body          Stmt
+	// StaysRolled keeps the next compiler from unrolling a serial loop.
+	StaysRolled bool
 }
 
 // Turn is the whole body of a serial loop that ends after the first turn in which no Proceed has this Flag.

@@ -42,7 +42,7 @@ func MapChildren(s Stmt, expr func(*Expr) *Expr, stmt func(Stmt) Stmt) Stmt {
 	case *Let:
 		return &Let{s.Var, e(s.Value)}
 	case *For:
-		return &For{s.Var, e(s.Min), e(s.Max), s.Kind, s.Partition, inner(s.Body)}
+		return &For{s.Var, e(s.Min), e(s.Max), s.Kind, s.Partition, inner(s.Body), s.StaysRolled}
 	case *Turn:
 		return &Turn{s.Flag, inner(s.Body)}
 	case *If:

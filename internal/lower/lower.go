@@ -57,6 +57,7 @@ var passes = []pass{
 	{"partition loops", (*lowering).partitionLoops},    // reads likely hints, then drops them
 	{"prefetch", (*lowering).prefetch},                 // needs each loop's final form
 	{"map GPU loops", (*lowering).mapGPULoops},         // adds coordinates to expanded storage
+	{"roll edges", (*lowering).rollEdges},              // needs whole kernels, and to know which arrays are in registers
 	{"unroll", (*lowering).unrollLoops},                // after partitioning, which may leave edges rolled
 	{"read ahead", (*lowering).readAhead},              // needs the runs of updates that unrolling makes
 	{"extract kernels", (*lowering).extractCPUKernels}, // decides which device each access is on

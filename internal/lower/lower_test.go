@@ -75,6 +75,24 @@ func TestInteriorsHaveNoClamps(t *testing.T) {
 	assert.NotRegexp(t, `min\(|max\(`, stores[1])
 }
 
+func TestOnlyALargeKernelKeepsItsGuardedEdgesRolled(t *testing.T) {
+	const rows = 32
+	for taps, stores := range map[int]int{6: 2 * rows, 100: rows + 1} {
+		src, out, total := halgo.NewImageParam(halgo.Float32, 2, "src"), halgo.NewFunc("out"), halgo.ExprOf(float32(0))
+		for i := range taps {
+			total = total.Add(src.At(x.Expr().Add(i), y))
+		}
+		out.Ref(x, y).Set(total).Split(x, xo, xi, 32).Split(y, yo, yi, rows, halgo.GuardWithIf).Reorder(yi, xi, xo, yo).
+			Mark(halgo.Unrolled, yi).Mark(halgo.GPUThread, xi).Mark(halgo.GPUBlock, xo, yo)
+		callable, err := out.Pipeline().JIT(halgo.Target{})
+		require.NoError(t, err)
+		source, err := callable.Source(context.Background())
+		require.NoError(t, err)
+		assert.Len(t, linesWith(lowered(t, out), `out\[.*\] = `), stores)
+		assert.Equal(t, stores < 2*rows, strings.Contains(source, "unroll 1"))
+	}
+}
+
 func TestThreadsShareMemoryAcrossOneBarrier(t *testing.T) {
 	rows, out := blur()
 	out.Split(x, xo, xi, 32).Split(y, yo, yi, 8).Reorder(xi, yi, xo, yo).Mark(halgo.GPUThread, xi, yi).

@@ -81,5 +81,7 @@ func (r *rebinder) loop(s *ir.For, first, last *ir.Expr, inner func(ir.Stmt) ir.
 	if body == nil {
 		return nil
 	}
-	return &ir.For{Var: variable, Min: first, Max: last, Kind: s.Kind, Partition: s.Partition, Body: body}
+	return &ir.For{
+		Var: variable, Min: first, Max: last, Kind: s.Kind, Partition: s.Partition, Body: body, StaysRolled: s.StaysRolled,
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"halgo/internal/backend"
 	"halgo/internal/ir"
 	"halgo/internal/native"
@@ -148,22 +150,45 @@ func (n *nvrtc) flags(source plan.Source, architecture int) []string {
 
 var spillWarning = regexp.MustCompile(`spilled to local memory in function '(\w+)', (\d+) bytes spill stores`)
 
+func lifting(macro string) string { return "-D" + macro + "=" }
+
 // liftedLimits lists the flags that lift the limit on registers from each kernel that spills much because of it.
 func liftedLimits(text, log string) (flags []string) {
 	const harmlessBytes = 32
 	for _, match := range spillWarning.FindAllStringSubmatch(log, -1) {
 		macro := plan.ResidencyMacro(match[1])
 		if bytes, _ := strconv.Atoi(match[2]); bytes > harmlessBytes && strings.Contains(text, macro) {
-			flags = append(flags, "-D"+macro+"=")
+			flags = append(flags, lifting(macro))
 		}
 	}
 	return flags
 }
 
-func (n *nvrtc) compile(text string, flags []string) ([]byte, error) {
+var residencyMacro = regexp.MustCompile(`(?m)^#ifndef (` + plan.ResidencyMacro(`\w+`) + `)$`)
+
+// compile compiles again, without their limits, the kernels that spill. A large one mostly does, so with a core to
+// spare its second compilation starts at once. The result is the same either way.
+func (n *nvrtc) compile(text string, flags []string, hasSpareCore bool) ([]byte, error) {
+	const largeText = 128 << 10 // bytes, which take NVRTC about half a second
+	again := func(lifted []string) ([]byte, error) {
+		cubin, _, err := n.compileOnce(text, slices.Concat(flags, lifted))
+		return cubin, err
+	}
+	macros := residencyMacro.FindAllStringSubmatch(text, -1)
+	if hasSpareCore && len(text) > largeText && len(macros) == 1 {
+		var early errgroup.Group
+		var cubin []byte
+		compileAgain := again
+		early.Go(func() (err error) { cubin, err = compileAgain([]string{lifting(macros[0][1])}); return err })
+		defer early.Wait() // NVRTC must not outlast the process
+		again = func([]string) ([]byte, error) {
+			err := early.Wait()
+			return cubin, err
+		}
+	}
 	cubin, log, err := n.compileOnce(text, flags)
 	if lifted := liftedLimits(text, log); err == nil && len(lifted) > 0 {
-		cubin, _, err = n.compileOnce(text, slices.Concat(flags, lifted))
+		return again(lifted)
 	}
 	return cubin, err
 }
@@ -201,7 +226,7 @@ func (n *nvrtc) compileOnce(text string, flags []string) (cubin []byte, log stri
 	return cubin, log, err
 }
 
-func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int) (image, error) {
+func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int, hasSpareCore bool) (image, error) {
 	flags := n.flags(source, architecture)
 	built := image{
 		key: toolchain.NewKey("nvrtc", fmt.Sprint(n.NVRTCInfo), toolchain.FileIdentity(n.Path), strings.Join(flags, "\n"),
@@ -213,7 +238,7 @@ func (n *nvrtc) build(ctx context.Context, source plan.Source, architecture int)
 	go func() {
 		var err error
 		built.cubin, err = runtime.CurrentSettings().Cache().Get(built.key, func() ([]byte, error) {
-			return n.compile(source.Text, flags)
+			return n.compile(source.Text, flags, hasSpareCore)
 		})
 		done <- err
 	}()
@@ -233,7 +258,7 @@ func (provider) Compile(ctx context.Context, sources []plan.Source, architecture
 	c := new(code)
 	c.bindings.Store(new([]*binding))
 	c.images, err = toolchain.InParallel(ctx, sources, func(ctx context.Context, source plan.Source) (image, error) {
-		return n.build(ctx, source, architecture)
+		return n.build(ctx, source, architecture, len(sources) < toolchain.UsableCores())
 	})
 	return c, err
 }

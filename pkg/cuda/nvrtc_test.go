@@ -1,7 +1,9 @@
 package cuda
 
 import (
+	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,4 +50,14 @@ extern "C" __global__ void __launch_bounds__(128 %[3]s) %[1]s(float *data, int t
 	_, log, err = n.compileOnce(text, append(flags, lifted...))
 	require.NoError(t, err)
 	assert.NotContains(t, log, "spilled")
+
+	for _, sums := range []int{8, 120} {
+		large := kernel("large", sums) + strings.Repeat("\n", 200_000)
+		inTurn, err := n.compile(large, flags, false)
+		require.NoError(t, err)
+		atOnce, err := n.compile(large, flags, true)
+		require.NoError(t, err)
+		assert.True(t, bytes.Equal(inTurn, atOnce), "a spare core changes nothing, with %d sums", sums)
+		assert.Equal(t, sums == 120, bytes.Contains(atOnce, []byte("#define large_residency\n")))
+	}
 }

@@ -75,7 +75,7 @@ func (f *function) loop(loop *ir.For) {
 		panic(codegen.Refuse("a loop of kind %d is out of place", loop.Kind))
 	}
 	hint := ""
-	if (loop.Min.Op != ir.OpConst || loop.Max.Op != ir.OpConst) && clampsItsCounter(loop) {
+	if loop.StaysRolled || (loop.Min.Op != ir.OpConst || loop.Max.Op != ir.OpConst) && clampsItsCounter(loop) {
 		hint = `_Pragma("unroll 1") `
 	}
 	f.UnlessEmpty(loop, func(first, last value) {

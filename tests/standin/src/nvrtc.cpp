@@ -82,9 +82,14 @@ EXPORT int nvrtcDestroyProgram(Program **program) {
 }
 
 EXPORT int nvrtcCompileProgram(Program *program, int count, const char *const *options) {
+    std::string macros;  // those that are defined as nothing
+    for (int i = 0; i < count; i++) {
+        std::string option = options[i];
+        if (option.rfind("-D", 0) == 0 && option.back() == '=') macros += "#define " + option.substr(2, option.size() - 3) + "\n";
+    }
     for (int i = 0; i < count; i++) {
         if (const char *architecture = strstr(options[i], "=sm_")) {
-            program->image = IMAGE_MAGIC + std::string(architecture + strlen("=sm_")) + "\n" + program->source;
+            program->image = IMAGE_MAGIC + std::string(architecture + strlen("=sm_")) + "\n" + macros + program->source;
         }
     }
     if (program->image.empty()) return NVRTC_INVALID_OPTION;
