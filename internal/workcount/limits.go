@@ -68,11 +68,23 @@ func (w Work) OnGPU(bufferBytes int64, rates backend.Rates) Limits {
 	return limits
 }
 
-// doubleSlots is what a float64 operation takes on a GPU. Only those for data centres have many units for it.
+// isForDataCentres tells the GPUs that have many units for float64, and large tensor cores.
+func isForDataCentres(architecture int) bool {
+	return slices.Contains([]int{60, 70, 80, 90, 100}, architecture)
+}
+
+// doubleSlots is what a float64 operation takes on a GPU.
 func doubleSlots(architecture int) float64 {
-	const dataCentre, other = 2, 32
-	if slices.Contains([]int{60, 70, 80, 90, 100}, architecture) {
-		return dataCentre
+	if isForDataCentres(architecture) {
+		return 2
 	}
-	return other
+	return 32
+}
+
+// tensorSlots is what one element of an ir.MatrixProduct takes.
+func tensorSlots(architecture int) float64 {
+	if isForDataCentres(architecture) {
+		return 1
+	}
+	return 4
 }

@@ -3,6 +3,7 @@ package workcount
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"halgo/internal/ir"
 	"halgo/internal/plan"
@@ -95,7 +96,7 @@ func (b *builder) traitsOf(e *ir.Expr) traits {
 		return t
 	}
 	t.isValue = e.Has(ir.ReadsMemory | ir.HasFloat)
-	if e.Op == ir.OpShuffle || e.Op == ir.OpLoad && b.written[e.Buffer()] {
+	if e.Op.IsWarpWide() || e.Op == ir.OpLoad && b.written[e.Buffer()] {
 		t.depth = math.MaxInt
 	}
 	for _, arg := range e.Args {
@@ -127,11 +128,24 @@ func (b *builder) place(e *ir.Expr, isAddedTo bool) {
 	for i, arg := range e.Args {
 		b.place(arg, i == fused)
 	}
-	if e.Op == ir.OpCast || e.Op >= ir.OpAdd && e.Op <= ir.OpMath {
+	if e.Op == ir.OpMatrixProduct {
+		home.operations, home.slots = home.operations+2*matrixTerms(e), home.slots+tensorSlots(b.gpu.Architecture)
+	} else if e.Op == ir.OpCast || e.Op >= ir.OpAdd && e.Op <= ir.OpMath {
 		if home.operations++; !isAddedTo {
 			home.slots += b.slotsOf(e)
 		}
 	}
+}
+
+// matrixTerms is how many products a tensor core adds to one element: 32 bytes of each operand.
+func matrixTerms(product *ir.Expr) float64 {
+	switch {
+	case strings.HasPrefix(product.Text, "tf32"):
+		return 8
+	case product.Type.IsFloat():
+		return 16
+	}
+	return 32
 }
 
 // slotsOf is about the least that recent processors take for an operation.

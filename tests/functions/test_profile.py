@@ -81,16 +81,26 @@ def test_the_peak_leaves_out_buffers_that_are_done_with():
 
 def product(a, b):
     k, out = hl.RDom([(0, a.width())]), hl.Func("out")
-    out[x, y] = hl.sum(a[k, y] * b[x, k])
+    out[x, y] = hl.sum(hl.f32(a[k, y]) * hl.f32(b[x, k]))
     return out
 
 
 def test_operations_are_counted_whatever_the_schedule(device):
     square = device.array(VALUES[:64, :64].copy())
     stages = hl.jit(product).profile(square, square).stages
-    assert 2 * 64**3 <= sum(stage.operations for stage in stages) <= 2.2 * 64**3
+    assert sum(stage.operations for stage in stages) == pytest.approx(2 * 64**3, rel=0.1)
     for stage in stages:
         assert stage.efficiency == stage.limits[stage.bound] / stage.seconds
+
+
+def test_tensor_cores_do_the_same_operations_in_less_time(cuda):
+    def measures(dtype):
+        square = cuda.array(np.ones((128, 128), dtype))
+        stages = hl.jit(product).profile(square, square).stages
+        return sum(stage.operations for stage in stages), sum(stage.limits["arithmetic"] for stage in stages)
+
+    (operations, seconds), (plain_operations, plain_seconds) = measures(np.float16), measures(np.float32)
+    assert operations == pytest.approx(plain_operations, rel=0.1) and seconds < plain_seconds / 2
 
 
 def test_work_that_a_schedule_repeats_is_counted():
