@@ -235,6 +235,20 @@ func TestTheAlternativesTakeOrLeaveARewrite(t *testing.T) {
 	})
 }
 
+func TestNoAlternativeLetsThePartsOfAProductOverflow(t *testing.T) {
+	onBothTargets(t, func(t *testing.T, target halgo.Target) {
+		build := func() halgo.Func {
+			r := halgo.NewRDom("r", halgo.Range{Min: 0, Extent: side})
+			return define("out", halgo.Product(image(halgo.Float32).At(r.X(), y)))
+		}
+		all := alternativesOf(t, target, dense(1, side), build)
+		require.NotEmpty(t, all)
+		for _, s := range all {
+			assert.Contains(t, s.Source, "sweep_with")
+		}
+	})
+}
+
 func TestNamesDoNotDecideTheSchedule(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		directives := func(rows, out string) []string {

@@ -124,29 +124,30 @@ func (p *planner) offerOptions(g *model.Group, ranked []*model.Option, chosen in
 
 // rewriteLog lasts through all the plans of one schedule.
 type rewriteLog struct {
-	forced     []Decision // and applied, which happens once
+	done       []Decision // none is forced a second time
 	departures []Departure
 }
 
-// tryRewrite runs a rewrite on a Func, unless the request says otherwise, and notes the opposite of what it did.
+// tryRewrite runs a rewrite on a Func. If that asks whether it pays, the request may answer, and otherwise the opposite
+// of its estimate is an alternative.
 func (p *planner) tryRewrite(index int, rewrite model.Rewrite, n *model.Node) (changed bool) {
 	decision := Decision{Rewriting, n.Source, index}
 	answer, log := p.request.answer(decision), p.rewriteLog
-	if answer == skipped {
-		return false
-	}
-	isForced, mightApply := answer == applied && !slices.Contains(log.forced, decision), false
+	isForced, hasAsked := answer == applied && !slices.Contains(log.done, decision), false
 	p.rewriting.Pays = func(byEstimate bool) bool {
-		mightApply = true
-		return byEstimate || isForced
+		hasAsked = true
+		return answer != skipped && (byEstimate || isForced)
 	}
 	opposite := Departure{decision, applied}
 	if changed = rewrite(p.rewriting, n); changed {
-		log.forced, opposite.Answer = append(log.forced, decision), skipped
+		opposite.Answer = skipped
 	}
-	isKnown := slices.ContainsFunc(log.departures, func(d Departure) bool { return d.Decision == decision })
-	if answer == "" && (changed && !slices.Contains(log.departures, opposite) || mightApply && !isKnown) {
+	isNew := !slices.Contains(log.departures, opposite) && (changed || !slices.Contains(log.done, decision))
+	if hasAsked && answer == "" && isNew {
 		log.departures = append(log.departures, opposite)
+	}
+	if changed && hasAsked {
+		log.done = append(log.done, decision)
 	}
 	return changed
 }

@@ -63,7 +63,7 @@ func unfoldContraction(r *model.Rewriting, n *model.Node) bool {
 	if domain < leastDomain || domain*n.Size() < leastContraction || n.Bodies[1].Work() > mostTermWork ||
 		update.Reduction() == nil || len(update.Predicates) > 0 || len(update.Operands()) < 2 ||
 		!hasLinearOperands(update) || slices.ContainsFunc(update.Operands(), isComputed) || len(head.Stages) > 1 ||
-		!r.IsOpen(head) || slices.ContainsFunc(r.Graph.Nodes, isMember) {
+		!r.IsOpen(head) || slices.ContainsFunc(r.Graph.Nodes, isMember) || !r.Pays(true) {
 		return false
 	}
 	r.Unfolded = append(r.Unfolded, n.Func)
@@ -96,7 +96,8 @@ func (c *target) chunkContraction(r *model.Rewriting, n *model.Node) bool {
 		}
 	}
 	chunks := floorPowerOfTwo(min(s.DomainSize()/length, operands/n.Size())) // whose results take no more room than those
-	if chunks < 2 || s.DomainSize() < leastChunks*length && n.Size() >= leastResults*c.tasks() || !s.MayReorder() {
+	isWorthwhile := s.DomainSize() >= leastChunks*length || n.Size() < leastResults*c.tasks()
+	if chunks < 2 || !s.MayReorder() || !r.Pays(isWorthwhile) {
 		return false
 	}
 	variable := rewrite.ChunkVariable(s, chunks)
@@ -184,7 +185,7 @@ func (c *target) contract(r *model.Rewriting, n *model.Node) bool {
 			}
 		}
 	}
-	if !c.mayStoreWhole(r, head, n) {
+	if !c.mayStoreWhole(r, head, n) || !r.Pays(true) {
 		return false
 	}
 	p := model.Prescription{Head: head.Func, Members: ir.Map(sums, func(n *model.Node) *def.Func { return n.Func })}

@@ -63,8 +63,8 @@ func (g *target) contractionOptions(head *model.Node) (options []*model.Option) 
 // its boundary condition with it.
 func unfoldFilter(r *model.Rewriting, n *model.Node) bool {
 	if r.StoresLittle || !n.Folded || len(n.Func.Stages) != 2 || len(n.Func.Stages[1].Domain) < 2 ||
-		!hasSmallPlanes(n) || len(n.Uses) != 1 || len(n.Uses[0].Calls) != 1 || n.Uses[0].Regularity() != model.Affine ||
-		slices.Contains(r.Unfolded, n.Func) {
+		len(n.Uses) != 1 || len(n.Uses[0].Calls) != 1 || n.Uses[0].Regularity() != model.Affine ||
+		slices.Contains(r.Unfolded, n.Func) || !r.Pays(hasSmallPlanes(n)) {
 		return false
 	}
 	r.Unfolded = append(r.Unfolded, n.Func)

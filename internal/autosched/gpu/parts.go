@@ -114,7 +114,7 @@ func prepareReduction(r *model.Rewriting, n *model.Node) bool {
 		}
 	}
 	p, isInParts := strategy.(*parts)
-	if isInParts {
+	if isInParts = isInParts && r.Pays(true); isInParts {
 		at := p.stage.Cursor(r.Writer)
 		at.Split(p.cut, "c", p.length, def.GuardWithIf)
 		slices.Reverse(p.whole)

@@ -50,7 +50,7 @@ func (g *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 	}
 	shape := shapeOfScan(n, recurrence)
 	layout, isResident := g.residentLayout(shape)
-	if !isResident && !shape.isLong() {
+	if !shape.isLong() && !(isResident && r.Pays(true)) {
 		return false
 	}
 	if rewrite.Isolate(r.Writer, s) {

@@ -26,8 +26,8 @@ type Rewriting struct {
 	Unfolded      []*def.Func // whose short updates get loops all the same
 	Unstored      []*def.Func // too large to be stored whole
 
-	// Pays has the last word on a change that is legal, given whether the rewrite's own estimate is for it. Tuning
-	// overrules that.
+	// Pays has the last word on a change that is legal and only for speed, given whether the rewrite's own estimate is
+	// for it. Tuning may overrule that. A rewrite that a right result needs does not ask.
 	Pays func(byEstimate bool) bool
 }
 

@@ -33,7 +33,7 @@ func ShareSweeps(r *model.Rewriting, n *model.Node) bool {
 				others = append(others, at)
 			}
 		}
-		if len(others) > 0 {
+		if len(others) > 0 && r.Pays(true) {
 			s.Cursor(r.Writer).SweepWith(others...)
 			return true
 		}

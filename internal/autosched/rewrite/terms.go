@@ -34,9 +34,10 @@ func ShareTerms(cost func(*ir.Expr) float64) model.Rewrite {
 				others = append(others, at)
 			}
 		}
-		if len(others) > 0 {
-			s.Cursor(r.Writer).SweepWith(others...)
+		if len(others) == 0 || !r.Pays(true) {
+			return false
 		}
-		return len(others) > 0
+		s.Cursor(r.Writer).SweepWith(others...)
+		return true
 	}
 }
