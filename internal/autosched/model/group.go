@@ -179,8 +179,20 @@ func (g *Group) costWith(options []*Option, traffic float64) float64 {
 	return least
 }
 
-// CostOf is the cost of one of the group's options.
-func (g *Group) CostOf(o *Option) float64 { return g.total(o, g.Traffic()) }
+// CostOf is the cost of one of the group's options. That of a prescribed group counts its work, to compare with plans
+// that lack the rewrite.
+func (g *Group) CostOf(o *Option) float64 {
+	if !g.isPrescribed {
+		return g.total(o, g.Traffic())
+	}
+	work := 0.0
+	for _, n := range append([]*Node{g.Head}, g.members...) {
+		for _, s := range n.Stages {
+			work += s.AllPoints() * (s.Ops + float64(s.Loads))
+		}
+	}
+	return g.target.Streaming(work, g.Traffic())
+}
 
 // preferred copies the options of the preferred kind, or else all. An option that does not fit is never preferred.
 func (g *Group) preferred() []*Option {
