@@ -67,7 +67,7 @@ func (f *function) accessTo(buffer *ir.Buffer) (access ir.Access, isParameter bo
 // compiler choose. Left to itself, it squeezes a kernel into 32 by making its loads one after another. That is right
 // for one with few loads, or that waits on shuffles. One with large arrays needs more than 64.
 //
-// One that prefetches gets 64 beside its arrays. It would take many more, to read shared memory far ahead.
+// One that prefetches, and whose arrays fill most of 64, gets 128. It would take more, to read shared memory far ahead.
 func residentBlocks(k *ir.Kernel, threads int) int {
 	const allRegisters, registers, mostBlocks, fewLoads, largeArrays = 1 << 16, 64, 16, 12, 40
 	loads, shuffles, prefetches := 0, false, false
@@ -84,9 +84,9 @@ func residentBlocks(k *ir.Kernel, threads int) int {
 		return !prefetches
 	})
 	switch elements := int(arrayRegisters(k.Body)); {
-	case prefetches:
-		return min(allRegisters/(registers+elements)/threads, mostBlocks)
-	case loads < fewLoads || shuffles || elements > largeArrays:
+	case prefetches && elements > largeArrays && elements <= registers:
+		return min(allRegisters/(2*registers)/threads, mostBlocks)
+	case prefetches || loads < fewLoads || shuffles || elements > largeArrays:
 		return 0
 	}
 	return min(allRegisters/registers/threads, mostBlocks)
