@@ -111,5 +111,9 @@ func (p *planner) follow(prescription *model.Prescription, n *model.Node) {
 		p.graph.NodeOf(prescription.Head).Group.Join(n, nil)
 		return
 	}
-	p.start(p.graph.NewPrescribedGroup(n, func(w *directive.Writer) { prescription.Write(w, p.graph) }))
+	var ways []model.Prescribed
+	for _, write := range slices.Insert(slices.Clone(prescription.RunnersUp), 0, prescription.Write) {
+		ways = append(ways, func(w *directive.Writer) { write(w, p.graph) })
+	}
+	p.start(p.graph.NewPrescribedGroup(n, ways...))
 }

@@ -93,7 +93,7 @@ func (k *contraction) addAxes(host *accumulator) {
 }
 
 func (k *contraction) readOf(u *model.Use) *read {
-	const boundaryWork = 2
+	const boundaryWork, foldingWork = 2, 8 // for a clamp, and more for a mirror or a wrap
 	r := &read{Use: u, bytes: u.To.Widest, pitches: ir.Map(counting(len(u.Dims)), u.To.Pitch)}
 	if r.isOperand = slices.Contains(k.prescription.Members, u.To.Func); !r.isOperand {
 		return r
@@ -106,6 +106,9 @@ func (k *contraction) readOf(u *model.Use) *read {
 	r.pitches, r.bytes = ir.Map(counting(len(u.Dims)), r.source.Stride), r.source.To.Widest
 	if r.isClamped = r.source.Regularity() > model.Affine; r.isClamped {
 		r.work += boundaryWork
+	}
+	if r.source.Motion() > model.Monotone {
+		r.work += foldingWork
 	}
 	if from := r.source.To; !from.IsArgument() && len(from.Uses) == 1 && from.Func.ComputeAt.Kind == def.Inlined &&
 		r.source.Motion() <= model.Monotone {

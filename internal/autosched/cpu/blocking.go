@@ -6,22 +6,23 @@ import (
 	"slices"
 
 	"halgo/internal/autosched/model"
+	"halgo/internal/ir"
 )
 
 // Chooses a contraction's kernel, its tiles and where its operands are staged. Costs here are in cycles.
 
 const (
 	issueWidth       = 2   // vector operations in a cycle, and as many loads
-	floatLatency     = 4   // of an addition
+	floatLatency     = 5.4 // of an addition, with the stalls of chains that only just fill the pipeline
 	loopCycles       = 12  // to start and to leave a loop
 	tileCycles       = 600 // to start a tile
 	l2LineCycles     = 0.5 // for each cache line, beyond what arithmetic hides
-	farLineCycles    = 3   // likewise, from further away
+	farLineCycles    = 4   // likewise, from further away
 	memoryLineCycles = 6   // likewise, from main memory
 	strayLineCycles  = 5   // more, if the prefetcher cannot follow or the lines compete for one set
 	splitLoadFactor  = 1.5 // for vectors that straddle cache lines
 	laneCycles       = 1.5 // to load or store one lane by itself
-	transposeCycles  = 5   // for a vector
+	transposeCycles  = 7   // for a vector
 	clampedRowCycles = 30  // for the edges of a row that has a boundary condition
 )
 
@@ -50,23 +51,23 @@ type blocking struct {
 	cost     float64 // counting idle cores as busy
 }
 
-// bestBlocking grows tiles for the kernels that do best in a typical one.
-func (k *contraction) bestBlocking() blocking {
-	const finalists = 16
-	var starts []blocking
-	for _, kn := range k.kernels() {
-		starts = append(starts, k.price(kn, k.typicalTile(kn)))
-	}
-	slices.SortStableFunc(starts, func(a, b blocking) int { return cmp.Compare(a.cycles, b.cycles) })
-	var best blocking
-	for _, start := range starts[:min(finalists, len(starts))] {
-		for _, b := range []blocking{k.grown(k.price(start.kernel, k.smallestTile(start.kernel))), k.grown(start)} {
-			if best.kernel == nil || b.cost < best.cost {
-				best = b
-			}
-		}
-	}
-	return best
+// finalists is how many kernels get tiles.
+const finalists = 16
+
+// blockings grows tiles for the kernels that do best in a typical one, and lists them, the cheapest first.
+func (k *contraction) blockings() []blocking {
+	byCycles := func(a, b blocking) int { return cmp.Compare(a.cycles, b.cycles) }
+	byCost := func(a, b blocking) int { return cmp.Compare(a.cost, b.cost) }
+	all := ir.Map(k.kernels(), func(kn *kernel) blocking {
+		return slices.MinFunc(ir.Map(k.typicalTiles(kn), func(tile []float64) blocking { return k.price(kn, tile) }), byCycles)
+	})
+	slices.SortStableFunc(all, byCycles)
+	all = ir.Map(all[:min(finalists, len(all))], func(typical blocking) blocking {
+		smallest := k.price(typical.kernel, k.smallestTile(typical.kernel))
+		return slices.MinFunc([]blocking{k.grown(smallest), k.grown(typical)}, byCost)
+	})
+	slices.SortStableFunc(all, byCost)
+	return all
 }
 
 // smallestTile is one step of the head.
@@ -75,16 +76,21 @@ func (k *contraction) smallestTile(kn *kernel) []float64 {
 	return slices.Concat(kn.size[:rank], k.extents[rank:])
 }
 
-// typicalTile is large enough to hide a halo, and in the first two dimensions of an image.
-func (k *contraction) typicalTile(kn *kernel) []float64 {
+// typicalTiles are large enough to hide a halo, in more and more dimensions. The last is one step wide.
+func (k *contraction) typicalTiles(kn *kernel) (tiles [][]float64) {
 	const side = 64
 	tile := k.smallestTile(kn)
-	for i, d := range k.loopOrder() {
-		for (i < 2 || kn.size[d] > 1) && tile[d] < min(side, k.extents[d]) {
+	for _, d := range k.loopOrder() {
+		for tile = slices.Clone(tile); tile[d] < min(side, k.extents[d]); {
 			tile[d] *= 2
 		}
+		tiles = append(tiles, tile)
 	}
-	return tile
+	if kn.along != swept {
+		tiles = append(tiles, slices.Clone(tile))
+		tiles[len(tiles)-1][kn.along] = kn.size[kn.along]
+	}
+	return tiles
 }
 
 // grown doubles a tile along the axis that gains most, until it is the whole head, and gives the best on the way.
@@ -166,7 +172,9 @@ func (p *pricing) headCycles() float64 {
 	n, s, rank := p.head, p.head.Stages[0], len(p.head.Region)
 	each, statements := (s.Ops+float64(s.Loads)+storeCost)/issueWidth, 1.0
 	if p.along != swept && p.along != p.storedAlong() {
-		each += p.lanes * laneCycles
+		if each += p.lanes * laneCycles; p.across != p.storedAlong() { // each lane has a cache line of its own
+			each += p.lanes * laneCycles
+		}
 	}
 	for d := range rank {
 		statements *= p.copies(d)
@@ -204,10 +212,11 @@ func linesOf(box []model.Span, n *model.Node, innermost int, bytes float64) floa
 // sumCycles is for one accumulator over a tile. It stages each operand as costs least.
 func (p *pricing) sumCycles(a *accumulator) float64 {
 	const (
-		overlap     = 0.25 // of the lesser of loads and arithmetic, which the greater does not hide
+		countCycles = 0.4
+		overlap     = 0.15 // of the lesser of loads and arithmetic, which the greater does not hide
 		mergeCycles = 4    // for the lanes of a dot product
 		dotFactor   = 1.25 // since each of its operands is a stream of its own, which need not be aligned
-		maskCycles  = 2    // for a vector that is not whole
+		maskCycles  = 4    // for a vector that is not whole
 	)
 	axes, s := len(p.head.Region), p.sweeps[a]
 	if a.isHost || a.host != nil {
@@ -219,8 +228,8 @@ func (p *pricing) sumCycles(a *accumulator) float64 {
 	}
 	arithmetic, fixed := statements*a.instructions()/issueWidth, statements+loopCycles
 	if p.dot >= 0 && !a.isHost {
-		if !a.update.Constant[p.dot] { // the last vector is seldom whole
-			fixed += turns / a.extent(p.dot) * (statements*maskCycles + loopCycles)
+		if !a.update.Constant[p.dot] { // half the time, the last vector is not whole
+			fixed += turns / a.extent(p.dot) * (arithmetic + statements*maskCycles + loopCycles) / 2
 		}
 		turns, fixed = turns/p.lanes, fixed+statements*mergeCycles
 		arithmetic *= dotFactor
@@ -240,9 +249,9 @@ func (p *pricing) sumCycles(a *accumulator) float64 {
 		}
 		loads, cycles = loads+leastLoads, cycles+leastRest
 	}
-	turn := max(arithmetic, loads) + overlap*min(arithmetic, loads) + 1/unrolled
+	turn := max(arithmetic, loads) + overlap*min(arithmetic, loads) + countCycles/unrolled
 	if a.Func.Types[0].IsFloat() {
-		turn = max(turn, floatLatency*(1+overlap))
+		turn = max(turn, floatLatency)
 	}
 	return cycles + steps*(turns*turn+fixed)
 }
@@ -306,6 +315,11 @@ func (r *read) elementBytes(way staging) float64 {
 
 // loads counts an operand's loads in one iteration of a step, and the other instructions that come with them.
 func (p *pricing) loads(a *accumulator, r *read, way staging) (loads, work float64) {
+	const (
+		farRowBytes    = 1024 // apart, rows may all fall in one set of L1
+		mostFarRows    = 6
+		conflictFactor = 4
+	)
 	vector, s, count := p.vectorVariable(a), p.sweeps[a], float64(len(r.Calls))
 	for v, axis := range a.axes {
 		switch {
@@ -313,12 +327,21 @@ func (p *pricing) loads(a *accumulator, r *read, way staging) (loads, work float
 		case (axis == p.across || s.skip > 1) && r.slidesWith(v, s.tap) && r.movesWith(vector):
 			taps := min(s.unrolled[s.tap], a.extent(s.tap)/s.skip)
 			count *= (p.copies(axis) + taps - 1) / taps
+		case way.place == unstaged && p.copies(axis) > mostFarRows && r.stride(way, v) >= farRowBytes:
+			count *= p.copies(axis) * conflictFactor
 		default:
 			count *= p.copies(axis)
 		}
 	}
 	if way.place == unstaged {
 		work = r.work
+	}
+	if way.place == unstaged && r.isClamped && p.along != swept && r.movesWith(vector) {
+		const edgeWork = 16 // for a vector at either end of a row
+		work += edgeWork * min(2*p.size[p.along]/p.extents[p.along], 1)
+	}
+	if d := r.dimMovedBy(vector); d >= 0 && r.Dims[d].Motion > model.Affine && r.isOperand { // such as x/2
+		return count * mostShuffledStride, count * (work + mostShuffledStride)
 	}
 	switch stride := r.stride(way, vector) / r.elementBytes(way); {
 	case stride == 0 && r.elementBytes(way) < wordBytes, stride > 0 && stride < 1:
@@ -345,8 +368,7 @@ func (p *pricing) cacheCycles(a *accumulator, r *read, way staging, steps float6
 	stepBox, tileBox := r.Reach(a.over(p.size)), r.Reach(a.over(p.box))
 	step, tile := linesOf(stepBox, r.To, way.innermost, bytes), linesOf(tileBox, r.To, way.innermost, bytes)
 	if way.place == inTile {
-		tile = model.Volume(tileBox) * bytes / lineBytes
-		step = min(step, tile)
+		step, tile = model.Volume(stepBox)*bytes/lineBytes, model.Volume(tileBox)*bytes/lineBytes
 	}
 	// What stays the same along the innermost loop over steps is fetched once for all of those.
 	fetches := steps
@@ -361,9 +383,9 @@ func (p *pricing) cacheCycles(a *accumulator, r *read, way staging, steps float6
 		cycles += steps * step * l2LineCycles
 	}
 	switch {
-	case step*lineBytes > l2Bytes/2:
+	case step*lineBytes > p.c.heldBytes():
 		cycles += steps * step * farLineCycles
-	case tile*lineBytes > l2Bytes/2:
+	case tile*lineBytes > p.c.heldBytes():
 		cycles += max(fetches*step, tile) * farLineCycles
 	case way.place != inTile && !way.takesProducer:
 		cycles += tile * r.lineCycles()
@@ -375,6 +397,13 @@ func (p *pricing) cacheCycles(a *accumulator, r *read, way staging, steps float6
 		}
 	}
 	return cycles
+}
+
+// heldBytes is how much of one operand stays in L2 while the others pass through. Processors with more registers have
+// more of that too.
+func (c *target) heldBytes() float64 {
+	const share = 0.35
+	return share * l2Bytes * c.registers() / mostAccumulators
 }
 
 // lineCycles is for a cache line of an operand that a tile reads for the first time.
@@ -433,7 +462,9 @@ func (p *pricing) stagingCycles(a *accumulator, r *read, way staging) (cycles fl
 	lanes := min(float64(p.c.VectorBytes)/max(r.To.Widest, r.bytes), floorPowerOfTwo(row))
 	each, rowCycles := (r.work+1+storeCost)/issueWidth, 1.0
 	if way.innermost != r.contiguous() {
-		each += transposeCycles
+		if each += transposeCycles; r.isClamped {
+			each += lanes * laneCycles
+		}
 	}
 	if r.isClamped {
 		rowCycles = clampedRowCycles

@@ -11,10 +11,16 @@ import (
 	"halgo/internal/ir"
 )
 
-// write gives the directives for a contraction.
-func (k *contraction) write(w *directive.Writer, g *model.Graph) {
-	k.describe(g)
-	b := k.bestBlocking()
+// writer gives the directives for a contraction, with the blocking that has some rank.
+func (k *contraction) writer(rank int) func(*directive.Writer, *model.Graph) {
+	return func(w *directive.Writer, g *model.Graph) {
+		k.describe(g)
+		ranked := k.blockings()
+		k.write(w, ranked[min(rank, len(ranked)-1)])
+	}
+}
+
+func (k *contraction) write(w *directive.Writer, b blocking) {
 	tile, step := k.writeHead(w, b)
 	levels := map[*accumulator]directive.Level{nil: step}
 	for _, a := range k.sums {

@@ -83,6 +83,7 @@ func readsArray(g *model.Graph, n *model.Node) bool {
 func (c *target) chunkContraction(r *model.Rewriting, n *model.Node) bool {
 	const (
 		length       = 1024
+		rows         = 64  // of an operand that is streamed
 		leastChunks  = 4   // unless the cores need them
 		leastResults = 512 // for each task
 	)
@@ -95,8 +96,12 @@ func (c *target) chunkContraction(r *model.Rewriting, n *model.Node) bool {
 			operands += u.Touched()
 		}
 	}
-	chunks := floorPowerOfTwo(min(s.DomainSize()/length, operands/n.Size())) // whose results take no more room than those
-	isWorthwhile := s.DomainSize() >= leastChunks*length || n.Size() < leastResults*c.tasks()
+	chunks := s.DomainSize() / length
+	isWorthwhile := chunks >= leastChunks || n.Size() < leastResults*c.tasks()
+	if isStreamedByColumns(s) {
+		chunks, isWorthwhile = s.DomainSize()/rows, true
+	}
+	chunks = floorPowerOfTwo(min(chunks, operands/n.Size())) // whose results take no more room than those
 	if chunks < 2 || !s.MayReorder() || !r.Pays(isWorthwhile) {
 		return false
 	}
@@ -104,6 +109,16 @@ func (c *target) chunkContraction(r *model.Rewriting, n *model.Node) bool {
 	partial, _ := rewrite.Chunk(s.Cursor(r.Writer), s, variable, math.Ceil(s.Vars[variable].Extent()/chunks))
 	c.chunked = append(c.chunked, partial.Func())
 	return true
+}
+
+// isStreamedByColumns reports whether a contraction would wait for a large array that it goes down the columns of, and
+// reuses too little to hide that. Wide tiles of a few rows read it in order.
+func isStreamedByColumns(s *model.Stage) bool {
+	const mostReuse, leastRowBytes = 32, 1024
+	read := s.LargestRead()
+	return len(s.Domain) == 1 && read.Stride(s.Rank()) >= leastRowBytes && read.To.IsArgument() &&
+		read.Touched()*read.To.Bytes > 2*l2Bytes && s.AllPoints() <= mostReuse*read.Touched() &&
+		read.Touched() >= model.ShortExtent*s.Owner.Size()
 }
 
 // mayContract reports whether a Func is a contraction whose loops and operands are free to be arranged.
@@ -199,7 +214,8 @@ func (c *target) contract(r *model.Rewriting, n *model.Node) bool {
 	for i, sum := range sums {
 		group.stageOperands(r, r.Writer.At(r.Writer.IndexOf(p.Members[i]), 1), sum.Stages[1])
 	}
-	p.Write, c.contractions[p.Head] = group.write, group
+	p.Write, c.contractions[p.Head] = group.writer(0), group
+	p.RunnersUp = ir.Map(counting(finalists)[1:], group.writer)
 	r.Prescribe(p)
 	return true
 }

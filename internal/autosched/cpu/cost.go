@@ -18,7 +18,8 @@ const (
 
 // Costs, in operations on one element.
 const (
-	divideCost      = 5  // or a square root
+	divideCost      = 5 // or a square root
+	popCountCost    = 10
 	vectorMathCost  = 14 // exp, log and hypot
 	otherMathCost   = 30 // the other functions that are not exact
 	inlinedLoadCost = 1.5
@@ -41,6 +42,8 @@ func (*target) OpCost(e *ir.Expr) float64 {
 		return vectorMathCost
 	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact && e.Text != ir.RoughInverse:
 		return otherMathCost
+	case e.Text == "popcount":
+		return popCountCost
 	case e.Op == ir.OpDiv, e.Op == ir.OpMod, e.Text == "sqrt", e.Text == ir.RoughInverse:
 		return divideCost
 	}

@@ -21,6 +21,9 @@ func (c *target) fused(s *model.Stage, n *nest) *nest {
 	if c.isStrided || len(s.Predicates) > 0 || len(n.axes) < 2 || n.axes[0].isRacy && n.isOrdered {
 		return n
 	}
+	if n.commutes && !n.axes[0].isRacy { // its partial results would have gaps between their rows
+		return n
+	}
 	count, row, bound := 1, n.axes[0], n.axes[0].bound()
 	for ; count < len(n.axes) && row.extent < longRow; count++ {
 		next := n.axes[count]

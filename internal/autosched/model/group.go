@@ -45,9 +45,9 @@ func (g *Graph) NewGroup(head *Node) *Group {
 	return group
 }
 
-// NewPrescribedGroup is a group with just one way to run, whose members all Join with no options.
-func (g *Graph) NewPrescribedGroup(head *Node, write Prescribed) *Group {
-	options := []*Option{NewStrategyOption(head, write)}
+// NewPrescribedGroup is a group with given ways to run, the best first, whose members all Join with no options.
+func (g *Graph) NewPrescribedGroup(head *Node, ways ...Prescribed) *Group {
+	options := ir.Map(ways, func(write Prescribed) *Option { return NewStrategyOption(head, write) })
 	return &Group{target: g.target, Head: head, Main: head.Stages[0], options: options, isPrescribed: true}
 }
 

@@ -39,6 +39,8 @@ type Prescription struct {
 	Inlined []*def.Func
 	// Write gives the directives for the head, its storage included, and the members.
 	Write func(w *directive.Writer, g *Graph)
+	// RunnersUp are other ways to do that, which tuning may try.
+	RunnersUp []func(w *directive.Writer, g *Graph)
 }
 
 // Prescribe takes some Funcs out of the hands of the planner and of later rewrites.

@@ -20,6 +20,24 @@ func scaled(x, n *ir.Expr) *ir.Expr { return codegen.Intrinsic(scale, x.Type, x,
 
 func majorityOf(a, b, c *ir.Expr) *ir.Expr { return codegen.Intrinsic(majority, a.Type, a, b, c) }
 
+// countBits is popcount for the lanes of a vector, which adds up ever wider fields.
+func countBits(e *ir.Expr) *ir.Expr {
+	t := codegen.BitsOf(e.Type)
+	x := ir.Cast(t, e)
+	down := func(bits int) *ir.Expr { return codegen.Shifted(codegen.ShiftRight, x, bits) }
+	masked := func(e *ir.Expr, mask int64) *ir.Expr { return codegen.With(ir.OpAnd, e, mask&t.Highest().Int()) }
+	x = ir.Sub(x, masked(down(1), 0x55555555))
+	x = ir.Add(masked(x, 0x33333333), masked(down(2), 0x33333333))
+	x = masked(ir.Add(x, down(4)), 0x0f0f0f0f)
+	for bits := 8; bits < int(t.Bits); bits *= 2 {
+		x = ir.Add(x, down(bits))
+	}
+	if t.Bits > 8 {
+		x = masked(x, 0xff)
+	}
+	return ir.Cast(e.Type, x)
+}
+
 // isAVX512Vector reports whether e is about to be printed as one.
 func (f *function) isAVX512Vector(e *ir.Expr) bool {
 	return f.isa.level == avx512 && f.chunk != nil && f.chunk.varies(e)

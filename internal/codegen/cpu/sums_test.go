@@ -35,12 +35,17 @@ func square(a, b *ir.Expr, to ir.Type) *ir.Expr {
 	return ir.Mul(difference, difference)
 }
 
+func differingBits(a, b *ir.Expr, to ir.Type) *ir.Expr {
+	return ir.Cast(to, ir.Math("popcount", ir.Apply(ir.OpXor, a, b)))
+}
+
 var terms = []term{
 	{ir.UInt8, ir.UInt16, distance, "psadbw"}, {ir.UInt8, ir.Int64, distance, "psadbw"},
-	{ir.UInt8, ir.Int32, magnitude, "psadbw"}, {ir.Int8, ir.Int32, distance, ""}, {ir.Int8, ir.Int32, magnitude, ""},
+	{ir.UInt8, ir.Int32, magnitude, "psadbw"}, {ir.Int8, ir.Int32, distance, "psadbw"}, {ir.Int8, ir.Int32, magnitude, ""},
 	{ir.UInt8, ir.Int32, square, "pmaddwd"}, {ir.Int8, ir.Int32, product, "pmaddwd"},
 	{ir.Int16, ir.Int32, product, "pmaddwd"}, {ir.Int16, ir.Int32, square, ""}, {ir.UInt16, ir.UInt32, product, ""},
-	{ir.UInt8, ir.Float32, distance, ""},
+	{ir.UInt8, ir.Float32, distance, ""}, {ir.UInt8, ir.Int32, differingBits, "psadbw"},
+	{ir.UInt32, ir.UInt32, differingBits, ""},
 }
 
 // imported is an expression as lowering leaves it.

@@ -46,7 +46,12 @@ const pageBytes = 4096 // at least
 func (f *function) loadWithinPage(t ir.Type, a address) value {
 	c, pointer := f.chunk, f.pointer(a, f.chunk.firstLane(a))
 	bytes := padded(t, c.lanes) * t.Bytes()
-	byLane := f.eachLane(t, codegen.Inline("if (%s[i]) r[i] = %s[i]", c.active.mask, pointer))
+	ctype, mask := f.vectorType(t), f.vectorType(ir.UInt8.WithBits(c.active.mask.MaskBits))
+	name := fmt.Sprintf("load_%d_of_%s_by_%s", c.lanes, ctype, mask)
+	f.Need("static __attribute__((cold, pure, noinline)) %[1]s %[2]s(const void *p, %[3]s mask) {\n  %[1]s r = {0};\n"+
+		"  for (int i = 0; i < %[4]d; i++) if (mask[i]) r[i] = ((const __typeof__(r[0]) *)p)[i];\n  return r;\n}",
+		ctype, name, mask, c.lanes)
+	byLane := codegen.Inline("%s(%s, %s)", name, pointer, c.active.mask)
 	return f.DefineLoad(a.buffer, f.vectorType(t), "(u64)%s %% %d <= %d ? %s : %s", pointer, pageBytes, pageBytes-bytes,
 		f.memoryAs(t, padded(t, c.lanes), pointer), byLane)
 }

@@ -111,11 +111,14 @@ func (f *function) terms(e *ir.Expr) laneSum {
 		if a, b := byteDistance(e); a != nil && c.lanes >= bytesInSum {
 			return merged("psadbw", ir.UInt64, c.lanes/bytesInSum, a, b)
 		}
-		product := withoutWidening(e)
-		if e.Type.Bits == 32 && product.Op == ir.OpMul && (product == e || !arith.Wraps(product)) {
-			a, b := product.Args[0], product.Args[1]
+		narrow := withoutWidening(e)
+		if narrow.Type == ir.UInt8 && e.Type.Bits > 8 && c.lanes >= bytesInSum {
+			return merged("psadbw", ir.UInt64, c.lanes/bytesInSum, narrow, ir.Number(ir.UInt8, 0))
+		}
+		if e.Type.Bits == 32 && narrow.Op == ir.OpMul && (narrow == e || !arith.Wraps(narrow)) {
+			a, b := narrow.Args[0], narrow.Args[1]
 			isShort := codegen.Within(a, math.MinInt16, math.MaxInt16) && codegen.Within(b, math.MinInt16, math.MaxInt16)
-			if halves := c.lows16(product.Args); isShort && halves != nil {
+			if halves := c.lows16(narrow.Args); isShort && halves != nil {
 				return merged("pmaddwd", ir.UInt32, c.lanes/2, halves[0], halves[1])
 			}
 		}
