@@ -161,7 +161,7 @@ func (r *read) movesWith(variable int) bool { return r.dimMovedBy(variable) >= 0
 // slidesWith reports whether two variables move one dimension alike, as the row and the tap of a filter do.
 func (r *read) slidesWith(a, b int) bool {
 	d := r.dimMovedBy(a)
-	return d >= 0 && r.slope(d, a) == r.slope(d, b)
+	return d >= 0 && r.slope(d, a) == r.slope(d, b) && r.Dims[d].Motion == model.Affine
 }
 
 // contiguous is the dimension that is innermost if nothing is staged.

@@ -59,7 +59,8 @@ func (k *contraction) blockings() []blocking {
 	byCycles := func(a, b blocking) int { return cmp.Compare(a.cycles, b.cycles) }
 	byCost := func(a, b blocking) int { return cmp.Compare(a.cost, b.cost) }
 	all := ir.Map(k.kernels(), func(kn *kernel) blocking {
-		return slices.MinFunc(ir.Map(k.typicalTiles(kn), func(tile []float64) blocking { return k.price(kn, tile) }), byCycles)
+		price := func(tile []float64) blocking { return k.price(kn, tile) }
+		return slices.MinFunc(ir.Map(k.typicalTiles(kn), price), byCycles)
 	})
 	slices.SortStableFunc(all, byCycles)
 	all = ir.Map(all[:min(finalists, len(all))], func(typical blocking) blocking {
@@ -318,7 +319,7 @@ func (p *pricing) loads(a *accumulator, r *read, way staging) (loads, work float
 	const (
 		farRowBytes    = 1024 // apart, rows may all fall in one set of L1
 		mostFarRows    = 6
-		conflictFactor = 4
+		conflictFactor = 1.6 // for each row more
 	)
 	vector, s, count := p.vectorVariable(a), p.sweeps[a], float64(len(r.Calls))
 	for v, axis := range a.axes {
@@ -328,7 +329,7 @@ func (p *pricing) loads(a *accumulator, r *read, way staging) (loads, work float
 			taps := min(s.unrolled[s.tap], a.extent(s.tap)/s.skip)
 			count *= (p.copies(axis) + taps - 1) / taps
 		case way.place == unstaged && p.copies(axis) > mostFarRows && r.stride(way, v) >= farRowBytes:
-			count *= p.copies(axis) * conflictFactor
+			count *= p.copies(axis) * math.Pow(conflictFactor, p.copies(axis)-mostFarRows)
 		default:
 			count *= p.copies(axis)
 		}
@@ -362,6 +363,7 @@ func (p *pricing) loads(a *accumulator, r *read, way staging) (loads, work float
 func (p *pricing) cacheCycles(a *accumulator, r *read, way staging, steps float64) (cycles float64) {
 	const (
 		leastStrayStride = 512 // bytes
+		gapFactor        = 3   // for a stream that skips lines
 		mostStreams      = 16
 	)
 	bytes := r.elementBytes(way)
@@ -379,6 +381,8 @@ func (p *pricing) cacheCycles(a *accumulator, r *read, way staging, steps float6
 	case tile*lineBytes <= l1Bytes/2:
 	case step*lineBytes <= l1Bytes/2:
 		cycles += fetches * step * l2LineCycles
+	case way.place == inTile && stepBox[way.innermost].Extent() < tileBox[way.innermost].Extent():
+		cycles += steps * step * l2LineCycles * gapFactor
 	default:
 		cycles += steps * step * l2LineCycles
 	}

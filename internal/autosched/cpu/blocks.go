@@ -122,6 +122,9 @@ func (b blocking) writeSum(at directive.Cursor, a *accumulator, level directive.
 			at.AlwaysPartition(rolled[0])
 		case s.unrolled[r] > 1:
 			inner = append(inner, at.Unrolled(loops[r], s.unrolled[r]))
+			if !a.update.Constant[r] || math.Mod(a.extent(r), s.unrolled[r]) != 0 {
+				at.AlwaysPartition(loops[r])
+			}
 		}
 	}
 	at.Reorder(withTheRest(at, slices.Concat(inner, rolled)))
@@ -220,6 +223,9 @@ func (k *contraction) writeStaging(w *directive.Writer, b blocking, a *accumulat
 		return
 	}
 	at.ComputeAt(tile)
+	if pitch := k.paddedPitch(b, a, r); pitch > 0 {
+		at.AlignStorage(s.LoopVar(way.innermost), pitch)
+	}
 	if way.innermost != r.contiguous() {
 		k.c.writeNest(at, k.c.nestOver(s, way.innermost, box))
 		return
@@ -229,6 +235,23 @@ func (k *contraction) writeStaging(w *directive.Writer, b blocking, a *accumulat
 	if r.isClamped {
 		at.AlwaysPartition(row)
 	}
+}
+
+// paddedPitch is the elements between the rows of an operand in a tile, if they would otherwise fall in too few sets of
+// L1 for a filter's window; or 0.
+func (k *contraction) paddedPitch(b blocking, a *accumulator, r *read) float64 {
+	const roundBytes = 4 * lineBytes
+	bound := slices.Clone(b.tile)
+	for d := range k.head.Region {
+		if bound[d] >= k.extents[d] && !k.fixed[d] {
+			bound[d] *= 2
+		}
+	}
+	row := r.Reach(a.over(bound))[b.stagings[r].innermost].Extent()
+	if b.sweeps[a].tap < 0 || math.Mod(row*r.To.Widest, roundBytes) != 0 || len(r.Dims) == 1 {
+		return 0
+	}
+	return row + lineBytes/r.To.Widest
 }
 
 // storageOrder lays out a staged operand in the order that the kernel's loops go through it.

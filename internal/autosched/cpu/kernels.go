@@ -167,9 +167,6 @@ func (k *contraction) fits(kn *kernel, width, height float64) bool {
 				operands = (operands-1)*width + 1 // the weights are vectors too
 			}
 		}
-		if s := kn.sweeps[a]; s.tap < 0 && len(s.unrolled) > 0 { // with none to spare, gcc loads a vector for each use
-			operands++
-		}
 		if k.c.VectorBytes <= blockBytes || !a.isPlainProduct() { // there is a term that is not added at once
 			operands++
 		}

@@ -43,8 +43,9 @@ type function struct {
 	chunk     *chunk // the lanes being printed as vectors, if any
 	enclosing *chunk // the same, also while its lanes run one by one
 
-	padded map[*ir.Buffer]bool // the live allocations that have padding
-	sums   *laneSums           // of the statements being printed, if any
+	padded      map[*ir.Buffer]bool // the live allocations that have padding
+	sums        *laneSums           // of the statements being printed, if any
+	sharedLoads map[*ir.Expr]bool   // likewise
 }
 
 func (m *machine) newFunction(u *codegen.Unit) *function {

@@ -17,6 +17,8 @@ func (f *function) vectorLoad(e *ir.Expr) value {
 		return column
 	}
 	switch pattern, course := c.pattern(a), c.linearCourse(a.varying, 0); {
+	case c.active == nil && strideOf(pattern) == 1 && f.loadsOnce(e):
+		return f.loadOnce(t, a)
 	case f.suitsSegments(t, t, a):
 		return f.segmentLoad(t, t, a)
 	case c.active == nil && pattern != nil, strideOf(pattern) == 1 && f.ownsAllLanes(a):

@@ -13,19 +13,22 @@ import (
 
 // accumulation is a vector's update of some elements of a private array, from nothing else in that.
 type accumulation struct {
-	loop  *ir.For
-	first int64      // of its elements
-	turn  int        // how many earlier updates those have had
-	loads []*ir.Expr // of vectors, as in the first lane
+	loop    *ir.For
+	first   int64      // of its elements
+	turn    int        // how many earlier updates those have had
+	vectors []*ir.Expr // that it loads
+	loads   []*ir.Expr // the same, as in the first lane
 }
 
-// shareLoads prints the first statements if they are accumulations that gain by another order, and returns how many.
+// shareLoads prints the first statements if they are accumulations, in the order of their loads, and returns how many.
 // Each element gets its updates in their own order.
 func (f *function) shareLoads(stmts []ir.Stmt) int {
 	run := accumulations(stmts)
-	if f.enclosing != nil || !slices.ContainsFunc(run, func(a accumulation) bool { return a.turn > 0 }) {
+	if f.enclosing != nil || len(run) < 2 {
 		return 0
 	}
+	f.sharedLoads = sharedLoads(run)
+	defer func() { f.sharedLoads = nil }()
 	order, shared := byLoads(run)
 	// The taps of a convolution run backwards, so its last row is the first to need each vector.
 	slices.Reverse(run)
@@ -38,6 +41,37 @@ func (f *function) shareLoads(stmts []ir.Stmt) int {
 		f.vectorLoop(loop)
 	}
 	return len(run)
+}
+
+// sharedLoads finds the vectors that several accumulations load, as each of those has them.
+func sharedLoads(run []accumulation) map[*ir.Expr]bool {
+	users, shared := map[*ir.Expr]int{}, map[*ir.Expr]bool{}
+	for _, a := range run {
+		for _, load := range a.loads {
+			users[load]++
+		}
+	}
+	for _, a := range run {
+		for i, load := range a.loads {
+			shared[a.vectors[i]] = users[load] > 1
+		}
+	}
+	return shared
+}
+
+// loadsOnce reports whether a dense load must go to a register just where it stands. gcc would make it anew for each
+// use, or carry it over from the last turn of a loop, on the stack.
+func (f *function) loadsOnce(e *ir.Expr) bool {
+	const mostInRegisters = 1024 // bytes of an array that may have no memory
+	isSmall := e.Buffer().Memory == ir.Stack && e.Buffer().Elements*e.Type.Bytes() <= mostInRegisters
+	return f.sharedLoads[e] && f.isa.level >= avx2 && !f.Sanitize && !isSmall && codegen.IsNativeFloat(e.Type) &&
+		f.chunk.lanes*e.Type.Bytes() >= smallestVector
+}
+
+func (f *function) loadOnce(t ir.Type, a address) value {
+	f.Need(`#define LOAD(T, memory) ({ T r; __asm__("vmovups %%1, %%0" : "=v"(r) : "m"(memory)); r; })`)
+	memory := f.memoryAs(t, f.chunk.lanes, f.pointer(a, f.chunk.firstLane(a)))
+	return f.DefineLoad(a.buffer, f.vectorType(t), "LOAD(%s, %s)", f.vectorType(t), memory)
 }
 
 // byLoads follows each accumulation with the later turns that load the same vector, if they need not wait for others.
@@ -93,7 +127,7 @@ func accumulations(stmts []ir.Stmt) (run []accumulation) {
 			if load.Buffer() == store.Buffer && load.Args[0] != store.Index[0] {
 				return run
 			} else if load.Buffer() != store.Buffer && load.Uses(loop.Var) {
-				a.loads = append(a.loads, inFirstLane(load))
+				a.vectors, a.loads = append(a.vectors, load), append(a.loads, inFirstLane(load))
 			}
 		}
 		run, turns[first] = append(run, a), a.turn+1
