@@ -33,7 +33,7 @@ func (p *planner) decide(n *model.Node) {
 	mayInline = mayInline && !slices.Contains(p.rewriting.Stored, n.Func)
 	mayInline = mayInline && (!n.IsLoop || n.IsReadOnceByEachUser())
 	wanted := p.request.answer(Decision{Question: Placing, Func: n.Source})
-	isObvious := mayInline && (isLight(n, trivialOps) || evaluations(n.Uses...) <= mostRecompute*n.Size())
+	isObvious := mayInline && (isLight(n, trivialOps) || p.distinctEvaluations(n.Uses...) <= mostRecompute*n.Size())
 	if isObvious && wanted != joined && wanted != stored {
 		p.offerToStore(n)
 		p.graph.Inline(n, n.Uses)
@@ -135,6 +135,18 @@ func evaluations(uses ...*model.Use) (total float64) {
 	return total
 }
 
+// distinctEvaluations counts as one those that a CPU's unrolled channels share.
+func (p *planner) distinctEvaluations(uses ...*model.Use) (total float64) {
+	for _, u := range uses {
+		shared := 1.0
+		if g := u.From.Owner.Group; u.From == g.Main && p.request.GPU == nil {
+			shared = u.Sharing(g.Best().Channels)
+		}
+		total += evaluations(u) / shared
+	}
+	return total
+}
+
 // inliningCost is what a Func adds to the groups that call it, if they each compute it for every call.
 func (p *planner) inliningCost(n *model.Node) (cost float64) {
 	var callers []*model.Group
@@ -144,11 +156,7 @@ func (p *planner) inliningCost(n *model.Node) (cost float64) {
 		if !slices.Contains(callers, g) {
 			callers = append(callers, g)
 		}
-		shared := 1.0
-		if u.From == g.Main && p.request.GPU == nil {
-			shared = u.Sharing(g.Best().Channels)
-		}
-		work[g] += evaluations(u) / shared * p.target.InlineCost(s.Ops, float64(s.Loads-1))
+		work[g] += p.distinctEvaluations(u) * p.target.InlineCost(s.Ops, float64(s.Loads-1))
 	}
 	for _, g := range callers {
 		cost += g.CostOfInlining(n, work[g])

@@ -64,3 +64,28 @@ def test_sizes_that_share_code_are_right(device):
         got = device.array(np.zeros_like(image))
         centred(device.array(image), out=got)
         assert_array_equal(device.numpy(got), image - image.sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("size", [24, 40, 333])
+def test_a_resize_is_scheduled_for_its_scale(size):
+    @hl.jit(shape=lambda src, size: (size, size))
+    def resize(src, size):
+        image, n = hl.BoundaryConditions.repeat_edge(src), hl.Var("n")
+        for axis, length in ((1, src.height()), (0, src.width())):
+            scale, first, weight, resized = hl.f32(length) / size, hl.Func(), hl.Func(), hl.Func()
+            r = hl.RDom([(0, hl.i32(hl.ceil(2 * scale)) + 1)])
+            first[x] = hl.i32(hl.floor(x * scale)) - 1
+            weight[x, n] = (x + n) % 3
+            term = weight[y, r] * image[x, first[y] + r] if axis else weight[x, r] * image[first[x] + r, y]
+            resized[x, y] = hl.sum(term)
+            image = resized
+        return image
+
+    want, places = IMAGE, np.arange(size)
+    for axis in (0, 1):
+        scale = np.float32(want.shape[axis]) / np.float32(size)
+        first = np.floor(places.astype("f") * scale).astype(int) - 1
+        taps = range(int(np.ceil(2 * scale)) + 1)
+        want = sum(np.expand_dims((places + n) % 3, 1 - axis) * want.take(first + n, axis, mode="clip") for n in taps)
+    assert_array_equal(resize(IMAGE, size), want)
+    assert "rfactor" not in resize.schedule_source(IMAGE, size)  # as if there were thousands of taps

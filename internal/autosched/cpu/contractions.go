@@ -31,7 +31,7 @@ func isContraction(n *model.Node) bool {
 	s := n.Stages[1]
 	read, reads := s.LargestRead(), 0
 	for _, u := range s.Uses {
-		if u.Gathers() {
+		if u.Gathers() || u.Motion() == model.Sized { // resampling, whose neighbours read different places
 			return false
 		} else if !u.IsRecursive() {
 			reads += len(u.Calls)

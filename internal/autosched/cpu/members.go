@@ -60,7 +60,9 @@ func (c *target) joinTile(o *model.Option, p *model.Placement) *model.Option {
 		p.Step[p.Along], p.StepStride[p.Along] = model.SpanOfCount(p.Width), p.Width
 		rows, width = points/extent, math.Ceil(extent/p.Width)*p.Width
 	}
-	p.Steps = rows * width / p.Width
+	if p.Steps = rows * width / p.Width; sharesRows(o, p) {
+		p.Step[p.Across], p.Steps = model.SpanOfCount(o.UnrollY), p.Steps/o.UnrollY
+	}
 	if isSlidingWindow(p) { // only the rows that one step needs are live
 		passed := max(o.StepsY-1, 0) * o.UnrollY * math.Abs(float64(p.Slopes[p.Across][o.Y]))
 		live *= 1 - passed/p.Tile[p.Across].Extent()
@@ -83,6 +85,20 @@ func (c *target) joinTile(o *model.Option, p *model.Placement) *model.Option {
 // would be computed again for each.
 func isSlidingWindow(p *model.Placement) bool { return p.Slides && p.Across >= 0 }
 
+// sharesRows reports whether a member computes the rows of a step together, from loads that they have in common. It
+// can if no row is needed by two steps, since it then has no window to slide.
+func sharesRows(o *model.Option, p *model.Placement) bool {
+	const leastRows = 3
+	if o.UnrollY == 1 || !isSlidingWindow(p) || p.Along < 0 || len(p.Node.Stages) > 1 || p.Node.IsExact ||
+		p.Slopes[p.Across][o.Y] != 1 || p.Tile[p.Across].Extent() != o.UnrollY*o.StepsY {
+		return false
+	}
+	s := p.Node.Stages[0]
+	return fitsStep(s, o.UnrollY, nil) && slices.ContainsFunc(s.Uses, func(u *model.Use) bool {
+		return u.Motion() <= model.Monotone && u.Rows(p.Along) >= leastRows
+	})
+}
+
 // boxAtOnce is what one run of a member's loops covers, as far as a reduction's vectors need to know.
 func boxAtOnce(o *model.Option, p *model.Placement) []model.Span {
 	box := slices.Clone(p.Tile)
@@ -99,6 +115,8 @@ func (c *target) writeMembers(w *directive.Writer, o *model.Option, head tileLev
 		switch {
 		case !p.HasLoops():
 			at.ComputeAt(steps[p.Nest])
+		case sharesRows(o, p):
+			at.ComputeAt(head.row)
 		case isSlidingWindow(p):
 			at.StoreAt(head.tile)
 			at.ComputeAt(head.row)
@@ -109,13 +127,24 @@ func (c *target) writeMembers(w *directive.Writer, o *model.Option, head tileLev
 			at.StoreInnermost(p.Node.Func.Args[p.Along])
 		}
 		for _, s := range p.Node.Stages {
-			if p.HasLoops() {
+			if p.HasLoops() && sharesRows(o, p) {
+				steps[p] = c.writeSharedRows(s.Cursor(w), s, p, o.UnrollY)
+			} else if p.HasLoops() {
 				steps[p] = c.writeRows(s.Cursor(w), s, p.Along, boxAtOnce(o, p))
 			} else {
 				c.writeAccumulation(s.Cursor(w), s, p.Along, p.Step)
 			}
 		}
 	}
+}
+
+func (c *target) writeSharedRows(
+	at directive.Cursor, s *model.Stage, p *model.Placement, rows float64,
+) directive.Level {
+	x := s.LoopVar(p.Along)
+	vectors := c.vectors(at, s, x, p.Width)
+	at.Reorder(vectors, []def.Var{at.Unrolled(s.LoopVar(p.Across), rows), x}, s.PureVars(p.Along))
+	return at.Level(x)
 }
 
 // writeAccumulation unrolls a stage over one step of its nest, inside its reduction.

@@ -10,20 +10,23 @@ import (
 	"halgo/internal/ir"
 )
 
-// stepShapes is the steps to try. Those of several vectors give a reduction several accumulators.
-var stepShapes = []struct{ vectors, rows float64 }{{1, 1}, {4, 1}, {2, 4}, {1, 4}}
+// stepShapes is the steps to try. Those of several vectors give a reduction several accumulators, and those of
+// several rows let a stencil share its loads.
+var stepShapes = []struct{ vectors, rows float64 }{{1, 1}, {4, 1}, {2, 4}, {1, 4}, {1, 2}}
 
 func (c *target) Tilings(main *model.Stage) []*model.Option {
 	const (
-		longDomain  = 256  // iterations, above which no tiles may be best
-		codePenalty = 1.02 // for more code, which is for nothing unless a member gains by it
+		longDomain     = 256  // iterations, above which no tiles may be best
+		stencilPenalty = 1.05 // for several rows of a stencil, whose edges take long to compile
+		codePenalty    = 1.02 // for more code, which is for nothing unless a member gains by it
 	)
 	head := main.Owner
 	options := c.sweepOptions(main)
 	if !isTileable(main) || needsSweep(main) {
 		return append(options, c.untiledOption(head))
 	}
-	if main.DomainSize() > longDomain {
+	resamplesColumns := func(u *model.Use) bool { return u.Motion() == model.Sized && walksDownColumns(u, head.Along) }
+	if main.DomainSize() > longDomain || isLongFilter(main) && slices.ContainsFunc(main.Uses, resamplesColumns) {
 		options = append(options, c.untiledOption(head))
 	}
 	width := head.Extent(head.Along)
@@ -35,7 +38,7 @@ func (c *target) Tilings(main *model.Stage) []*model.Option {
 				t.UnrollX, t.UnrollY = lanes*shape.vectors, shape.rows
 				isUnrolled := shape.vectors*shape.rows > 1
 				if t.UnrollX > width || t.UnrollY > head.Extent(y) ||
-					isUnrolled && !(mayAccumulate(main) && fitsStep(main, shape.vectors*shape.rows, whole)) {
+					isUnrolled && !(mayUnroll(main, t, shape.vectors) && fitsStep(main, shape.vectors*shape.rows, whole)) {
 					continue
 				}
 				for _, sized := range tileSizes(head, t) {
@@ -43,6 +46,9 @@ func (c *target) Tilings(main *model.Stage) []*model.Option {
 					o.Channels = unrolledChannels(main, whole)
 					if o.Work = c.headWork(o, main); isUnrolled || len(whole) > 1 {
 						o.Work *= codePenalty
+					}
+					if isUnrolled && !mayAccumulate(main) {
+						o.Work *= stencilPenalty
 					}
 					options = append(options, o)
 				}
@@ -75,6 +81,18 @@ func needsSweep(s *model.Stage) bool {
 	read := s.LargestRead()
 	return s.DomainSize() > 2*longestSum && s.AddsFloats() ||
 		s.DomainSize() >= mostRows && read != nil && read.To.IsArgument() && read.Touched()*read.To.Bytes > l2Bytes
+}
+
+// mayUnroll reports whether a step of some vectors and rows is worth pricing.
+func mayUnroll(s *model.Stage, t model.Tiling, vectors float64) bool {
+	const leastTaps = 5
+	if mayAccumulate(s) && (vectors > 1 || t.UnrollY > 2) {
+		return true
+	}
+	isPlane := func(d int) bool { return d != s.Owner.Contiguous } // whose rows are more streams to write
+	return vectors == 1 && !slices.ContainsFunc(t.Whole, isPlane) && slices.ContainsFunc(s.Uses, func(u *model.Use) bool {
+		return len(u.Calls) >= leastTaps && u.Motion() <= model.Monotone
+	})
 }
 
 // mayAccumulate reports whether a stage, or one that it reads, has a reduction.

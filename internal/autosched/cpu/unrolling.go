@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"halgo/internal/autosched/directive"
 	"halgo/internal/autosched/model"
@@ -81,6 +82,9 @@ func unrollsReduction(s *model.Stage, copies float64) bool {
 // reductionLoops lists a stage's reduction loops. Of a short domain that does not fit whole, it unrolls the
 // innermost dimensions that do.
 func reductionLoops(at directive.Cursor, s *model.Stage, copies float64) (loops []def.Var) {
+	if r := s.Rank(); !unrollsReduction(s, copies) && slices.ContainsFunc(s.Uses, gathersRuns) {
+		return []def.Var{at.Unrolled(s.LoopVar(r), tapsAtOnce), s.LoopVar(r)}
+	}
 	if !s.HasShortReduction() || unrollsReduction(s, copies) {
 		return s.ReductionLoops(at, 1)
 	}
@@ -92,6 +96,14 @@ func reductionLoops(at directive.Cursor, s *model.Stage, copies float64) (loops 
 		loops = append(loops, s.LoopVar(r))
 	}
 	return loops
+}
+
+// gathersRuns reports whether a reduction reads along a row from a start that each lane has for itself, as in resizing.
+// Several taps can then share each lane's load.
+func gathersRuns(u *model.Use) bool {
+	s := u.From
+	return s.IsPointwise() && len(s.Domain) == 1 && s.Open == 0 && u.Motion() >= model.Sized &&
+		u.Stride(s.Owner.Along) > 0 && u.Stride(s.Rank()) > 0 && u.Stride(s.Rank()) <= model.DenseStride
 }
 
 // tapsAtOnce is how many iterations of a long filter are added to a row in each sweep.

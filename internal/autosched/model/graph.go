@@ -1,6 +1,7 @@
 package model
 
 import (
+	"math/bits"
 	"slices"
 
 	"halgo/internal/autosched/directive"
@@ -129,9 +130,9 @@ func (n *Node) setLayout(layout plan.Layout) {
 }
 
 // inheritedDirection is the dimension of a Func along which most of its calls run through their
-// producers' rows. Tables, which have fewer dimensions, only break ties.
+// producers' rows. Tables, which have fewer dimensions or follow just one, only break ties.
 func (g *Graph) inheritedDirection(n *Node) int {
-	votes := make([]int, len(n.Func.Args))
+	votes, dimensionsOf := make([]int, len(n.Func.Args)), dimensionFinder(n.Func.Args)
 	for _, b := range n.Bodies {
 		for _, call := range b.Calls {
 			producer := g.Callee(call)
@@ -139,7 +140,7 @@ func (g *Graph) inheritedDirection(n *Node) int {
 				continue
 			}
 			weight := MostLoads
-			if len(call.Args) < len(n.Func.Args) {
+			if len(call.Args) < len(n.Func.Args) || bits.OnesCount64(dimensionsOf(call)) == 1 {
 				weight = 1
 			}
 			ir.Visitor(func(e *ir.Expr) bool {
