@@ -186,7 +186,7 @@ func addApproximation(s *kerneltest.Suite, label any, function func(x, y *ir.Exp
 }
 
 func TestApproximationsAreAccurateAndTheSameInVectors(t *testing.T) {
-	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+	kerneltest.OnEveryMachine(t, 3, func(s *kerneltest.Suite) {
 		for _, name := range slices.Sorted(maps.Keys(ir.MathFunctions)) {
 			if function := ir.MathFunctions[name]; !function.Exact && name != "hypot" {
 				addApproximation(s, name, func(x, y *ir.Expr) *ir.Expr {
@@ -217,7 +217,7 @@ func TestExponentialsAndLogarithmsOfFloat64sAreAccurate(t *testing.T) {
 
 func TestFixedPointIdiomsAgreeWithFold(t *testing.T) {
 	narrow := []ir.Type{ir.UInt8, ir.Int8, ir.UInt16, ir.Int16}
-	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+	kerneltest.OnEveryMachine(t, 3, func(s *kerneltest.Suite) {
 		for _, t := range narrow {
 			for form := range 16 {
 				types := []ir.Type{kerneltest.OneOf(s, t, t, t, kerneltest.OneOf(s, narrow...)), t}

@@ -123,7 +123,7 @@ func TestNeighboringGathersShareLoads(t *testing.T) {
 }
 
 func TestClampedNeighborsAreGatheredWithinTheirBounds(t *testing.T) {
-	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+	kerneltest.OnEveryMachine(t, 3, func(s *kerneltest.Suite) {
 		for _, t := range kerneltest.Sizes[:3] {
 			for _, taps := range []int{1, 2, 4, 7} {
 				for _, channels := range []int{1, 3} {
@@ -181,7 +181,7 @@ func TestChannelsInterleave(t *testing.T) {
 }
 
 func TestChannelsAreWidenedAndNarrowedAsTheyMove(t *testing.T) {
-	kerneltest.OnEveryMachine(t, 2, func(s *kerneltest.Suite) {
+	kerneltest.OnEveryMachine(t, 3, func(s *kerneltest.Suite) {
 		for _, t := range []ir.Type{ir.UInt8, ir.UInt8, ir.Int8, ir.UInt16, ir.Int16} {
 			for channels := 1; channels <= 4; channels++ {
 				for _, saturates := range []bool{false, true} {

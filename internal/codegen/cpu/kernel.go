@@ -41,7 +41,13 @@ func (f *function) finish(name string, word func(ir.Referent) string) string {
 
 // failIf leaves the function, through its cleanups, if status is not zero.
 func (f *function) failIf(status string) {
-	f.Line("if (__builtin_expect((status = %s) != 0, 0)) goto %s;", status, f.onError)
+	// By default gcc takes an unlikely exit for one in ten, so that all code after a long loop would seem cold.
+	f.Need(`#if __GNUC__ >= 9 || defined(__clang__)
+#define HARDLY_EVER(x) __builtin_expect_with_probability(x, 0, 0.99999)
+#else
+#define HARDLY_EVER(x) __builtin_expect(x, 0)
+#endif`)
+	f.Line("if (HARDLY_EVER((status = %s) != 0)) goto %s;", status, f.onError)
 }
 
 func (f *function) parallelLoop(loop *ir.For) {

@@ -104,12 +104,7 @@ func (f *function) fromFirstLane(a address) (pointer, positions value) {
 
 // elements is a vector of t from single loads of the type stored.
 func (f *function) elements(t, stored ir.Type, pointer value, offsetType ir.Type, offsets value) value {
-	// gcc would add the pointer's own offset to each lane's.
-	pointer = f.Declare(`const void *%[1]s = %[2]s; __asm__("" : "+r"(%[1]s));`, pointer)
-	offsets = f.spilled(offsetType, offsets)
-	loads := sequence(f.chunk.lanes, func(i int) value {
-		return codegen.Inline("((%s *)%s)[%s.lane[%d]]", codegen.StoredType(stored), pointer, offsets, i)
-	})
+	loads := f.places(stored, pointer, offsetType, offsets)
 	if t != stored || t.Bytes() > 2 || f.isa.level < avx || f.Sanitize || len(loads)*t.Bytes() > segmentBytes {
 		return codegen.Inline("(%s){%s}", f.vectorType(t), codegen.List(loads))
 	}
@@ -119,6 +114,20 @@ func (f *function) elements(t, stored ir.Type, pointer value, offsetType ir.Type
 		return codegen.Inline(`INSERT("vpinsr%s $%d,", %s)`, sizeLetter(t), i, loads[i])
 	})
 	return codegen.Inline("({ %s r = {0}; %s; r; })", f.vectorType(t), codegen.List(inserts))
+}
+
+// places is each lane's element.
+func (f *function) places(stored ir.Type, pointer value, offsetType ir.Type, offsets value) []value {
+	pointer = f.opaquePointer(pointer)
+	offsets = f.spilled(offsetType, offsets)
+	return sequence(f.chunk.lanes, func(i int) value {
+		return codegen.Inline("((%s *)%s)[%s.lane[%d]]", codegen.StoredType(stored), pointer, offsets, i)
+	})
+}
+
+// opaquePointer hides how an address was made, or gcc would add its offset to each lane's.
+func (f *function) opaquePointer(pointer value) value {
+	return f.Declare(`const void *%[1]s = %[2]s; __asm__("" : "+r"(%[1]s));`, pointer)
 }
 
 // spilled is a vector as a structure in memory. Loads take its lanes out faster than the vector units, which are busy.

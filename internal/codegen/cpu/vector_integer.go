@@ -15,6 +15,8 @@ func (f *function) integerProduct(e *ir.Expr) value {
 	factor, isConstant := b.AsInt()
 	isShort := func(x *ir.Expr) bool { return codegen.Within(x, math.MinInt16, math.MaxInt16) }
 	switch {
+	case isConstant && factor == 2: // more units add than shift
+		return f.instruction(t, "padd"+sizeLetter(t), f.vector(a), f.vector(a))
 	case t.Bits != 16 && t.Bits != 32, isConstant && bits.OnesCount64(uint64(factor)) == 1:
 	case t.Bits == 32 && isShort(a) && isShort(b) && (isConstant || codegen.Within(a, 0, math.MaxInt16) ||
 		codegen.Within(b, 0, math.MaxInt16)):

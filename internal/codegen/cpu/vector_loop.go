@@ -25,10 +25,11 @@ type chunk struct {
 	patterns   map[*ir.Expr][]int
 	narrowed   map[value]value // for a truncated vector, the 32-bit one that it came from
 
-	statement ir.Stmt           // being printed
-	loads     map[neighbor]bool // that it makes, once they are needed
-	body      ir.Stmt
-	sureLoads map[neighbor]bool // that the body makes outside any branch or loop, likewise
+	statement  ir.Stmt           // being printed
+	loads      map[neighbor]bool // that it makes, once they are needed
+	body       ir.Stmt
+	sureLoads  map[neighbor]bool // that the body makes outside any branch or loop, likewise
+	companions map[*ir.Buffer][]address
 }
 
 // activeLanes is those that have taken a branch. There is at least one.
@@ -54,7 +55,7 @@ const (
 func newChunk(lane *ir.Expr, lanes int, body ir.Stmt) *chunk {
 	c := &chunk{
 		lane: lane, lanes: lanes, private: map[*ir.Buffer]bool{}, patterns: map[*ir.Expr][]int{}, narrowed: map[value]value{},
-		body: body,
+		body: body, companions: map[*ir.Buffer][]address{},
 	}
 	c.forget()
 	return c
@@ -115,7 +116,7 @@ func (f *function) vectorLoop(loop *ir.For) {
 		}
 		if lanes == extent {
 			f.runChunk(loop.Var, lanes, body)
-		} else if count == 1 || count <= mostUnrolled && gainsFromUnrolling(body) {
+		} else if count == 1 || count <= mostUnrolled && gainsFromUnrolling(body, count) {
 			for i := range count {
 				f.runChunkAt(loop.Var, ir.Int(int64(done+i*lanes)), lanes, body)
 			}
@@ -134,14 +135,14 @@ func (f *function) vectorLoop(loop *ir.For) {
 
 // gainsFromUnrolling reports whether a body is so small that a loop would slow it, or writes an array that
 // constant offsets would let live in registers.
-func gainsFromUnrolling(body ir.Stmt) bool {
-	const small = 12
+func gainsFromUnrolling(body ir.Stmt, copies int) bool {
+	const small = 128 // operations in all the copies
 	for buffer := range codegen.EffectsOf(body).Writes {
 		if buffer.Memory == ir.Stack {
 			return true
 		}
 	}
-	return dataOperations(body) <= small
+	return copies*dataOperations(body) <= small
 }
 
 // dataOperations counts the loads in a statement, and the operations on what they give.

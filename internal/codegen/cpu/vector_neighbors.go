@@ -57,28 +57,32 @@ func (f *function) noteLoads(loads map[neighbor]bool, except map[*ir.Buffer]bool
 	})
 }
 
-// companions lists the loads of a buffer whose offsets can be worked out here, and that are sure to be made.
-func (f *function) companions(buffer *ir.Buffer) (loads []address) {
-	c, written := f.chunk, codegen.EffectsOf(f.chunk.body).Writes
-	note := ir.Visitor(func(e *ir.Expr) bool {
-		if e.Op == ir.OpLoad && e.Buffer() == buffer {
-			loads = append(loads, f.addressOf(buffer, e.Args))
-		}
-		return e.Has(ir.ReadsMemory)
-	})
-	stmts := codegen.Flatten(c.body)
-	if slices.ContainsFunc(stmts, func(s ir.Stmt) bool {
-		store, ok := s.(*ir.Store)
-		return !ok || slices.ContainsFunc(ir.Loads(store.Value, store.Index[0]), func(e *ir.Expr) bool {
-			return written[e.Buffer()]
+// companions lists the loads of a buffer that are sure to be made, and would read the same if they were made here.
+func (f *function) companions(buffer *ir.Buffer) []address {
+	c := f.chunk
+	loadsIn := func(s ir.Stmt, isStable func(*ir.Expr) bool) (loads []address) {
+		ir.WalkExprs(s, func(e *ir.Expr) bool {
+			if e.Op == ir.OpLoad && e.Buffer() == buffer && isStable(e) {
+				loads = append(loads, f.addressOf(buffer, e.Args))
+			}
+			return e.Has(ir.ReadsMemory)
 		})
-	}) {
-		stmts = []ir.Stmt{c.statement}
+		return loads
 	}
-	for _, s := range stmts {
-		ir.Children(s, note, nil)
+	isNoStore := func(s ir.Stmt) bool { _, ok := s.(*ir.Store); return !ok }
+	if slices.ContainsFunc(codegen.Flatten(c.body), isNoStore) {
+		if isNoStore(c.statement) {
+			return nil
+		}
+		return loadsIn(c.statement, func(*ir.Expr) bool { return true })
 	}
-	return loads
+	if _, known := c.companions[buffer]; !known {
+		written := codegen.EffectsOf(c.body).Writes
+		c.companions[buffer] = loadsIn(c.body, func(load *ir.Expr) bool {
+			return !slices.ContainsFunc(ir.Loads(load), func(e *ir.Expr) bool { return written[e.Buffer()] })
+		})
+	}
+	return c.companions[buffer]
 }
 
 // runAround is runAmong for the elements that are read around a's.

@@ -156,6 +156,10 @@ func (f *function) vectorCast(e *ir.Expr) value {
 		return f.instruction(to, "cvtph2ps", a)
 	case codegen.IsHalf(to):
 		return f.defineVector(to, "%s", f.fromRegister(f.vectorType(to), "vcvtps2ph $0,", "=v", a))
+	case f.isa.level > portable && to == ir.Float64 && from == ir.Float32: // which gcc would convert in halves
+		return f.instruction(to, "cvtps2pd", a)
+	case f.isa.level > portable && to == ir.Float64 && from == ir.Int32:
+		return f.instruction(to, "cvtdq2pd", a)
 	case padded(from, lanes) != padded(to, lanes):
 		return f.laneByLane(e)
 	}

@@ -45,6 +45,9 @@ func (f *function) gatheredRun(t ir.Type, a address) (run []address, place int) 
 			others[int(distance.Constant)] = other
 		}
 	}
+	if others[0].buffer == nil { // it reads what the body writes
+		return nil, 0
+	}
 	others[0] = a
 	before, length := runAmong(func(distance int) bool { return others[distance].buffer != nil }, longest)
 	size := codegen.FloorPowerOfTwo(length)

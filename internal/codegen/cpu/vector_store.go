@@ -19,6 +19,9 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 		return 1
 	}
 	defer f.Changed(s.Buffer)
+	if stride != 0 && f.copyGathered(s, a, stride) {
+		return 1
+	}
 	if channels := f.channels(s, next, stride); channels != nil {
 		f.interleave(channels)
 		return len(channels)
@@ -46,6 +49,30 @@ func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 		f.scatter(a, stride, stored)
 	}
 	return 1
+}
+
+// copyGathered moves the narrow entries of a large table straight to their places, since to make a vector of them
+// would take longer. It gives false for any other store.
+func (f *function) copyGathered(s *ir.Store, a address, stride int) bool {
+	c, load := f.chunk, s.Value
+	if load.Op != ir.OpLoad || load.Type.Bytes() > 2 || load.Type.IsBool() || load.Buffer() == s.Buffer ||
+		c.active != nil || f.WideOffsets || c.private[s.Buffer] {
+		return false
+	}
+	t, from := load.Type, f.addressOf(load.Buffer(), load.Args)
+	if !from.varying.Expr(from.t).Has(ir.ReadsMemory) || f.isSmallTable(t, from) || f.byteIndexOf(t, from) != nil {
+		return false
+	}
+	if run, _ := f.gatheredRun(t, from); len(run) > 1 {
+		return false
+	}
+	pointer, positions := f.fromAnyOrigin(from)
+	to := f.opaquePointer(f.pointer(a, c.firstLane(a)))
+	for lane, element := range f.places(t, pointer, ir.Int32, positions) {
+		// Unless they were volatile, gcc would make the vector after all.
+		f.Line("((volatile %s *)%s)[%d] = %s;", codegen.StoredType(t), to, lane*stride, element)
+	}
+	return true
 }
 
 // ownsAllLanes reports whether a dense access is to an array of this thread's own, and inside it in the idle lanes too.
