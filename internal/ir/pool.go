@@ -106,7 +106,7 @@ type Buffer struct {
 	Type      Type
 	Memory    Memory
 	Alignment int // of the element at offset 0, in bytes
-	Elements  int // that surely exist from offset 0 on; 0 unless the allocation's size is a constant
+	Elements  int // that surely exist from offset 0 on; 0 if that is not known
 }
 
 // Buffer makes a buffer aligned to its element size.

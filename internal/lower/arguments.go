@@ -88,6 +88,9 @@ func (l *lowering) bindBuffer(param, declared *def.Param, facts BufferFacts, isO
 		bound.Stride, layout.stride = bind(def.StrideField, ir.Int64, known.Stride, nil)
 		external.dims = append(external.dims, layout)
 	}
+	if len(facts.Dims) == 1 && facts.Dims[0].Stride == (Fact{Constant: true, Value: 1}) {
+		buffer.Elements = int(facts.Dims[0].LeastExtent) // so that a table can be kept in registers
+	}
 	external.bindings = binding.Dims
 	l.externals[param], l.storages[buffer] = external, external
 	return binding

@@ -139,6 +139,9 @@ func (l *lowering) splitLoop(loop *ir.For, choices []choice, inside func(ir.Stmt
 		return false
 	})
 	if !isWorthwhile(choices, loop) {
+		if runs := l.shiftInRuns(loop, choices); runs != nil {
+			return runs
+		}
 		return withBody(loop, inside(loop.Body))
 	}
 	end := arith.Plus(loop.Max, 1)

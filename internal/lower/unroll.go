@@ -1,6 +1,9 @@
 package lower
 
 import (
+	"slices"
+
+	"halgo/internal/arith"
 	"halgo/internal/ir"
 )
 
@@ -58,13 +61,13 @@ func (u *unroller) expand(loop *ir.For, count int64, scalar bool) ir.Stmt {
 }
 
 // mergeVectors makes one loop of the copies of a vector loop that only stores, or gives nil. The channels of a pixel
-// can then share their work and be interleaved, whichever loop the schedule put inside.
+// and the taps of a filter can then share their loads, whichever loop the schedule put inside.
 func (u *unroller) mergeVectors(copies []ir.Stmt) ir.Stmt {
 	var merged *ir.For
 	var bodies []ir.Stmt
 	for _, each := range copies {
 		loop, ok := each.(*ir.For)
-		if !ok || loop.Kind != ir.Vectorized || !onlyStores(loop.Body) {
+		if !ok || loop.Kind != ir.Vectorized || !onlyStores(loop.Body, gathers(loop)) {
 			return nil
 		}
 		if merged == nil {
@@ -80,22 +83,38 @@ func (u *unroller) mergeVectors(copies []ir.Stmt) ir.Stmt {
 	return withBody(merged, ir.Sequence(bodies...))
 }
 
-// onlyStores reports whether a statement is stores that have no effects, and read none of the buffers that they write.
-func onlyStores(body ir.Stmt) bool {
+// gathers reports whether a vector loop reads at places that come from data or from floats.
+func gathers(loop *ir.For) (found bool) {
+	ir.WalkExprs(loop.Body, func(e *ir.Expr) bool {
+		found = found || e.Op == ir.OpLoad && slices.ContainsFunc(e.Args, func(index *ir.Expr) bool {
+			return index.Has(ir.ReadsMemory|ir.HasFloat) && index.Uses(loop.Var) && !arith.IsLinearIn(index, loop.Var)
+		})
+		return !found && e.Has(ir.ReadsMemory)
+	})
+	return found
+}
+
+// onlyStores reports whether a statement is stores with no effects, none of which reads what another lane writes.
+// Updates are best left apart, for the printer to put in order, unless they may share gathers.
+func onlyStores(body ir.Stmt, mayUpdate bool) bool {
+	var stores []*ir.Store
 	written, isPlain := map[*ir.Buffer]bool{}, true
 	ir.WalkStmts(body, func(s ir.Stmt) bool {
 		if store, ok := s.(*ir.Store); ok {
-			written[store.Buffer], isPlain = true, isPlain && !store.Atomic
+			stores, written[store.Buffer] = append(stores, store), true
 		} else if _, ok := s.(ir.Block); !ok {
 			isPlain = false
 		}
 		return isPlain
 	})
-	ir.WalkExprs(body, func(e *ir.Expr) bool {
-		isPlain = isPlain && !written[e.Buffer()] && !e.Has(ir.HasEffect)
-		return isPlain && e.Has(ir.ReadsMemory)
+	return isPlain && !slices.ContainsFunc(stores, func(s *ir.Store) bool {
+		readsElsewhere := func(load *ir.Expr) bool {
+			return written[load.Buffer()] && (!mayUpdate || load.Buffer() != s.Buffer || !slices.Equal(load.Args, s.Index))
+		}
+		isIrregular := func(e *ir.Expr) bool { return e.Has(ir.ReadsMemory | ir.HasEffect) }
+		return s.Atomic || s.Value.Has(ir.HasEffect) || slices.ContainsFunc(s.Index, isIrregular) ||
+			slices.ContainsFunc(ir.Loads(s.Value), readsElsewhere)
 	})
-	return isPlain
 }
 
 func isLaunch(s ir.Stmt) bool {

@@ -63,3 +63,15 @@ def test_split_window_demands_no_more_input_than_it_reads():
     pairs.store_at(out, yo).compute_at(out, yi)
     sums, i = a[::2] + a[1::2], np.arange(32) // 2
     assert_array_equal(run(out, 4, 32), sums[i] + sums[i + 1])
+
+
+@pytest.mark.parametrize("reach", [0, 2])
+def test_a_window_that_is_filled_a_vector_at_a_time(reach):
+    a = noise((22, 80))
+    src, rows, out = bind(a), hl.Func(), hl.Func()
+    rows[x, y] = src[x, y] * 3
+    out[x, y] = rows[x, y] + rows[x + reach, y + 2]
+    out.split(y, y, yi, 8).vectorize(x, 8)
+    rows.store_at(out, y).compute_at(out, x).vectorize(x, 8)
+    for w, h in ((8, 8), (9, 20), (64, 9), (77, 20)):
+        assert_array_equal(run(out, w, h), 3 * (a[:h, :w] + a[2 : h + 2, reach : w + reach]), (w, h))
