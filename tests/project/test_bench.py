@@ -1,5 +1,7 @@
 """The benchmark reports right results with times, and failures without them."""
 
+import importlib
+import json
 import os
 import signal
 import subprocess
@@ -114,3 +116,11 @@ def test_results_outlive_a_child_that_crashes():
     with pytest.raises(ChildDied, match="SIGKILL"):
         results.extend(isolated(count_then, "crash", timeout=60))
     assert results == [0, 1, 2]
+
+
+def test_hand_schedules_agree_with_halide(tmp_path):
+    pytest.importorskip("halide")
+    scheduled = importlib.import_module("bench.scheduled.__main__")
+    names = ["blur_16", "tint_packed", "develop_raw"]
+    assert scheduled.main([*names, "--side", "256", "--seconds", "0", "--json", str(tmp_path / "run.json")]) == 0
+    assert list(json.loads((tmp_path / "run.json").read_text())["tables"]["microseconds"]["halide"]) == names
