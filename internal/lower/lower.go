@@ -38,7 +38,7 @@ type Config struct {
 // Limits on what one pipeline may lower to.
 const (
 	MaxNodes    = 1 << 21 // expression nodes
-	MaxUnrolled = 1 << 15 // statements that unrolling may make
+	MaxUnrolled = 1 << 15 // statements that unrolling may make in one kernel or outermost loop
 	MaxStages   = 1 << 13 // loop nests, counting each copy of an inlined Func that has updates
 
 	MaxInlinedCalls = 1 << 16 // refuses exponential inlining long before MaxNodes does

@@ -10,10 +10,14 @@ import (
 // unrollLoops writes out unrolled loops, and leaves one vector loop in each nest: the widest. The
 // others are unrolled, as all are on a GPU, whose code generator merges neighbouring accesses.
 func (l *lowering) unrollLoops(body ir.Stmt) ir.Stmt {
-	u := unroller{lowering: l}
-	return u.stmt(body, false)
+	switch body.(type) {
+	case *ir.For, *ir.Launch:
+		return (&unroller{lowering: l}).stmt(body, false)
+	}
+	return ir.MapChildren(body, nil, l.unrollLoops)
 }
 
+// unroller takes one outermost loop or kernel, so that a long pipeline is not refused for its length.
 type unroller struct {
 	*lowering
 	copies int

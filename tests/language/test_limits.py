@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
+from halgo._go.bridge import call_slow
 from support import run
 
 x, y, c = hl.Var("x"), hl.Var("y"), hl.Var("c")
@@ -195,3 +196,14 @@ def test_an_index_that_overflows_int64_is_refused():
     assert np.asarray(out.realize([300])).tolist() == [0, 1] + [9] * 298
     with pytest.raises(hl.HalideError, match="overflow"):
         out.realize([100_000])
+
+
+def test_the_limit_on_unrolling_is_for_each_loop_nest():
+    x, xo, xi = hl.vars("x xo xi")
+    stages = [hl.Func() for _ in range(5)]
+    for stage in stages:
+        stage[x] = 1
+        stage.compute_root().split(x, xo, xi, 8000, hl.TailStrategy.RoundUp).unroll(xi)
+    total = hl.Func()
+    total[x] = sum(stage[x] for stage in stages)
+    assert call_slow("Source", hl.Pipeline(total), hl.Target("host"), ()).count("] = ") > 5 * 8000
