@@ -93,6 +93,19 @@ def test_which_products_use_tensor_cores(element, factor, instruction):
     assert instruction in source if instruction else "mma.sync" not in source
 
 
+@pytest.mark.parametrize(("keeps", "fits"), [(lambda k: k < 77, True), (lambda k: k % 3 != 1, False)])
+def test_tensor_cores_are_asked_for_only_if_a_condition_leaves_them_whole_steps(cuda, keeps, fits):
+    def some_terms(a, b):
+        k, total = hl.RDom([(0, a.width())]), func((x, y), 0.0)
+        k.where(keeps(k.x))
+        total[x, y] += widened(a[k, y]) * widened(b[x, k])
+        return total
+
+    arrays = cuda.array(whole(np.float16, 256, 256)), cuda.array(whole(np.float16, 256, 256))
+    assert ("gpu_tensor_cores" in hl.jit(some_terms).schedule_source(*arrays)) == fits
+    assert ("mma.sync" in cuda_source(some_terms, hl.Float(16), hl.Float(16))) == fits
+
+
 @pytest.mark.parametrize(("dtype", "channels_last"), [(np.float32, False), (np.float16, True)])
 def test_a_convolution_with_a_bias_and_an_activation(cuda, dtype, channels_last):
     images, weights, bias = whole(dtype, 2, 24, 18, 21), whole(dtype, 40, 24, 3, 3), whole(np.float32, 40)

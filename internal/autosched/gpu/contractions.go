@@ -87,7 +87,7 @@ func (g *target) contractionOf(n *model.Node, pitch func(d int) float64) *contra
 	}
 	isPlain := func(o operand) bool { return c.movesAlone(&o, c.chunked) }
 	if g.hasTensorCores && !c.isFilter && len(c.operands) == 2 && isPlain(c.operands[0]) && isPlain(c.operands[1]) &&
-		c.MatrixProduct() != nil && c.hasOperandsForFactors() {
+		c.MatrixProduct() != nil && c.hasOperandsForFactors() && !c.skipsTermsOfChunks() {
 		c.factorBytes = c.MatrixProduct().Factors[0].Type.Bytes()
 	}
 	return c
@@ -205,6 +205,30 @@ func (c *contraction) hasUniformConditions() (isUniform bool) {
 		})(condition)
 	}
 	return isUniform
+}
+
+// skipsTermsOfChunks reports whether a condition does more to a chunk than end it early, or leave it out.
+func (c *contraction) skipsTermsOfChunks() bool {
+	var skips func(condition *ir.Expr) bool
+	skips = func(condition *ir.Expr) (found bool) {
+		switch e := ir.Bare(condition); {
+		case e.Op == ir.OpAnd:
+			return slices.ContainsFunc(e.Args, skips)
+		case e.Op.IsComparison() && e.Args[0].Type == ir.Int32:
+			excess := c.FormOf(ir.Sub(e.Args[0], e.Args[1]))
+			rising := map[ir.Op]float32{ir.OpLT: 1, ir.OpLE: 1, ir.OpGT: -1, ir.OpGE: -1}[e.Op]
+			if excess.Motion == model.Affine && rising*excess.Slope[c.chunked] > 0 {
+				return false
+			}
+		}
+		ir.Visitor(func(e *ir.Expr) bool {
+			v, isVar := def.VarOf(e)
+			found = found || isVar && v == c.LoopVar(c.chunked)
+			return !found
+		})(condition)
+		return found
+	}
+	return slices.ContainsFunc(c.Predicates, skips)
 }
 
 // divideDomain chooses the longest variable for chunks, but rather one that slides over no dimension of the result.
