@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"halgo/internal/autosched/model"
+	"halgo/internal/def"
 )
 
 // check looks at a finished plan for what its costs leave out, and reports whether to plan again.
@@ -23,6 +24,23 @@ func (p *planner) check() (changed bool) {
 			!slices.Contains(p.rewriting.Stored, n.Func) && !slices.Contains(p.rewriting.Unstored, n.Func)
 		if isFree && mayRecompute(n) && n.Size()*n.Bytes > limit && evaluations(n.Uses...) <= mostRepeats*n.Size() {
 			p.rewriting.Unstored, changed = append(p.rewriting.Unstored, n.Func), true
+		}
+	}
+	return changed
+}
+
+// detachBounded frees the definitions of Funcs with a bound that might be computed in tiles, since each tile would
+// compute all that is within the bound. What keeps the bound is a plain copy.
+func (p *planner) detachBounded() (changed bool) {
+	isBounded := func(d def.Dim) bool { return d.Extent != nil }
+	for _, n := range p.graph.Nodes {
+		if n.IsArgument() || n.Group == nil || !p.isOpen(n) || !slices.ContainsFunc(n.Func.Dims, isBounded) {
+			continue
+		}
+		// The reduction of a head may be computed in the tiles of a wrapper.
+		if n.Group.Head != n || len(n.Stages) > 1 && n.IsPointwise() {
+			n.Stages[0].Cursor(p.rewriting.Writer).Detach(len(n.Func.Stages))
+			p.rewriting.Settled, changed = append(p.rewriting.Settled, n.Func), true
 		}
 	}
 	return changed

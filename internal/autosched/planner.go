@@ -36,7 +36,7 @@ func planAndRewrite(graph *def.Graph, w *directive.Writer, request Request) (*pl
 			graph:  model.NewGraph(graph, w, request.Layouts, request.Sizes, target),
 			target: target, rewriting: rewriting, request: request, definitions: graph, givens: settled, rewriteLog: log,
 		}
-		if p.plan(); round == mostRounds || !p.check() && !p.rewrite() {
+		if p.plan(); round == mostRounds || !p.detachBounded() && !p.check() && !p.rewrite() {
 			return p, nil
 		}
 		if err := cmp.Or(w.Err(), graph.Relist()); err != nil {
