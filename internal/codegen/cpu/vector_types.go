@@ -103,7 +103,7 @@ func (f *function) assembly(ctype, instruction string, operands ...value) value 
 	case binary && f.isa.level >= avx:
 		macro, body = "BINARY", `"v" op " %2, %1, %0" : "=v"(r) : "v"(a), SOURCE(b)`
 	case binary:
-		macro, body = "BINARY", `op " %2, %0" : "=x"(r) : "0"(a), "x"(b)`
+		macro, body = "BINARY", `op " %2, %0" : "=x"(r) : "0"((T)(a)), "x"(b)`
 	case f.isa.level >= avx:
 		body = `"v" op " %1, %0" : "=v"(r) : SOURCE(a)`
 	}
