@@ -193,3 +193,15 @@ def test_jit_gives_tensors():
         return out
 
     assert torch.equal(is_positive(tensor()), tensor() > 0)
+
+
+def test_a_large_result_is_an_ordinary_tensor():
+    """It has asked for huge pages."""
+
+    @hl.jit
+    def doubled(src):
+        x = hl.Var("x")
+        return hl.lambda_func(x, src[x] * 2)
+
+    values = torch.arange(1_100_001, dtype=torch.int32)
+    assert torch.equal(doubled(values), values * 2)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import mmap
 import sys
 import weakref
 from functools import partial
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from halgo._calls.hooks import Binding
 
 _USE_AN_OPERATOR = "call the function through halgo.torch.op"
+_LEAST_HUGE_BYTES = 4 << 20
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class _Held(NamedTuple):
@@ -119,7 +124,7 @@ class Torch(Framework):
     def allocator(self, device: int, dtype: str) -> Allocator:
         torch, element = self.torch, getattr(self.torch, dtype)
         if device == ON_HOST:
-            return lambda shape, _: torch.empty(shape, dtype=element, device="cpu")
+            return lambda shape, _: _in_huge_pages(torch.empty(shape, dtype=element, device="cpu"))
         # Inductor's allocator takes a third of torch.empty's time, but knows only the current device.
         on_current, current = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
         if torch.cuda.device_count() == 1:
@@ -129,6 +134,15 @@ class Torch(Framework):
             if current() == device
             else torch.empty(shape, dtype=element, device=device)
         )
+
+
+def _in_huge_pages(tensor: Any) -> Any:
+    """Asks for them as NumPy does, since the faults of small pages can take longer than the pipeline."""
+    if tensor.nbytes >= _LEAST_HUGE_BYTES and type(tensor) is sys.modules["torch"].Tensor:
+        start = tensor.data_ptr()
+        skipped = -start % mmap.PAGESIZE
+        _madvise(start + skipped, tensor.nbytes - skipped, mmap.MADV_HUGEPAGE)  # only a hint, which may be refused
+    return tensor
 
 
 def _has_memory(tensor: Any) -> bool:
