@@ -26,6 +26,8 @@ type nest struct {
 	addsFloats bool
 	hasLanes   bool // its first axis is the lanes of a reduction
 
+	isRunningSum bool // of words, which the printer puts in vectors if it is the innermost loop
+
 	boxes    []def.Var // the loops over boxes, which lie outside the axes
 	batch    float64   // boxes in a task, or 0 to run them in turn
 	isShared bool      // the loop over tasks, with a sibling: members need another inside it
@@ -67,6 +69,7 @@ func nestOf(s *model.Stage, dims []int, local layouts) *nest {
 	if isLongReduction(s) {
 		n.commutes, n.isOrdered, n.addsFloats = true, s.Reduction().BreaksTies, s.AddsFloats()
 	}
+	n.isRunningSum = isRunningSum(s)
 	uses := accessesOf(s)
 	for _, u := range uses {
 		a := access{

@@ -65,6 +65,27 @@ func (c *target) suitsBlocks(r *model.Rewriting, s *model.Stage, recurrence *def
 	return r.Pays(margin*blocked < least)
 }
 
+// isRunningSum reports whether a stage adds to each 32-bit integer the one before it.
+func isRunningSum(s *model.Stage) bool {
+	if len(s.Domain) != 1 || s.IsPointwise() || len(s.Values) != 1 || s.Widest != wordBytes {
+		return false
+	}
+	value, recurrence := ir.Bare(s.Values[0]), s.Recurrence()
+	return value.Type.IsInteger() && value.Type.Bits == 32 && value.Op == ir.OpAdd && recurrence != nil &&
+		recurrence.Monoid != nil && recurrence.Step == 1 && recurrence.Order == 1
+}
+
+// sumsAlongRows reports whether a nest is such a sum, along long rows of all its arrays.
+func (n *nest) sumsAlongRows() bool {
+	const leastLength = 64
+	if !n.isRunningSum || !n.axes[0].isRacy || n.axes[0].extent < leastLength {
+		return false
+	}
+	return !slices.ContainsFunc(counting(len(n.accesses)), func(k int) bool {
+		return n.accesses[k].isGather || n.axes[0].strides[k] > n.accesses[k].bytes
+	})
+}
+
 // blocks is how a scanned array is cut up. A box is some blocks of some lines, and stays in L2.
 type blocks struct {
 	order  []int // of the dimensions in memory

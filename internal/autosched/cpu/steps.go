@@ -40,6 +40,10 @@ func (c *target) bestStep(n *nest) (best step, least float64) {
 		mostVectors = 4
 		scalars     = 4
 	)
+	if n.sumsAlongRows() {
+		const shiftsAndAdds = 10
+		return best, points(n.axes) * (n.ops + float64(len(n.accesses)) + shiftsAndAdds)
+	}
 	least = c.nestCost(n, best)
 	try := func(s step) {
 		if cost := c.nestCost(n, s); cost < least {

@@ -239,3 +239,20 @@ func TestNeighboringColumnsAreTransposed(t *testing.T) {
 		}
 	})
 }
+
+func TestRunningSumsOfIntegersAgreeWithFold(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 1, func(s *kerneltest.Suite) {
+		for form := range 5 {
+			t, last := kerneltest.OneOf(s, ir.Int32, ir.UInt32), kerneltest.OneOf(s, 2, 16, 32, 75, 75)
+			c := s.NewCase("form", form, "of", t, "up to", last)
+			sums, bytes := c.Buffer(t, last+1), c.Buffer(ir.Int8, last+1)
+			i := c.Pool.Variable("i", ir.Int32, ir.Known{})
+			before, own, other := c.Load(sums, arith.Plus(i, -1)), c.Load(sums, i), ir.Cast(t, c.Load(bytes, i))
+			value := []*ir.Expr{
+				ir.Add(own, before), ir.Sub(ir.Add(before, own), other), ir.Add(before, ir.Number(t, 3)),
+				ir.Sub(own, before), ir.Add(before, ir.Xor(before, other)), // which are none
+			}[form]
+			c.Kernel.Body = &ir.For{Var: i, Min: ir.Int(1), Max: c.Opaque(last), Body: c.Store(sums, i, value)}
+		}
+	})
+}

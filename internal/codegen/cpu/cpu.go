@@ -42,6 +42,7 @@ type function struct {
 	onError   string // the label that frees the live allocations and returns
 	chunk     *chunk // the lanes being printed as vectors, if any
 	enclosing *chunk // the same, also while its lanes run one by one
+	carry     value  // of the running sum being printed
 
 	padded      map[*ir.Buffer]bool // the live allocations that have padding
 	sums        *laneSums           // of the statements being printed, if any

@@ -13,7 +13,7 @@ func (f *function) loop(loop *ir.For) {
 			f.serialLoop(wide)
 			loop = rest
 		}
-		f.serialLoop(loop)
+		f.serialLoop(f.runningSum(loop))
 	case loop.Kind == ir.Parallel:
 		f.parallelLoop(loop)
 	case loop.Kind == ir.Vectorized && f.chunk == nil:

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"halgo/internal/arith"
-	"halgo/internal/codegen"
 	"halgo/internal/ir"
 )
 
@@ -70,27 +69,4 @@ func (f *function) inHalves(e *ir.Expr) (value, bool) {
 	f.chunk = whole
 	sideBySide := sequence(lanes, func(i int) int { return i + i/half*half })
 	return f.shuffle(e.Type, lanes, results[0], results[1], sideBySide), true
-}
-
-// fusedCast prints a conversion together with what it converts, or gives false if that would gain nothing.
-func (f *function) fusedCast(e *ir.Expr) (value, bool) {
-	if e.Op != ir.OpCast && e.Text != codegen.Truncate {
-		return value{}, false
-	}
-	from, to := e.Args[0], e.Type
-	switch {
-	case from.Type.Bytes() == 8:
-		return f.inHalves(e)
-	case !from.Type.IsInteger() || from.Type.IsBool() || !to.IsInteger():
-	case to.Bytes() < from.Type.Bytes():
-		if v, ok := f.narrowInstruction(e); ok {
-			return v, true
-		}
-		return f.saturatingCast(e)
-	case to.Bytes() > from.Type.Bytes() && from.Op == ir.OpLoad:
-		if a := f.addressOf(from.Buffer(), from.Args); f.suitsSegments(from.Type, to, a) {
-			return f.segmentLoad(from.Type, to, a), true
-		}
-	}
-	return value{}, false
 }

@@ -147,6 +147,29 @@ func (f *function) vectorBinary(op ir.Op, t ir.Type, a, b value) value {
 	return f.instruction(t, "p"+name+"u"+sizeLetter(t), a, b)
 }
 
+// fusedCast prints a conversion together with what it converts, or gives false if that would gain nothing.
+func (f *function) fusedCast(e *ir.Expr) (value, bool) {
+	if e.Op != ir.OpCast && e.Text != codegen.Truncate {
+		return value{}, false
+	}
+	from, to := e.Args[0], e.Type
+	switch {
+	case from.Type.Bytes() == 8:
+		return f.inHalves(e)
+	case !from.Type.IsInteger() || from.Type.IsBool() || !to.IsInteger():
+	case to.Bytes() < from.Type.Bytes():
+		if v, ok := f.narrowInstruction(e); ok {
+			return v, true
+		}
+		return f.saturatingCast(e)
+	case to.Bytes() > from.Type.Bytes() && from.Op == ir.OpLoad:
+		if a := f.addressOf(from.Buffer(), from.Args); f.suitsSegments(from.Type, to, a) {
+			return f.segmentLoad(from.Type, to, a), true
+		}
+	}
+	return value{}, false
+}
+
 func (f *function) vectorCast(e *ir.Expr) value {
 	from, to, a, lanes := e.Args[0].Type, e.Type, f.vector(e.Args[0]), f.chunk.lanes
 	switch {
@@ -196,6 +219,8 @@ func (f *function) vectorMath(e *ir.Expr) value {
 		return f.vectorBinary(ir.OpMax, t, a, f.vector(e.Args[1]))
 	case e.Text == majority:
 		return f.defineVector(t, "%s", f.ternary(f.vectorType(t), "vpternlogd $0xe8,", ir.Map(e.Args, f.vector)...))
+	case e.Text == runningTotal:
+		return f.addRunning(t, a)
 	case e.Text == wrappingTruncation:
 		return f.instruction(t, e.Text, a)
 	case e.Text == roundedMean:
