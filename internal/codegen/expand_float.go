@@ -24,7 +24,8 @@ func expandFloat(e *ir.Expr) *ir.Expr {
 	case e.Text == "tf32":
 		unit := int64(1) << ir.TF32Excess(x.Type)
 		rounded := With(ir.OpAnd, With(ir.OpAdd, ir.Reinterpret(BitsOf(x.Type), x), unit/2), -unit)
-		return ir.Select(ir.Apply(ir.OpNE, x, x), x, ir.Reinterpret(x.Type, rounded))
+		// A quiet NaN, since tensor cores would read as infinity one whose payload is all in the excess.
+		return ir.Select(ir.Apply(ir.OpNE, x, x), ir.Float(x.Type, math.NaN()), ir.Reinterpret(x.Type, rounded))
 	case e.Text == "hypot":
 		return hypot(x, e.Args[1])
 	case e.Text == "is_nan":

@@ -202,3 +202,11 @@ def test_misplaced_directives_are_refused():
     total[x] += hl.f32(r) * hl.f32(x)
     with pytest.raises(hl.HalideError, match="two results of tf32"):
         total.gpu_tensor_cores()
+
+
+def test_tf32_rounds_ties_away_and_quiets_a_nan(device):
+    values = np.array([1 + 2**-11, -1 - 2**-11, 1 + 2**-12, np.finfo(np.float32).max, -0.0, 0], np.float32)
+    values.view(np.uint32)[-1] = 0x7F800001
+    got = device.numpy(hl.jit(lambda a: func(x, hl.tf32(a[x])))(device.array(values)))
+    assert_array_equal(got, [1 + 2**-10, -1 - 2**-10, 1, np.inf, 0, np.nan])
+    assert not (got.view(np.uint32) % 2**13).any()
