@@ -16,7 +16,7 @@ import (
 
 const (
 	leastContraction = 1 << 15 // iterations
-	mostTermWork     = 16      // more arithmetic hides the loads, and needs the registers for itself
+	mostTermWork     = 20      // more arithmetic hides the loads, and needs the registers for itself
 )
 
 // isContraction reports whether a Func is one, and large enough to gain by a schedule of its own.
