@@ -62,7 +62,7 @@ func (f *function) PrintStmts(stmts []ir.Stmt) int {
 			return printed
 		}
 	}
-	for _, print := range []func([]ir.Stmt) int{f.sumInLanes, f.shareLoads} {
+	for _, print := range []func([]ir.Stmt) int{f.sumInLanes, f.inLockstep, f.shareLoads} {
 		if printed := print(stmts); printed > 0 {
 			return printed
 		}
