@@ -41,6 +41,18 @@ def test_a_long_sum_is_accurate_along_any_axes(shape, summed):
     assert_allclose(function(values), want, rtol=2e-6)
 
 
+def test_an_output_with_short_rows_sums_along_a_middle_axis():
+    @hl.jit(shape=(7, 16, 16, 5))
+    def total(a):
+        r, (y, z, n) = hl.RDom([(0, a.dim(2).extent())]), hl.vars("y z n")
+        out = func((x, y, z, n), hl.i64(0))
+        out[x, y, z, n] += a[x, y, r, z, n]
+        return out
+
+    values = RNG.integers(-9, 9, (7, 16, 32, 16, 5))
+    assert_array_equal(total(values), values.sum(2))
+
+
 def test_sums_and_scans_give_the_same_bits_each_time():
     values = RNG.standard_normal(2**20, np.float32)
     for name in "sum", "cumsum":

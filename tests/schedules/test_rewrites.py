@@ -1,4 +1,4 @@
-"""detach, block_scan, sweep_with and sweep_moments keep a pipeline's results, or say why they cannot apply."""
+"""The directives that rewrite definitions keep a pipeline's results, or say why they cannot apply."""
 
 import numpy as np
 import pytest
@@ -70,6 +70,18 @@ def test_sweep_moments_takes_any_centre():
     assert_allclose(realized(spread, 5), 1 + ((FLOATS - centre) ** 2).sum(1), rtol=1e-5)
 
 
+def test_stage_operands_takes_what_follows_from_each_element():
+    narrow, r = hl.Buffer(VALUES.astype(np.int8)), hl.RDom([(0, 103)])
+    scaled, total = hl.f64(BUFFER[r, y]) * 2, func((x, y), hl.f64(0))
+    total[x, y] += (scaled + 1) * hl.i32(narrow[r, x]) + scaled * r
+    first, second = total.update().stage_operands()
+    assert (first.type(), second.type()) == (hl.Float(64), hl.Int(8))
+    assert_array_equal(realized(first, 103, 5), VALUES * 2)
+    first.compute_at(total, y)
+    second.compute_root().reorder_storage(hl._1, hl._0)
+    assert_array_equal(realized(total, 5, 5), (VALUES * 2 + 1) @ VALUES.T + (VALUES * 2 @ np.arange(103))[:, None])
+
+
 def dependent_sums():
     total = along_rows(lambda a, b: a + b)
     total.update().sweep_with(along_rows(lambda a, b: a + b, lambda each: each * total[y]).update())
@@ -84,6 +96,7 @@ def dependent_sums():
         (lambda: scan(lambda back, here: back(1) + here).update().sweep_with(), "no sum, product"),
         (lambda: along_rows(hl.min).update().sweep_with(along_rows(hl.max, extent=9).update()), "a like RDom"),
         (dependent_sums, "depends on"),
+        (lambda: hl.Stage(func(x, x + 1)).stage_operands(), "reads another Func"),
         (lambda: along_rows(lambda a, b: a + b).update().sweep_moments(), "not a float sum"),
     ],
 )
