@@ -71,7 +71,7 @@ func (u *unroller) mergeVectors(copies []ir.Stmt) ir.Stmt {
 	var bodies []ir.Stmt
 	for _, each := range copies {
 		loop, ok := each.(*ir.For)
-		if !ok || loop.Kind != ir.Vectorized || !onlyStores(loop.Body, gathers(loop)) {
+		if !ok || loop.Kind != ir.Vectorized {
 			return nil
 		}
 		if merged == nil {
@@ -79,10 +79,13 @@ func (u *unroller) mergeVectors(copies []ir.Stmt) ir.Stmt {
 		} else if !ir.Equal(loop.Min, merged.Min) || !ir.Equal(loop.Max, merged.Max) {
 			return nil
 		}
-		bodies = append(bodies, u.substitute(loop.Body, loop.Var, merged.Var))
+		bodies = append(bodies, loop.Body)
 	}
-	if merged == nil {
+	if merged == nil || !onlyStores(ir.Sequence(bodies...), gathers(merged)) {
 		return nil
+	}
+	for i, each := range copies {
+		bodies[i] = u.substitute(bodies[i], each.(*ir.For).Var, merged.Var)
 	}
 	return withBody(merged, ir.Sequence(bodies...))
 }
