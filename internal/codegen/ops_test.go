@@ -241,6 +241,17 @@ func TestFixedPointIdiomsAgreeWithFold(t *testing.T) {
 	})
 }
 
+func TestProductsOfWordsAgreeWithFold(t *testing.T) {
+	kerneltest.OnEveryMachine(t, 1, func(s *kerneltest.Suite) {
+		for _, word := range []ir.Type{ir.Int32, ir.UInt32} {
+			s.Elementwise("high product", []ir.Type{word, ir.Int32}, func(_ *kerneltest.Case, args ...*ir.Expr) *ir.Expr {
+				product := ir.Mul(ir.Cast(ir.Int64, args[0]), ir.Cast(ir.Int64, args[1]))
+				return ir.Cast(ir.Int32, kerneltest.Saturated(codegen.With(ir.OpShr, product, 29), ir.Int32))
+			})
+		}
+	})
+}
+
 func TestStrictProductsAreRounded(t *testing.T) {
 	kerneltest.OnEveryMachine(t, 1, func(s *kerneltest.Suite) {
 		s.StrictFloat = s.Random.IntN(2) == 0

@@ -105,15 +105,24 @@ func (f *function) fromFirstLane(a address) (pointer, positions value) {
 // elements is a vector of t from single loads of the type stored.
 func (f *function) elements(t, stored ir.Type, pointer value, offsetType ir.Type, offsets value) value {
 	loads := f.places(stored, pointer, offsetType, offsets)
-	if t != stored || t.Bytes() > 2 || f.isa.level < avx || f.Sanitize || len(loads)*t.Bytes() > segmentBytes {
+	if t.Bytes() != stored.Bytes() || t.Bytes() > 4 || f.isa.level < avx || f.Sanitize {
 		return codegen.Inline("(%s){%s}", f.vectorType(t), codegen.List(loads))
 	}
-	// Compilers would take narrow elements through the general registers.
-	f.Need(`#define INSERT(op, place) ({ __asm__(op " %%1, %%0, %%0" : "+v"(r) : "m"(place)); })`)
-	inserts := sequence(len(loads), func(i int) value {
-		return codegen.Inline(`INSERT("vpinsr%s $%d,", %s)`, sizeLetter(t), i, loads[i])
-	})
-	return codegen.Inline("({ %s r = {0}; %s; r; })", f.vectorType(t), codegen.List(inserts))
+	// Compilers would hold all the offsets at once, and take narrow elements through the general registers.
+	f.Need(`#define INSERT(op, place) ({ __asm__(op " %%1, %%0, %%0" : "+v"(part) : "m"(place)); })`)
+	whole, result := f.vectorType(t), value{}
+	for segment, loads := range slices.Collect(slices.Chunk(loads, segmentBytes/t.Bytes())) {
+		inserts := sequence(len(loads)-1, func(i int) value {
+			return codegen.Inline(`INSERT("vpinsr%s $%d,", %s)`, sizeLetter(t), i+1, loads[i+1])
+		})
+		part := codegen.Inline("({ %s part = {(%s)}; (%s); part; })", f.sizedVector(t, 1), loads[0], codegen.List(inserts))
+		if segment == 0 {
+			result = f.resize(t, part, 1, f.chunk.lanes)
+		} else {
+			result = f.assembly(whole, fmt.Sprintf("insert%s $%d,", f.segmentSuffix(), segment), result, part)
+		}
+	}
+	return result
 }
 
 // places is each lane's element.

@@ -14,9 +14,12 @@ func (f *function) integerProduct(e *ir.Expr) value {
 	t, a, b := e.Type, e.Args[0], e.Args[1]
 	factor, isConstant := b.AsInt()
 	isShort := func(x *ir.Expr) bool { return codegen.Within(x, math.MinInt16, math.MaxInt16) }
+	isWord := func(x *ir.Expr) bool { return codegen.Within(x, math.MinInt32, math.MaxInt32) }
 	switch {
 	case isConstant && factor == 2: // more units add than shift
 		return f.instruction(t, "padd"+sizeLetter(t), f.vector(a), f.vector(a))
+	case t.Bits == 64 && isWord(a) && isWord(b):
+		return f.instruction(t, "pmuldq", f.vector(a), f.vector(b))
 	case t.Bits != 16 && t.Bits != 32, isConstant && bits.OnesCount64(uint64(factor)) == 1:
 	case t.Bits == 32 && isShort(a) && isShort(b) && (isConstant || codegen.Within(a, 0, math.MaxInt16) ||
 		codegen.Within(b, 0, math.MaxInt16)):
