@@ -16,10 +16,10 @@ import numpy as np
 
 from ..machines import wall_seconds
 from ..runs import Run
-from . import layouts, pyramids, windows
+from . import layouts, pyramids, reductions, windows
 from .program import Program
 
-PROGRAMS = {program.__name__: program for module in (windows, pyramids, layouts) for program in module.ALL}
+PROGRAMS = {program.__name__: program for module in (windows, pyramids, layouts, reductions) for program in module.ALL}
 COMPILERS = ("halgo", "halide")
 MOST_TURNS = 50
 
