@@ -23,7 +23,7 @@ const (
 func isContraction(n *model.Node) bool {
 	const (
 		leastDomain = 5
-		leastReuse  = 2.5
+		leastReuse  = 2.1
 	)
 	if !isAccumulation(n) {
 		return false

@@ -3,30 +3,31 @@
 // A group runs as parallel strips of rows. Members are computed a row at a time, sliding where
 // they can, or a strip at a time; reductions that are read point by point stay in registers.
 //
-//	tiles.go       lists and writes the tilings of a group's head
-//	members.go     places and writes its members
-//	reductions.go  the strategy for reductions along any axes with their consumers, and for transposes
-//	inlined.go     a short reduction within the steps of a head whose rows are fused
-//	untiled.go     picks a strategy for a stage that has no tiles, from the next three files
-//	rows.go        vectors along rows, and threads over the outer loops
-//	parts.go       a nest on its own, and parts of a domain for a reduction with few results
-//	scatter.go     histograms and other updates whose iterations may meet at one place
-//	scans.go       scans that are too few to run side by side, in blocks
-//	nest.go        describes a stage's loops by their strides, for the next five files
-//	fusing.go      makes one axis of short rows with no gaps between them
-//	boxes.go       cuts nests into boxes that run in parallel
-//	steps.go       chooses the axis for a nest's vectors
-//	loops.go       writes a nest
-//	partials.go    moves a reduction's iterations to partial results: in lanes, in registers and in levels
-//	contractions.go  finds products, convolutions and their kin, and makes a group of each, for the next four files
+//	tiles.go         lists and writes the tilings of a group's head
+//	members.go       places and writes its members
+//	reductions.go    the strategy for reductions along any axes with their consumers, and for transposes
+//	inlined.go       a short reduction within the steps of a head whose rows are fused
+//	untiled.go       picks a strategy for a stage that has no tiles, from the next three files
+//	rows.go          vectors along rows, and threads over the outer loops
+//	parts.go         a nest on its own, and parts of a domain for a reduction with few results
+//	scatter.go       histograms and other updates whose iterations may meet at one place
+//	scans.go         scans that are too few to run side by side, in blocks
+//	nest.go          describes a stage's loops by their strides, for the next five files
+//	fusing.go        makes one axis of short rows with no gaps between them
+//	boxes.go         cuts nests into boxes that run in parallel
+//	steps.go         chooses the axis for a nest's vectors
+//	loops.go         writes a nest
+//	partials.go      moves a reduction's iterations to partial results: in lanes, in registers and in levels
+//	contractions.go  finds products, convolutions and their kin, and makes a group of each, for the next five files
 //	accumulators.go  describes such a group
-//	kernels.go     lists its steps of results in registers
-//	blocking.go    chooses among those, with tiles and places for its operands
-//	blocks.go      writes it
-//	windows.go     the blocks that window sums and extrema share
-//	open.go        stages whose inner loops end early
-//	marks.go       vectors and threads for loops that a hand schedule has named
-//	cost.go        what tiles and members cost
+//	kernels.go       lists its steps of results in registers
+//	blocking.go      chooses among those, with tiles and places for its operands
+//	cycles.go        prices those
+//	blocks.go        writes it
+//	windows.go       the blocks that window sums and extrema share
+//	open.go          stages whose inner loops end early
+//	marks.go         vectors and threads for loops that a hand schedule has named
+//	cost.go          what tiles and members cost
 package cpu
 
 import (

@@ -231,7 +231,10 @@ func (kn *kernel) sweepOf(a *accumulator) sweep {
 	vector, row, statements := kn.vectorVariable(a), a.variableOn(kn.across), kn.statements()
 	shares := func(r int, inVectors bool) bool {
 		return slices.ContainsFunc(a.reads, func(each *read) bool {
-			return each.movesWith(vector) == inVectors && each.slidesWith(row, r)
+			if inVectors {
+				return each.movesWith(vector) && each.slidesWith(row, r)
+			}
+			return !each.movesWith(vector) && each.movesWith(row) && each.slope(each.dimMovedBy(row), r) != 0
 		})
 	}
 	for _, r := range s.order {

@@ -40,6 +40,9 @@ func (f *function) computeVector(e *ir.Expr) value {
 	if simpler := f.Expand(e); simpler != e {
 		return f.vector(simpler)
 	}
+	if v, ok := f.accumulateInPlace(e); ok {
+		return v
+	}
 	if v, ok := f.fusedCast(e); ok {
 		return v
 	}

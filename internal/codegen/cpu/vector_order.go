@@ -74,6 +74,23 @@ func (f *function) loadOnce(t ir.Type, a address) value {
 	return f.DefineLoad(a.buffer, f.vectorType(t), "LOAD(%s, %s)", f.vectorType(t), memory)
 }
 
+// accumulateInPlace adds a product to an accumulation's vector, if e does that. Left to choose which operand an
+// instruction overwrites, gcc moves the sums from register to register, and at times to the stack.
+func (f *function) accumulateInPlace(e *ir.Expr) (value, bool) {
+	store, isStore := f.chunk.statement.(*ir.Store)
+	if f.sharedLoads == nil || !isStore || e != store.Value || e.Op != ir.OpAdd || !codegen.IsNativeFloat(e.Type) ||
+		!f.isa.fma || f.StrictFloat {
+		return value{}, false
+	}
+	for i, old := range e.Args {
+		if term := e.Args[1-i]; old.Buffer() == store.Buffer && term.Op == ir.OpMul && f.chunk.varies(term) {
+			t, operands := e.Type, ir.Map([]*ir.Expr{term.Args[0], term.Args[1], old}, f.vector)
+			return f.defineVector(t, "%s", f.ternary(f.vectorType(t), "vfmadd231"+floatSuffix(t), operands...)), true
+		}
+	}
+	return value{}, false
+}
+
 // byLoads follows each accumulation with the later turns that load the same vector, if they need not wait for others.
 // It counts those.
 func byLoads(run []accumulation) (order []*ir.For, shared int) {
