@@ -1,7 +1,9 @@
 package workcount
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 
 	"halgo/internal/ir"
 )
@@ -95,10 +97,15 @@ func (s *sampler) followLoop(at *scope) (work Work) {
 	} else if at.endsEarly {
 		work.IsOpen, turns = true, 1
 	}
-	if first.isKnown {
-		s.pick(at.loop.Var, first.Int(), turns)
+	var turn Work
+	if turns == 2 && sharesOutLoop(at) {
+		turn = s.followBoth(at, first.Int())
+	} else {
+		if first.isKnown {
+			s.pick(at.loop.Var, first.Int(), turns)
+		}
+		turn = s.follow(at)
 	}
-	turn := s.follow(at)
 	if turns >= overlappedTurns {
 		turn.Waits += at.wait
 	}
@@ -111,4 +118,25 @@ func (s *sampler) followLoop(at *scope) (work Work) {
 		work.Threads, work.Forks = turn.Threads*float64(turns), float64(min(turns-1, 1))
 	}
 	return work
+}
+
+// sharesOutLoop reports whether the turns of a loop take parts of the next, such as its interior and its tail.
+func sharesOutLoop(at *scope) bool {
+	return slices.ContainsFunc(at.inner, func(inner *scope) bool {
+		return inner.loop != nil && inner.loop.Max.Uses(at.loop.Var)
+	})
+}
+
+// followBoth gives the mean of a loop's two turns.
+func (s *sampler) followBoth(at *scope, first int64) (mean Work) {
+	outside := s.known
+	for i := range int64(2) {
+		s.known = maps.Clone(outside)
+		s.pick(at.loop.Var, first+i, 1)
+		turn := s.follow(at)
+		mean.addTimes(turn, 0.5)
+		mean.Threads, mean.IsOpen = max(mean.Threads, turn.Threads), mean.IsOpen || turn.IsOpen
+	}
+	s.known = outside
+	return mean
 }
