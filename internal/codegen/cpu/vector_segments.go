@@ -106,7 +106,8 @@ func (f *function) suitsSegments(from, to ir.Type, a address) bool {
 		return false
 	}
 	_, _, isColumn := f.blockOf(from, a)
-	return !isColumn && f.planSegments(from, to, a).pieces() <= mostPieces
+	isSparse := strideOf(c.pattern(a))*from.Bytes() > segmentBytes // a piece for each lane, which gains nothing
+	return !isColumn && !isSparse && f.planSegments(from, to, a).pieces() <= mostPieces
 }
 
 // segmentLoad reads elements at constant distances, and extends them to a type that may be wider.
