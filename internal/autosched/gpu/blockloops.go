@@ -19,13 +19,7 @@ import (
 //	  for threads: for their points, unrolled: head = f(sums)
 
 func (s *contracting) Write(w *directive.Writer) {
-	at := s.head.Stages[0].Cursor(w)
-	if len(s.head.Stages) > 1 {
-		at = at.Wrapper()
-	}
-	if at.ComputeRoot(); !s.head.IsArgument() && s.head.Contiguous >= 0 {
-		at.StoreInnermost(s.head.Func.Args[s.head.Contiguous])
-	}
+	at := storeResult(w, s.head)
 	tile, tiles := s.cutTile(at, s.varsIn(s.head, s.dims), def.GuardWithIf), s.head.Stages[0].PureVars()
 	at.Reorder(tile.unrolled, tile.threads, tiles)
 	tile.markThreads(at)

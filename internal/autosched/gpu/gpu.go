@@ -87,6 +87,18 @@ func soleUpdate(n *model.Node) *model.Stage {
 	return n.Stages[1]
 }
 
+// storeResult stores a head whole, and gives the pure stage that writes it: a wrapper's, if the head has updates.
+func storeResult(w *directive.Writer, head *model.Node) directive.Cursor {
+	at := head.Stages[0].Cursor(w)
+	if len(head.Stages) > 1 {
+		at = at.Wrapper()
+	}
+	if at.ComputeRoot(); !head.IsArgument() && head.Contiguous >= 0 {
+		at.StoreInnermost(head.Func.Args[head.Contiguous])
+	}
+	return at
+}
+
 // kernelLevels is a kernel's innermost loops over blocks and over threads.
 type kernelLevels struct{ block, thread directive.Level }
 

@@ -155,13 +155,7 @@ func (r *reductions) Cost(traffic float64) float64 {
 }
 
 func (r *reductions) Write(w *directive.Writer) {
-	at := r.head.Stages[0].Cursor(w)
-	if len(r.head.Stages) > 1 {
-		at = at.Wrapper()
-	}
-	if at.ComputeRoot(); !r.head.IsArgument() && r.head.Contiguous >= 0 {
-		at.StoreInnermost(r.head.Func.Args[r.head.Contiguous])
-	}
+	at := storeResult(w, r.head)
 	head := r.headSweep()
 	block := dealKernel(at, r.shape.shares(&head, inGrid)).block
 	for _, m := range r.members {
