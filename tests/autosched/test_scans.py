@@ -168,3 +168,16 @@ def test_nans_do_not_move_the_last_of_the_greatest_so_far(device):
     values = np.full(100_000, np.nan, np.float32)
     values[:10] = -np.inf
     assert_array_equal(run(device, last_peaks, values), np.arange(100_000).clip(max=9))
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_only_the_end_of_a_long_scan_is_read(device, count):
+    @hl.jit(shape=(count,))
+    def last_states(a, gains):
+        r, state = hl.RDom([(1, a.width() - 1)]), func(x, a[x])
+        state[r] += gains[r] * state[r - 1]
+        return func(x, state[a.width() - count + x])
+
+    a, gains = np.ones((2, 300_000), np.float32)
+    gains[-100] = 0
+    assert device.numpy(last_states(device.array(a), device.array(gains))).tolist() == list(range(101 - count, 101))

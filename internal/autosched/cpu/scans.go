@@ -126,7 +126,7 @@ func (c *target) writeBlocks(w *directive.Writer, b blocks, head, local *model.N
 	}
 	copying := nestOf(head.Stages[0], counting(len(args)), members)
 	within := copying.axes[copying.indexOf(args[b.dim])]
-	copying.axes[copying.indexOf(args[b.dim])].extent /= b.length
+	copying.axes[copying.indexOf(args[b.dim])].extent = max(within.extent/b.length, 1) // less than a block may be read
 	within.v, within.dim = at.Split(args[b.dim], "w", b.length, def.GuardWithIf), swept
 	within.extent, within.isConstant = b.length, true
 	copying.axes = append(copying.axes, within)

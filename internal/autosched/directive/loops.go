@@ -17,7 +17,7 @@ func (c Cursor) Split(v def.Var, suffix string, factor float64, tail def.Tail) d
 
 // SplitAs is Split with the inner variable given.
 func (c Cursor) SplitAs(v, inner def.Var, factor float64, tail def.Tail) def.Var {
-	size := ir.Int(int64(factor))
+	size := ir.Int(max(int64(factor), 1)) // estimates can be fractions
 	call := fmt.Sprintf("split(%s, %s)", c.w.names(v, v, inner), sizes(def.Split{Factor: size, Tail: tail}))
 	c.onLoops(call, func(s *def.Stage) error { return s.Split(v, v, inner, size, tail) })
 	return inner
