@@ -116,3 +116,17 @@ def test_short_rows_run_on_into_each_other_unless_they_have_gaps(name, along, ro
     assert "_rows" in function.schedule_source(dense)
     for values in dense, cropped, dense[:, ::-1].copy()[:, ::-1], dense:
         assert_allclose(function(values), want, rtol=1e-6)
+
+
+def test_a_sum_of_an_output_with_short_rows():
+    shape = (3, 7, 68, 4)
+
+    @hl.jit(shape=[shape, ()])
+    def cropped_and_total(a):
+        u, *rest = point = hl.vars("u v w n")
+        r = hl.RDom([(0, a.width() - 4), *((0, a.dim(d).extent()) for d in (1, 2, 3))])
+        cropped = func(tuple(point), a[(u + 2, *rest)])
+        return cropped, func((), hl.sum(cropped[r.x, r.y, r.z, r.w]))
+
+    cropped, total = cropped_and_total(np.ones((3, 7, 68, 8), np.float32))
+    assert (cropped == 1).all() and total == cropped.size

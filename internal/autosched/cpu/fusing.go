@@ -52,7 +52,9 @@ func (n *nest) continues(s *model.Stage, a, next axis) bool {
 			continue
 		}
 		inner, outer := dimAlong(u, a.v), dimAlong(u, next.v)
-		if n.accesses[k].array == nil || !u.To.IsArgument() || n.accesses[k].isGather || inner < 0 || outer <= inner ||
+		// Lowering bounds what a fused loop reads of an input, but would overstate that of another output.
+		isBounded := u.To.IsInput() || u.To == s.Owner && u.To.IsArgument()
+		if n.accesses[k].array == nil || !isBounded || n.accesses[k].isGather || inner < 0 || outer <= inner ||
 			u.To.Extent(inner) != a.extent {
 			return false
 		}
