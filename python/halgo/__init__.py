@@ -115,10 +115,9 @@ else:
 
     def __getattr__(name):
         if name == "__all__":
-            return [
-                each for each in __dir__() if each not in ("dask", "imageio") and (each[0] != "_" or len(each) <= 2)
-            ]
-        if name in ("cuda", "dask", "imageio"):
+            optional = "dask", "imageio", "ndimage"
+            return [each for each in __dir__() if each not in optional and (each[0] != "_" or len(each) <= 2)]
+        if name in ("cuda", "dask", "imageio", "ndimage"):
             return _importlib.import_module(f"halgo.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'halgo' has no attribute '{name}'")

@@ -1,0 +1,81 @@
+"""Takes in whatever SciPy would call an array, and names element types as NumPy does, whatever their framework."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from halgo._buffers.buffer import Buffer, as_buffer
+from halgo._types.element import BFLOAT16, NUMPY_ELEMENTS, type_of
+from halgo._types.type import Type
+from halgo.ndimage._missing import unsupported
+
+TYPES: dict[str, Type] = {str(type_of(element)): type_of(element) for element in (*NUMPY_ELEMENTS, BFLOAT16)}
+"""The language's type for each name that `dtype_of` gives."""
+
+_ARRAY_MARKS = "__dlpack__", "__cuda_array_interface__", "__array_function__"
+
+
+def as_array(value: Any) -> Any:
+    """value as an array that a jit function takes. Only a list, or an array that is not in native form, is copied."""
+    if not is_array(value):
+        value = np.asarray(value)
+    if isinstance(value, np.ndarray) and not is_native(value):
+        return value.astype(value.dtype.newbyteorder("="))
+    return value
+
+
+def is_array(value: Any) -> bool:
+    """Whether value is some framework's array, Dask's and those of `hl.fuse` included."""
+    kind: type = type(value)
+    return _is_array_type(kind) or "__cuda_array_interface__" in getattr(value, "__dict__", ())
+
+
+@functools.lru_cache(maxsize=256)
+def _is_array_type(kind: type) -> bool:
+    return not issubclass(kind, np.generic) and any(hasattr(kind, mark) for mark in _ARRAY_MARKS)
+
+
+def is_native(array: np.ndarray[Any, Any]) -> bool:
+    """Whether compiled code can address the elements."""
+    return array.dtype.isnative and array.flags.aligned
+
+
+def has_memory(array: Any) -> bool:
+    """False for Dask's arrays and those of `hl.fuse`, whose values come later."""
+    return not hasattr(array, "__dask_graph__") and not type(array).__module__.startswith("halgo._numpy")
+
+
+def shape_of(array: Any) -> tuple[Any, ...]:
+    """In NumPy's order. Inside `hl.fuse` the sizes may be symbolic."""
+    if not isinstance(array, Buffer) and hasattr(array, "shape"):
+        return tuple(array.shape)
+    return tuple(dim[1] for dim in reversed(as_buffer(array)._dims))
+
+
+def dtype_of(array: Any) -> str:
+    """The name of the elements' type, a key of TYPES."""
+    if not isinstance(array, Buffer) and hasattr(array, "dtype"):
+        return dtype_name(array.dtype)
+    return dtype_name(as_buffer(array).type())
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def dtype_name(dtype: Any) -> str:
+    """The key of TYPES for a NumPy, PyTorch or halgo type, or for anything that `np.dtype` takes."""
+    is_foreign = isinstance(dtype, Type) or type(dtype).__module__ == "torch" or dtype == "bfloat16"
+    name = str(dtype).removeprefix("torch.") if is_foreign else np.dtype(dtype).name
+    if name.startswith("complex"):
+        raise unsupported("complex data", "process the real and imaginary parts one at a time")
+    if name not in TYPES:
+        raise RuntimeError(f"The data type {name} is not supported; convert to a bool, integer or float type")
+    return name
+
+
+def on_host(value: Any) -> np.ndarray[Any, Any]:
+    """The elements of a small argument that shapes the computation, such as a footprint. It waits for a device."""
+    if isinstance(value, np.ndarray) or not is_array(value) or not has_memory(value):
+        return np.asarray(value)
+    return np.asarray(as_buffer(value.detach() if hasattr(value, "detach") else value))

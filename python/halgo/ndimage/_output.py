@@ -1,0 +1,99 @@
+"""Runs a jit function into the array, or the type, that a caller asked for."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from halgo._functions.traced import Traceable
+from halgo.ndimage._arrays import dtype_name, dtype_of, has_memory, is_array, is_native, shape_of
+
+
+class Output:
+    """What `output=`, `out=`, `stream=` and `context=` say about one result."""
+
+    __slots__ = ("_keywords", "_swapped", "array", "dtype")
+
+    def __init__(
+        self, output: Any, default: str, shape: Sequence[Any], out: Any = None, stream: Any = None, context: Any = None
+    ) -> None:
+        """default is the type for an output of None, and shape is the result's."""
+        self.array: Any = None
+        """The array to fill, if the caller gave one."""
+        self.dtype = default
+        """The type in which the pipeline is to give the result, a key of TYPES."""
+        self._swapped: Any = None
+        self._keywords = {} if stream is None and context is None else {"stream": stream, "context": context}
+        if out is not None:
+            if output is not None:
+                raise TypeError("output= and out= mean the same; pass one of them")
+            if not is_array(out):
+                raise TypeError(f"out= must be an array, not {type(out).__name__}; output= also takes a type")
+            output = out
+        if is_array(output):
+            self._take_array(output, shape)
+        elif output is not None:
+            self._take_type(output)
+
+    def _take_array(self, array: Any, shape: Sequence[Any]) -> None:
+        if shape_of(array) != tuple(shape):
+            raise RuntimeError(f"output shape not correct: it is {shape_of(array)}, and must be {tuple(shape)}")
+        if isinstance(array, np.ndarray) and not array.flags.writeable:
+            raise ValueError("The output array is read-only; pass one that can be written, or none")
+        self.array, self.dtype = array, dtype_of(array)
+
+    def _take_type(self, dtype: Any) -> None:
+        try:
+            self.dtype = dtype_name(dtype)
+        except TypeError:
+            raise TypeError(f"output must be an array or a data type, not {dtype!r}") from None
+        if isinstance(dtype, str | np.dtype) and self.dtype != "bfloat16" and not np.dtype(dtype).isnative:
+            self._swapped = np.dtype(dtype)
+
+    def fill(self, function: Traceable, *args: Any) -> Any:
+        """Gives the result of a function that has one output."""
+        array = self.array
+        if "torch" in sys.modules and _needs_gradient(args):
+            if self._keywords:
+                raise TypeError("A call that autograd records runs on PyTorch's stream; drop stream= and context=")
+            return self.take(_operator(function)(*_as_tensors(args)))
+        if array is not None and (is_native(array) if isinstance(array, np.ndarray) else has_memory(array)):
+            function(*args, out=array, **self._keywords)
+            return array
+        return self.take(self.call(function, *args))
+
+    def call(self, function: Traceable, *args: Any) -> Any:
+        """Makes any other call on the same stream, into new arrays."""
+        return function(*args, **self._keywords)
+
+    def take(self, result: Any) -> Any:
+        """Hands over a result that is in an array of its own, in the right type."""
+        if self.array is not None:
+            self.array[...] = result
+            return self.array
+        return result.astype(self._swapped) if self._swapped is not None else result
+
+
+def _needs_gradient(args: Sequence[Any]) -> bool:
+    for each in args:
+        if getattr(each, "requires_grad", False):
+            return bool(sys.modules["torch"].is_grad_enabled())
+    return False
+
+
+def _as_tensors(args: Sequence[Any]) -> list[Any]:
+    """An operator takes no NumPy arrays, such as a table of weights."""
+    model = next(each for each in args if getattr(each, "requires_grad", False))
+    tensor = sys.modules["torch"].tensor
+    return [tensor(each.copy(), device=model.device) if isinstance(each, np.ndarray) else each for each in args]
+
+
+@functools.lru_cache(maxsize=256)
+def _operator(function: Traceable) -> Any:
+    from halgo.torch import op
+
+    return op(function)
