@@ -30,6 +30,10 @@ func (d *differentiator) importFunc(f *def.Func) *function {
 	if f.Extern != "" || slices.ContainsFunc(f.Stages, (*def.Stage).Scatters) {
 		refuse("Can't differentiate Func %q, which is extern or has a scatter or gather. Write it with plain definitions.", f)
 	}
+	if f.IsForest() {
+		refuse("Can't differentiate a pipeline that holds connected_components, as Func %q does. Run that part first, "+
+			"and pass its result as an input.", f)
+	}
 	f.Frozen = true
 	flat, err := f.WithoutInnerLoops()
 	if unwind.If(err); flat != f {

@@ -125,7 +125,7 @@ func isOnGPU(loop def.Loop) bool { return loop.Kind >= ir.GPUBlock }
 // mayRewrite reports whether a Func's definitions are the planner's to change.
 func (all givens) mayRewrite(f *def.Func) bool {
 	g := all[f]
-	return !g.isInline && !g.isKept && !g.requires && g.within.Kind == def.Inlined &&
+	return !g.isInline && !g.isKept && !g.requires && g.within.Kind == def.Inlined && !f.IsForest() &&
 		!slices.ContainsFunc(f.Stages, (*def.Stage).Scatters)
 }
 

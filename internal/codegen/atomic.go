@@ -8,7 +8,7 @@ import (
 // UpdateOf recognizes a store that combines the element with something else by an operator of its own type.
 func UpdateOf(s *ir.Store) (idiom.Fold, bool) {
 	fold, ok := idiom.StoreFold(s)
-	return fold, ok && !s.Buffer.Type.IsBool() && !IsHalf(s.Buffer.Type)
+	return fold, ok && s.Linking == ir.NoLinking && !s.Buffer.Type.IsBool() && !IsHalf(s.Buffer.Type)
 }
 
 // Atomics is how a dialect updates memory that other threads use.
@@ -44,9 +44,14 @@ func (f *Function) AtomicStore(s *ir.Store, atomics Atomics) {
 	f.Nest(BranchScope, "for (;;)", func() {
 		current := f.Pin(ScalarType(t), "%s", f.FromBits(t, seen))
 		f.scalars.Get(old, func(*ir.Expr) Value { return current })
-		f.NeedFunction("int swap_%[1]s(%[1]s *p, %[1]s *seen, %[1]s wanted) {\n  %[2]s\n}", word, atomics.CompareAndSwap(t))
+		f.needSwap(t, atomics)
 		wanted := f.Pin(word, "%s", f.ToBits(t, f.Scalar(s.Value).Text))
 		f.Line("if (%s == %s) break;", wanted, seen) // as a minimum soon is, which then contends for nothing
 		f.Line("if (swap_%[1]s((%[1]s *)&%[2]s, &%[3]s, %[4]s)) break;", word, element, seen, wanted)
 	})
+}
+
+func (f *Function) needSwap(t ir.Type, atomics Atomics) {
+	f.NeedFunction("int swap_%[1]s(%[1]s *p, %[1]s *seen, %[1]s wanted) {\n  %[2]s\n}", StoredType(BitsOf(t)),
+		atomics.CompareAndSwap(t))
 }

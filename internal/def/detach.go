@@ -10,7 +10,7 @@ import (
 // Detach moves the first count definitions of f, with their loops, to a new Func. f then starts as a copy of that,
 // and keeps its later updates. Unlike a wrapper, this serves an output too.
 func (f *Func) Detach(count int) (*Func, error) {
-	if count < 1 || count > len(f.Stages) || f.Extern != "" {
+	if count < 1 || count > len(f.Stages) || f.Extern != "" || f.IsForest() {
 		return nil, lang.Errorf("Can't detach %d definitions of Func %q, which has %d.", count, f, len(f.Stages))
 	}
 	if slices.ContainsFunc(f.Stages[0].Values, func(e *ir.Expr) bool { return e.Has(ir.HasUndef) }) {

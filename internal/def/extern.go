@@ -81,17 +81,18 @@ func (f *Func) placeExtern() {
 	if f.Extern == "" {
 		return
 	}
-	atRoot := func(g *Func) {
-		g.ComputeAt, g.StoreAt, g.HoistAt, g.Memory = LoopLevel{Kind: Root}, LoopLevel{}, LoopLevel{}, MemoryAuto
-		for d := range g.Dims {
-			g.Dims[d].Fold = nil
-		}
-	}
-	atRoot(f)
+	f.placeAtRoot()
 	for _, argument := range f.ExternArguments() {
 		if producer, ok := argument.Ref.(*Func); ok && !producer.IsInlineReader() {
-			atRoot(producer)
+			producer.placeAtRoot()
 		}
+	}
+}
+
+func (f *Func) placeAtRoot() {
+	f.ComputeAt, f.StoreAt, f.HoistAt, f.Memory = LoopLevel{Kind: Root}, LoopLevel{}, LoopLevel{}, MemoryAuto
+	for d := range f.Dims {
+		f.Dims[d].Fold = nil
 	}
 }
 

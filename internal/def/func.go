@@ -54,6 +54,7 @@ type Stage struct {
 	Values     []*ir.Expr
 	Domain     []Range // innermost first
 	Predicates []*ir.Expr
+	Linking    ir.Linking // what it does in place of that store, if its Func is the forest of some Components
 
 	Splits          []Split // in the order they were asked for
 	Loops           []Loop  // innermost first; the last is Outermost

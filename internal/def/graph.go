@@ -4,7 +4,7 @@
 // Its files, by subject:
 //
 //	objects      func, param, var, pipeline, state
-//	definitions  define, boundary, inlinereduction, whileloop, scatter, extern
+//	definitions  define, boundary, inlinereduction, whileloop, components, scatter, extern
 //	directives   schedule, loops, tail, stage, storage, level, wrap, combine
 //	new Funcs    rfactor, detach, blockscan, window, sweep, moments, winners, operands: directives that move work
 //	questions    idiom, recurrence, race, earlyend, directed, survey, uniform, validate

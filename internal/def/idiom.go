@@ -41,7 +41,7 @@ func (s *Stage) MatrixProduct() *idiom.MatrixProduct {
 
 // Reduction recognises the operator that s folds with, or gives nil.
 func (s *Stage) Reduction() *idiom.Monoid {
-	if s.Index == 0 || s.Scatters() {
+	if s.Index == 0 || s.Scatters() || s.Linking != ir.NoLinking {
 		return nil
 	}
 	return s.update().Monoid()

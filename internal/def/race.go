@@ -15,7 +15,7 @@ import (
 // different values never write an element that the other reads or writes.
 func (s *Stage) racyVars() map[Var]bool {
 	racy := map[Var]bool{}
-	if len(s.Domain) == 0 {
+	if len(s.Domain) == 0 || s.Linking != ir.NoLinking {
 		return racy
 	}
 	prover := newRaceProver(s)

@@ -48,6 +48,8 @@ func checkOutputs(outputs []*Func) error {
 			return f.Fault
 		case !f.Defined():
 			return lang.Errorf("Can't realize undefined Func %q: give it a definition first.", f)
+		case f.IsForest():
+			return lang.Errorf("Func %q is the inner state of connected_components. Realize the Func that reads it.", f)
 		case slices.Index(outputs, f) < i:
 			return lang.Errorf("Func %q is listed twice among the outputs of a Pipeline.", f)
 		}
@@ -157,6 +159,7 @@ func (s *snapshotter) checkWrappers() error {
 func (s *snapshotter) resolveLevels() error {
 	for _, f := range s.graph.Funcs {
 		f.placeExtern()
+		f.placeForest()
 	}
 	for _, f := range s.graph.Funcs {
 		levels := []*LoopLevel{&f.ComputeAt, &f.StoreAt, &f.HoistAt}

@@ -17,6 +17,7 @@ func Validate(funcs []*Func, params []*Param, domains []*RDom, pipelines []*Pipe
 		func() error { return checkEach(domains, (*RDom).validate) },
 		func() error { return checkEach(funcs, (*Func).validate) },
 		func() error { return checkEach(funcs, (*Func).validateExtern) },
+		func() error { return checkEach(funcs, (*Func).validateForest) },
 		func() error { return checkEach(pipelines, (*Pipeline).validate) },
 		func() error { return validateLinks(funcs) },
 	}, func(check func() error) error { return check() })

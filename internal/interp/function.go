@@ -46,6 +46,7 @@ type stage struct {
 	predicates  []*program
 	body        *program // gives the coordinates, then the values
 	isWhileLoop bool     // of the language, which ends at the first step that is not admitted
+	linking     ir.Linking
 	started     map[point]bool
 	stored      map[point][]ir.Value
 }
@@ -72,7 +73,11 @@ func (m *machine) prepare(definition *def.Func) {
 		for _, predicate := range source.Predicates {
 			s.predicates = append(s.predicates, m.compile(source, source.Variables(), predicate))
 		}
-		s.body = m.compile(source, source.Variables(), slices.Concat(source.Stores())...)
+		args, values := source.Stores()
+		if s.linking = source.Linking; s.linking != ir.NoLinking {
+			values = values[0].Args
+		}
+		s.body = m.compile(source, source.Variables(), slices.Concat(args, values)...)
 		f.stages = append(f.stages, s)
 	}
 }
@@ -119,6 +124,10 @@ func (f *function) runSlice(index int, coordinates []ir.Value) {
 		s.started[slice] = true
 	}
 	store := func(results []ir.Value, undefined []bool) {
+		if s.linking != ir.NoLinking {
+			f.link(index, s.linking, results[0].Int(), results[1].Int())
+			return
+		}
 		size := len(f.definition.Types)
 		places := len(results) / (rank + size)
 		if slices.Contains(undefined[:places*rank], true) {

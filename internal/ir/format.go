@@ -71,7 +71,7 @@ func (f *formatter) stmt(s Stmt) {
 	case *Store:
 		prefix := ""
 		if s.Atomic {
-			prefix = "atomic "
+			prefix = [...]string{NoLinking: "atomic ", Joins: "join ", Flattens: "flatten "}[s.Linking]
 		}
 		f.line("%s%s[%s] = %v", prefix, s.Buffer.Name, joined(s.Index), s.Value)
 	case *Evaluate:

@@ -80,7 +80,19 @@ type Store struct {
 	Combining Combining
 	// MayLag says that nothing reads the element before a Barrier has awaited the store.
 	MayLag bool
+	// Linking makes an atomic store an update of a forest, which may also shorten the paths that it walks.
+	Linking Linking
 }
+
+// Linking is an update of a forest of disjoint sets, in which each element says how far before it its parent lies.
+type Linking uint8
+
+// The updates of a forest.
+const (
+	NoLinking Linking = iota
+	Joins             // the trees of the element and of the one that the value loads, under the lesser root
+	Flattens          // points the element at its root
+)
 
 // Combining is how many sums wait in a GPU block's table, and in each thread's registers.
 type Combining struct{ Slots, Runs int }

@@ -207,7 +207,11 @@ func (l *lowering) importStage(f *function, index int, source *def.Stage, assume
 	args, stored := source.Stores()
 	s.args = ir.Map(args, func(e *ir.Expr) *ir.Expr { return narrow(l.promiseValueRanges(lowered(e))) })
 	s.values = ir.Map(stored, func(e *ir.Expr) *ir.Expr { return narrow(lowered(e)) })
-	for _, load := range ir.Loads(slices.Concat(s.args, s.values, s.predicates)...) {
+	reads := slices.Concat(s.args, s.values, s.predicates)
+	if source.Linking != ir.NoLinking { // which follows the link at its own place too
+		reads = append(reads, ir.Load(f.placeholders[0], s.args...))
+	}
+	for _, load := range ir.Loads(reads...) {
 		if target, ok := l.callees[load.Buffer()]; ok {
 			if s.calls[target.function] == nil && target.function != f {
 				target.consumers = append(target.consumers, s)

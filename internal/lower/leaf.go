@@ -81,6 +81,9 @@ func (n *nest) nameIndex(index *ir.Expr) *ir.Expr {
 
 // stores writes every element of a tuple, at each place that a scatter names, after reading all that they need.
 func (n *nest) stores(target *storage, indices, values []*ir.Expr) ir.Stmt {
+	if n.Linking != ir.NoLinking {
+		return linkStore(target.buffers[0], n.Linking, indices, values[0])
+	}
 	var reads, writes ir.Block
 	atomic := n.Atomic && n.racing
 	hold := func(e *ir.Expr) *ir.Expr {
@@ -115,6 +118,14 @@ func (n *nest) stores(target *storage, indices, values []*ir.Expr) ir.Stmt {
 		writes = append(writes, branch(defined, store, nil))
 	}
 	return ir.Sequence(reads, writes)
+}
+
+// linkStore updates a forest. Its walks along the links are not traced.
+func linkStore(forest *ir.Buffer, linking ir.Linking, index []*ir.Expr, other *ir.Expr) ir.Stmt {
+	for other.Op == ir.OpEvent {
+		other = other.Args[0]
+	}
+	return &ir.Store{Buffer: forest, Index: index, Value: other, Atomic: true, Linking: linking}
 }
 
 // isEntangled reports whether one element of a tuple update reads another, so that the elements

@@ -19,9 +19,9 @@ func Decode(data []byte, replacements []*def.Param, wholes map[int][]int) (objec
 	if err := json.Unmarshal(data, &d.header); err != nil || d.Format != formatName {
 		return nil, fmt.Errorf("the data is not a serialized %s pipeline, or is cut short", formatName)
 	}
-	if d.Version != formatVersion {
-		return nil, fmt.Errorf("the data has format version %d, but this halgo reads version %d: upgrade it", d.Version,
-			formatVersion)
+	if d.Version < formatVersion || d.Version > linkingVersion {
+		return nil, fmt.Errorf("the data has format version %d, but this halgo reads up to version %d: upgrade it",
+			d.Version, linkingVersion)
 	}
 	if err := unwind.Try(func() { objects = d.restore(data, replacements, wholes) }); err != nil {
 		return nil, fmt.Errorf("cannot deserialize: %w", err)
@@ -278,7 +278,7 @@ func (d *decoder) fillFunc(f *def.Func, saved function) {
 func (d *decoder) stage(f *def.Func, index int, saved stage) *def.Stage {
 	s := &def.Stage{
 		Func: f, Index: index, Args: findAll(d.exprs, saved.Args), Values: findAll(d.exprs, saved.Values),
-		RDom: findOptional(d.domains, saved.Domain), Predicates: findAll(d.exprs, saved.Predicates),
+		RDom: findOptional(d.domains, saved.Domain), Predicates: findAll(d.exprs, saved.Predicates), Linking: saved.Linking,
 		Splits: mapAll(saved.Splits, func(s split) def.Split {
 			return def.Split{
 				Kind: s.Kind, Old: def.Var(s.Old), Outer: def.Var(s.Outer), Inner: def.Var(s.Inner),

@@ -159,9 +159,12 @@ func (e *encoder) function(f *def.Func) id {
 }
 
 func (e *encoder) stage(s *def.Stage) stage {
+	if s.Linking != ir.NoLinking {
+		e.Version = linkingVersion
+	}
 	return stage{
 		Args: mapAll(s.Args, e.expr), Values: mapAll(s.Values, e.expr),
-		Domain: e.domain(s.RDom), Predicates: mapAll(s.Predicates, e.expr),
+		Domain: e.domain(s.RDom), Predicates: mapAll(s.Predicates, e.expr), Linking: s.Linking,
 		Splits: mapAll(s.Splits, func(s def.Split) split {
 			return split{s.Kind, variable(s.Old), variable(s.Outer), variable(s.Inner), e.expr(s.Factor), s.Tail}
 		}),

@@ -15,6 +15,8 @@ import (
 const (
 	formatName    = "halgo"
 	formatVersion = 1
+	// linkingVersion marks only the files that hold a forest, which a reader of version 1 would take for plain updates.
+	linkingVersion = 2
 )
 
 // The objects that can be saved are *ir.Expr, def.Var, def.RVar, *def.RDom, *def.Param, *def.Func,
@@ -177,6 +179,7 @@ type stage struct {
 	Values          []id             `json:"values"`
 	Domain          id               `json:"domain,omitzero"`
 	Predicates      []id             `json:"predicates,omitempty"`
+	Linking         ir.Linking       `json:"linking,omitzero"`
 	Splits          []split          `json:"splits,omitempty"`
 	Loops           []loop           `json:"loops"`
 	Atomic          bool             `json:"atomic,omitzero"`

@@ -33,6 +33,7 @@ package halgo
 //	extern.go      Funcs that C functions compute
 //	reduce.go      inline reductions
 //	whileloop.go   loops that end early
+//	components.go  the connected components of a graph
 //	boundary.go    boundary conditions
 //	derivative.go  gradients
 //	pipeline.go    Pipeline and its snapshots

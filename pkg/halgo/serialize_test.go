@@ -98,8 +98,8 @@ func TestVersionOneStillLoads(t *testing.T) {
 	assert.Equal(t, hl.PartitionNever, out.Loops[0].Partition)
 	assert.Equal(t, hl.Vectorized, out.Specializations[0].Stage.Loops[0].Kind)
 
-	_, err = hl.Unmarshal(regexp.MustCompile(`"version": ?1`).ReplaceAll(data, []byte(`"version":2`)))
-	assert.ErrorContains(t, err, "format version 2")
+	_, err = hl.Unmarshal(regexp.MustCompile(`"version": ?1`).ReplaceAll(data, []byte(`"version":3`)))
+	assert.ErrorContains(t, err, "format version 3")
 	_, err = hl.Unmarshal(data[:len(data)/2])
 	assert.ErrorContains(t, err, "cut short")
 }

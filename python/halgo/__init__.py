@@ -23,6 +23,7 @@ from halgo._go.config import config as config
 from halgo._go.errors import HalideError as HalideError, PerformanceWarning as PerformanceWarning
 from halgo._go.pickles import _unpickle as _unpickle, publish as _publish
 from halgo._halide.unsupported import *
+from halgo._language.components import *
 from halgo._language.evaluate import evaluate as evaluate, evaluate_may_gpu as evaluate_may_gpu
 from halgo._language.expr import Expr as Expr, Range as Range, Tuple as Tuple
 from halgo._language.extern import ExternFuncArgument as ExternFuncArgument

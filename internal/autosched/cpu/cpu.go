@@ -26,6 +26,7 @@
 //	blocks.go        writes it
 //	windows.go       the blocks that window sums and extrema share
 //	open.go          stages whose inner loops end early
+//	links.go         the updates of a forest of connected components
 //	marks.go         vectors and threads for loops that a hand schedule has named
 //	cost.go          what tiles and members cost
 package cpu

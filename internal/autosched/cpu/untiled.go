@@ -3,6 +3,7 @@ package cpu
 import (
 	"halgo/internal/autosched/directive"
 	"halgo/internal/autosched/model"
+	"halgo/internal/ir"
 )
 
 // untiledOption has the price of the strategies that writeUntiled takes.
@@ -13,7 +14,7 @@ func (c *target) untiledOption(head *model.Node) *model.Option {
 			o.Work += s.AllPoints() * head.Bytes * byteCost(head.Size()*head.Bytes)
 		}
 		switch {
-		case isLongScatter(s), s.Open > 0:
+		case isLongScatter(s), s.Open > 0, s.Linking != ir.NoLinking:
 			o.Work += untiledWork(s)
 		case suitsNest(s):
 			o.Work += c.bestParts(s).cost()
@@ -27,6 +28,8 @@ func (c *target) untiledOption(head *model.Node) *model.Option {
 // writeUntiled schedules a stage that has no members in its loops.
 func (c *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 	switch isParallel := c.isWorthForking(s); {
+	case s.Linking != ir.NoLinking:
+		c.writeLinks(at, s, isParallel)
 	case s.Open > 0:
 		c.writeOpen(at, s, isParallel)
 	case isLongScatter(s):

@@ -24,7 +24,7 @@
 //	sweepcost.go     prices that
 //	deal.go          writes it
 //	windows.go       the blocks that window sums and extrema share
-//	untiled.go       picks a strategy for any other stage that has no tiles, from the next seven files
+//	untiled.go       picks a strategy for any other stage that has no tiles, from the next eight files
 //	perpoint.go      a thread for each point
 //	winners.go       overwrites and searches whose places depend on data
 //	scatter.go       histograms and other such updates: when threads share one, and how
@@ -32,6 +32,7 @@
 //	blockbins.go     those with bins for each block
 //	atomics.go       those that all threads make in place
 //	open.go          stages whose inner loops end early
+//	links.go         the updates of a forest of connected components
 //	instructions.go  counts what one step asks of a multiprocessor
 //	cost.go          estimates a kernel's time from those counts
 package gpu

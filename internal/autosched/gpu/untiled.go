@@ -3,6 +3,7 @@ package gpu
 import (
 	"halgo/internal/autosched/directive"
 	"halgo/internal/autosched/model"
+	"halgo/internal/ir"
 )
 
 // leastSharedDomain is the fewest iterations of a reduction that are worth sharing between threads.
@@ -22,6 +23,8 @@ func (g *target) untiledOption(head *model.Node) *model.Option {
 // writeUntiled schedules a stage that has no members in its loops.
 func (g *target) writeUntiled(at directive.Cursor, s *model.Stage) {
 	switch {
+	case s.Linking != ir.NoLinking:
+		writeLinks(at, s)
 	case s.Open > 0:
 		g.writeOpen(at, s)
 	case g.suitsPrivateBins(s) && s.MayReorder():

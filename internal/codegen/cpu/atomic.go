@@ -7,7 +7,9 @@ import (
 )
 
 func (f *function) store(s *ir.Store) {
-	if s.Atomic && f.contended(s.Buffer) {
+	if s.Linking != ir.NoLinking {
+		f.LinkStore(s, f)
+	} else if s.Atomic && f.contended(s.Buffer) {
 		f.AtomicStore(s, f)
 	} else {
 		f.Store(s)

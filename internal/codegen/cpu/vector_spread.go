@@ -43,9 +43,7 @@ func spread(loop *ir.For, body ir.Stmt, extent int) ir.Stmt {
 	move = func(s ir.Stmt) ir.Stmt {
 		switch s := s.(type) {
 		case *ir.Store:
-			store := &ir.Store{
-				Buffer: s.Buffer, Index: inCopy(s.Buffer, ir.Map(s.Index, redirect)), Value: redirect(s.Value), Atomic: s.Atomic,
-			}
+			store := s.With(inCopy(s.Buffer, ir.Map(s.Index, redirect)), redirect(s.Value))
 			return &ir.For{Var: loop.Var, Min: loop.Min, Max: loop.Max, Kind: ir.Vectorized, Body: store}
 		case *ir.Allocate:
 			size, _ := privateSize(s, extent)

@@ -12,7 +12,7 @@ import (
 func (f *function) vectorStores(s *ir.Store, next []ir.Stmt) int {
 	c, t, a := f.chunk, s.Buffer.Type, f.addressOf(s.Buffer, s.Index)
 	stride := strideOf(c.pattern(a))
-	if s.Atomic && (stride == 0 || f.contended(s.Buffer)) {
+	if s.Atomic && (stride == 0 || s.Linking != ir.NoLinking || f.contended(s.Buffer)) {
 		if !f.vectorReduction(s) {
 			f.serialize(s)
 		}

@@ -8,7 +8,9 @@ import (
 )
 
 func (f *function) store(s *ir.Store) {
-	if s.Atomic && s.Buffer.Memory != ir.Stack { // which no other thread sees
+	if s.Linking != ir.NoLinking {
+		f.LinkStore(s, f)
+	} else if s.Atomic && s.Buffer.Memory != ir.Stack { // which no other thread sees
 		f.AtomicStore(s, f)
 	} else {
 		f.Store(s)
