@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.exceptions import AxisError
 
-from halgo.ndimage._arrays import is_array, on_host
+from halgo.ndimage._arrays import is_array, needs_gradient, on_host
+from halgo.ndimage._missing import ComplexDataError, unsupported
 
 MODES = "reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "grid-mirror", "grid-wrap"
 _FILTER_MODES = {mode: mode for mode in MODES} | {
@@ -42,7 +43,7 @@ def is_sequence(value: Any) -> bool:
 def per_axis(value: Any, count: int, name: str) -> tuple[Any, ...]:
     """One value for each of count axes, from a sequence or from one value for all."""
     if is_array(value):
-        value = on_host(value).tolist()
+        value = constant_array(value, name).tolist()
     if not is_sequence(value):
         return (value,) * count
     if len(values := tuple(value)) != count:
@@ -51,6 +52,13 @@ def per_axis(value: Any, count: int, name: str) -> tuple[Any, ...]:
             f"that it applies to, {count}; pass that many, or one value for all"
         )
     return values
+
+
+def constant_array(value: Any, name: str) -> np.ndarray[Any, Any]:
+    """The elements of an argument that Python reads, so that no gradient could reach it."""
+    if needs_gradient(value):
+        raise unsupported(f"a gradient for {name}", f"pass {name}.detach()")
+    return on_host(value)
 
 
 def check_axis(axis: Any, ndim: int) -> int:
@@ -92,7 +100,21 @@ def window_start(size: Any, origin: Any) -> Any:
 
 def whole(value: Any) -> Any:
     """An integer argument as a Python int. One that is symbolic, inside `hl.fuse`, stays so."""
-    return value if type(value).__module__.startswith("halgo.") else operator.index(value)
+    return value if is_symbolic(value) else operator.index(value)
+
+
+def real(value: Any, name: str) -> Any:
+    """A number as a float64, which a pipeline takes with all its digits. One that is symbolic stays so."""
+    if isinstance(value, complex | np.complexfloating):
+        raise ComplexDataError
+    if is_symbolic(value):
+        return value
+    return np.float64(float(constant_array(value, name) if is_array(value) else value))
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether value is one of the stand-ins of `hl.fuse`."""
+    return type(value).__module__.startswith("halgo._numpy")
 
 
 class Window(NamedTuple):

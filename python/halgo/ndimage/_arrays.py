@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from halgo._buffers.buffer import Buffer, as_buffer
 from halgo._types.element import BFLOAT16, NUMPY_ELEMENTS, type_of
 from halgo._types.type import Type
-from halgo.ndimage._missing import unsupported
+from halgo.ndimage._missing import ComplexDataError
 
 TYPES: dict[str, Type] = {str(type_of(element)): type_of(element) for element in (*NUMPY_ELEMENTS, BFLOAT16)}
 """The language's type for each name that `dtype_of` gives."""
@@ -48,6 +49,11 @@ def has_memory(array: Any) -> bool:
     return not hasattr(array, "__dask_graph__") and not type(array).__module__.startswith("halgo._numpy")
 
 
+def needs_gradient(value: Any) -> bool:
+    """Whether value is a tensor that autograd is watching."""
+    return getattr(value, "requires_grad", False) is True and sys.modules["torch"].is_grad_enabled()
+
+
 def shape_of(array: Any) -> tuple[Any, ...]:
     """In NumPy's order. Inside `hl.fuse` the sizes may be symbolic."""
     if not isinstance(array, Buffer) and hasattr(array, "shape"):
@@ -68,7 +74,7 @@ def dtype_name(dtype: Any) -> str:
     is_foreign = isinstance(dtype, Type) or type(dtype).__module__ == "torch" or dtype == "bfloat16"
     name = str(dtype).removeprefix("torch.") if is_foreign else np.dtype(dtype).name
     if name.startswith("complex"):
-        raise unsupported("complex data", "process the real and imaginary parts one at a time")
+        raise ComplexDataError
     if name not in TYPES:
         raise RuntimeError(f"The data type {name} is not supported; convert to a bool, integer or float type")
     return name

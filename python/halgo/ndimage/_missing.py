@@ -14,6 +14,13 @@ class UnsupportedError(HalideError, NotImplementedError):
     """A call that SciPy would accept."""
 
 
+class ComplexDataError(UnsupportedError, TypeError):
+    """Those of SciPy's functions that take no complex data raise a TypeError."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__("halgo.ndimage does not support complex data; process the real and imaginary parts one by one")
+
+
 def unsupported(feature: str, remedy: str) -> UnsupportedError:
     return UnsupportedError(f"halgo.ndimage does not support {feature}; {remedy}")
 

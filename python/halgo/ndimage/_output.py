@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from halgo._functions.traced import Traceable
-from halgo.ndimage._arrays import dtype_name, dtype_of, has_memory, is_array, is_native, shape_of
+from halgo.ndimage._arrays import dtype_name, dtype_of, has_memory, is_array, is_native, needs_gradient, shape_of
+from halgo.ndimage._missing import ComplexDataError
 
 
 class Output:
@@ -19,9 +20,15 @@ class Output:
     __slots__ = ("_keywords", "_swapped", "array", "dtype")
 
     def __init__(
-        self, output: Any, default: str, shape: Sequence[Any], out: Any = None, stream: Any = None, context: Any = None
+        self,
+        output: Any,
+        default: str,
+        shape: Sequence[Any] | None,
+        out: Any = None,
+        stream: Any = None,
+        context: Any = None,
     ) -> None:
-        """default is the type for an output of None, and shape is the result's."""
+        """default is the type for an output of None. shape is the result's, or None if `check_shape` is to follow."""
         self.array: Any = None
         """The array to fill, if the caller gave one."""
         self.dtype = default
@@ -35,13 +42,17 @@ class Output:
                 raise TypeError(f"out= must be an array, not {type(out).__name__}; output= also takes a type")
             output = out
         if is_array(output):
-            self._take_array(output, shape)
+            self._take_array(output)
         elif output is not None:
             self._take_type(output)
+        if shape is not None:
+            self.check_shape(shape)
 
-    def _take_array(self, array: Any, shape: Sequence[Any]) -> None:
-        if shape_of(array) != tuple(shape):
-            raise RuntimeError(f"output shape not correct: it is {shape_of(array)}, and must be {tuple(shape)}")
+    def check_shape(self, shape: Sequence[Any]) -> None:
+        if self.array is not None and shape_of(self.array) != tuple(shape):
+            raise RuntimeError(f"output shape not correct: it is {shape_of(self.array)}, and must be {tuple(shape)}")
+
+    def _take_array(self, array: Any) -> None:
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise ValueError("The output array is read-only; pass one that can be written, or none")
         self.array, self.dtype = array, dtype_of(array)
@@ -49,6 +60,8 @@ class Output:
     def _take_type(self, dtype: Any) -> None:
         try:
             self.dtype = dtype_name(dtype)
+        except ComplexDataError:
+            raise
         except TypeError:
             raise TypeError(f"output must be an array or a data type, not {dtype!r}") from None
         if isinstance(dtype, str | np.dtype) and self.dtype != "bfloat16" and not np.dtype(dtype).isnative:
@@ -57,7 +70,7 @@ class Output:
     def fill(self, function: Traceable, *args: Any) -> Any:
         """Gives the result of a function that has one output."""
         array = self.array
-        if "torch" in sys.modules and _needs_gradient(args):
+        if "torch" in sys.modules and any(map(needs_gradient, args)):
             if self._keywords:
                 raise TypeError("A call that autograd records runs on PyTorch's stream; drop stream= and context=")
             return self.take(_operator(function)(*_as_tensors(args)))
@@ -78,16 +91,9 @@ class Output:
         return result.astype(self._swapped) if self._swapped is not None else result
 
 
-def _needs_gradient(args: Sequence[Any]) -> bool:
-    for each in args:
-        if getattr(each, "requires_grad", False):
-            return bool(sys.modules["torch"].is_grad_enabled())
-    return False
-
-
 def _as_tensors(args: Sequence[Any]) -> list[Any]:
     """An operator takes no NumPy arrays, such as a table of weights."""
-    model = next(each for each in args if getattr(each, "requires_grad", False))
+    model = next(filter(needs_gradient, args))
     tensor = sys.modules["torch"].tensor
     return [tensor(each.copy(), device=model.device) if isinstance(each, np.ndarray) else each for each in args]
 
