@@ -180,6 +180,16 @@ func TestTermsThatMoveTogetherCancel(t *testing.T) {
 	assert.True(t, Mod(Add(s.w, Plus(Times(s.y, 8), 3)), ir.Int(4)).Is(3))
 }
 
+func TestAQuotientDropsTermsThatCannotChangeIt(t *testing.T) {
+	pool := ir.NewPool()
+	n := pool.Variable("n", ir.Int32, ir.Known{})
+	lane := pool.Variable("lane", ir.Int32, ir.Known{Min: ir.Int(0), Max: ir.Int(7)})
+	element := Add(Times(n, 8), lane)
+	assert.Same(t, Div(n, ir.Int(4)), Div(element, ir.Int(32)))
+	assert.Same(t, Div(Plus(n, -1), ir.Int(4)), Div(Plus(element, -8), ir.Int(32)))
+	assert.NotSame(t, Div(n, ir.Int(4)), Div(Plus(element, 1), ir.Int(32)), "the last lane may be in the next word")
+}
+
 func TestSumIsWhatAddingInTurnGives(t *testing.T) {
 	for seed := range uint64(2000) {
 		s := newWorld(seed)

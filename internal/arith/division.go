@@ -99,6 +99,7 @@ func plainQuotient(l Linear, k int64, t ir.Type) *ir.Expr {
 	if s := l.span(); floorDiv(s.lo, k) == floorDiv(s.hi, k) {
 		return ir.Number(t, floorDiv(s.lo, k))
 	}
+	l = withoutFraction(l, k)
 	common := k
 	for _, term := range l.Terms {
 		common = gcd(common, term.Coefficient)
@@ -116,6 +117,19 @@ func plainQuotient(l Linear, k int64, t ir.Type) *ir.Expr {
 		}
 	}
 	return ir.Div(l.Expr(t), ir.Number(t, k))
+}
+
+// withoutFraction drops terms that are too small to change l / k. In (8*n + lane) / 32, which is n / 4, a vector's
+// lanes then all have the same quotient.
+func withoutFraction(l Linear, k int64) Linear {
+	for _, term := range l.Terms {
+		step := gcd(k, term.Coefficient)
+		coarse, fine := l.Split(func(t Term) bool { return t.Coefficient%step == 0 })
+		if s := fine.span(); len(fine.Terms) > 0 && floorDiv(s.lo, step) == floorDiv(s.hi, step) {
+			return Linear{coarse.Terms, floorDiv(s.lo, step) * step}
+		}
+	}
+	return l
 }
 
 func remainder(l Linear, k int64, t ir.Type) *ir.Expr {
