@@ -7,10 +7,10 @@ import "halgo/internal/ir"
 // A link only ever grows, and leads to a lesser node of the same set. So every walk ends, and stays among the nodes
 // that were joined. Each walk halves its path, which keeps the work for an edge logarithmic on average.
 
+// A root is its own parent, so one branch serves it and its children.
 const findRoot = `i64 find_root(i32 *links, i64 node) {
   for (;;) {
     u32 up = *(volatile u32 *)&links[node];
-    if (!up) return node;
     const u32 further = *(volatile u32 *)&links[node - up], both = up + further;
     if (!further) return node - up;
     swap_u32((u32 *)&links[node], &up, both);
@@ -30,8 +30,8 @@ const joinTrees = `void join_trees(i32 *links, i64 a, i64 b) {
 
 // No other thread can undo this store: find_root swaps only a link that it has seen to be shorter.
 const pointAtRoot = `void point_at_root(i32 *links, i64 node) {
-  const i64 root = find_root(links, node);
-  if (root != node) *(volatile i32 *)&links[node] = (i32)(node - root);
+  if (*(volatile i32 *)&links[node - *(volatile i32 *)&links[node]])
+    *(volatile i32 *)&links[node] = (i32)(node - find_root(links, node));
 }`
 
 // LinkStore prints a store that has a Linking.
