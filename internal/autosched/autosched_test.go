@@ -175,6 +175,29 @@ func TestAScanOfNoKnownOperatorKeepsItsOrder(t *testing.T) {
 	})
 }
 
+func TestEachTaskKeepsWholeTables(t *testing.T) {
+	src, tables := image(halgo.UInt8), define("tables", 0)
+	r := halgo.NewRDom("r", src.Bounds()[0])
+	place := halgo.Cast(halgo.Int32, src.At(r.X(), y))
+	tables.Ref(place, y).Set(tables.At(halgo.Clamp(place.Sub(1), 0, 255), y).Add(1))
+	s := schedule(t, define("out", tables.At(x, y)), halgo.HostTarget(), dense(256, side))
+	require.Len(t, s.parallelUpdates(), 1)
+	assert.False(t, slices.ContainsFunc(s.parallelUpdates()[0].Loops, func(l def.Loop) bool {
+		return l.Kind == ir.Vectorized
+	}), s.Source)
+	assert.NotContains(t, s.Source, "reorder_storage")
+}
+
+func TestAMirroredEdgeThatALoopRereadsIsStored(t *testing.T) {
+	onBothTargets(t, func(t *testing.T, target halgo.Target) {
+		src := image(halgo.UInt8)
+		edge, r := halgo.MirrorImage(src), halgo.NewRDom("r", halgo.Range{Min: 0, Extent: 40})
+		step := halgo.Cast(halgo.Int32, src.At(r.X(), 0))
+		out := define("out", halgo.Maximum(edge.At(x.Expr().Add(step), y.Expr().Add(step))))
+		assert.NotEqual(t, def.Inlined, schedule(t, out, target, dense(side, side)).computeAt(edge).Kind)
+	})
+}
+
 func TestEveryPickLowersAndTheyDiffer(t *testing.T) {
 	onBothTargets(t, func(t *testing.T, target halgo.Target) {
 		sources := map[string]bool{}

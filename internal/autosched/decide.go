@@ -33,7 +33,8 @@ func (p *planner) decide(n *model.Node) {
 	mayInline = mayInline && !slices.Contains(p.rewriting.Stored, n.Func)
 	mayInline = mayInline && (!n.IsLoop || n.IsReadOnceByEachUser())
 	wanted := p.request.answer(Decision{Question: Placing, Func: n.Source})
-	isObvious := mayInline && (isLight(n, trivialOps) || p.distinctEvaluations(n.Uses...) <= mostRecompute*n.Size())
+	isTrivial := isLight(n, trivialOps) && !repeatsIndexing(n)
+	isObvious := mayInline && (isTrivial || p.distinctEvaluations(n.Uses...) <= mostRecompute*n.Size())
 	if isObvious && wanted != joined && wanted != stored {
 		p.offerToStore(n)
 		p.graph.Inline(n, n.Uses)
@@ -111,6 +112,15 @@ func isLight(n *model.Node, ops float64) bool {
 	return s.Loads <= 1 && s.Ops-n.Bodies[0].IndexOps < ops
 }
 
+// repeatsIndexing reports whether a Func works out its coordinates at length, as a reshape or a mirrored edge does, and
+// is read many times over at places that follow no loop. No interior of a loop can then leave that work out.
+func repeatsIndexing(n *model.Node) bool {
+	const leastRereads, leastIndexOps = 16, 0.7
+	isErratic := func(u *model.Use) bool { return u.Regularity() == model.Unknown || u.Gathers() }
+	return n.Bodies[0].IndexOps >= leastIndexOps && evaluations(n.Uses...) >= leastRereads*n.Size() &&
+		slices.ContainsFunc(n.Uses, isErratic)
+}
+
 // fitsInCallers reports whether inlining a Func leaves each of its callers with few enough loads.
 func fitsInCallers(n *model.Node) bool {
 	added := n.Stages[0].Loads - 1 // for each call
@@ -130,7 +140,7 @@ func copiedCode(n *model.Node) float64 {
 // evaluations is how many points some uses would compute, if their producer were inlined.
 func evaluations(uses ...*model.Use) (total float64) {
 	for _, u := range uses {
-		total += u.From.AllPoints() * float64(len(u.Calls)) / u.Repeats()
+		total += u.From.AllPoints() * float64(len(u.Calls)) * u.Turns / u.Repeats()
 	}
 	return total
 }

@@ -93,3 +93,5 @@ func (c *target) Rewrites() []model.Rewrite {
 }
 
 func (c *target) ScansAlongRows(update *def.Stage) bool { return update.Recurrence() != nil }
+
+func (*target) KeepsTablesWhole() bool { return true }

@@ -16,7 +16,13 @@ import (
 
 // isLongScatter reports whether writeScatter should take a stage.
 func isLongScatter(s *model.Stage) bool {
-	return s.Collides() && s.DomainSize() > model.ShortScatter && s.MergesInOrder()
+	return s.Collides() && s.DomainSize() > model.ShortScatter && (s.MergesInOrder() || keepsTables(s))
+}
+
+// keepsTables reports whether this or a later stage of the Func has a table for each point of the pure dimensions.
+func keepsTables(s *model.Stage) bool {
+	hasTables := func(update *def.Stage) bool { return model.TableDim(update) >= 0 }
+	return slices.ContainsFunc(s.Func.Stages[s.Index:], hasTables)
 }
 
 func (c *target) writeScatter(at directive.Cursor, s *model.Stage, isParallel bool) {
@@ -24,7 +30,7 @@ func (c *target) writeScatter(at directive.Cursor, s *model.Stage, isParallel bo
 		c.writeUpdates(at, s, 1)
 		return
 	}
-	if r, copies := c.copiesFor(s); copies > 1 {
+	if r, copies := c.copiesFor(s); copies > 1 && s.MergesInOrder() {
 		c.writeCopies(at, s, r, copies)
 	} else {
 		c.writeUpdates(at, s, c.tasks())

@@ -65,6 +65,9 @@ func New(machine model.Machine, exact bool) model.Target {
 
 func (*target) LongestFoldedLoop() float64 { return def.ShortReduction }
 
+// KeepsTablesWhole is false, since the threads of a warp often reach the same place in their tables.
+func (*target) KeepsTablesWhole() bool { return false }
+
 func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option) {
 	head := group.Head
 	switch update := soleUpdate(head); {

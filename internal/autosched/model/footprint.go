@@ -85,7 +85,7 @@ func (g *Graph) MakeStages(n *Node) {
 		ev := g.evaluator(values, s.Vars)
 		s.Sites, s.evaluator = ir.Map(definition.Args, ev.of), ev
 		if n.Folded {
-			g.absorbAll(s, n, s.Sites)
+			g.absorbAll(s, n, s.Sites, 1)
 		} else if n.Func.Extern != "" {
 			g.absorbExtern(s)
 		} else {
@@ -106,7 +106,8 @@ func (g *Graph) absorb(s *Stage, b Body, ev *evaluator, repeats float64) {
 	s.UsesFloats = s.UsesFloats || b.usesFloats
 	s.addOpsWith(b, ev.values, repeats)
 	for _, call := range b.Calls {
-		s.addCall(g.Callee(call), ir.Map(call.Args, ev.of))
+		u := s.addCall(g.Callee(call), ir.Map(call.Args, ev.of))
+		u.Turns = max(u.Turns, repeats)
 	}
 }
 
@@ -128,19 +129,19 @@ func (g *Graph) absorbExtern(s *Stage) {
 
 func (g *Graph) inputNode(p *def.Param) *Node { return g.byRef[p] }
 
-func (s *Stage) addCall(to *Node, dims []Form) {
+func (s *Stage) addCall(to *Node, dims []Form) *Use {
 	i := slices.IndexFunc(s.Uses, func(u *Use) bool {
 		return u.To == to && slices.EqualFunc(u.Dims, dims, func(a, b Form) bool { return a.Slope == b.Slope })
 	})
 	if i < 0 {
-		u := &Use{From: s, To: to, Dims: slices.Clone(dims)}
+		u := &Use{From: s, To: to, Dims: slices.Clone(dims), Turns: 1}
 		if s.Uses, i = append(s.Uses, u), len(s.Uses); s.Owner.Group != nil {
 			to.Uses = append(to.Uses, u)
 		}
 	}
 	u := s.Uses[i]
 	if slices.ContainsFunc(u.Calls, func(known []Form) bool { return slices.Equal(known, dims) }) {
-		return
+		return u
 	}
 	u.Calls, s.Loads = append(u.Calls, dims), s.Loads+1
 	for d, dim := range dims {
@@ -149,6 +150,7 @@ func (s *Stage) addCall(to *Node, dims []Form) {
 		union.Regularity, union.Gathers = max(union.Regularity, dim.Regularity), union.Gathers || dim.Gathers
 		union.Motion = max(union.Motion, dim.Motion)
 	}
+	return u
 }
 
 // Inline moves a Func's work into the stages that make some of its uses.
@@ -158,14 +160,14 @@ func (g *Graph) Inline(n *Node, uses []*Use) {
 		s.Uses = slices.DeleteFunc(s.Uses, func(other *Use) bool { return other == u })
 		s.Loads -= len(u.Calls)
 		for _, call := range u.Calls[:min(len(u.Calls), mostCallsInlined)] {
-			g.absorbAll(s, n, call)
+			g.absorbAll(s, n, call, u.Turns)
 		}
 		s.Owner.Group.stale = true
 	}
 }
 
-// absorbAll adds to a stage the work and the calls of one point of a Func.
-func (g *Graph) absorbAll(s *Stage, n *Node, point []Form) {
+// absorbAll adds to a stage the work and the calls of one point of a Func, which it takes some times over.
+func (g *Graph) absorbAll(s *Stage, n *Node, point []Form, turns float64) {
 	values := bind(n.Func.Args, point)
 	var open []def.Range
 	var run func(b Body, domain []def.Range, repeats float64)
@@ -194,6 +196,6 @@ func (g *Graph) absorbAll(s *Stage, n *Node, point []Form) {
 	for i, b := range n.Bodies {
 		b.Calls = slices.DeleteFunc(slices.Clone(b.Calls), func(call *ir.Expr) bool { return call.Ref == n.Func })
 		open = openLoops(n.Func.Stages[i])
-		run(b, n.Func.Stages[i].Domain, 1)
+		run(b, n.Func.Stages[i].Domain, turns)
 	}
 }

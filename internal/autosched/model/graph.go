@@ -155,6 +155,9 @@ func (g *Graph) inheritedDirection(n *Node) int {
 		return -1
 	}
 	for _, update := range n.Func.Stages[1:] {
+		if d := TableDim(update); d >= 0 && g.target.KeepsTablesWhole() {
+			return d
+		}
 		for d := range votes {
 			if !update.IsPureIn(d) && !g.target.ScansAlongRows(update) {
 				votes[d] = -1 // vectors and threads must run across a scan, not along it

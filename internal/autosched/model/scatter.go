@@ -65,8 +65,25 @@ func (u *Use) Repeats() float64 {
 	return repeats
 }
 
+// TableDim is the dimension of the table that an update keeps for each point of its pure dimensions, or -1. Such an
+// update, like that of a stack or a sliding histogram, reads its own Func and writes where each point's data say, but is
+// no reduction. Vectors across the points would go lane by lane.
+func TableDim(update *def.Stage) int {
+	if len(update.Domain) == 0 || update.Reduction() != nil || update.Winner() != nil {
+		return -1
+	}
+	for d := range update.Args {
+		if update.IsPureIn(d) && isChannel(update, d) {
+			return -1
+		}
+	}
+	return slices.IndexFunc(update.Args, func(arg *ir.Expr) bool { return arg.Has(ir.ReadsMemory) })
+}
+
 // IsChannel reports whether a dimension is pure, and the places in the others do not depend on it.
-func (s *Stage) IsChannel(d int) bool {
+func (s *Stage) IsChannel(d int) bool { return isChannel(s.Stage, d) }
+
+func isChannel(s *def.Stage, d int) bool {
 	mentioned := false
 	visit := ir.Visitor(func(e *ir.Expr) bool {
 		mentioned = mentioned || e.Ref == s.Func.Args[d]

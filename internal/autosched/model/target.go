@@ -40,6 +40,8 @@ type Target interface {
 	Total(o *Option, traffic float64) float64
 	// ScansAlongRows reports whether an update that walks along a dimension can have that one contiguous.
 	ScansAlongRows(update *def.Stage) bool
+	// KeepsTablesWhole reports whether each table of an update that has a TableDim is best stored in one piece.
+	KeepsTablesWhole() bool
 	// Streaming is the cost of some work and traffic that keep the whole processor busy.
 	Streaming(work, traffic float64) float64
 	// Rewrites lists the changes to a graph that may pay on this target, in the order to try them.

@@ -17,6 +17,7 @@ type Use struct {
 	To    *Node
 	Dims  []Form   // their union
 	Calls [][]Form // the coordinates of each
+	Turns float64  // of the loops that are inlined around the calls, in one iteration of the stage
 }
 
 // IsRecursive reports whether an update reads its own Func.

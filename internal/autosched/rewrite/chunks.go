@@ -51,7 +51,7 @@ func Chunk(at directive.Cursor, s *model.Stage, r int, length float64) (directiv
 	update.Constant = slices.Insert(slices.Clone(s.Constant), rank, false)
 	update.Vars[r+1], update.Constant[r+1] = model.SpanOfCount(length), false
 	update.Uses = ir.Map(s.Uses, func(u *model.Use) *model.Use {
-		shifted := &model.Use{From: &update, To: u.To, Dims: slices.Clone(u.Dims), Calls: u.Calls}
+		shifted := &model.Use{From: &update, To: u.To, Dims: slices.Clone(u.Dims), Calls: u.Calls, Turns: u.Turns}
 		if u.IsRecursive() {
 			shifted.To = &owner
 			shifted.Dims = append(shifted.Dims, model.VariableForm(r))
