@@ -6,10 +6,16 @@ Signatures, modes and result types are SciPy's. Functions that give arrays also 
 from halgo.ndimage._binary import *
 from halgo.ndimage._correlation import *
 from halgo.ndimage._derivatives import *
+from halgo.ndimage._distances import *
 from halgo.ndimage._gaussian import *
 from halgo.ndimage._grey import *
 from halgo.ndimage._interpolation import *
+from halgo.ndimage._label import *
 from halgo.ndimage._min_max import *
 from halgo.ndimage._missing import *
+from halgo.ndimage._objects import *
+from halgo.ndimage._propagation import *
+from halgo.ndimage._ranks import *
 from halgo.ndimage._splines import *
+from halgo.ndimage._statistics import *
 from halgo.ndimage._uniform import *

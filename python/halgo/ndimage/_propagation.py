@@ -1,0 +1,182 @@
+"""Binary dilation and erosion that go on until nothing changes.
+
+Where a structure holds its centre, elements only ever change one way, and a change spreads both ways along each pair of
+opposite offsets. So one labelling finds all that those pairs reach, however long the path. Other offsets take a round
+for each step.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from halgo._functions.jit import jit
+from halgo._language import operators as op, reductions
+from halgo._language.var import RDom
+from halgo.ndimage._arguments import check_axes, check_window
+from halgo.ndimage._arrays import TYPES, is_array, shape_of
+from halgo.ndimage._image import Image
+from halgo.ndimage._output import Output
+from halgo.ndimage._positions import every_position
+from halgo.ndimage._runs import Offset, Runs, bit_of, is_along_rows, link_table, moved, nonzero, packed
+from halgo.ndimage._whole import WholeCall
+
+__all__ = ["binary_fill_holes", "binary_propagation"]
+
+
+def binary_propagation(
+    input: Any,
+    structure: Any = None,
+    mask: Any = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+    out: Any = None,
+    stream: Any = None,
+    context: Any = None,
+) -> Any:
+    """Dilates input within mask until nothing changes."""
+    call = WholeCall("binary_propagation", stream, context)
+    result = call.output(output if is_array(output) else None, "bool", shape_of(input := call.mask(input)), out)
+    return morph_until_stable(call, result, (True,), input, structure, mask, border_value, origin, axes)
+
+
+def binary_fill_holes(
+    input: Any,
+    structure: Any = None,
+    output: Any = None,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+    out: Any = None,
+    stream: Any = None,
+    context: Any = None,
+) -> Any:
+    """True but for the zeros that structure connects to the outside of the array."""
+    call = WholeCall("binary_fill_holes", stream, context)
+    result = call.output(
+        output if is_array(output) else None, "bool", shape := shape_of(input := call.mask(input)), out
+    )
+    offsets = _offsets(len(shape), structure, origin, axes, dilates=True)
+    return _until_stable(call, result, None, input, offsets, border=False, erodes=True)
+
+
+def morph_until_stable(
+    call: WholeCall,
+    result: Output,
+    phases: Sequence[bool],
+    input: Any,
+    structure: Any,
+    mask: Any,
+    border_value: Any,
+    origin: Any,
+    axes: Any,
+) -> Any:
+    """Morphology with `iterations < 1`. Each phase says whether it dilates."""
+    shape, mask = shape_of(input := call.mask(input)), None if mask is None else call.mask(mask)
+    if mask is not None and shape_of(mask) != shape:
+        raise RuntimeError(f"mask and input must have equal sizes, but they are {shape_of(mask)} and {shape}")
+    for left, dilates in reversed(list(enumerate(phases[::-1]))):
+        into = call.output(None, "bool", shape) if left else result
+        offsets = _offsets(len(shape), structure, origin, axes, dilates=dilates)
+        input = _until_stable(call, into, input, mask, offsets, border=bool(border_value), erodes=not dilates)
+    return input
+
+
+def _offsets(ndim: int, structure: Any, origin: Any, axes: Any, *, dilates: bool) -> frozenset[Offset]:
+    """Where the neighbours lie that one step reads."""
+    if structure is None:
+        structure = np.count_nonzero(np.indices((3,) * len(check_axes(axes, ndim))) != 1, axis=0) <= 1
+    sizes, starts, footprint = check_window(ndim, None, structure, origin, axes)
+    places = np.argwhere(np.ones(sizes, bool) if footprint is None else footprint) + np.array(starts, int)
+    return frozenset(map(tuple, (-places if dilates else places).tolist()))
+
+
+def _until_stable(
+    call: WholeCall, result: Output, input: Any, mask: Any, offsets: frozenset[Offset], *, border: bool, erodes: bool
+) -> Any:
+    """Repeats a step in which each element that mask admits becomes true if any at the offsets from it is.
+
+    If it erodes, that holds for false. An input of None starts as all true, and changes where mask is false.
+    """
+    shape = shape_of(mask if input is None else input)
+    steps, links, has_runs, takes_one_round = _tables(offsets, len(shape))
+
+    def arguments(current: Any, dtype: str) -> tuple[Any, ...]:
+        return current, mask, input is None, steps, links, has_runs, erodes, border != erodes, dtype
+
+    if takes_one_round or not math.prod(shape):
+        return result.fill(_round, *arguments(input, result.dtype))
+    call.refuse_traced(input, mask, reason="a structure that is not symmetric about its origin takes many rounds")
+    current = saved = call.run(_round, *arguments(input, "bool"))
+    for count in range(2, 2**63):
+        previous, current = current, call.run(_round, *arguments(current, "bool"))
+        if not call.to_host(call.run(_differ, previous, current)):
+            break
+        if links is None and not call.to_host(call.run(_differ, saved, current)):
+            raise RuntimeError(
+                f"{call.name} would never end: without its centre, this structure moves the elements in a cycle; "
+                "set the centre, or pass a number of iterations"
+            )
+        saved = current if count.bit_count() == 1 else saved  # so a cycle of any length is met
+    return result.fill(_round, *arguments(current, result.dtype))
+
+
+@functools.lru_cache(maxsize=64)
+def _tables(offsets: frozenset[Offset], ndim: int) -> tuple[Any, Any, bool, bool]:
+    """All the offsets, the links of those that come in pairs, whether those make runs, and whether all are such."""
+    if not ndim:
+        offsets, ndim = frozenset((0,) for _ in offsets), 1
+    steps = np.array(sorted(offsets), np.int32).reshape(-1, ndim) if offsets else None
+    if (0,) * ndim not in offsets:
+        return steps, None, False, False
+    paired = {each for each in offsets if tuple(-step for step in each) in offsets}
+    return steps, link_table(paired, ndim), is_along_rows(paired), paired == offsets
+
+
+@jit(static=("is_inverse", "has_runs", "erodes"))
+def _round(
+    source: Any,
+    mask: Any,
+    is_inverse: bool,
+    steps: Any,
+    links: Any,
+    has_runs: bool,
+    erodes: bool,
+    outside: bool,
+    dtype: str,
+) -> Any:
+    """One step, and then all the steps along the links. Within it, true is the value that spreads."""
+    image = Image.of(mask if source is None else source)
+    whole = nonzero(image)
+    spreading = whole.like("spreading", op.cast(whole.type, 0) if source is None else whole.here() != erodes)
+    admitted = whole.like("admitted", True if mask is None else nonzero(Image.of(mask)).here() != is_inverse)
+
+    words = packed("spreading", spreading, outside)
+    seeds = words.like("seeds", op.u32(0))
+    if steps is not None:
+        each = RDom([(0, steps.height())]).x
+        offset = [steps[axis, each] for axis in range(words.ndim)]
+        seeds.func[words.vars[::-1]] = seeds.here() | moved(words, offset, op.u32(0) - op.u32(outside))
+
+    position = image.vars or (0,)
+    if links is None:
+        value = op.select(admitted[position], bit_of(seeds, position), spreading[position])
+    else:
+        runs = Runs.of(admitted, has_runs)
+        is_reached = runs.components(links, seeds)[runs.node_at(position)] == 0
+        value = bit_of(words, position) | (bit_of(runs.words, position) & is_reached)
+    return image.like("stable", op.cast(TYPES[dtype], value != erodes)).func
+
+
+@jit(shape=())
+def _differ(a: Any, b: Any) -> Any:
+    first, second = nonzero(Image.of(a)), nonzero(Image.of(b))
+    _, position = every_position(first.shape)
+    return Image.define("differ", (), reductions.maximum(op.u8(first[position] != second[position]))).func

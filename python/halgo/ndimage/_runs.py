@@ -1,0 +1,141 @@
+"""The connected parts of a mask, found as a graph of its runs along the last axis.
+
+The mask is packed into words, so that finding the edges takes a few operations for every 32 elements. Each run is a
+node, and two runs that touch give one edge for each word in which they do.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from halgo._language import operators as op, reductions
+from halgo._language.components import connected_components
+from halgo._language.expr import Expr
+from halgo._language.func import Func
+from halgo._language.var import RDom, Var
+from halgo.ndimage._image import Image
+from halgo.ndimage._positions import clamped, flat_index, position_of, running_total, size_of
+
+WORD = 32
+Offset = tuple[int, ...]
+
+
+def is_along_rows(offsets: Collection[Offset]) -> bool:
+    """Whether neighbours along the last axis are joined, so that runs are longer than one element."""
+    return any(offset[-1] == -1 and not any(offset[:-1]) for offset in offsets)
+
+
+def link_table(offsets: Collection[Offset], ndim: int) -> np.ndarray[Any, Any]:
+    """A row for each pair of opposite offsets that leave a run, or one row that joins nothing.
+
+    After the offset comes the step along the row to a nearer offset, whose edges may make its own needless, or 0.
+    """
+    rows, has_runs = [], is_along_rows(offsets)
+    for *across, along in sorted(each for each in offsets if each < (0,) * ndim and not is_along_rows([each])):
+        step = -int(np.sign(along))
+        rows.append([*across, along, step if has_runs and (*across, along + step) in offsets else 0])
+    return np.array(rows or [[0] * (ndim + 1)], np.int32)
+
+
+def nonzero(image: Image) -> Image:
+    """A mask with at least one dimension. NaN is not zero."""
+    return Image.define("mask", image.shape or (Expr(1),), image.here() != op.cast(image.type, 0))
+
+
+def packed(name: str, mask: Image, beyond: Any = False) -> Image:
+    """A mask as words, with the first element in the lowest bit. beyond fills the bits past the end of a row."""
+    *across, x = mask.vars
+    length = mask.shape[-1]
+    bit = RDom([(0, op.min(length, WORD))]).x
+    first = op.max(op.min(op.likely(x * WORD), length - WORD), 0)  # the last word is read early, and shifted down
+    word = reductions.sum(op.u32(mask[(*across, first + bit)]) << op.u32(bit))
+    word = (word >> op.u32(x * WORD - first)) | ((op.u32(0) - op.u32(beyond)) << op.u32(length - x * WORD))
+    return Image.define(name, (*mask.shape[:-1], (length + WORD - 1) // WORD), word)
+
+
+def bit_of(words: Image, position: Sequence[Any]) -> Expr:
+    *across, x = position
+    return (words[(*across, x // WORD)] >> op.u32(x % WORD)) & 1 != 0
+
+
+def moved(words: Image, offset: Sequence[Any], outside: Any = 0) -> Expr:
+    """The word of the elements that lie at an offset from this word's."""
+    *across, x = (var + each for var, each in zip(words.vars, [*offset[:-1], offset[-1] // WORD], strict=True))
+    around = words.extended(range(words.ndim), "constant", op.u32(outside))
+    shift = op.u32(offset[-1] % WORD)
+    return (around[(*across, x)] >> shift) | (around[(*across, x + 1)] << (WORD - shift))
+
+
+def count_bits(word: Any) -> Expr:
+    return op.i32(op.popcount(word))
+
+
+def _nth_bit(word: Expr, n: Any) -> Expr:
+    """Where the set bit lies that has n others below it."""
+    bit = Expr(0)
+    for half in 16, 8, 4, 2, 1:
+        bit += op.i32(count_bits(word << op.u32(WORD - half - bit)) <= n) * half
+    return op.clamp(bit, 0, WORD - 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Runs:
+    """The runs of a mask, numbered from 1 in C order. Node 0 is no run, and stands for all seeds."""
+
+    words: Image
+    starts: Image  # the bits at which runs begin
+    counted: Func  # the runs that begin in the words up to each, in C order
+    most: Expr  # runs that a mask of this shape can have
+    is_along_rows: bool
+
+    @staticmethod
+    def of(mask: Image, is_along_rows: bool) -> Runs:
+        starts = words = packed("words", mask)
+        length = mask.shape[-1]
+        if is_along_rows:
+            starts = words.like("starts", words.here() & ~moved(words, [0] * (mask.ndim - 1) + [-1]))
+            length = (length + 1) // 2
+        counted = running_total("runs", size_of(words.shape), lambda i: count_bits(starts[position_of(i, words.shape)]))
+        return Runs(words, starts, counted, size_of([*mask.shape[:-1], length]), is_along_rows)
+
+    @property
+    def total(self) -> Expr:
+        return Expr(self.counted[size_of(self.words.shape) - 1])
+
+    def node_at(self, position: Sequence[Any]) -> Expr:
+        """The last run that begins at or before an element."""
+        *across, x = position
+        word = [*across, x // WORD]
+        later = count_bits(self.starts[word] >> 1 >> op.u32(x % WORD))
+        return op.clamp(self.counted[flat_index(word, self.words.shape)] - later, 0, self.most)
+
+    def components(self, links: Any, seeds: Image | None = None) -> Func:
+        """The least node of each node's component. links is from `link_table`, and seeds are packed."""
+        ndim, shape = self.words.ndim, self.words.shape
+        contacts, link_count = self._contacts(links, seeds), links.height()
+        outer = [(0, extent) for extent in shape[-2::-1]]
+        edges = RDom([(0, WORD), (0, shape[-1]), (0, link_count + int(seeds is not None)), *outer])
+        nth, x, link, *rows = (edges[each] for each in range(ndim + 2))
+        bits = Expr(contacts[(x, link, *rows)])
+        edges.where(nth < count_bits(bits))
+        position = [*rows[::-1], x * WORD + _nth_bit(bits, nth)]
+        neighbour = [each + links[axis, op.min(link, link_count - 1)] for axis, each in enumerate(position)]
+        other = self.node_at(clamped(neighbour, (*shape[:-1], shape[-1] * WORD)))
+        return connected_components(self.most + 1, self.node_at(position), op.select(link < link_count, other, 0))
+
+    def _contacts(self, links: Any, seeds: Image | None) -> Func:
+        """For each link, and then for the seeds, the bits at which an edge leaves."""
+        words, link, contacts = self.words, Var("link"), Func("contacts")
+        *across, along, nearer = (links[each, op.min(link, links.height() - 1)] for each in range(words.ndim + 1))
+        bridged = moved(words, [*across, along + nearer]) | moved(words, [0] * len(across) + [-nearer])
+        touching = moved(words, [*across, along]) & op.select(nearer == 0, ~op.u32(0), ~bridged)
+        if seeds is not None:
+            touching = op.select(link < links.height(), touching, seeds.here())
+        touching &= words.here()
+        x, *rows = words.vars[::-1]
+        contacts[(x, link, *rows)] = touching & ~(touching << 1) if self.is_along_rows else touching
+        return contacts

@@ -1,0 +1,65 @@
+"""Calls of the functions that are not local: each result may depend on the whole array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from halgo._buffers.buffer import Buffer, as_buffer
+from halgo._calls.callpath import ON_HOST
+from halgo._functions.traced import Traceable
+from halgo.ndimage._arrays import as_array, has_memory, is_native
+from halgo.ndimage._missing import unsupported
+from halgo.ndimage._output import Output
+
+
+class WholeCall:
+    """One call of a public function, which may run several pipelines on the caller's stream."""
+
+    def __init__(self, name: str, stream: Any, context: Any) -> None:
+        self.name = name
+        self.keywords = {} if stream is None and context is None else {"stream": stream, "context": context}
+
+    def array(self, value: Any) -> Any:
+        """An array argument, which may be traced."""
+        if hasattr(value, "__dask_graph__"):
+            raise unsupported(f"{self.name} on Dask arrays, since it is not local", "call compute() on the array first")
+        return as_array(value)
+
+    def mask(self, value: Any) -> Any:
+        """An array of which only the zeros matter, so that no gradient is lost."""
+        value = self.array(value)
+        return value.detach() if getattr(value, "requires_grad", False) else value
+
+    def refuse_traced(self, *arrays: Any, reason: str = "its result depends on values that it must read first") -> None:
+        if not all(map(has_memory, arrays)):
+            raise unsupported(f"{self.name} inside hl.fuse, since {reason}", "call it outside the fused function")
+
+    def output(self, output: Any, default: str, shape: Sequence[Any], out: Any = None) -> Output:
+        return Output(output, default, shape, out, **self.keywords)
+
+    def run(self, function: Traceable, *args: Any, out: Any = None) -> Any:
+        return function(*args, **self.keywords) if out is None else function(*args, out=out, **self.keywords)
+
+    def to_host(self, array: Any) -> np.ndarray[Any, Any]:
+        """Waits for the stream."""
+        if isinstance(array, np.ndarray):
+            return array
+        self.refuse_traced(array)
+        buffer = array if isinstance(array, Buffer) else as_buffer(array)
+        buffer.copy_to_host(**self.keywords)
+        return np.array(buffer)
+
+
+def is_fillable(array: Any) -> bool:
+    """Whether a pipeline can write straight to an output array."""
+    return array is not None and (is_native(array) if isinstance(array, np.ndarray) else has_memory(array))
+
+
+def is_on_host(array: Any) -> bool:
+    """False too for an array whose values come later."""
+    if isinstance(array, np.ndarray):
+        return True
+    return has_memory(array) and (memory := as_buffer(array)._memory) is not None and memory.device == ON_HOST
