@@ -88,6 +88,9 @@ def propagation_call(rng):
     if rng.random() < 0.4:
         return "binary_fill_holes", [any_mask(rng, shape)], options
     options |= {"mask": any_mask(rng, shape, "bool"), "border_value": pick(rng, (0, 1))}
+    if rng.random() < 0.4:
+        name = pick(rng, ("erosion", "dilation", "opening", "closing"))
+        return f"binary_{name}", [any_mask(rng, shape)], options | {"iterations": 0}
     return "binary_propagation", [rng.random(shape) < 0.02], options
 
 

@@ -17,9 +17,10 @@ from halgo.ndimage._boxes import box_sides
 from halgo.ndimage._correlation import origins_in_order
 from halgo.ndimage._image import Image
 from halgo.ndimage._min_max import Box, Footprint
-from halgo.ndimage._missing import unsupported
 from halgo.ndimage._passes import Boundary
+from halgo.ndimage._propagation import morph_until_stable
 from halgo.ndimage._steps import LAST, CallOptions, Step, Subject, output_for, prepare, run
+from halgo.ndimage._whole import WholeCall
 
 __all__ = [
     "binary_closing", "binary_dilation", "binary_erosion", "binary_hit_or_miss", "binary_opening",
@@ -168,7 +169,8 @@ def _morph(
     if masks and shape_of(masks[0]) != shape:
         raise RuntimeError(f"mask and input must have equal sizes, but they are {shape_of(masks[0])} and {shape}")
     if iterations < 1:
-        raise unsupported("iterations < 1", "pass a number")
+        whole = WholeCall(f"{name} with iterations < 1", options.get("stream"), options.get("context"))
+        return morph_until_stable(whole, result, phases, source, structure, mask, border_value, origin, axes)
 
     def call(rounds: tuple[tuple[bool, int], ...], dtype: str) -> tuple[Any, ...]:
         arguments = rounds, structure, bool(border_value), origin, axes, bool(masks)
