@@ -60,6 +60,7 @@ _ON_EITHER = {
     "more": Slot("bench", lambda tables: tables["microseconds"], SETS["more"]),
     "startup": Slot("bench.startup", lambda tables: tables["milliseconds"], SETS["main"]),
     "jobs": Slot("bench.field.run", lambda tables: tables["microseconds"] | tables["speedup"]),
+    "ndimage": Slot("bench.field.ndimage", lambda tables: tables["calls"], corner="call"),
     "sweep": Slot("bench.field.sweep", lambda tables: tables["summary"], corner="operation", with_means=False),
     "calls": Slot("bench.field.calls", lambda tables: tables["calls"], corner="call", with_means=False),
 }

@@ -41,6 +41,12 @@ def test_the_blind_jobs_are_right(device):
         assert 1 - is_right.mean() <= case.outliers, place
 
 
+def test_image_functions_are_checked_and_timed_beside_scipy(tmp_path):
+    table = published("ndimage", "cpu median_3 --side 64", "cpu-ndimage", tmp_path)
+    ours, scipy, speedup = (table[heading]["median_3"] for heading in ("halgo", "scipy", "scipy / halgo"))
+    assert speedup == pytest.approx(scipy / ours)
+
+
 def test_the_sweep_counts_right_results(tmp_path):
     table = published("sweep", "cpu 0 2 --elements 500", "cpu-sweep", tmp_path)
     assert table["cases"]["all"] == table["right"]["all"] == 2
