@@ -105,6 +105,7 @@ def test_a_repeated_directive_is_explained(outputs):
         ("first_pipeline", 4, 0, "in row 210"),
         ("streams_and_contexts", 2, 1, "The result is from"),
         ("schedules_and_profiling", 1, 4, "def apply_schedule"),
+        ("measuring_objects", 4, 0, "24 coins"),
     ],
 )
 def test_an_example_runs(name, images, tables, text):
