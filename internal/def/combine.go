@@ -47,5 +47,5 @@ func (s *Stage) FoldsEachElement() bool {
 			return false
 		}
 	}
-	return s.Reduction() != nil
+	return s.Operator() != nil
 }

@@ -39,8 +39,16 @@ func (s *Stage) MatrixProduct() *idiom.MatrixProduct {
 	return nil
 }
 
-// Reduction recognises the operator that s folds with, or gives nil.
+// Reduction is the Operator of s, unless strict_float leaves its order to the user's own directives.
 func (s *Stage) Reduction() *idiom.Monoid {
+	if monoid := s.Operator(); monoid != nil && !s.update().KeepsOrder() {
+		return monoid
+	}
+	return nil
+}
+
+// Operator recognises the one that s folds with, or gives nil.
+func (s *Stage) Operator() *idiom.Monoid {
 	if s.Index == 0 || s.Scatters() || s.Linking != ir.NoLinking {
 		return nil
 	}

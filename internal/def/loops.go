@@ -218,7 +218,7 @@ func (s *Stage) checkOrder(before, after []Loop) error {
 		if loop.Var == before[i].Var {
 			continue
 		}
-		if s.Reduction() != nil {
+		if s.Operator() != nil {
 			break
 		}
 		return s.illegal("can't reorder RVars %s and %s because it may change the meaning of the algorithm.", loop.Var,
@@ -319,7 +319,7 @@ func (s *Stage) checkConcurrent(loop Loop) error {
 			"output. It is possible to parallelize this by using the atomic() method if the operation is associative, or "+
 			"rfactor(). If you are sure that there is no race, call allow_race_conditions() first.", loop.Var)
 	}
-	if !s.Trusted && s.Reduction() == nil {
+	if !s.Trusted && s.Operator() == nil {
 		return s.illegal("Failed to call atomic() on %s since it can't prove associativity or "+
 			"commutativity of the operator. "+
 			"If it has both, call atomic(True).", s.Name())

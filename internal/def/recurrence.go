@@ -139,6 +139,9 @@ func (r *Recurrence) Label() string { return "state" }
 
 func (r *Recurrence) findOperator() bool {
 	u := r.onState()
+	if u.KeepsOrder() {
+		return false
+	}
 	if r.Order == 1 && !r.multipliesFloats(u) {
 		if r.Monoid = u.Monoid(); r.Monoid != nil {
 			// A block of NaNs would win a tie with the worst of real keys.

@@ -14,7 +14,7 @@ type Preserved struct{ RVar, Var Var }
 // RFactor moves the work of s, which must be a Reduction, to a new Func that has one more
 // dimension for each preserved loop. It leaves s merging that Func's results.
 func (s *Stage) RFactor(preserved ...Preserved) (*Func, error) {
-	reduction := s.Reduction()
+	reduction := s.Operator()
 	switch {
 	case s.Index == 0:
 		return nil, s.illegal("rfactor() must be called on an update definition.")

@@ -39,7 +39,7 @@ func (s *Stage) coupled() bool {
 
 // CombinesInTeams reports whether the threads of a GPU block can merge their own results for each point of s.
 func (s *Stage) CombinesInTeams() bool {
-	monoid := s.Reduction()
+	monoid := s.Operator()
 	return monoid != nil && monoid.Commutes && slices.EqualFunc(s.Args, varExprs(s.Func.Args), ir.Equal)
 }
 

@@ -37,7 +37,7 @@ func (b WindowBlocks) Roles() []string {
 func (s *Stage) Window(r Var) *idiom.Window {
 	index := s.domainIndex(r)
 	if index < 0 || s.Scatters() || !slices.EqualFunc(s.Args, varExprs(s.Func.Args), ir.Equal) ||
-		len(s.Domain) == 1 && len(s.Predicates) > 0 {
+		len(s.Domain) == 1 && len(s.Predicates) > 0 || s.update().KeepsOrder() {
 		return nil
 	}
 	return s.update().Window(RVar{s.RDom, index}.Expr())

@@ -78,6 +78,26 @@ func (u *Update) SelfReads() (reads []*ir.Expr) {
 	return reads
 }
 
+// KeepsOrder reports whether strict_float encloses a sum or a product of floats that holds the old value. Any other
+// order of the iterations would round it differently.
+func (u *Update) KeepsOrder() (keeps bool) {
+	inStrict := ir.Visitor(func(e *ir.Expr) bool {
+		rounds := e.Op == ir.OpAdd || e.Op == ir.OpSub || e.Op == ir.OpMul || e.Text == "fma"
+		keeps = keeps || rounds && e.Type.IsFloat() && u.readsSelf(e)
+		return u.readsSelf(e)
+	})
+	visit := ir.Visitor(func(e *ir.Expr) bool {
+		if e.Op == ir.OpStrict {
+			inStrict(e)
+		}
+		return u.readsSelf(e)
+	})
+	for _, value := range u.Values {
+		visit(value)
+	}
+	return keeps
+}
+
 // StaysInPlace reports whether the array is read only where it is written.
 func (u *Update) StaysInPlace() bool {
 	return !slices.ContainsFunc(u.SelfReads(), func(read *ir.Expr) bool { return !u.isAtPlace(read) })

@@ -34,7 +34,7 @@ func (n *nest) noteRace(loop def.Loop) {
 			"Use detach to give each a Func of its own.", n.owner)
 	}
 	if st.racers.stage = n.index; isCoupled {
-		st.racers.coupled = n.Reduction()
+		st.racers.coupled = n.Operator()
 	}
 	n.racing = true
 }

@@ -159,3 +159,31 @@ def test_no_part_of_a_product_overflows(device, dtype):
     rows[8], rows[8, [5, 6, 30_000]] = 1, (limits.max, 2, 0.5)
     want = [0, 1, -3, -np.inf, 0, np.nan, np.nan, limits.smallest_subnormal, limits.max]
     assert_array_equal(run(device, products, rows), np.array(want, dtype))
+
+
+@pytest.mark.parametrize("kind", ["filter", "window", "long", "scan"])
+def test_strict_float_keeps_the_order_of_a_sum(device, kind):
+    shape = (3, 40_000) if kind in ("long", "scan") else (200, 300)
+    a, weights = RNG.random(shape, np.float32), RNG.random((5, 5), np.float32)
+
+    @hl.jit(shape=lambda a, weights: a.shape[:1] if kind == "long" else a.shape)
+    def ordered(a, weights):
+        edge = hl.BoundaryConditions.repeat_edge(a)
+        if kind == "long":
+            total = func((y,), hl.f32(0))
+            total[y] = hl.strict_float(total[y] + a[hl.RDom([(0, a.width())]).x, y])
+        elif kind == "scan":
+            total, r = func((x, y), a[x, y]), hl.RDom([(1, a.width() - 1)]).x
+            total[r, y] = hl.strict_float(total[r - 1, y] + total[r, y])
+        else:
+            total, r = func((x, y), hl.f32(0)), hl.RDom(weights) if kind == "filter" else hl.RDom([(0, 90), (0, 1)])
+            term = edge[x + r.x, y + r.y] * (weights[r.x, r.y] if kind == "filter" else 1)
+            total[x, y] = hl.strict_float(total[x, y] + term)
+        return total
+
+    if kind in ("long", "scan"):
+        want = np.cumsum(a, 1)[:, -1 if kind == "long" else slice(None)]
+    else:
+        taps, padded = weights if kind == "filter" else np.ones((1, 90), "f4"), np.pad(a, (0, 90), "edge")
+        want = sum(padded[i : i + 200, j : j + 300] * weight for (i, j), weight in np.ndenumerate(taps))
+    assert_array_equal(run(device, ordered, a, weights), want)

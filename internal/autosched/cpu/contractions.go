@@ -47,7 +47,7 @@ func isAccumulation(n *model.Node) bool {
 		return false
 	}
 	s := n.Stages[1]
-	return len(s.Domain) > 0 && !s.HasOpenLoops && s.Reduction() != nil
+	return len(s.Domain) > 0 && !s.HasOpenLoops && s.Operator() != nil
 }
 
 // unfoldContraction is a model.Rewrite. It gives loops to a short contraction that would be one expression in a group
@@ -61,7 +61,7 @@ func unfoldContraction(r *model.Rewriting, n *model.Node) bool {
 	isMember := func(other *model.Node) bool { return other != head && other != n && other.Group == head.Group }
 	isComputed := func(o def.Operand) bool { return !readsArray(r.Graph, r.Graph.Callee(o.Call)) }
 	if domain < leastDomain || domain*n.Size() < leastContraction || n.Bodies[1].Work() > mostTermWork ||
-		update.Reduction() == nil || len(update.Predicates) > 0 || len(update.Operands()) < 2 ||
+		update.Operator() == nil || len(update.Predicates) > 0 || len(update.Operands()) < 2 ||
 		!hasLinearOperands(update) || slices.ContainsFunc(update.Operands(), isComputed) || len(head.Stages) > 1 ||
 		!r.IsOpen(head) || slices.ContainsFunc(r.Graph.Nodes, isMember) || !r.Pays(true) {
 		return false
