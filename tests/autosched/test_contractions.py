@@ -102,3 +102,16 @@ def test_sums_with_the_same_weights_work_them_out_once():
     weight = np.exp(-9 * (near - a[..., None]) ** 2)
     assert_allclose(bilateral(a), (weight * near).sum(2) / weight.sum(2), rtol=1e-5)
     assert "sweep_with(" in bilateral.schedule_source(a)
+
+
+def test_the_first_pass_over_a_volume_shares_its_planes():
+    @hl.jit
+    def blur(a, taps):
+        passed, at = hl.BoundaryConditions.repeat_edge(a), hl.vars("x y z")
+        for axis in reversed(range(3)):
+            r, moved = hl.RDom(taps).x, list(at)
+            moved[axis] += r - 8
+            passed = func(at, hl.sum(passed[tuple(moved)] * taps[r]))
+        return passed
+
+    assert "split(z, " in blur.schedule_source(np.empty((64, 256, 256), np.float32), np.empty(17, np.float32))

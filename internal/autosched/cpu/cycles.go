@@ -401,7 +401,8 @@ func (p *pricing) stagingCycles(a *accumulator, r *read, way staging) (cycles fl
 	return cycles + share*(startCycles+points/row*(math.Ceil(row/lanes)*each+rowCycles))
 }
 
-// cyclesOver estimates the work for a box of the head, before the group is described.
+// cyclesOver estimates the work for a box of the head, before the group is described. It counts a whole chain of
+// producers, since the first pass over a volume needs tiles that are deep along an axis that no other filters.
 func (k *contraction) cyclesOver(head *model.Node, box []model.Span) (cycles float64) {
 	const fetchCycles = 3 * farLineCycles // for a line of an operand that is staged
 	for _, u := range head.Stages[0].Uses {
@@ -411,8 +412,14 @@ func (k *contraction) cyclesOver(head *model.Node, box []model.Span) (cycles flo
 		s, own := u.To.Stages[1], u.Reach(box)
 		cycles += s.Points(own) * (s.Ops - 1) / issueWidth / k.c.wordLanes()
 		for _, read := range s.Uses {
-			if !read.IsRecursive() {
-				cycles += linesOf(read.Reach(s.Over(own)), read.To, read.To.Contiguous, read.To.Bytes) * fetchCycles
+			if read.IsRecursive() {
+				continue
+			}
+			reach := read.Reach(s.Over(own))
+			if r := k.readOf(read); r.producer != nil {
+				cycles += r.producer.cyclesOver(r.source.To, r.source.Reach(reach))
+			} else {
+				cycles += linesOf(reach, read.To, read.To.Contiguous, read.To.Bytes) * fetchCycles
 			}
 		}
 	}
