@@ -17,13 +17,17 @@ import (
 
 const (
 	// mostFixedLengths is how many sets of lengths, the first that it meets, a pipeline compiles in as constants.
-	mostFixedLengths = 5
+	mostFixedLengths = 4
 	longestWindow    = 128 // that is a constant, or is rounded up to a limit
 	leastWindowLimit = 16
 	largestFactor    = 8 // that is a constant
 	largestScale     = 1024.0
 	largestTerm      = 1 << 20 // of a length that is a constant, far from any overflow
 )
+
+// windowLimits has no 64, which gets nearly the schedule of 128. So a sweep over a length compiles at most eight times:
+// for the fixed lengths, for each limit, and for the longer ones.
+var windowLimits = []int64{leastWindowLimit, 32, longestWindow}
 
 // class is what a schedule is written for.
 type class struct {
@@ -69,7 +73,7 @@ func (p *Pipeline) classOf(request plan.Request, fixes bool) class {
 				c.constants = append(c.constants, lower.Constant{Expr: e, Value: terms[t]})
 			}
 		case isWindow:
-			limit := 2 * floorPowerOfTwo(max(value, leastWindowLimit)-1)
+			limit := windowLimits[slices.IndexFunc(windowLimits, func(limit int64) bool { return value <= limit })]
 			c.windows += fmt.Sprint(" ", i, "<=", limit)
 			guess(limit, autosched.AtMost)
 		case l.role != indexFactor:

@@ -135,7 +135,7 @@ func TestLengthsAreScheduledForTheirValuesAFewTimes(t *testing.T) {
 					assert.Contains(t, schedule.Source, ", 13, ", "%s: the window is unrolled", name)
 				}
 			}
-			assert.LessOrEqual(t, len(distinct), 10, name)
+			assert.LessOrEqual(t, len(distinct), 8, name)
 		}
 	})
 }
