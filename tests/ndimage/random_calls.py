@@ -23,8 +23,9 @@ class Call(NamedTuple):
 
 
 class Draws:
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, seed, is_large=False):
+        """Large arrays get the scheduler's other strategies, and threads."""
+        self.rng, self.is_large = np.random.default_rng(seed), is_large
         self.ndim = self.choice(1, 2, 2, 2, 3, 3, 4)
 
     def choice(self, *values):
@@ -39,6 +40,10 @@ class Draws:
     def array(self, dtype=None, shape=None):
         """Noise with flat regions, in which truncation shows the last bit of a sum."""
         longest = {1: 90, 2: 40, 3: 11, 4: 5}[self.ndim]
+        if self.is_large and not shape:
+            side = {1: 200_000, 2: 500, 3: 64, 4: 22}[self.ndim]
+            shape = [self.between(side // 2, side) for _ in range(self.ndim)]
+            shape[-1] = 3 if self.ndim > 2 and self.maybe() else shape[-1]
         shape = shape or [self.between(1, self.choice(3, longest, longest)) for _ in range(self.ndim)]
         dtype = np.dtype(dtype or self.choice(*DTYPES))
         values = self.rng.uniform(-120 if dtype.kind in "if" else 0, 127 if dtype == "i1" else 255, shape)
@@ -216,8 +221,8 @@ FAMILIES = {
 }
 
 
-def random_call(family, seed):
-    return FAMILIES[family](Draws([seed, list(FAMILIES).index(family)]))
+def random_call(family, seed, is_large=False):
+    return FAMILIES[family](Draws([seed, list(FAMILIES).index(family)], is_large))
 
 
 def check(call, to_device=np.asarray, to_host=np.asarray):

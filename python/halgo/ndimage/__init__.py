@@ -8,6 +8,7 @@ from halgo.ndimage._correlation import *
 from halgo.ndimage._derivatives import *
 from halgo.ndimage._distances import *
 from halgo.ndimage._gaussian import *
+from halgo.ndimage._generic import *
 from halgo.ndimage._grey import *
 from halgo.ndimage._interpolation import *
 from halgo.ndimage._label import *

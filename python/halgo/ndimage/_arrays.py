@@ -44,9 +44,14 @@ def is_native(array: np.ndarray[Any, Any]) -> bool:
     return array.dtype.isnative and array.flags.aligned
 
 
+def is_chunked(array: Any) -> bool:
+    """Whether it is Dask's."""
+    return hasattr(array, "__dask_graph__")
+
+
 def has_memory(array: Any) -> bool:
     """False for Dask's arrays and those of `hl.fuse`, whose values come later."""
-    return not hasattr(array, "__dask_graph__") and not type(array).__module__.startswith("halgo._numpy")
+    return not is_chunked(array) and not type(array).__module__.startswith("halgo._numpy")
 
 
 def needs_gradient(value: Any) -> bool:

@@ -27,7 +27,7 @@ __all__ = [
     "generate_binary_structure", "iterate_structure",
 ]  # fmt: skip
 
-_MOST_ROUNDS = 6  # of erosion or dilation in one pipeline, which bounds the time to compile it
+_MOST_ROUNDS = 4  # of erosion or dilation in one pipeline, which bounds the time to compile it
 _BYTE = UInt(8)
 
 

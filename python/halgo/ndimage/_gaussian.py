@@ -17,7 +17,7 @@ from halgo.ndimage._correlation import line_pass
 from halgo.ndimage._derivatives import combined, magnitude, total
 from halgo.ndimage._image import Image, axis_vars
 from halgo.ndimage._passes import Boundary, Placement, boundaries, over, separable, summed, variables, working_type
-from halgo.ndimage._steps import CallOptions, Step, Subject, run
+from halgo.ndimage._steps import CallOptions, Step, Subject, Table, run
 
 __all__ = ["gaussian_filter", "gaussian_filter1d", "gaussian_gradient_magnitude", "gaussian_laplace"]
 
@@ -127,8 +127,10 @@ class _Passes:
     def _make(self, index: int, order: int, boundary: Boundary) -> Step:
         axis, sigma, radius = self.bells[index]
         if self._subject.element.is_float():
-            weights = Step(_weights, self._sigmas[index], self._radii[index], order)
-            return Step(_smoothed, axis, boundary, self._subject.element, weights)
+            _, source, element = self._subject
+            work = working_type(element if index else source, element)
+            weights = Table(_weights, work, self._sigmas[index], self._radii[index], order)
+            return Step(_smoothed, axis, boundary, weights)
         return line_pass(self._subject, axis, boundary, _exact_weights(float(sigma), int(radius), order), Placement())
 
 
@@ -217,7 +219,7 @@ def _exact_weights(sigma: float, radius: int, order: int) -> np.ndarray[Any, Any
     return weights[::-1].copy()
 
 
-def _weights(image: Image, sigma: Expr, radius: Expr, order: int) -> Image:
+def _weights(work: Type, sigma: Expr, radius: Expr, order: int) -> Image:
     """The same, made by the pipeline, so that a call on a GPU has nothing to upload."""
     radius = op.i32(op.f64(radius)) if radius.type().is_float() else radius
     size, precision = 2 * radius + 1, 1 / (op.f64(sigma) * op.f64(sigma))
@@ -227,11 +229,10 @@ def _weights(image: Image, sigma: Expr, radius: Expr, order: int) -> Image:
     lower, factor = op.f64(0), op.f64(1)
     for degree in range(order):  # Hermite's recurrence
         lower, factor = factor, -precision * (place * factor + degree * lower if degree else place)
-    return bell.like("weights", op.cast(image.type, factor * bell.here() / area.here()))
+    return bell.like("weights", op.cast(work, factor * bell.here() / area.here()))
 
 
-def _smoothed(image: Image, axis: int, boundary: Boundary, element: Type, weights: Step) -> Image:
-    line = boundary.fill(image.to(working_type(image.type, element)), axis)
-    table = weights(line)
-    tap = over(table.shape[0])
+def _smoothed(image: Image, axis: int, boundary: Boundary, weights: Table) -> Image:
+    table = weights.image
+    line, tap = boundary.fill(image.to(table.type), axis), over(table.shape[0])
     return summed(image, f"along_{axis}", line.shifted({axis: tap - table.shape[0] // 2}) * table[[tap]])

@@ -7,7 +7,15 @@ from typing import NoReturn
 
 from halgo._go.errors import HalideError
 
-__all__ = ["fourier_ellipsoid", "fourier_gaussian", "fourier_shift", "fourier_uniform", "watershed_ift"]
+__all__ = [
+    "fourier_ellipsoid",
+    "fourier_gaussian",
+    "fourier_shift",
+    "fourier_uniform",
+    "generic_filter1d",
+    "vectorized_filter",
+    "watershed_ift",
+]
 
 
 class UnsupportedError(HalideError, NotImplementedError):
@@ -40,4 +48,6 @@ fourier_ellipsoid = missing("fourier_ellipsoid", "call convolve on the image its
 fourier_gaussian = missing("fourier_gaussian", "call gaussian_filter on the image itself, or use SciPy's")
 fourier_shift = missing("fourier_shift", "call shift on the image itself, or use SciPy's")
 fourier_uniform = missing("fourier_uniform", "call uniform_filter on the image itself, or use SciPy's")
+generic_filter1d = missing("generic_filter1d", "call generic_filter with axes=, or use SciPy's")
+vectorized_filter = missing("vectorized_filter", "call generic_filter, which compiles the function")
 watershed_ift = missing("watershed_ift", "use SciPy's")

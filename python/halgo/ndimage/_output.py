@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from halgo._functions.traced import Traceable
-from halgo.ndimage._arrays import dtype_name, dtype_of, has_memory, is_array, is_native, needs_gradient, shape_of
+from halgo.ndimage._arrays import (
+    dtype_name,
+    dtype_of,
+    has_memory,
+    is_array,
+    is_chunked,
+    is_native,
+    needs_gradient,
+    shape_of,
+)
 from halgo.ndimage._missing import ComplexDataError
 
 
@@ -74,14 +83,21 @@ class Output:
             if self._keywords:
                 raise TypeError("A call that autograd records runs on PyTorch's stream; drop stream= and context=")
             return self.take(_operator(function)(*_as_tensors(args)))
-        if array is not None and (is_native(array) if isinstance(array, np.ndarray) else has_memory(array)):
+        is_fillable = array is not None and (is_native(array) if isinstance(array, np.ndarray) else has_memory(array))
+        if is_fillable and not any(map(is_chunked, args)):
             function(*args, out=array, **self._keywords)
             return array
         return self.take(self.call(function, *args))
 
     def call(self, function: Traceable, *args: Any) -> Any:
         """Makes any other call on the same stream, into new arrays."""
-        return function(*args, **self._keywords)
+        if "dask" not in sys.modules or not any(map(is_chunked, args)):
+            return function(*args, **self._keywords)
+        if self._keywords:
+            raise TypeError("Dask's workers choose their own streams; drop stream= and context=")
+        from halgo.dask import apply
+
+        return apply(function, *args)
 
     def take(self, result: Any) -> Any:
         """Hands over a result that is in an array of its own, in the right type."""

@@ -61,6 +61,15 @@ class Step:
         return hash((self.define, self.args))
 
 
+class Table(Step):
+    """Makes an Image from its arguments alone. Those that are equal make one for the whole pipeline."""
+
+    @functools.cached_property
+    def image(self) -> Image:
+        result: Image = self.define(*self.args)
+        return result
+
+
 class Subject(NamedTuple):
     """What a plan knows of the arrays."""
 
@@ -181,7 +190,7 @@ def _replaced(value: Any, kind: type, replace: Callable[[Any], Any], steps: dict
         return replace(value)
     if isinstance(value, Step):
         if value not in steps:
-            steps[value] = Step(value.define, *_replaced(value.args, kind, replace, steps))
+            steps[value] = type(value)(value.define, *_replaced(value.args, kind, replace, steps))
         return steps[value]
     if isinstance(value, tuple):
         items = [_replaced(each, kind, replace, steps) for each in value]
