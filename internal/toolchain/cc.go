@@ -21,6 +21,7 @@ type Compiler struct {
 	Command  []string
 	path     string
 	identity string
+	flags    []string
 }
 
 var commonFlags = []string{"-O2", "-pipe", "-fPIC", "-shared", "-w", "-nostartfiles", "-fno-stack-protector"}
@@ -36,7 +37,7 @@ const oldClang = "halgo needs clang 14 or later"
 
 // Build compiles source, or finds it in the cache, and loads it.
 func (c *Compiler) Build(ctx context.Context, source plan.Source, cache Cache) (*Library, error) {
-	flags, text := slices.Concat(commonFlags, source.Flags), versionCheck+source.Text
+	flags, text := slices.Concat(commonFlags, c.flags, source.Flags), versionCheck+source.Text
 	key := NewKey("cc", c.identity, runtime.GOARCH, strings.Join(HostCPUFlags(), " "), strings.Join(flags, "\n"), text)
 	image, err := cache.Get(key, func() (image []byte, err error) {
 		err = inScratchFolder(cache, func(folder string) (bool, error) {

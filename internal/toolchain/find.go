@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -31,13 +32,26 @@ func FindCompiler(cc, path, zig string) (*Compiler, error) {
 		for _, word := range command {
 			identity += word + FileIdentity(lookPath(word, path)) + "\n"
 		}
-		return &Compiler{command, path, identity}, nil
+		return &Compiler{command, path, identity, ownFlags(command, path)}, nil
 	}
 	if strings.TrimSpace(cc) != "" {
 		return nil, fmt.Errorf("the C compiler %q that CC names was not found; correct CC or unset it", cc)
 	}
 	return nil, errors.New("running on the CPU needs a C compiler, and none of cc, gcc and clang is on the PATH; " +
 		`install gcc or clang, run pip install "halgo[zig]", or name a compiler in CC`)
+}
+
+// ownFlags are those that only this kind of compiler takes.
+func ownFlags(command []string, path string) []string {
+	isGCC := func(word string) bool {
+		program, _ := filepath.EvalSymlinks(lookPath(word, path))
+		return strings.Contains(filepath.Base(program), "gcc")
+	}
+	if runtime.GOARCH == "amd64" && slices.ContainsFunc(command, isGCC) {
+		// gcc moves scalar clamps to vector registers, and stalls there on loads that are wider than its spills.
+		return []string{"-mno-stv"}
+	}
+	return nil
 }
 
 func lookPath(name, path string) string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -124,4 +125,16 @@ func TestCompilerFailuresAreExplained(t *testing.T) {
 	defer cancel()
 	_, err = script(t, "sleep 1000; true").Build(ctx, plan.Source{}, Cache{})
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestOnlyGCCGetsItsOwnFlags(t *testing.T) {
+	folder := t.TempDir()
+	for name, isGCC := range map[string]bool{"x86_64-linux-gnu-gcc-12": true, "clang-18": false} {
+		program, link := filepath.Join(folder, name), filepath.Join(t.TempDir(), "cc")
+		require.NoError(t, os.WriteFile(program, nil, 0o700))
+		require.NoError(t, os.Symlink(program, link))
+		compiler, err := FindCompiler("", filepath.Dir(link), "")
+		require.NoError(t, err)
+		assert.Equal(t, isGCC && runtime.GOARCH == "amd64", len(compiler.flags) > 0, name)
+	}
 }
