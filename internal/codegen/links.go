@@ -4,34 +4,37 @@ import "halgo/internal/ir"
 
 // The updates of a forest of disjoint sets, which any number of threads may make at once.
 //
-// A link only ever grows, and leads to a lesser node of the same set. So every walk ends, and stays among the nodes
-// that were joined. Each walk halves its path, which keeps the work for an edge logarithmic on average.
+// A link leads to a lesser node of the same set, and only a swap turns a root into a child. So every walk ends, and
+// stays among the nodes that were joined. Each walk halves its path, which keeps the work for an edge logarithmic on
+// average.
 
-// A root is its own parent, so one branch serves it and its children.
-const findRoot = `i64 find_root(i32 *links, i64 node) {
+// A root is its own parent, so one branch serves it and its children. A plain store may undo another thread's longer
+// link, which only matters to one that must stay pointing at its root.
+const findRoot = `i64 find_root(i32 *links, i64 node, int keeps_longer) {
   for (;;) {
     u32 up = *(volatile u32 *)&links[node];
     const u32 further = *(volatile u32 *)&links[node - up], both = up + further;
     if (!further) return node - up;
-    swap_u32((u32 *)&links[node], &up, both);
+    if (keeps_longer) swap_u32((u32 *)&links[node], &up, both);
+    else *(volatile u32 *)&links[node] = both;
     node -= both;
   }
 }`
 
 const joinTrees = `void join_trees(i32 *links, i64 a, i64 b) {
   for (;;) {
-    a = find_root(links, a);
-    b = find_root(links, b);
+    a = find_root(links, a, 0);
+    b = find_root(links, b, 0);
     if (a == b) return;
     u32 none = 0;
     if (swap_u32((u32 *)&links[a > b ? a : b], &none, (u32)(a > b ? a - b : b - a))) return;
   }
 }`
 
-// No other thread can undo this store: find_root swaps only a link that it has seen to be shorter.
+// The walk starts at the parent, which mostly points at its root by then, so that nothing need be swapped.
 const pointAtRoot = `void point_at_root(i32 *links, i64 node) {
-  if (*(volatile i32 *)&links[node - *(volatile i32 *)&links[node]])
-    *(volatile i32 *)&links[node] = (i32)(node - find_root(links, node));
+  const i64 parent = node - *(volatile i32 *)&links[node];
+  if (*(volatile i32 *)&links[parent]) *(volatile i32 *)&links[node] = (i32)(node - find_root(links, parent, 1));
 }`
 
 // LinkStore prints a store that has a Linking.
