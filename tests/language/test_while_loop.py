@@ -226,3 +226,20 @@ def test_a_pickle_keeps_nested_loops():
     want, interpreted = np.cumsum([plain_collatz(n)[1] for n in range(12)]), np.zeros(12, np.int32)
     interpret(out, [interpreted])
     assert run(out, 12).tolist() == interpreted.tolist() == want.tolist()
+
+
+def test_lanes_that_leave_together_may_give_a_wider_result():
+    @hl.jit
+    def nearest(values, counts):
+        r, least, out = hl.RDom([(0, values.width())]), hl.Func(), hl.Func()
+        r.where(r.x < counts[x // 8, y])
+        least[x, y] = 1000
+        least[x, y] = hl.min(least[x, y], values[r.x, y] + hl.i32(hl.absd(x, r.x)))
+        out[x, y] = hl.f64(least[x, y]) / 2
+        return out.vectorize(x, 8, hl.TailStrategy.GuardWithIf)
+
+    rng, columns = np.random.default_rng(0), np.arange(43)
+    values, counts = rng.integers(0, 30, (5, 43), np.int32), rng.integers(0, 50, (5, 6), np.int32)
+    costs = values[:, None] + abs(columns[:, None] - columns)
+    want = costs.min(2, initial=1000, where=columns < counts[:, columns // 8, None]) / 2
+    assert_array_equal(nearest(values, counts), want)

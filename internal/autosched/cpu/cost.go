@@ -42,7 +42,7 @@ func (*target) OpCost(e *ir.Expr) float64 {
 		return vectorMathCost
 	case e.Op == ir.OpMath && !ir.MathFunctions[e.Text].Exact && e.Text != ir.RoughInverse:
 		return otherMathCost
-	case e.Text == "popcount":
+	case e.Text == "popcount", e.Text == "count_leading_zeros", e.Text == "count_trailing_zeros":
 		return popCountCost
 	case e.Op == ir.OpDiv, e.Op == ir.OpMod, e.Text == "sqrt", e.Text == ir.RoughInverse:
 		return divideCost

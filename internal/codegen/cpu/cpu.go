@@ -96,9 +96,9 @@ func (f *function) Rewrite(e *ir.Expr) *ir.Expr {
 		return divisionInFloats(e)
 	case e.Op == ir.OpMax && codegen.IsNativeFloat(e.Type) && f.isAVX512Vector(e):
 		return codegen.ExpandExtremum(e, majorityOf)
-	case e.Op == ir.OpMath && e.Text == "popcount" && !e.Type.IsBool() && e.Type.Bits <= 32 && f.chunk != nil &&
+	case e.Op == ir.OpMath && bitCounts[e.Text] != nil && !e.Type.IsBool() && e.Type.Bits <= 32 && f.chunk != nil &&
 		f.chunk.varies(e):
-		return countBits(e.Args[0])
+		return bitCounts[e.Text](e.Args[0])
 	case e.Op == ir.OpMath && e.Type == ir.Float32 && f.isAVX512Vector(e.Args[0]):
 		return codegen.Approximate(e, codegen.Instructions{Scale: scaled, FMA: true})
 	case e.Op == ir.OpMath:

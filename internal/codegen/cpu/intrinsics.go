@@ -20,6 +20,36 @@ func scaled(x, n *ir.Expr) *ir.Expr { return codegen.Intrinsic(scale, x.Type, x,
 
 func majorityOf(a, b, c *ir.Expr) *ir.Expr { return codegen.Intrinsic(majority, a.Type, a, b, c) }
 
+// bitCounts have vectors of up to 32 bits an element count bits by arithmetic.
+var bitCounts = map[string]func(*ir.Expr) *ir.Expr{
+	"popcount": countBits, "count_leading_zeros": countLeadingZeros, "count_trailing_zeros": countTrailingZeros,
+}
+
+const exponentOfOne = 127
+
+// signAndExponent is the top nine bits of the float32 that is nearest to a word, taken as signed.
+func signAndExponent(word *ir.Expr) *ir.Expr {
+	float := ir.Cast(ir.Float32, ir.Cast(ir.Int32, word))
+	return codegen.Shifted(codegen.ShiftRight, ir.Reinterpret(ir.UInt32, float), 23)
+}
+
+func wordOf(e *ir.Expr) *ir.Expr { return ir.Cast(ir.UInt32, ir.Cast(codegen.BitsOf(e.Type), e)) }
+
+func countLeadingZeros(e *ir.Expr) *ir.Expr {
+	word, width := wordOf(e), int64(e.Type.Bits)
+	// With the bit after the highest cleared, rounding cannot reach the next power of two.
+	word = ir.Apply(ir.OpAnd, word, codegen.With(ir.OpXor, codegen.Shifted(codegen.ShiftRight, word, 1), 1<<32-1))
+	zeros := ir.Sub(ir.Int(exponentOfOne+width-1), ir.Cast(ir.Int32, signAndExponent(word)))
+	return ir.Cast(e.Type, ir.Max(ir.Min(zeros, ir.Int(width)), ir.Int(0)))
+}
+
+func countTrailingZeros(e *ir.Expr) *ir.Expr {
+	word := wordOf(e)
+	lowest := ir.Apply(ir.OpAnd, word, ir.Sub(ir.Number(ir.UInt32, 0), word))
+	zeros := codegen.With(ir.OpSub, codegen.With(ir.OpAnd, signAndExponent(lowest), 0xff), exponentOfOne)
+	return ir.Cast(e.Type, codegen.With(ir.OpMin, zeros, int64(e.Type.Bits))) // for no bit at all, it has wrapped
+}
+
 // countBits is popcount for the lanes of a vector, which adds up ever wider fields.
 func countBits(e *ir.Expr) *ir.Expr {
 	t := codegen.BitsOf(e.Type)

@@ -7,23 +7,29 @@ import (
 )
 
 // spread moves a vectorized loop inside the serial loops and allocations of its body, or gives nil if there is
-// no such loop. The chunks of a reduction then advance together, and hide each other's latency.
+// no such loop. The chunks of a reduction then advance together, and hide each other's latency. So do those of a loop
+// that all lanes leave at once.
 func spread(loop *ir.For, body ir.Stmt, extent int) ir.Stmt {
 	hasLoop, possible, private := false, true, map[*ir.Buffer]bool{}
 	isFixed := func(e *ir.Expr) bool { return codegen.IsPure(e) && !e.Uses(loop.Var) }
+	hasExit, hasBranch := false, false
 	ir.WalkStmts(body, func(s ir.Stmt) bool {
 		switch s := s.(type) {
+		case *ir.Turn:
+			hasExit = true
+		case *ir.If:
+			hasBranch, possible = true, possible && !s.Cond.Uses(loop.Var) && !readsAny(s.Cond, private)
 		case *ir.For:
 			hasLoop, possible = true, possible && isFixed(s.Min) && isFixed(s.Max)
 		case *ir.Allocate:
 			_, fits := privateSize(s, extent)
 			private[s.Buffer], possible = true, possible && fits
-		case *ir.Let, *ir.If:
+		case *ir.Let:
 			possible = false
 		}
 		return possible
 	})
-	if !hasLoop || !possible {
+	if !hasLoop || !possible || hasBranch && !hasExit {
 		return nil
 	}
 
@@ -52,6 +58,14 @@ func spread(loop *ir.For, body ir.Stmt, extent int) ir.Stmt {
 		return ir.MapChildren(s, nil, move)
 	}
 	return move(body)
+}
+
+func readsAny(e *ir.Expr, buffers map[*ir.Buffer]bool) (found bool) {
+	ir.Visitor(func(e *ir.Expr) bool {
+		found = found || buffers[e.Buffer()]
+		return !found && e.Has(ir.ReadsMemory)
+	})(e)
+	return found
 }
 
 // privateSize is the number of elements in a copy of an allocation for each lane, if the stack has room for them.
