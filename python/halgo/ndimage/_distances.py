@@ -20,8 +20,8 @@ from halgo.ndimage._arguments import per_axis
 from halgo.ndimage._arrays import dtype_of, is_array, on_host, shape_of
 from halgo.ndimage._chamfer import chamfered
 from halgo.ndimage._image import Image
-from halgo.ndimage._nearest import FAR, Metric, Nearest, level_count, nearest_by_axis, place_of, with_axis
-from halgo.ndimage._positions import clamped, position_of
+from halgo.ndimage._nearest import FAR, Metric, Nearest, level_count, nearest_by_axis, place_of
+from halgo.ndimage._positions import clamped, position_of, with_axis
 from halgo.ndimage._runs import nonzero
 from halgo.ndimage._whole import WholeCall, is_fillable
 

@@ -34,6 +34,12 @@ def position_of(index: Any, shape: Sequence[Any]) -> list[Expr]:
     return clamped([index, *position[::-1]], shape)
 
 
+def with_axis(position: Sequence[Any], axis: int, coordinate: Any) -> list[Any]:
+    changed = list(position)
+    changed[axis] = coordinate
+    return changed
+
+
 def clamped(position: Sequence[Any], shape: Sequence[Any]) -> list[Expr]:
     return [op.clamp(each, 0, extent - 1) for each, extent in zip(position, shape, strict=True)]
 

@@ -18,7 +18,7 @@ from halgo._language.expr import Expr
 from halgo._language.func import Func
 from halgo._language.var import RDom, Var
 from halgo.ndimage._image import Image
-from halgo.ndimage._positions import clamped, flat_index, position_of, running_total, size_of
+from halgo.ndimage._positions import clamped, flat_index, position_of, running_total, size_of, with_axis
 
 WORD = 32
 Offset = tuple[int, ...]
@@ -46,15 +46,14 @@ def nonzero(image: Image) -> Image:
     return Image.define("mask", image.shape or (Expr(1),), image.here() != op.cast(image.type, 0))
 
 
-def packed(name: str, mask: Image, beyond: Any = False) -> Image:
-    """A mask as words, with the first element in the lowest bit. beyond fills the bits past the end of a row."""
-    *across, x = mask.vars
-    length = mask.shape[-1]
+def packed(name: str, mask: Image, beyond: Any = False, axis: int = -1) -> Image:
+    """A mask as words along an axis, with the first element in the lowest bit. beyond fills the bits past the end."""
+    x, length = mask.vars[axis], mask.shape[axis]
     bit = RDom([(0, op.min(length, WORD))]).x
     first = op.max(op.min(op.likely(x * WORD), length - WORD), 0)  # the last word is read early, and shifted down
-    word = reductions.sum(op.u32(mask[(*across, first + bit)]) << op.u32(bit))
+    word = reductions.sum(op.u32(mask[with_axis(mask.vars, axis, first + bit)]) << op.u32(bit))
     word = (word >> op.u32(x * WORD - first)) | ((op.u32(0) - op.u32(beyond)) << op.u32(length - x * WORD))
-    return Image.define(name, (*mask.shape[:-1], (length + WORD - 1) // WORD), word)
+    return Image.define(name, with_axis(mask.shape, axis, (length + WORD - 1) // WORD), word)
 
 
 def bit_of(words: Image, position: Sequence[Any]) -> Expr:
@@ -74,12 +73,12 @@ def count_bits(word: Any) -> Expr:
     return op.i32(op.popcount(word))
 
 
-def _nth_bit(word: Expr, n: Any) -> Expr:
-    """Where the set bit lies that has n others below it."""
-    bit = Expr(0)
+def _shift_to_top(word: Expr, n: Any) -> Expr:
+    """The left shift that leaves n + 1 of a word's set bits, with the last of them on top."""
+    shift = op.u32(0)
     for half in 16, 8, 4, 2, 1:
-        bit += op.i32(count_bits(word << op.u32(WORD - half - bit)) <= n) * half
-    return op.clamp(bit, 0, WORD - 1)
+        shift += op.u32(count_bits(word << (shift + half)) > n) * half
+    return shift
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,22 +119,31 @@ class Runs:
         outer = [(0, extent) for extent in shape[-2::-1]]
         edges = RDom([(0, WORD), (0, shape[-1]), (0, link_count + int(seeds is not None)), *outer])
         nth, x, link, *rows = (edges[each] for each in range(ndim + 2))
-        bits = Expr(contacts[(x, link, *rows)])
+        bits, own_starts, own_before, other_starts, other_before = map(Expr, contacts[(x, link, *rows)])
         edges.where(nth < count_bits(bits))
-        position = [*rows[::-1], x * WORD + _nth_bit(bits, nth)]
-        neighbour = [each + links[axis, op.min(link, link_count - 1)] for axis, each in enumerate(position)]
-        other = self.node_at(clamped(neighbour, (*shape[:-1], shape[-1] * WORD)))
-        return connected_components(self.most + 1, self.node_at(position), op.select(link < link_count, other, 0))
+        shift = _shift_to_top(bits, nth)
+        own, other = own_before + count_bits(own_starts << shift), other_before + count_bits(other_starts << shift)
+        return connected_components(self.most + 1, own, other)
 
     def _contacts(self, links: Any, seeds: Image | None) -> Func:
-        """For each link, and then for the seeds, the bits at which an edge leaves."""
+        """For each link, and then for the seeds, the bits at which an edge leaves.
+
+        After them come, for each end of those edges, the bits at which runs begin and the number of the run before.
+        """
         words, link, contacts = self.words, Var("link"), Func("contacts")
         *across, along, nearer = (links[each, op.min(link, links.height() - 1)] for each in range(words.ndim + 1))
         bridged = moved(words, [*across, along + nearer]) | moved(words, [0] * len(across) + [-nearer])
         touching = moved(words, [*across, along]) & op.select(nearer == 0, ~op.u32(0), ~bridged)
-        if seeds is not None:
-            touching = op.select(link < links.height(), touching, seeds.here())
-        touching &= words.here()
         x, *rows = words.vars[::-1]
-        contacts[(x, link, *rows)] = touching & ~(touching << 1) if self.is_along_rows else touching
+        ends = [var + each for var, each in zip(words.vars[:-1], across, strict=True)]
+        last = self.node_at(clamped([*ends, x * WORD + WORD - 1 + along], (*words.shape[:-1], words.shape[-1] * WORD)))
+        starts = moved(self.starts, [*across, along])
+        other = [starts, last - count_bits(starts)]
+        if seeds is not None:
+            is_link = link < links.height()
+            touching, other = op.select(is_link, touching, seeds.here()), [op.select(is_link, e, 0) for e in other]
+        touching &= words.here()
+        bits = touching & ~(touching << 1) if self.is_along_rows else touching
+        own = self.starts.here(), self.counted[flat_index(words.vars, words.shape)] - count_bits(self.starts.here())
+        contacts[(x, link, *rows)] = bits, *own, *other
         return contacts
