@@ -12,10 +12,11 @@ import numpy as np
 
 from halgo.ndimage import _selection
 from halgo.ndimage._arguments import Window, check_window, filter_mode
-from halgo.ndimage._arrays import TYPES, as_array, dtype_of, shape_of
+from halgo.ndimage._arrays import TYPES, as_array, dtype_of, needs_gradient, shape_of
+from halgo.ndimage._min_max import maximum_filter, minimum_filter
 from halgo.ndimage._output import Output
+from halgo.ndimage._rank_costs import key_count, quickest_method
 from halgo.ndimage._sliding import window_tables
-from halgo.ndimage._whole import is_on_host
 
 __all__ = ["median_filter", "percentile_filter", "rank_filter"]
 
@@ -37,7 +38,7 @@ def rank_filter(
     stream: Any = None,
     context: Any = None,
 ) -> Any:
-    """The element of that rank in each window, counted from 0 for the least or -1 for the greatest. NaN is last."""
+    """The element of that rank in each window, counted from 0 for the least or -1 for the greatest."""
     rank = operator.index(rank)
     return _filter(input, lambda _: rank, size, footprint, output, mode, cval, origin, axes, (out, stream, context))
 
@@ -56,7 +57,7 @@ def median_filter(
     stream: Any = None,
     context: Any = None,
 ) -> Any:
-    """The middle element of each window, or the upper of two. NaN counts as the greatest."""
+    """The middle element of each window, or the upper of two."""
     return _filter(input, lambda n: n // 2, size, footprint, output, mode, cval, origin, axes, (out, stream, context))
 
 
@@ -102,18 +103,23 @@ def _filter(
         warnings.warn("ignoring size because footprint is set", UserWarning, stacklevel=3)
     input = as_array(input)
     shape, element = shape_of(input), dtype_of(input)
-    sizes, starts, footprint = check_window(len(shape), size, footprint, origin, axes)
-    window = Window(tuple(map(int, sizes)), tuple(map(int, starts)), footprint)
-    count = math.prod(window.sizes) if footprint is None else int(footprint.sum())
+    sizes, starts, places = check_window(len(shape), size, footprint, origin, axes)
+    window = Window(tuple(map(int, sizes)), tuple(map(int, starts)), places)
+    count = math.prod(window.sizes) if places is None else int(places.sum())
     if not -count <= (rank := rank_among(count)) < count:
         raise RuntimeError(f"rank not within filter footprint size: it is {rank}, and the window has {count} elements")
+    if rank % count in (0, count - 1):  # as in SciPy, which matters to a cval that the type cannot hold
+        extreme, (out, stream, context) = maximum_filter if rank % count else minimum_filter, keywords
+        given = size if footprint is None else None, footprint, output, mode, cval, origin
+        return extreme(input, *given, axes=axes, out=out, stream=stream, context=context)
     result, mode = Output(output, element, shape, *keywords), filter_mode(mode)
     cval = float(cval) if mode == "constant" else 0.0
-    if not getattr(input, "requires_grad", False) or not shape:
+    if not needs_gradient(input):
+        input = input.detach() if getattr(input, "requires_grad", False) else input
         return _select(input, result, mode, cval, window, count, rank % count)
     plain = Output(None, dtype_of(input), shape, None, *keywords[1:])
     ranked = _select(input.detach(), plain, mode, cval, window, count, rank % count)
-    return result.fill(_selection.located, input, ranked, mode, cval, result.dtype, footprint, *sizes, *starts)
+    return result.fill(_selection.located, input, ranked, mode, cval, result.dtype, places, *sizes, *starts)
 
 
 def _select(input: Any, result: Output, mode: str, cval: float, window: Window, count: int, rank: int) -> Any:
@@ -122,30 +128,20 @@ def _select(input: Any, result: Output, mode: str, cval: float, window: Window, 
     if count <= _LARGEST_NETWORK:
         places = None if footprint is None else footprint.tobytes()
         return result.fill(_selection.by_network, input, mode, cval, result.dtype, places, rank, sizes, starts)
-    if (axis := _sliding_axis(input, window)) is not None:
+    method, axis = quickest_method(input, window)
+    if method == "sliding":
         tables = window_tables(np.ones(sizes, bool) if footprint is None else footprint, axis)
         return result.fill(_selection.by_sliding, input, mode, cval, result.dtype, *tables, axis, rank, *sizes, *starts)
     if TYPES[element].bytes() > 1:
         return result.fill(_selection.by_bisection, input, mode, cval, result.dtype, footprint, rank, *sizes, *starts)
+
     found, counter_bits = input, next(bits for bits in (8, 16, 32) if count < 1 << bits)
-    for bit in reversed(range(8)):
-        step = input, found, bit, mode, cval, counter_bits, footprint, rank, *sizes, *starts
-        found = result.call(_selection.next_bit, *step)
-    return result.fill(_selection.from_bits, found, element, result.dtype)
-
-
-def _sliding_axis(input: Any, window: Window) -> int | None:
-    """The axis to slide a histogram along, if that is quicker than counting each window. A GPU counts faster."""
-    # By the element's bytes, in nanoseconds on one core: for a step, a change of the histogram, and a counted element.
-    costs = {1: (90, 3.5, 0.3), 2: (150, 6, 1)}.get(TYPES[dtype_of(input)].bytes())
-    if costs is None or not is_on_host(input):
-        return None
-    (step, change, counted), (sizes, _, footprint), shape = costs, window, shape_of(input)
-    area, padded = math.prod(sizes), math.prod(extent + size - 1 for extent, size in zip(shape, sizes, strict=True))
-    changes = [
-        2 * area // size if footprint is None else np.count_nonzero(np.diff(footprint, 1, axis, False, False))
-        for axis, size in enumerate(sizes)
-    ]
-    axis = min(reversed(range(len(sizes))), key=changes.__getitem__)
-    is_quicker = padded * (step + change * changes[axis]) < math.prod(shape) * counted * area
-    return axis if is_quicker and padded < 2**30 else None
+    if method == "thresholds":
+        for key in range(key_count(element) - 1):
+            step = input, found, key, mode, cval, counter_bits, rank, *sizes, *starts
+            found = result.call(_selection.next_threshold, *step)
+    else:
+        for bit in reversed(range(8)):
+            step = input, found, bit, mode, cval, counter_bits, footprint, rank, *sizes, *starts
+            found = result.call(_selection.next_bit, *step)
+    return result.fill(_selection.from_keys, found, element, result.dtype)

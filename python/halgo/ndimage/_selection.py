@@ -91,9 +91,21 @@ def next_bit(
     return image.like("found", op.select(is_set, unsigned(trial.here()), known)).func
 
 
+@jit(static=("counter_bits",))
+def next_threshold(
+    source: Any, found: Any, key: int, mode: str, cval: float, counter_bits: int, rank: int, *window: int
+) -> Any:
+    """For bytes in a box: raises the key that is found, from 0, where no more than rank keys are this one or less."""
+    image, counter = Image.of(source), UInt(counter_bits)
+    keys = _keys(image, mode, cval, window[image.ndim :])
+    is_below = image.like("below", op.cast(counter, unsigned(keys.here()) <= op.u8(key)))
+    is_higher = reductions.sum(_at(is_below, _each_place(window[: image.ndim], None))) <= op.cast(counter, rank)
+    return image.like("found", op.select(key > 0, op.u8(Image.of(found).here()), 0) + op.u8(is_higher)).func
+
+
 @jit
-def from_bits(found: Any, element: str, dtype: str) -> Any:
-    """The elements whose keys `next_bit` has found."""
+def from_keys(found: Any, element: str, dtype: str) -> Any:
+    """The elements whose keys `next_bit` or `next_threshold` has found."""
     image = Image.of(found)
     key = from_unsigned(image.here(), key_of(op.cast(TYPES[element], 0)).type())
     return image.like("ranked", value_of(key, TYPES[element])).to(TYPES[dtype]).func
