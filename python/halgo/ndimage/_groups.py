@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -51,7 +52,6 @@ class Grouping(NamedTuple):
 def grouping(call: WholeCall, input: Any, labels: Any, index: Any) -> Grouping:
     """It waits for an index that is on a device."""
     input = call.array(input)
-    dtype_of(input)
     if labels is None:
         return Grouping(input)
     labels = call.mask(labels)
@@ -91,15 +91,19 @@ def _many(groups: Grouping, wanted: np.ndarray[Any, Any], is_possible: np.ndarra
     return groups._replace(size=count + 1, slots=None if is_in_order else slots)
 
 
-def count_up_to(table: Any, value: Expr) -> Expr:
-    """How many of a sorted table's elements are at most value."""
+def count_up_to(table: Any, value: Expr, guess: Expr | None = None) -> Expr:
+    """How many of a sorted table's elements are at most value. A right guess saves the search."""
 
     def halve(low: Expr, high: Expr) -> tuple[Any, Any]:
         middle = (low + high) >> 1
         is_past = table[op.clamp(middle, 0, table.width() - 1)] <= value
         return op.select(is_past, middle + 1, low), op.select(is_past, high, middle)
 
-    return while_loop(lambda low, high: low < high, halve, (0, table.width()), 32)[0]
+    low, high = Expr(0), table.width()
+    if guess is not None:
+        guess = op.clamp(guess, 1, high - 1)
+        low, high = op.select(table[guess - 1] <= value, guess, low), op.select(table[guess] <= value, high, guess)
+    return while_loop(operator.lt, halve, (low, high), 32)[0]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,6 +23,10 @@ from halgo.ndimage._whole import WholeCall, is_fillable
 __all__ = ["label"]
 
 
+class _AsymmetryError(ValueError, AssertionError):
+    """SciPy finds this fault by an assertion."""
+
+
 def label(
     input: Any, structure: Any = None, output: Any = None, *, out: Any = None, stream: Any = None, context: Any = None
 ) -> Any:
@@ -62,7 +66,7 @@ def _checked(structure: Any, ndim: int) -> bytes:
     if any(size != 3 for size in structure.shape):
         raise ValueError(f"structure dimensions must be equal to 3, but are {structure.shape}")
     if (structure != np.flip(structure)).any():
-        raise ValueError("Structuring element is not symmetric; a neighbour must be connected both ways")
+        raise _AsymmetryError("Structuring element is not symmetric; a neighbour must be connected both ways")
     return bytes(structure.tobytes())
 
 

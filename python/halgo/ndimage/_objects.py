@@ -51,18 +51,17 @@ def find_objects(input: Any, max_label: int = 0, *, stream: Any = None, context:
 def _boxes(source: Any, count: int) -> Any:
     """The start and the end along each axis. Only the ends of a run along the last axis can move them."""
     image = Image.of(source)
-    labels = Image.define(
-        "labels", image.shape or (1,), op.i32(op.min(op.i64(image.here()), count + 1) * (image.here() > 0))
-    )
+    whole = image.here() if image.type.bits() >= 32 and not image.type.is_float() else op.i32(image.here())
+    labels = Image.define("labels", image.shape or (1,), whole)
     around, (domain, position) = labels.extended([labels.ndim - 1], "constant"), every_position(labels.shape)
     *across, x = position
     label = labels[position]
-    domain.where((label > 0) & (label <= count))
     domain.where((label != around[(*across, x - 1)]) | (label != around[(*across, x + 1)]))
+    domain.where((label > 0) & (label <= count))
 
     ends, boxes, slot, side = Func("ends"), Func("boxes"), Var("slot"), Var("side")
     ends[slot] = (_NOWHERE, 0) * labels.ndim
-    place = op.clamp(label - 1, 0, count - 1)
+    place = op.clamp(op.i32(label) - 1, 0, count - 1)
     old = list(ends[place])
     ends[place] = [
         end for axis, i in enumerate(position) for end in (op.min(old[2 * axis], i), op.max(old[2 * axis + 1], i + 1))

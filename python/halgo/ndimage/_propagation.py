@@ -58,13 +58,14 @@ def binary_fill_holes(
     stream: Any = None,
     context: Any = None,
 ) -> Any:
-    """True but for the zeros that structure connects to the outside of the array."""
+    """True but for the zeros that structure connects to the outside. If output is an array, it returns None."""
     call = WholeCall("binary_fill_holes", stream, context)
     result = call.output(
         output if is_array(output) else None, "bool", shape := shape_of(input := call.mask(input)), out
     )
     offsets = _offsets(len(shape), structure, origin, axes, dilates=True)
-    return _until_stable(call, result, None, input, offsets, border=False, erodes=True)
+    filled = _until_stable(call, result, None, input, offsets, border=False, erodes=True)
+    return None if is_array(output) else filled
 
 
 def morph_until_stable(

@@ -115,7 +115,8 @@ def histograms(edges: Any, *arguments: Any) -> Any:
 
     def bin_of(member: Member) -> Expr:
         value = op.f64(member.value)
-        passed = count_up_to(edges, value) - op.i32(value == edges[bins])
+        guess = op.i32((value - edges[0]) * (op.f64(bins) / (edges[bins] - edges[0])) + 1)
+        passed = count_up_to(edges, value, guess) - op.i32(value == edges[bins])
         return op.clamp(op.select(passed > 0, passed - 1, bins), 0, bins)
 
     counts = groups.fold("counts", op.i64(0), lambda old, _: old + 1, bin=bin_of)

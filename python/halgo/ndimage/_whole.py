@@ -10,7 +10,7 @@ import numpy as np
 from halgo._buffers.buffer import Buffer, as_buffer
 from halgo._calls.callpath import ON_HOST
 from halgo._functions.traced import Traceable
-from halgo.ndimage._arrays import as_array, has_memory, is_native
+from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_native
 from halgo.ndimage._missing import unsupported
 from halgo.ndimage._output import Output
 
@@ -26,7 +26,8 @@ class WholeCall:
         """An array argument, which may be traced."""
         if hasattr(value, "__dask_graph__"):
             raise unsupported(f"{self.name} on Dask arrays, since it is not local", "call compute() on the array first")
-        return as_array(value)
+        dtype_of(value := as_array(value))  # refuses what the language has no type for
+        return value
 
     def mask(self, value: Any) -> Any:
         """An array of which only the zeros matter, so that no gradient is lost."""
