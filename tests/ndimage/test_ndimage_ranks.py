@@ -29,15 +29,23 @@ def test_a_method_for_large_windows(device, monkeypatch, method, dtype):
 
 @pytest.mark.parametrize(("dtype", "method"), [("uint8", "thresholds"), ("uint16", "sliding")])
 def test_a_large_window_is_not_counted(dtype, method):
-    assert quickest_method(np.empty((2000, 2000), dtype), check_window(2, 101, None, 0, None))[0] == method
+    assert quickest_method(np.empty((2000, 2000), dtype), check_window(2, 101, None, 0, None), 101**2)[0] == method
 
 
-@pytest.mark.parametrize("size", [5, 71])
-def test_nan_is_the_greatest(size):
+@pytest.mark.parametrize("method", ["network", "counting", "sorting"])
+def test_nan_is_the_greatest(monkeypatch, method, size=9):
+    monkeypatch.setattr(_ranks, "quickest_method", lambda *_: (method, 0))
     rng = np.random.default_rng(1)
-    values = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 1e-45, -2, 0, 3], 200).astype(np.float32)
+    values = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 1e-45, -2, 0, 3], 2000).astype(np.float32)
     want = np.sort(sliding_window_view(np.pad(values, size // 2, "wrap"), size))[:, size * 3 // 4]
     assert_array_equal(ndimage.percentile_filter(values, 75, size, mode="wrap"), want)
+
+
+def test_a_window_along_any_one_axis_is_kept_sorted():
+    values = any_values(np.random.default_rng(3), (170, 90), "float64")
+    for size in (41, 1), (1, 200):
+        assert quickest_method(values, check_window(2, size, None, 0, None), max(size))[0] == "sorting"
+        assert_agrees(ndimage.rank_filter(values, 7, size), scipy.ndimage.rank_filter(values, 7, size))
 
 
 def test_the_least_rank_keeps_a_fraction_of_cval():

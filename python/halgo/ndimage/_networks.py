@@ -10,8 +10,13 @@ from halgo._language.expr import Expr
 
 
 def in_order(values: Sequence[Expr]) -> list[Expr]:
-    half = len(values) // 2
-    return _merged(in_order(values[:half]), in_order(values[half:])) if half else list(values)
+    return all_merged([[each] for each in values])
+
+
+def all_merged(lists: Sequence[Sequence[Expr]]) -> list[Expr]:
+    """One sorted list from some."""
+    half = len(lists) // 2
+    return _merged(all_merged(lists[:half]), all_merged(lists[half:])) if half else list(lists[0])
 
 
 def element_of_rank(lists: Sequence[Sequence[Expr]], rank: int) -> Expr:

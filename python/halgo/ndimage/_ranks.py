@@ -15,12 +15,10 @@ from halgo.ndimage._arguments import Window, check_window, filter_mode
 from halgo.ndimage._arrays import TYPES, as_array, dtype_of, needs_gradient, shape_of
 from halgo.ndimage._min_max import maximum_filter, minimum_filter
 from halgo.ndimage._output import Output
-from halgo.ndimage._rank_costs import key_count, quickest_method
+from halgo.ndimage._rank_costs import key_count, quickest_method, stretch_length
 from halgo.ndimage._sliding import window_tables
 
 __all__ = ["median_filter", "percentile_filter", "rank_filter"]
-
-_LARGEST_NETWORK = 64  # elements
 
 
 def rank_filter(
@@ -125,10 +123,14 @@ def _filter(
 def _select(input: Any, result: Output, mode: str, cval: float, window: Window, count: int, rank: int) -> Any:
     """Runs the method that suits the window, the type and the device."""
     (sizes, starts, footprint), element = window, dtype_of(input)
-    if count <= _LARGEST_NETWORK:
+    method, axis = quickest_method(input, window, count)
+    if method == "network":
         places = None if footprint is None else footprint.tobytes()
-        return result.fill(_selection.by_network, input, mode, cval, result.dtype, places, rank, sizes, starts)
-    method, axis = quickest_method(input, window)
+        ranks = rank == count // 2, rank
+        return result.fill(_selection.by_network, input, mode, cval, result.dtype, places, *ranks, sizes, starts)
+    if method == "sorting":
+        stretch = stretch_length(shape_of(input), count)
+        return result.fill(_selection.by_sorting, input, mode, cval, result.dtype, axis, stretch, rank, *sizes, *starts)
     if method == "sliding":
         tables = window_tables(np.ones(sizes, bool) if footprint is None else footprint, axis)
         return result.fill(_selection.by_sliding, input, mode, cval, result.dtype, *tables, axis, rank, *sizes, *starts)

@@ -19,23 +19,28 @@ from halgo._types.type import UInt
 from halgo.ndimage._arrays import TYPES
 from halgo.ndimage._image import Image
 from halgo.ndimage._keys import from_unsigned, key_of, unsigned, value_of
-from halgo.ndimage._networks import element_of_rank, in_order
+from halgo.ndimage._networks import all_merged, element_of_rank, in_order
 from halgo.ndimage._positions import clamped, every_position
 from halgo.ndimage._sliding import slid
+from halgo.ndimage._sorted_lines import kept_sorted
 
 
-@jit(static=("rank",))
+@jit(static=("is_median",))
 def by_network(
     source: Any,
     mode: str,
     cval: float,
     dtype: str,
     footprint: bytes | None,
+    is_median: bool,
     rank: int,
     sizes: tuple[int, ...],
     starts: tuple[int, ...],
 ) -> Any:
-    """For a small window. In a box, neighbours along the last axis share the sorting of its columns."""
+    """For a small window. In a box, neighbours along the last axis share the sorting of its columns.
+
+    The median has a network of its own. All other ranks share one that sorts, so that a new rank compiles nothing.
+    """
     image = Image.of(source)
     keys, places = _keys(image, mode, cval, starts), list(itertools.product(*map(range, sizes)))
     if footprint is not None:
@@ -46,7 +51,8 @@ def by_network(
         lists = [list(columns[(x + each, *outer)]) for each in range(sizes[-1])]
     else:
         lists = [[_at(keys, place)] for place in places]
-    return _result(image, element_of_rank(lists, rank), dtype)
+    found = element_of_rank(lists, sum(map(len, lists)) // 2) if is_median else op.mux(rank, all_merged(lists))
+    return _result(image, found, dtype)
 
 
 @jit
@@ -119,6 +125,16 @@ def by_sliding(
     image = Image.of(source)
     keys = _keys(image, mode, cval, window[image.ndim :])
     return _result(image, slid(keys, window[: image.ndim], places, changes, rank, axis), dtype)
+
+
+@jit(static=("axis",))
+def by_sorting(
+    source: Any, mode: str, cval: float, dtype: str, axis: int, stretch: int, rank: int, *window: int
+) -> Any:
+    """For a window along one axis."""
+    image = Image.of(source)
+    keys = _keys(image, mode, cval, window[image.ndim :])
+    return _result(image, kept_sorted(keys, window[: image.ndim], stretch, rank, axis), dtype)
 
 
 @jit

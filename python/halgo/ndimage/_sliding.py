@@ -35,14 +35,19 @@ def window_tables(footprint: np.ndarray[Any, Any], axis: int) -> tuple[np.ndarra
     return np.argwhere(np.moveaxis(footprint, axis, -1)).astype(np.int32, "C"), changed.astype(np.int32, "C")
 
 
-def slid(keys: Image, sizes: Sequence[Any], places: Any, changes: Any, rank: Any, axis: int) -> Expr:
-    """The key of that rank in the window whose corner is here. keys is defined over all the windows."""
+def as_line(keys: Image, sizes: Sequence[Any], axis: int) -> tuple[Func, Expr, list[Any]]:
+    """All that the windows cover as one line, with axis fastest; this element's place in that; and its shape."""
     order = [*(each for each in range(keys.ndim) if each != axis), axis]
     padded = [keys.shape[each] + sizes[each] - 1 for each in order]
+    line, position = Func("line"), position_of(index := Var("index"), padded)
+    line[index] = keys[[position[order.index(each)] for each in range(keys.ndim)]]
+    return line, op.clamp(flat_index([keys.vars[each] for each in order], padded), 0, size_of(padded) - 1), padded
+
+
+def slid(keys: Image, sizes: Sequence[Any], places: Any, changes: Any, rank: Any, axis: int) -> Expr:
+    """The key of that rank in the window whose corner is here. keys is defined over all the windows."""
+    line, here, padded = as_line(keys.like("counted", unsigned(keys.here())), sizes, axis)
     length, index = size_of(padded), Var("index")
-    position = position_of(index, padded)
-    line = Func("line")
-    line[index] = unsigned(keys[[position[order.index(each)] for each in range(keys.ndim)]])
 
     shifts = range(keys.type.bits() - _DIGIT_BITS, -1, -_DIGIT_BITS)
     *levels, results = itertools.accumulate((_DIGITS << keys.type.bits() - _DIGIT_BITS - s for s in shifts), initial=0)
@@ -69,7 +74,6 @@ def slid(keys: Image, sizes: Sequence[Any], places: Any, changes: Any, rank: Any
         [op.select(is_change, state[each, stretch] + changes[keys.ndim, row], found) for each in changed]
     )
 
-    here = op.clamp(flat_index([keys.vars[each] for each in order], padded), 0, length - 1)
     return from_unsigned(Expr(state[results + here % stretch_length, here // stretch_length]), keys.type)
 
 
