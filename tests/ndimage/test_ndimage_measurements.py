@@ -59,3 +59,14 @@ def test_a_histogram_is_exact_at_its_edges():
         edges = np.linspace(least, greatest, bins + 1)
         values = np.concatenate([edges, np.nextafter(edges, 9), np.nextafter(edges, -9), [np.inf, -np.inf]])
         assert_array_equal(ndimage.histogram(values, least, greatest, bins), np.histogram(values, edges)[0])
+
+
+def test_a_variance_has_a_gradient_and_a_maximum_says_that_it_has_none():
+    torch = pytest.importorskip("torch")
+    values, labels = torch.from_numpy(VALUES).requires_grad_(), torch.from_numpy(LABELS)
+    got = ndimage.variance(values, labels, [7, 1])
+    want = torch.stack([values[labels == each].var(correction=0) for each in (7, 1)])
+    weights = torch.tensor([2.0, 3.0])
+    torch.testing.assert_close(*(torch.autograd.grad(each, values, weights)[0] for each in (got, want)))
+    with pytest.raises(NotImplementedError, match="a gradient of maximum"):
+        ndimage.maximum(values, labels, [7, 1])

@@ -89,7 +89,7 @@ def labeled_comprehension(
     call = WholeCall("labeled_comprehension", stream, context)
     if labels is None and index is not None:
         raise ValueError("index without defined labels; pass labels too")
-    input, labels = (None if each is None else call.to_host(call.array(each)) for each in (input, labels))
+    input, labels = (None if each is None else call.to_host(call.mask(each)) for each in (input, labels))
     listed = None if index is None else np.atleast_1d(call.to_host(call.array(index)))
     groups = grouping(call, input, labels, listed)
     if listed is not None and (listed.astype(groups.labels.dtype) != listed).any():

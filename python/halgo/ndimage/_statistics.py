@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from halgo.ndimage import _summaries
-from halgo.ndimage._arrays import TYPES, dtype_of, has_memory
+from halgo.ndimage._arrays import TYPES, dtype_of, has_memory, needs_gradient
 from halgo.ndimage._groups import Grouping, grouping
 from halgo.ndimage._whole import WholeCall
 
@@ -99,7 +99,7 @@ def extrema(input: Any, labels: Any = None, index: Any = None, *, stream: Any = 
 def median(input: Any, labels: Any = None, index: Any = None, *, stream: Any = None, context: Any = None) -> Any:
     """The median of each group, as float64 unless input is of floats; NaN for an empty one."""
     call = WholeCall("median", stream, context)
-    groups = grouping(call, input, labels, index)
+    groups = grouping(call, call.without_gradient(input), labels, index)
     # A pass counts each value of a digit in each group, so many groups take short digits.
     room = builtins.max(math.prod(groups.array_shape), 1 << 16) if groups.size > 256 else 1 << 16
     bits = next((each for each in (8, 4) if groups.size << each <= room), 2)
@@ -114,8 +114,11 @@ def center_of_mass(
 ) -> Any:
     """The mean coordinates of each group, weighted by input: a tuple, or a list of them."""
     call = WholeCall("center_of_mass", stream, context)
-    groups = grouping(call, input, labels, index)
-    return _as_tuples(call.to_host(call.run(_summaries.centres, *groups)))
+    groups = grouping(call, call.mask(input), labels, index)
+    call.refuse_traced(groups.source, groups.labels, reason="it gives Python numbers")
+    centres = np.empty((*groups.shape, len(groups.array_shape)))
+    call.run(_summaries.centres, *groups, out=centres)
+    return _as_tuples(centres)
 
 
 def histogram(
@@ -140,7 +143,7 @@ def histogram(
         raise ValueError(
             f"A histogram needs a finite range that rises, and a bin; it got {min} to {max} and {bins} bins"
         )
-    groups = grouping(call, input, labels, index)
+    groups = grouping(call, call.mask(input), labels, index)
     counts = call.to_host(call.run(_summaries.histograms, np.linspace(min, max, bins + 1, dtype=float), *groups))
     if groups.is_single:
         return counts[:-1] if index is None or counts.any() else None
@@ -152,12 +155,15 @@ def histogram(
 
 def _moment(call: WholeCall, name: str, input: Any, labels: Any, index: Any, out: Any) -> Any:
     groups = grouping(call, input, labels, index)
+    if out is None and needs_gradient(input):
+        return call.output(None, "float64", groups.shape).fill(_summaries.moment, name, *groups)
     result = call.run(_summaries.moment, name, *groups, out=out)
     return _unwrapped(result) if out is None else out
 
 
 def _extremes(call: WholeCall, wanted: tuple[str, ...], input: Any, labels: Any, index: Any) -> Sequence[Any]:
-    groups = grouping(call, input, labels, index)
+    gives_values = not wanted[0].endswith("_position")
+    groups = grouping(call, call.without_gradient(input) if gives_values else call.mask(input), labels, index)
     *results, is_present = call.run(_summaries.extremes, (*wanted, "present"), *groups)
     if groups.is_single and has_memory(is_present) and not call.to_host(is_present):
         raise ValueError(f"{call.name} of no elements has no value; check the labels, or pass a sequence for index")

@@ -135,17 +135,17 @@ def next_digit(found: Any, rank: Any, shift: int, bits: int, *arguments: Any) ->
     found and rank are the last call's, or None.
     """
     groups, digits = Groups(*arguments), op.clamp(Expr(1) << bits, 1, 256)
-    slot = groups.slot_vars
+    slot, word = groups.slot_vars, op.u64 if groups.values.type.bits() > 32 else op.u32
 
     def leading(member: Member) -> Expr:
-        return op.u64(unsigned(key_of(member.value))) >> op.u32(shift)
+        return word(unsigned(key_of(member.value))) >> op.u32(shift)
 
     counts = groups.fold(
         "counts",
         0,
         lambda old, _: old + 1,
         where=None if found is None else lambda member: leading(member) >> op.u32(bits) == found[member.slot],
-        bin=lambda member: op.clamp(op.i32(leading(member) & op.u64(digits - 1)), 0, digits - 1),
+        bin=lambda member: op.clamp(op.i32(leading(member) & word(digits - 1)), 0, digits - 1),
     )
     digit, later = RDom([(0, digits)]).x, RDom([(1, digits - 1)]).x
     up_to = Func("up_to")
@@ -160,7 +160,7 @@ def next_digit(found: Any, rank: Any, shift: int, bits: int, *arguments: Any) ->
     )
 
     longer, left = Func("found"), Func("rank")
-    longer[slot] = (op.u64(0) if found is None else found[slot] << op.u32(bits)) | op.u64(passed[slot][0])
+    longer[slot] = (word(0) if found is None else found[slot] << op.u32(bits)) | word(passed[slot][0])
     left[slot] = wanted - passed[slot][1]
     return longer, left
 

@@ -10,7 +10,7 @@ import numpy as np
 from halgo._buffers.buffer import Buffer, as_buffer
 from halgo._calls.callpath import ON_HOST
 from halgo._functions.traced import Traceable
-from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_native
+from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_native, needs_gradient
 from halgo.ndimage._missing import unsupported
 from halgo.ndimage._output import Output
 
@@ -30,9 +30,15 @@ class WholeCall:
         return value
 
     def mask(self, value: Any) -> Any:
-        """An array of which only the zeros matter, so that no gradient is lost."""
+        """An array that gives only integers or Python objects, so that no gradient is lost."""
         value = self.array(value)
         return value.detach() if getattr(value, "requires_grad", False) else value
+
+    def without_gradient(self, value: Any) -> Any:
+        """An array whose gradient would be lost."""
+        if needs_gradient(value):
+            raise unsupported(f"a gradient of {self.name}", "pass input.detach()")
+        return self.mask(value)
 
     def refuse_traced(self, *arrays: Any, reason: str = "its result depends on values that it must read first") -> None:
         if not all(map(has_memory, arrays)):
