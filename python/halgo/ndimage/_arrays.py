@@ -82,7 +82,7 @@ def dtype_name(dtype: Any) -> str:
         raise ComplexDataError
     if name not in TYPES:
         raise RuntimeError(f"The data type {name} is not supported; convert to a bool, integer or float type")
-    return name
+    return sys.intern(name)  # or a jit call with it could not skip Python
 
 
 def on_host(value: Any) -> np.ndarray[Any, Any]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from halgo._functions.jit import jit
 from halgo._language import operators as op
 from halgo._language.expr import Expr
 from halgo._language.func import Func
@@ -19,6 +18,7 @@ from halgo._types.type import Float, Int
 from halgo.ndimage._arguments import per_axis
 from halgo.ndimage._arrays import dtype_of, is_array, on_host, shape_of
 from halgo.ndimage._chamfer import chamfered
+from halgo.ndimage._families import Family, family
 from halgo.ndimage._image import Image
 from halgo.ndimage._nearest import FAR, Metric, Nearest, level_count, nearest_by_axis, place_of
 from halgo.ndimage._positions import clamped, position_of, with_axis
@@ -74,7 +74,7 @@ def distance_transform_cdt(
     offsets = _chamfer_offsets(metric, len(results.shape))
     for name in "taxicab", "chessboard":
         if not return_indices and offsets == _chamfer_offsets(name, len(results.shape)):
-            return results.of(_grid_steps, *_plan(results.shape, name, None)[:3])
+            return results.of(_grid_steps, *_plan(results.shape, name, None))
     return results.of(_chamfer, offsets)
 
 
@@ -134,26 +134,38 @@ class _Results:
             if is_asked:
                 self._outputs.append(call.output(array, wanted, shape))
 
-    def of(self, function: Any, *args: Any) -> Any:
-        """Runs a function that takes the input, what is asked for, and args."""
+    def of(self, functions: Family, constant: Any, spacings: Sequence[float] = ()) -> Any:
+        """Runs a function that takes what is asked for, a constant, the input and the spacings."""
+        function = functions(self._asked, constant)
         arrays = [each.array for each in self._outputs]
         if all(map(is_fillable, arrays)):
-            self._call.run(function, self._input, self._asked, *args, out=arrays)
+            self._call.run(function, self._input, *spacings, out=arrays)
             return None
-        results = self._call.run(function, self._input, self._asked, *args)
+        results = self._call.run(function, self._input, *spacings)
         results = [each.take(result) for each, result in zip(self._outputs, results, strict=True)]
         new = tuple(result for result, array in zip(results, arrays, strict=True) if array is None)
         return new if len(new) > 1 else next(iter(new), None)
 
 
-def _plan(shape: Sequence[int], name: str, sampling: Any) -> tuple[Any, ...]:
-    """The metric's name, whether costs fit an int32, the levels along each axis, and the spacings if there are any."""
+class _Search(NamedTuple):
+    """What shapes the pipeline of a search."""
+
+    name: str  # of the metric
+    is_narrow: bool  # costs fit an int32
+    levels: tuple[int, ...]  # along each axis
+
+    def metric(self, spacings: Sequence[Any]) -> Metric:
+        return Metric(self.name, Int(32) if self.is_narrow else Float(64), [op.f64(each) for each in spacings] or None)
+
+
+def _plan(shape: Sequence[int], name: str, sampling: Any) -> tuple[_Search, Sequence[float]]:
+    """It gives no spacings if all are 1."""
     spacings = () if sampling is None else [float(each) for each in per_axis(sampling, len(shape), "sampling")]
     if not all(map(math.isfinite, spacings)):
         raise ValueError(f"sampling must be finite, but is {sampling}")
     spacings = () if name != "euclidean" or all(each == 1 for each in spacings) else spacings
     is_narrow = not spacings and sum(n * n if name == "euclidean" else n for n in shape) < FAR
-    return name, is_narrow, tuple(map(level_count, shape)), *spacings
+    return _Search(name, is_narrow, tuple(map(level_count, shape))), spacings
 
 
 def _chamfer_offsets(metric: Any, ndim: int) -> tuple[tuple[int, ...], ...]:
@@ -170,7 +182,7 @@ def _chamfer_offsets(metric: Any, ndim: int) -> tuple[tuple[int, ...], ...]:
     return tuple(itertools.compress(earlier, marks.ravel()))
 
 
-def _shapes(source: Any, asked: tuple[bool, bool], *_: Any) -> list[tuple[Any, ...]]:
+def _shapes(asked: tuple[bool, bool], constant: Any, source: Any, *_: Any) -> list[tuple[Any, ...]]:
     shape = shape_of(source) or (1,)
     return list(itertools.compress([shape, (len(shape), *shape)], asked))
 
@@ -181,14 +193,10 @@ def _funcs(mask: Image, asked: tuple[bool, bool], distance: Any, place: Sequence
     return tuple(itertools.compress([mask.like("distances", distance).func, indices], asked))
 
 
-def _metric(name: str, is_narrow: bool, spacings: Sequence[Any]) -> Metric:
-    return Metric(name, Int(32) if is_narrow else Float(64), [op.f64(each) for each in spacings] or None)
-
-
-@jit(shape=_shapes, static=("is_narrow",))
-def _exact(source: Any, asked: Any, name: str, is_narrow: bool, levels: Any, *spacings: float) -> Any:
-    mask, metric = nonzero(Image.of(source)), _metric(name, is_narrow, spacings)
-    found = nearest_by_axis(mask, metric, levels, finds_places=asked[1])
+@family(shape=_shapes)
+def _exact(asked: Any, search: _Search, source: Any, *spacings: float) -> Any:
+    mask, metric = nonzero(Image.of(source)), search.metric(spacings)
+    found = nearest_by_axis(mask, metric, search.levels, finds_places=asked[1])
     is_found, corner = found[-1].cost.here() < metric.far, [-1] + [0] * (mask.ndim - 1)
     to_corner = sum(metric.along(axis, var - corner[axis]) for axis, var in enumerate(mask.vars))
     distance = op.sqrt(op.f64(op.select(is_found, found[-1].cost.here(), to_corner)))
@@ -197,30 +205,30 @@ def _exact(source: Any, asked: Any, name: str, is_narrow: bool, levels: Any, *sp
     )
 
 
-@jit(shape=_shapes, static=("is_narrow",))
-def _grid_steps(source: Any, asked: Any, name: str, is_narrow: bool, levels: Any) -> Any:
-    mask, metric = nonzero(Image.of(source)), _metric(name, is_narrow, ())
-    cost = nearest_by_axis(mask, metric, levels, finds_places=False)[-1].cost.here()
+@family(shape=_shapes)
+def _grid_steps(asked: Any, search: _Search, source: Any) -> Any:
+    mask, metric = nonzero(Image.of(source)), search.metric(())
+    cost = nearest_by_axis(mask, metric, search.levels, finds_places=False)[-1].cost.here()
     return (mask.like("distances", op.select(cost < metric.far, op.i32(cost), -1)).func,)
 
 
-@jit(shape=_shapes)
-def _chamfer(source: Any, asked: Any, offsets: Any) -> Any:
+@family(shape=_shapes)
+def _chamfer(asked: Any, offsets: Any, source: Any) -> Any:
     mask = nonzero(Image.of(source))
     steps, reached = chamfered(mask, offsets)
     return _funcs(mask, asked, op.select(steps < FAR, steps, -1), position_of(reached, mask.shape))
 
 
-@jit(shape=_shapes, static=("is_narrow",))
-def _searched(source: Any, asked: Any, name: str, is_narrow: bool, levels: Any, *spacings: float) -> Any:
-    mask, metric = nonzero(Image.of(source)), _metric(name, is_narrow, spacings)
-    found = nearest_by_axis(mask, metric, levels, finds_places=asked[1], prefers_last=True)
+@family(shape=_shapes)
+def _searched(asked: Any, search: _Search, source: Any, *spacings: float) -> Any:
+    mask, metric = nonzero(Image.of(source)), search.metric(spacings)
+    found = nearest_by_axis(mask, metric, search.levels, finds_places=asked[1], prefers_last=True)
     cost = found[-1].cost.here()
-    if name == "euclidean":
+    if metric.name == "euclidean":
         distance = op.sqrt(op.select(cost < metric.far, op.f64(cost), op.f64(np.finfo(float).max)))
     else:
         distance = op.select(cost < metric.far, op.u32(cost), ~op.u32(0))
-    place = _last_in_square(mask, found, metric) if name == "chessboard" else place_of(found)
+    place = _last_in_square(mask, found, metric) if metric.name == "chessboard" else place_of(found)
     return _funcs(mask, asked, distance, [op.select(cost < metric.far, each, 0) for each in place])
 
 

@@ -15,6 +15,7 @@ from halgo._language.expr import Expr
 from halgo._language.func import Func
 from halgo._language.var import RDom, Var
 from halgo.ndimage._arrays import TYPES, has_memory, is_array, on_host, shape_of
+from halgo.ndimage._families import family
 from halgo.ndimage._image import Image
 from halgo.ndimage._positions import running_total
 from halgo.ndimage._runs import WORD, Runs, bit_of, count_bits, is_along_rows, link_table, nonzero
@@ -50,11 +51,11 @@ def label(
     if has_memory(input) and not math.prod(shape):
         labels, count = result.fill(_no_labels, input, result.dtype), 0
     elif has_memory(input) and is_fillable(result.array):
-        labels, count = call.run(_label, input, links, has_runs, result.dtype, out=(result.array, np.empty((), "i")))
+        labels, count = call.run(_label(has_runs, result.dtype), input, links, out=(result.array, np.empty((), "i")))
     else:
-        labels, count = call.run(_label, input, links, has_runs, result.dtype)
+        labels, count = call.run(_label(has_runs, result.dtype), input, links)
         labels = result.take(labels)
-    if has_memory(count) and (count := int(call.to_host(count) if is_array(count) else count)) > most:
+    if has_memory(count) and (count := call.number(count)) > most:
         raise RuntimeError(f"insufficient bit-depth in requested output type: {count} labels do not fit {result.dtype}")
     return count if is_array(output) else (labels, count)
 
@@ -92,8 +93,8 @@ def _no_labels(source: Any, dtype: str) -> Any:
     return Image.of(source).like("labels", op.cast(TYPES[dtype], 0)).func
 
 
-@jit(shape=lambda source, *_: [shape_of(source), ()], static=("has_runs", "dtype"))
-def _label(source: Any, links: Any, has_runs: bool, dtype: str) -> Any:
+@family(shape=lambda has_runs, dtype, source, links: [shape_of(source), ()])
+def _label(has_runs: bool, dtype: str, source: Any, links: Any) -> Any:
     image = Image.of(source)
     runs = Runs.of(nonzero(image), has_runs)
     numbers, total = _number_components(runs, runs.components(links))

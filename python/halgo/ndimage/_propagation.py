@@ -19,6 +19,7 @@ from halgo._language import operators as op, reductions
 from halgo._language.var import RDom
 from halgo.ndimage._arguments import check_axes, check_window
 from halgo.ndimage._arrays import TYPES, is_array, shape_of
+from halgo.ndimage._families import family
 from halgo.ndimage._image import Image
 from halgo.ndimage._output import Output
 from halgo.ndimage._positions import every_position
@@ -92,11 +93,18 @@ def morph_until_stable(
 
 def _offsets(ndim: int, structure: Any, origin: Any, axes: Any, *, dilates: bool) -> frozenset[Offset]:
     """Where the neighbours lie that one step reads."""
+    if structure is None and axes is None and isinstance(origin, int) and not origin:
+        return _across_faces(ndim)
     if structure is None:
         structure = np.count_nonzero(np.indices((3,) * len(check_axes(axes, ndim))) != 1, axis=0) <= 1
     sizes, starts, footprint = check_window(ndim, None, structure, origin, axes)
     places = np.argwhere(np.ones(sizes, bool) if footprint is None else footprint) + np.array(starts, int)
     return frozenset(map(tuple, (-places if dilates else places).tolist()))
+
+
+@functools.cache
+def _across_faces(ndim: int) -> frozenset[Offset]:
+    return _offsets(ndim, None, 0, range(ndim), dilates=False)
 
 
 def _until_stable(
@@ -108,16 +116,17 @@ def _until_stable(
     """
     shape = shape_of(mask if input is None else input)
     steps, links, has_runs, takes_one_round = _tables(offsets, len(shape))
+    one_round = _round(input is None, has_runs, erodes)
 
     def arguments(current: Any, dtype: str) -> tuple[Any, ...]:
-        return current, mask, input is None, steps, links, has_runs, erodes, border != erodes, dtype
+        return current, mask, steps, links, border != erodes, dtype
 
     if takes_one_round or not math.prod(shape):
-        return result.fill(_round, *arguments(input, result.dtype))
+        return result.fill(one_round, *arguments(input, result.dtype))
     call.refuse_traced(input, mask, reason="a structure that is not symmetric about its origin takes many rounds")
-    current = saved = call.run(_round, *arguments(input, "bool"))
+    current = saved = call.run(one_round, *arguments(input, "bool"))
     for count in range(2, 2**63):
-        previous, current = current, call.run(_round, *arguments(current, "bool"))
+        previous, current = current, call.run(one_round, *arguments(current, "bool"))
         if not call.to_host(call.run(_differ, previous, current)):
             break
         if links is None and not call.to_host(call.run(_differ, saved, current)):
@@ -126,7 +135,7 @@ def _until_stable(
                 "set the centre, or pass a number of iterations"
             )
         saved = current if count.bit_count() == 1 else saved  # so a cycle of any length is met
-    return result.fill(_round, *arguments(current, result.dtype))
+    return result.fill(one_round, *arguments(current, result.dtype))
 
 
 @functools.lru_cache(maxsize=64)
@@ -141,15 +150,15 @@ def _tables(offsets: frozenset[Offset], ndim: int) -> tuple[Any, Any, bool, bool
     return steps, link_table(paired, ndim), is_along_rows(paired), paired == offsets
 
 
-@jit(static=("is_inverse", "has_runs", "erodes"))
+@family()
 def _round(
-    source: Any,
-    mask: Any,
     is_inverse: bool,
-    steps: Any,
-    links: Any,
     has_runs: bool,
     erodes: bool,
+    source: Any,
+    mask: Any,
+    steps: Any,
+    links: Any,
     outside: bool,
     dtype: str,
 ) -> Any:

@@ -126,8 +126,8 @@ def _select(input: Any, result: Output, mode: str, cval: float, window: Window, 
     method, axis = quickest_method(input, window, count)
     if method == "network":
         places = None if footprint is None else footprint.tobytes()
-        ranks = rank == count // 2, rank
-        return result.fill(_selection.by_network, input, mode, cval, result.dtype, places, *ranks, sizes, starts)
+        network = _selection.by_network(sizes, starts, places, rank == count // 2)
+        return result.fill(network, input, mode, cval, result.dtype, rank)
     if method == "sorting":
         stretch = stretch_length(shape_of(input), count)
         return result.fill(_selection.by_sorting, input, mode, cval, result.dtype, axis, stretch, rank, *sizes, *starts)
@@ -137,13 +137,13 @@ def _select(input: Any, result: Output, mode: str, cval: float, window: Window, 
     if TYPES[element].bytes() > 1:
         return result.fill(_selection.by_bisection, input, mode, cval, result.dtype, footprint, rank, *sizes, *starts)
 
-    found, counter_bits = input, next(bits for bits in (8, 16, 32) if count < 1 << bits)
+    found, counts = input, "uint8" if count < 2**8 else "uint16" if count < 2**16 else "uint32"
     if method == "thresholds":
         for key in range(key_count(element) - 1):
-            step = input, found, key, mode, cval, counter_bits, rank, *sizes, *starts
+            step = input, found, key, mode, cval, counts, rank, *sizes, *starts
             found = result.call(_selection.next_threshold, *step)
     else:
         for bit in reversed(range(8)):
-            step = input, found, bit, mode, cval, counter_bits, footprint, rank, *sizes, *starts
+            step = input, found, bit, mode, cval, counts, footprint, rank, *sizes, *starts
             found = result.call(_selection.next_bit, *step)
     return result.fill(_selection.from_keys, found, element, result.dtype)

@@ -15,8 +15,8 @@ from halgo._functions.jit import jit
 from halgo._language import operators as op, reductions
 from halgo._language.expr import Expr
 from halgo._language.loops import while_loop
-from halgo._types.type import UInt
 from halgo.ndimage._arrays import TYPES
+from halgo.ndimage._families import family
 from halgo.ndimage._image import Image
 from halgo.ndimage._keys import from_unsigned, key_of, unsigned, value_of
 from halgo.ndimage._networks import all_merged, element_of_rank, in_order
@@ -25,17 +25,17 @@ from halgo.ndimage._sliding import slid
 from halgo.ndimage._sorted_lines import kept_sorted
 
 
-@jit(static=("is_median",))
+@family()
 def by_network(
+    sizes: tuple[int, ...],
+    starts: tuple[int, ...],
+    footprint: bytes | None,
+    is_median: bool,
     source: Any,
     mode: str,
     cval: float,
     dtype: str,
-    footprint: bytes | None,
-    is_median: bool,
     rank: int,
-    sizes: tuple[int, ...],
-    starts: tuple[int, ...],
 ) -> Any:
     """For a small window. In a box, neighbours along the last axis share the sorting of its columns.
 
@@ -75,20 +75,20 @@ def by_bisection(source: Any, mode: str, cval: float, dtype: str, footprint: Any
     return _result(image, reductions.maximum(op.select(key <= limit.here(), key, keys.type.min())), dtype)
 
 
-@jit(static=("counter_bits",))
+@jit
 def next_bit(
     source: Any,
     found: Any,
     bit: int,
     mode: str,
     cval: float,
-    counter_bits: int,
+    counts: str,
     footprint: Any,
     rank: int,
     *window: int,
 ) -> Any:
     """For bytes: finds one bit of the key, after those above it. All elements step together, in narrow lanes."""
-    image, counter = Image.of(source), UInt(counter_bits)
+    image, counter = Image.of(source), TYPES[counts]
     keys = _keys(image, mode, cval, window[image.ndim :])
     known = op.u8(Image.of(found).here()) & op.u8(-2 << bit)
     trial = image.like("trial", from_unsigned(known | op.u8(1 << bit), keys.type))
@@ -97,12 +97,12 @@ def next_bit(
     return image.like("found", op.select(is_set, unsigned(trial.here()), known)).func
 
 
-@jit(static=("counter_bits",))
+@jit
 def next_threshold(
-    source: Any, found: Any, key: int, mode: str, cval: float, counter_bits: int, rank: int, *window: int
+    source: Any, found: Any, key: int, mode: str, cval: float, counts: str, rank: int, *window: int
 ) -> Any:
     """For bytes in a box: raises the key that is found, from 0, where no more than rank keys are this one or less."""
-    image, counter = Image.of(source), UInt(counter_bits)
+    image, counter = Image.of(source), TYPES[counts]
     keys = _keys(image, mode, cval, window[image.ndim :])
     is_below = image.like("below", op.cast(counter, unsigned(keys.here()) <= op.u8(key)))
     is_higher = reductions.sum(_at(is_below, _each_place(window[: image.ndim], None))) <= op.cast(counter, rank)

@@ -10,7 +10,7 @@ import numpy as np
 from halgo._buffers.buffer import Buffer, as_buffer
 from halgo._calls.callpath import ON_HOST
 from halgo._functions.traced import Traceable
-from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_native, needs_gradient
+from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_array, is_native, needs_gradient
 from halgo.ndimage._missing import unsupported
 from halgo.ndimage._output import Output
 
@@ -49,6 +49,10 @@ class WholeCall:
 
     def run(self, function: Traceable, *args: Any, out: Any = None) -> Any:
         return function(*args, **self.keywords) if out is None else function(*args, out=out, **self.keywords)
+
+    def number(self, value: Any) -> int:
+        """An integer that a pipeline gave. A framework reads its own array most quickly, but only on its own stream."""
+        return int(self.to_host(value) if isinstance(value, Buffer) or (self.keywords and is_array(value)) else value)
 
     def to_host(self, array: Any) -> np.ndarray[Any, Any]:
         """Waits for the stream."""
