@@ -67,7 +67,7 @@ class _Mirror:
 
     def __init__(self, driver, device, size):
         self.driver, self.host = driver, np.empty(size, np.uint8)
-        self.address = driver.malloc(device, -(-size // 4) * 4)  # narrow atomics work on whole words
+        self.address = driver.malloc(device, -(-size // 16) * 16)  # shifted loads read aligned 16 bytes
         self.process = os.getpid()
         weakref.finalize(self, self._free, driver, self.address, self.process).atexit = False
 

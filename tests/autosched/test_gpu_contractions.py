@@ -68,9 +68,10 @@ def test_the_padding_of_a_last_step_takes_in_no_infinity(cuda):
 
 
 def test_float32_is_rounded_only_by_tf32(cuda):
-    a, b = whole(np.float32, 128, 72) * np.float32(1 + 2**-12), whole(np.float32, 72, 128)
-    check(cuda, hl.jit(lambda a, b: product(a, b), shape=(128, 128)), (a, b), a @ b)
-    rounding = hl.jit(lambda a, b: product(a, b, hl.tf32), shape=(128, 128))
+    side = 1024 if cuda.is_real else 128  # enough tiles for every multiprocessor
+    a, b = whole(np.float32, side, 72) * np.float32(1 + 2**-12), whole(np.float32, 72, side)
+    check(cuda, hl.jit(lambda a, b: product(a, b), shape=(side, side)), (a, b), a @ b)
+    rounding = hl.jit(lambda a, b: product(a, b, hl.tf32), shape=(side, side))
     check(cuda, rounding, (a, b), a.round() @ b, "gpu_tensor_cores")
     assert_array_equal(rounding(a, b), a.round() @ b)
 
@@ -150,9 +151,10 @@ def test_the_first_nearest_centre_is_found_with_no_table_of_distances(cuda):
 
 
 def test_a_long_product_with_few_results_is_cut_into_parts(cuda):
-    a, b = whole(np.float16, 32, 17_000), whole(np.float16, 17_000, 32)
+    side = 128 if cuda.is_real else 32
+    a, b = whole(np.float16, side, 17_000), whole(np.float16, 17_000, side)
     want = a.astype(np.float32) @ b.astype(np.float32)
-    check(cuda, hl.jit(lambda a, b: product(a, b), shape=(32, 32)), (a, b), want, "rfactor", "gpu_tensor_cores")
+    check(cuda, hl.jit(lambda a, b: product(a, b), shape=want.shape), (a, b), want, "rfactor", "gpu_tensor_cores")
 
 
 def test_a_printed_schedule_can_be_pasted_and_saved(cuda):
