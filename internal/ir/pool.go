@@ -107,6 +107,9 @@ type Buffer struct {
 	Memory    Memory
 	Alignment int // of the element at offset 0, in bytes
 	Elements  int // that surely exist from offset 0 on; 0 if that is not known
+	// SwizzledRow is 0, or the elements in each of the rows that fill a buffer in shared memory: a power of two.
+	// Each row then has its wide accesses in another order, so that eight rows have any one in different banks.
+	SwizzledRow int64
 }
 
 // Buffer makes a buffer aligned to its element size.

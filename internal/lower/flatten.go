@@ -29,6 +29,9 @@ func (l *lowering) flatten(body ir.Stmt) ir.Stmt {
 		launch.Kernel.Body = f.stmt(launch.Kernel.Body)
 		l.combineUpdates(launch) // which compares offsets
 		l.useTensorCores(launch.Kernel)
+		if launch.Kernel.CUDA != nil {
+			launch.Kernel.Body = countBitsInWords(launch.Kernel.Body)
+		}
 		l.close(launch.Kernel)
 		return false
 	})

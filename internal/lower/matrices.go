@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"math/bits"
 	"slices"
 
 	"halgo/internal/arith"
@@ -52,12 +53,30 @@ func (l *lowering) useTensorCores(kernel *ir.Kernel) {
 			if diverges(s.Min) || diverges(s.Max) {
 				return s
 			} else if product := k.tileProduct(s); product != nil {
+				k.swizzle(product.rows.loads[0].Buffer())
+				k.swizzle(product.columns.loads[0].Buffer())
 				return product.steps()
 			}
 		}
 		return ir.MapChildren(s, nil, rewrite)
 	}
 	kernel.Body = rewrite(kernel.Body)
+}
+
+// swizzle spreads the rows of an operand over the banks, if no padding has. Padding does as well for the loads of
+// matrices, but makes an asynchronous copy fetch half as much again from L2.
+func (k *gpuKernel) swizzle(buffer *ir.Buffer) {
+	st := k.storages[buffer]
+	size, _ := st.size.AsInt()
+	row := size
+	for _, d := range st.dims {
+		if stride, _ := d.stride.AsInt(); stride > 1 {
+			row = min(row, stride)
+		}
+	}
+	if bits.OnesCount64(uint64(row)) == 1 && row*int64(buffer.Type.Bytes()) > matrixRowBytes && size%row == 0 {
+		buffer.SwizzledRow = row
+	}
 }
 
 // tileProduct is such a loop.

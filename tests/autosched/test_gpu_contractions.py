@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import halgo as hl
 from halgo._go.bridge import call_slow
@@ -123,6 +123,34 @@ def test_a_convolution_with_a_bias_and_an_activation(cuda, dtype, channels_last)
     want = np.maximum(np.einsum("niyxvu,oivu->noyx", windows, weights.astype(np.float32)) + bias[:, None, None], 0)
     source = check(cuda, layer, (images, weights, bias), want)
     assert source.count("compute_root") == 1 and ("gpu_tensor_cores" in source) == (dtype == np.float16)
+
+
+@pytest.mark.parametrize(("dtype", "depth"), [(np.uint8, 32), (np.uint8, 45), (np.uint16, 32), (np.int8, 32)])
+def test_hamming_distances(cuda, dtype, depth):
+    a, b = (RNG.integers(-(2**15), 2**15, (rows, depth)).astype(dtype) for rows in (130, 150))
+
+    @hl.jit(shape=(130, 150))
+    def distances(a, b):
+        k = hl.RDom([(0, a.width())])
+        return func((x, y), hl.sum(hl.i32(hl.popcount(a[k, y] ^ b[k, x] & 125))))
+
+    want = np.unpackbits((a[:, None] ^ b & 125).view(np.uint8), axis=2).sum(2)
+    assert_array_equal(cuda.numpy(distances(cuda.array(a), cuda.array(b))), want)
+
+
+def test_sums_share_their_costly_terms(cuda):
+    a = RNG.random((40, 80), np.float32)
+
+    @hl.jit(shape=(40, 48))
+    def bilateral(a):
+        r = hl.RDom([(0, 33)])
+        weight = hl.exp(-((a[x + r, y] - a[x, y]) ** 2))
+        return func((x, y), hl.sum(weight * a[x + r, y]) / hl.sum(weight))
+
+    near = sliding_window_view(a, 33, 1)
+    weight = np.exp(-((near - near[..., :1]) ** 2))
+    assert_allclose(cuda.numpy(bilateral(cuda.array(a))), (weight * near).sum(2) / weight.sum(2), rtol=1e-5)
+    assert "sweep_with(" in bilateral.schedule_source(cuda.array(a))
 
 
 def test_a_depthwise_filter(cuda):

@@ -51,6 +51,7 @@ type staging struct {
 	stored, read []int   // the dimensions in the order of shared memory, and in that of the threads
 	moving       float64 // how many coordinates differ between a thread's steps
 	isCopied     bool    // asynchronously
+	isUnpadded   bool    // since no warp reads across its rows, or tensor cores have them swizzled
 	ops          float64
 }
 
@@ -64,6 +65,9 @@ func product(factors []float64) float64 {
 
 // pitch pads a row to an odd number of wide accesses, so that those of eight rows fall in different banks.
 func (s *staging) pitch() float64 {
+	if s.isUnpadded {
+		return s.box[s.inner]
+	}
 	accesses := math.Ceil(s.box[s.inner] * s.bytes / wideAccess)
 	return (accesses + 1 - math.Mod(accesses, 2)) * wideAccess / s.bytes
 }
@@ -305,6 +309,10 @@ func (g *target) stage(b *blocking, o *operand, spans []model.Span) staging {
 	}
 	s.deal(o.from, b.threads())
 	s.isCopied = g.hasTensorCores && s.ops == 0 && (read >= wordBytes || staysWhole)
+	row := s.box[s.inner]
+	isMatrix := chunked >= 0 && product(s.box) == s.box[chunked]*s.box[max(o.dimOf(first), 0)] && len(b.taps) == 0
+	s.isUnpadded = s.isCopied && staysWhole && isMatrix && row == floorPowerOfTwo(row) && row*s.bytes > wideAccess &&
+		(b.onTensorCores || s.inner != chunked)
 	return s
 }
 

@@ -174,6 +174,9 @@ func (b *blocking) writeStaging(at directive.Cursor, o *operand, s *staging) {
 	vars := at.Func().Args
 	at.StoreInOrder(ir.Map(s.stored, func(d int) def.Var { return vars[d] })...)
 	at.AlignStorage(vars[s.inner], s.pitch())
+	if s.isUnpadded && len(vars) > 2 {
+		at.AlignStorage(vars[s.stored[1]], s.box[s.stored[1]]) // or its planes would be padded
+	}
 	at.Prefetch(b.ahead)
 	var vector, boxed []def.Var
 	for _, d := range s.read {

@@ -122,6 +122,6 @@ func (g *target) Rewrites() []model.Rewrite {
 	const cachedSweepBytes = l2Bytes / 16 // the most for which a variance is left to sweep its values again
 	return []model.Rewrite{
 		rewrite.ScaleProducts, windows.Slide, unfoldFilter, rewrite.SeparateReductions, g.findWinners, g.blockScan,
-		rewrite.Moments(cachedSweepBytes), rewrite.ShareSweeps, prepareReduction,
+		rewrite.Moments(cachedSweepBytes), rewrite.ShareSweeps, rewrite.ShareTerms(g.OpCost), prepareReduction,
 	}
 }

@@ -144,6 +144,4 @@ func (f *function) PrintScalar(e *ir.Expr) (value, bool) {
 	return value{}, false
 }
 
-func (*function) Locate(_ *ir.Buffer, offset *ir.Expr) *ir.Expr { return offset }
-
 func (*function) Forget() {}

@@ -1,8 +1,10 @@
 package cuda
 
 import (
+	"math/bits"
 	"strings"
 
+	"halgo/internal/arith"
 	"halgo/internal/codegen"
 	"halgo/internal/ir"
 )
@@ -11,6 +13,26 @@ import (
 
 func register(whole value, index ir.Value) value {
 	return codegen.Combine(whole.Text+"."+"xyzw"[index:index+1], whole)
+}
+
+// Locate swizzles: the number of a row, or of a line of short rows, flips the bits that pick 16 bytes within it.
+func (*function) Locate(buffer *ir.Buffer, offset *ir.Expr) *ir.Expr {
+	const lineAccesses = 8
+	if buffer.SwizzledRow == 0 {
+		return offset
+	}
+	t, access := offset.Type, int64(widestAccess/buffer.Type.Bytes())
+	accesses := buffer.SwizzledRow / access
+	shift := int64(bits.TrailingZeros64(uint64(max(accesses, lineAccesses))))
+	mask := (min(accesses, lineAccesses) - 1) * access
+	// The order repeats every eight rows, so most accesses differ from another by a constant.
+	period := lineAccesses * buffer.SwizzledRow
+	periods, rest := arith.Modular(offset).Split(func(term arith.Term) bool { return term.Coefficient%period == 0 })
+	constant := periods.Constant + rest.Constant
+	periods.Constant, rest.Constant = 0, constant&(period-1)
+	within := rest.Expr(t)
+	within = ir.Xor(within, ir.And(ir.Apply(ir.OpShr, within, ir.Number(t, shift)), ir.Number(t, mask)))
+	return ir.Add(ir.Add(within, periods.Expr(t)), ir.Number(t, constant-rest.Constant))
 }
 
 func (f *function) matrixLoad(e *ir.Expr) value {
