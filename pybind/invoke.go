@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"halgo/internal/array"
 	"halgo/pkg/halgo"
 )
 
@@ -38,8 +39,8 @@ func Invoke(name, arguments string, wantResult bool) (result string, err error) 
 		return "", err
 	}
 	value, err := invoke(name, values)
-	if mismatch, ok := errors.AsType[typeMismatch](err); ok {
-		return fmt.Sprintf("!%x", string(mismatch)), nil
+	if letter := exceptionKind(err); letter != 0 {
+		return fmt.Sprintf("!%c%x", letter, err.Error()), nil
 	}
 	if err != nil || !wantResult {
 		return "", err
@@ -56,6 +57,19 @@ type typeMismatch string
 
 func (m typeMismatch) Error() string { return string(m) }
 
+// exceptionKind gives the letter of an error that Python raises as one of its own, or 0.
+func exceptionKind(err error) byte {
+	switch {
+	case errors.As(err, new(typeMismatch)):
+		return 'T'
+	case errors.As(err, new(array.ShapeError)):
+		return 'V'
+	case errors.As(err, new(array.IndexError)):
+		return 'I'
+	}
+	return 0
+}
+
 func invoke(name string, values []any) (any, error) {
 	function := reflect.ValueOf(functions[name])
 	var receiver any
@@ -69,6 +83,9 @@ func invoke(name string, values []any) (any, error) {
 	arguments, err := convertArguments(function.Type(), values)
 	if err != nil {
 		return nil, err
+	}
+	if graphKind(receiver) != 0 {
+		return invokeOnGraph(function, arguments)
 	}
 	var first any
 	for i, result := range function.Call(arguments) {
@@ -110,6 +127,10 @@ func assign(target reflect.Value, value any) error {
 	}
 	if source := reflect.ValueOf(value); value != nil && source.Type().AssignableTo(target.Type()) {
 		target.Set(source)
+		return nil
+	}
+	if operand, ok := graphOperand(target.Type(), value); ok {
+		target.Set(reflect.ValueOf(operand))
 		return nil
 	}
 	if n, ok := value.(int); ok && target.Type() == reflect.TypeFor[int64]() {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 
+	"halgo/internal/array"
 	"halgo/internal/lang"
 	"halgo/pkg/halgo"
 	"halgo/pkg/runtime"
@@ -22,6 +23,8 @@ var functions = map[string]any{
 	"NewParam":            halgo.NewParam,
 	"NewWeakParam":        halgo.NewWeakParam,
 	"WeakFloat":           halgo.WeakFloat,
+	"Weak":                halgo.Weak,
+	"NewGraph":            array.NewGraph,
 	"NewImageParam":       halgo.NewImageParam,
 	"NewEmbeddedImage":    halgo.NewEmbeddedImage,
 	"NewFunc":             halgo.NewFunc,

@@ -18,9 +18,9 @@ import (
 //	n        nothing                  s HEX   a string             t CODE:BITS  a Type
 //	b 0|1    a bool                   y HEX   bytes                k NAME       a constant, such as Partition.Never
 //	i, f     an integer, a float      v HEX   a Var's name         g FIELDS     a Target
-//	[ ... ]  a slice, or the fields of a struct                    ! HEX        why an argument has the wrong type
+//	[ ... ]  a slice, or the fields of a struct                    ! T|V|I HEX  one of Python's own exceptions
 //
-// An upper-case letter precedes the ID of an object; handleKind lists them.
+// An upper-case letter precedes the ID of an object; handleKind and graphKind list them.
 
 // handleKind gives the letter of an object of the language, or 0, and whether it has an identity.
 func handleKind(object any) (letter byte, hasIdentity bool) {
@@ -125,6 +125,10 @@ func decodeText(letter byte, text string) (any, error) {
 
 // encode appends the tokens of a result. It fails with the error that the result carries, if any.
 func encode(tokens []byte, value any) ([]byte, error) {
+	value = graphResult(value)
+	if letter := graphKind(value); letter != 0 {
+		return fmt.Appendf(tokens, "%c%d ", letter, newHandle(value)), nil
+	}
 	if e, isExpr := value.(halgo.Expr); isExpr && !e.Defined() {
 		return append(tokens, "E0 "...), e.Err()
 	}

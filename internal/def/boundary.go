@@ -56,6 +56,30 @@ func folding(fold func(offset, extent *ir.Expr) *ir.Expr) func(*ir.Expr, Bounds)
 	}
 }
 
+// inwards maps a coordinate into the bounds, for each boundary condition that has no values of its own.
+var inwards = map[string]func(*ir.Expr, Bounds) *ir.Expr{
+	"repeat_edge":  clampToEdge,
+	"repeat_image": folding(ir.Mod),
+	"mirror_image": mirroring(func(offset, extent *ir.Expr) *ir.Expr {
+		period := ir.Mul(extent, ir.Int(2))
+		phase := ir.Mod(offset, period)
+		return ir.Min(phase, ir.Sub(ir.Sub(period, ir.Int(1)), phase))
+	}),
+	"mirror_interior": mirroring(func(offset, extent *ir.Expr) *ir.Expr {
+		period := ir.Mul(ir.Sub(extent, ir.Int(1)), ir.Int(2))
+		phase := ir.Mod(offset, period)
+		return ir.Min(phase, ir.Sub(period, phase))
+	}),
+}
+
+// Inward is the coordinate that the boundary condition of some name reads for x.
+func Inward(name string, x *ir.Expr, b Bounds) (*ir.Expr, error) {
+	if inwards[name] == nil {
+		return nil, lang.Errorf("%q is not a boundary condition.", name)
+	}
+	return inwards[name](x, b), nil
+}
+
 // RepeatEdge reads the nearest element.
 func RepeatEdge(source Source, bounds []Bounds) (*Func, error) {
 	return extend("repeat_edge", source, bounds, clampToEdge, nil)
@@ -63,25 +87,17 @@ func RepeatEdge(source Source, bounds []Bounds) (*Func, error) {
 
 // RepeatImage tiles the plane with the source.
 func RepeatImage(source Source, bounds []Bounds) (*Func, error) {
-	return extend("repeat_image", source, bounds, folding(ir.Mod), nil)
+	return extend("repeat_image", source, bounds, inwards["repeat_image"], nil)
 }
 
 // MirrorImage reflects the source, repeating the elements at its edges.
 func MirrorImage(source Source, bounds []Bounds) (*Func, error) {
-	return extend("mirror_image", source, bounds, mirroring(func(offset, extent *ir.Expr) *ir.Expr {
-		period := ir.Mul(extent, ir.Int(2))
-		phase := ir.Mod(offset, period)
-		return ir.Min(phase, ir.Sub(ir.Sub(period, ir.Int(1)), phase))
-	}), nil)
+	return extend("mirror_image", source, bounds, inwards["mirror_image"], nil)
 }
 
 // MirrorInterior reflects the source about the elements at its edges.
 func MirrorInterior(source Source, bounds []Bounds) (*Func, error) {
-	return extend("mirror_interior", source, bounds, mirroring(func(offset, extent *ir.Expr) *ir.Expr {
-		period := ir.Mul(ir.Sub(extent, ir.Int(1)), ir.Int(2))
-		phase := ir.Mod(offset, period)
-		return ir.Min(phase, ir.Sub(period, phase))
-	}), nil)
+	return extend("mirror_interior", source, bounds, inwards["mirror_interior"], nil)
 }
 
 // ConstantExterior has the given values, one for each tuple element, outside the bounds.

@@ -59,6 +59,13 @@ func WeakFloat(value float64) Expr {
 	return Expr{node: ir.Float(ir.Float32, value), wide: ir.Float(ir.Float64, value)}
 }
 
+// Weak is WeakFloat for a float64 Expr.
+func Weak(value Expr) Expr {
+	narrow := Cast(Float32, value)
+	narrow.wide = value.node
+	return narrow
+}
+
 // Constant is the value of any numeric type that has the given bits in memory.
 func Constant(t Type, bits uint64) Expr {
 	if err := lang.CheckNumeric(t); err != nil {

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/arith", "internal/lang", "internal/plan"},
 	{"internal/idiom"},
 	{"internal/backend", "internal/def", "internal/footprint", "internal/host", "internal/toolchain"},
-	{"internal/steps", "internal/workcount"},
+	{"internal/array", "internal/steps", "internal/workcount"},
 	{"internal/autosched/directive"},
 	{"internal/autosched/model"},
 	{"internal/autosched/rewrite"},

@@ -149,7 +149,7 @@ def encode_all(values: Iterable[object], held: Held) -> str:
 
 def _check(reply: str) -> None:
     if reply.startswith("!"):
-        raise TypeError(from_hex(reply[1:]))
+        raise {"T": TypeError, "V": ValueError, "I": IndexError}[reply[1]](from_hex(reply[2:]))
 
 
 def _decode(reply: str, held: Held, classes: dict[str, type[GoObject]]) -> Any:
