@@ -1,6 +1,7 @@
-// The base class of halgo.jit's functions. It finds the trace for a call's arguments, allocates the outputs and runs.
+// The base class of traced functions. It finds the trace for a call's arguments, allocates the outputs and runs.
 //
-// Python makes the first call of each signature, and leaves a halgo._functions.routes.Route for the later ones.
+// Python makes the first call of each signature, and leaves a halgo._functions.routes.Route or Switch for the later
+// ones.
 #include "invocation.h"
 
 #include <structmember.h>
@@ -9,16 +10,19 @@
 #define PyObject_GetOptionalAttr _PyObject_LookupAttr
 #endif
 
-enum { MAX_ARGUMENTS = 16, MAX_OUTPUTS = 8 };
+enum { MAX_ARGUMENTS = 16, MAX_OUTPUTS = 8, MOST_CHOICES = 256 };
 
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    PyObject *routes;  // a dictionary from keys to Routes
+    PyObject *routes;  // a dictionary from keys to Routes and Switches
 } DispatcherObject;
 
 // The fields of a Route.
-enum { COMPILED, GUARDS, SOURCES, DEFAULTS, FIRST_ARRAY, SHAPES, ALLOCATORS, RETURNS_TUPLE };
+enum { COMPILED, GUARDS, SOURCES, DEFAULTS, FIRST_ARRAY, SHAPES, ALLOCATORS, RETURNS_TUPLE, WRITTEN, FINISH };
+
+// The fields of a Switch, which is told from a Route by their number.
+enum { CHOOSE, CHOICES, WATCHED, WATCHES_ADDRESSES, OPTIONS, SWITCH_FIELDS };
 
 // What tells one argument from those that need another trace. A key is the bytes of one for each.
 typedef struct {
@@ -37,7 +41,7 @@ typedef struct {
 } arguments;
 
 static struct {
-    PyObject *out, *stream, *context, *call, *entries, *attributes, *readings, *recheck, *nothing;
+    PyObject *out, *stream, *context, *call, *entries, *attributes, *readings, *recheck, *nothing, *shape;
 } names;
 
 static bool is_named(PyObject *keyword, PyObject *name) {
@@ -187,11 +191,12 @@ static PyObject *allocate(PyObject *allocator, PyObject *shape) {
     return array;
 }
 
-// Returns a tuple of new arrays.
-static PyObject *new_outputs(PyObject *const *route, const arguments *call) {
-    bool has_rule = route[SHAPES] != Py_None;
-    PyObject *shapes = has_rule ? PyObject_Vectorcall(route[SHAPES], call->values, call->count, NULL)
-                                : shape_of(&call->arrays[PyLong_AsLong(route[FIRST_ARRAY])]->layout);
+// Returns a tuple of new arrays. known has their shapes, or is None.
+static PyObject *new_outputs(PyObject *const *route, const arguments *call, PyObject *known) {
+    bool has_rule = known != Py_None || route[SHAPES] != Py_None;
+    PyObject *shapes = known != Py_None ? Py_NewRef(known)
+                       : has_rule       ? PyObject_Vectorcall(route[SHAPES], call->values, call->count, NULL)
+                                        : shape_of(&call->arrays[PyLong_AsLong(route[FIRST_ARRAY])]->layout);
     PyObject *outputs = shapes == NULL ? NULL : PyTuple_New(PyTuple_GET_SIZE(route[ALLOCATORS]));
     for (Py_ssize_t i = 0; outputs != NULL && i < PyTuple_GET_SIZE(outputs); i++) {
         PyObject *array =
@@ -204,21 +209,43 @@ static PyObject *new_outputs(PyObject *const *route, const arguments *call) {
     return outputs;
 }
 
+// Leaves no exception: Python can say what is wrong.
+static bool have_shapes(PyObject *arrays, PyObject *shapes) {
+    bool same = true;
+    for (Py_ssize_t i = 0; same && i < PyTuple_GET_SIZE(arrays); i++) {
+        PyObject *shape = PyObject_GetAttr(PyTuple_GET_ITEM(arrays, i), names.shape);
+        same = shape != NULL && PyObject_RichCompareBool(shape, PyTuple_GET_ITEM(shapes, i), Py_EQ) > 0;
+        Py_XDECREF(shape);
+    }
+    PyErr_Clear();
+    return same;
+}
+
 // Returns a tuple, NotImplemented if out= does not fit the route, or NULL.
-static PyObject *outputs_for(PyObject *const *route, const arguments *call) {
+static PyObject *outputs_for(PyObject *const *route, const arguments *call, PyObject *shapes) {
     if (call->out == Py_None) {
-        return new_outputs(route, call);
+        return new_outputs(route, call, shapes);
     }
     bool is_sequence = PyTuple_Check(call->out) || PyList_Check(call->out);
     PyObject *outputs = is_sequence ? PySequence_Tuple(call->out) : PyTuple_Pack(1, call->out);
-    if (outputs != NULL && PyTuple_GET_SIZE(outputs) != PyTuple_GET_SIZE(route[ALLOCATORS])) {
+    if (outputs != NULL && (PyTuple_GET_SIZE(outputs) != PyTuple_GET_SIZE(route[ALLOCATORS]) ||
+                            route[FINISH] != Py_None || (shapes != Py_None && !have_shapes(outputs, shapes)))) {
         Py_SETREF(outputs, Py_NewRef(Py_NotImplemented));
     }
     return outputs;
 }
 
-static PyObject *follow(PyObject *const *route, const arguments *call) {
-    PyObject *outputs = outputs_for(route, call), *values[2 * MAX_ARGUMENTS + MAX_OUTPUTS];
+static PyObject *result_of(PyObject *const *route, const arguments *call, PyObject *outputs) {
+    if (route[FINISH] == Py_None) {
+        return Py_NewRef(route[RETURNS_TUPLE] == Py_True ? outputs : PyTuple_GET_ITEM(outputs, 0));
+    }
+    PyObject *values[1 + MAX_ARGUMENTS] = {outputs};
+    memcpy(values + 1, call->values, call->count * sizeof *values);
+    return PyObject_Vectorcall(route[FINISH], values, 1 + call->count, NULL);
+}
+
+static PyObject *follow(PyObject *const *route, const arguments *call, PyObject *shapes) {
+    PyObject *outputs = outputs_for(route, call, shapes), *values[2 * MAX_ARGUMENTS + MAX_OUTPUTS];
     const array_reading *readings[Py_ARRAY_LENGTH(values)];
     if (outputs == NULL || outputs == Py_NotImplemented) {
         return outputs;
@@ -234,25 +261,83 @@ static PyObject *follow(PyObject *const *route, const arguments *call) {
         values[count] = PyTuple_GET_ITEM(outputs, i);
         readings[count] = NULL;
     }
+    for (int i = 0; i < PyTuple_GET_SIZE(route[WRITTEN]); i++, count++) {
+        values[count] = call->values[PyLong_AsLong(PyTuple_GET_ITEM(route[WRITTEN], i))];
+        readings[count] = NULL;
+    }
     PyObject *result = run_callable(route[COMPILED], values, readings, count, call->context, call->stream);
     if (result != NULL) {
-        Py_SETREF(result, Py_NewRef(route[RETURNS_TUPLE] == Py_True ? outputs : PyTuple_GET_ITEM(outputs, 0)));
+        Py_SETREF(result, result_of(route, call, outputs));
     }
     Py_DECREF(outputs);
     return result;
 }
 
+// All that a Switch's choice can depend on, as bytes. Returns NULL, with no exception, for a number that is too large.
+static PyObject *choice_key(PyObject *const *fields, const arguments *call) {
+    int64_t words[MAX_ARGUMENTS * (2 * MAX_RANK + 1)], *word = words;
+    long watched = PyLong_AsLong(fields[WATCHED]);
+    for (int i = 0; i < call->count; i++) {
+        const array_layout *layout = call->arrays[i] == NULL ? NULL : &call->arrays[i]->layout;
+        for (int d = 0; layout != NULL && d < layout->rank; d++) {
+            *word++ = layout->dims[d].extent;
+            *word++ = layout->dims[d].stride;
+        }
+        if (layout != NULL && fields[WATCHES_ADDRESSES] == Py_True) {
+            *word++ = (int64_t)layout->address;
+        } else if (layout == NULL && (watched >> i & 1) && PyIndex_Check(call->values[i])) {
+            *word++ = PyLong_AsLongLong(call->values[i]);
+        } else if (layout == NULL && (watched >> i & 1)) {
+            double number = PyFloat_AsDouble(call->values[i]);
+            memcpy(word++, &number, sizeof number);
+        }
+        if (PyErr_Occurred()) {
+            PyErr_Clear();
+            return NULL;
+        }
+    }
+    return PyBytes_FromStringAndSize((char *)words, (word - words) * sizeof *word);
+}
+
+// Returns a pair of a Route and its outputs' shapes, None if no trace serves the call, or NULL.
+static PyObject *choose(PyObject *const *fields, const arguments *call) {
+    PyObject *key = choice_key(fields, call);
+    if (key == NULL) {
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    }
+    PyObject *choice = Py_XNewRef(PyDict_GetItem(fields[CHOICES], key));
+    if (choice == NULL) {
+        choice = PyObject_Vectorcall(fields[CHOOSE], call->values, call->count, NULL);
+        if (PyDict_GET_SIZE(fields[CHOICES]) >= MOST_CHOICES && choice != NULL) {
+            PyDict_Clear(fields[CHOICES]);
+        }
+        if (choice != NULL && choice != Py_None && PyDict_SetItem(fields[CHOICES], key, choice) < 0) {
+            Py_CLEAR(choice);
+        }
+    }
+    Py_DECREF(key);
+    return choice;
+}
+
 // Returns NotImplemented if there is no route to take.
 static PyObject *take_route(DispatcherObject *self, PyObject *key, const arguments *call) {
-    PyObject *route = Py_XNewRef(PyDict_GetItem(self->routes, key));
+    PyObject *found = Py_XNewRef(PyDict_GetItem(self->routes, key)), *route = found, *shapes = Py_None;
+    if (found != NULL && PyTuple_GET_SIZE(found) == SWITCH_FIELDS) {
+        Py_SETREF(found, choose(PySequence_Fast_ITEMS(found), call));
+        if (found == NULL) {
+            return NULL;
+        }
+        route = found == Py_None ? NULL : PyTuple_GET_ITEM(found, 0);
+        shapes = found == Py_None ? NULL : PyTuple_GET_ITEM(found, 1);
+    }
     int holds = route != NULL;
     for (Py_ssize_t i = 0; holds > 0 && i < PyTuple_GET_SIZE(PyTuple_GET_ITEM(route, GUARDS)); i++) {
         holds = guards_hold(PyTuple_GET_ITEM(PyTuple_GET_ITEM(route, GUARDS), i));
     }
     PyObject *result = holds < 0 ? NULL
-                       : holds   ? follow(PySequence_Fast_ITEMS(route), call)
+                       : holds   ? follow(PySequence_Fast_ITEMS(route), call, shapes)
                                  : Py_NewRef(Py_NotImplemented);
-    Py_XDECREF(route);
+    Py_XDECREF(found);
     return result;
 }
 
@@ -329,6 +414,7 @@ int halgo_init_dispatcher(PyObject *module) {
     names.attributes = PyUnicode_InternFromString("attributes");
     names.readings = PyUnicode_InternFromString("readings");
     names.recheck = PyUnicode_InternFromString("hold");
+    names.shape = PyUnicode_InternFromString("shape");
     names.nothing = PyUnicode_InternFromString("");
     if (PyErr_Occurred() || PyModule_AddIntMacro(module, MAX_ARGUMENTS) < 0 ||
         PyModule_AddIntMacro(module, MAX_OUTPUTS) < 0) {

@@ -13,8 +13,9 @@ import typing as _typing
 
 from halgo import (
     BoundaryConditions as BoundaryConditions,
-    _display as _display,  # these two register methods of the classes below
+    _display as _display,  # these three register methods of the classes below
     _functions as _functions,
+    _numpy as _numpy,
 )
 from halgo._calls.context import CudaContext as CudaContext, JITUserContext as JITUserContext
 from halgo._calls.handlers import JITHandlers as JITHandlers, default_jit_handlers as default_jit_handlers
@@ -62,6 +63,7 @@ _LAZY_MODULES = {
     "_halide.generator": """Generator GeneratorContext active_generator_context alias create_callable_from_generator
         generator""",
     "_halide.generator_fields": "ArgInfo GeneratorParam InputBuffer InputScalar OutputBuffer OutputScalar",
+    "_numpy.function": "fuse",
     "_functions.jit": "jit",
     "_halide.parameter": "Parameter",
     "_functions.profiles": "Profile StageProfile",
@@ -112,6 +114,7 @@ if _typing.TYPE_CHECKING:
     )
     from halgo._language.callable import Callable as Callable
     from halgo._language.derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
+    from halgo._numpy.function import fuse as fuse
 else:
 
     def __getattr__(name):

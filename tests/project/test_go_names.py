@@ -9,6 +9,7 @@ import pytest
 import halgo as hl
 from halgo._go.bridge import call
 from halgo._go.library import go
+from halgo._numpy import graph as _graph  # noqa: F401 (for its classes)
 
 NODES = [node for file in Path(hl.__file__).parent.rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
 GO_NAME = re.compile(r"[A-Z]\w*")
@@ -61,6 +62,8 @@ def receivers():
     func[x] = x
     func[x] += domain.x
     values = x, x + 1, hl.Int(32), hl.Target("host"), hl.LoopLevel()
+    graph = call("NewGraph")
+    values += graph, call("Iota", graph, 2), call("Symbol", graph, "n", image.width(), 2)
     return *values, domain, domain.x, image, hl.Param(hl.Int(32)), func, func.update(), hl.Pipeline(func)
 
 

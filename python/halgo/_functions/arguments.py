@@ -10,6 +10,8 @@ import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from halgo._buffers.buffer import Buffer
 from halgo._functions.guards import Guards
 from halgo._go.errors import HalideError
@@ -17,6 +19,10 @@ from halgo._go.errors import HalideError
 ANY, FLOAT, STATIC = "any", "float", "static"
 """What a parameter makes of its argument."""
 
+OPTIONS = frozenset({"out", "stream", "context"})
+"""The keywords of a call that are not its function's."""
+
+_CONTAINERS = {"tuple": tuple, "list": list, "dict": dict}  # a Layout has their names, since Dynamo takes no class
 _FLOAT_ANNOTATIONS = ("float", "float|None", "None|float", "Optional[float]", "typing.Optional[float]")
 
 
@@ -27,7 +33,7 @@ class Arguments(NamedTuple):
     values: tuple[Any, ...]
     roles: tuple[str, ...]
     keywords: tuple[str, ...] = ()  # of the last parameters, which are passed by keyword
-    nesting: tuple[Any, ...] = ()  # if any was replaced, for each argument: None, or its type and its items' nesting
+    nesting: tuple[Any, ...] = ()  # if any was, for each: None, or its type, its items' nesting and its keys
 
     def pass_to(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
         """Calls function with other values in the places of these."""
@@ -37,23 +43,63 @@ class Arguments(NamedTuple):
         return function(*values[:split], **dict(zip(self.keywords, values[split:], strict=True)))
 
 
+class Layout(NamedTuple):
+    """How a function's result is made of its outputs."""
+
+    nesting: tuple[Any, ...]  # as that of one argument
+    leaves: tuple[
+        tuple[str, Any], ...
+    ]  # "output" or "scalar" and its number, "argument" and its position, or "constant"
+
+
+def flat_layout(count: int, *, is_tuple: bool) -> Layout:
+    """For a result that is the outputs as they are."""
+    nesting = ("tuple", (None,) * count, None) if is_tuple else None
+    return Layout((nesting,), tuple(("output", number) for number in range(count)))
+
+
+def nesting_of(value: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """That of a Layout, and the items."""
+    items: list[Any] = []
+
+    def flatten(part: Any) -> Any:
+        kind = type(part)
+        if kind not in _CONTAINERS.values() and not (issubclass(kind, tuple) and hasattr(kind, "_make")):
+            items.append(part)
+            return None
+        parts = tuple(map(flatten, part.values() if kind is dict else part))
+        return kind.__name__ if kind in _CONTAINERS.values() else kind, parts, tuple(part) if kind is dict else None
+
+    return (flatten(value),), items
+
+
+def pack(layout: Layout, outputs: Sequence[Any], values: Sequence[Any]) -> Any:
+    """The result of a call with these values. With no dimensions, one of NumPy's arrays may become a scalar."""
+    items = []
+    for kind, which in layout[1]:
+        item = which if kind == "constant" else values[which] if kind == "argument" else outputs[which]
+        items.append(item[()] if kind == "scalar" and isinstance(item, np.ndarray) else item)
+    return _nested(layout[0], iter(items))[0]
+
+
 class Parameters:
     """Those of a function that is to be traced."""
+
+    shadowing: tuple[str, ...] = ()
+    """Those among out, stream and context that are the function's own."""
 
     def __init__(self, function: Callable[..., Any], name: str, static: frozenset[str]) -> None:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters
         for each in sorted(static - parameters.keys()):
             raise HalideError(f"static= names {each!r}, which is not a parameter of {name}")
-        for each in sorted(parameters.keys() & {"out", "stream", "context"}):
-            raise HalideError(f"The parameter {each!r} of {name} needs another name: calls use that keyword")
-        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-            raise HalideError(f"{name} cannot take **keywords; name each parameter")
-        self.floats = frozenset(each.name for each in parameters.values() if _is_float(each.annotation))
+        self._check(name)
+        self.floats = frozenset(each.name for each in parameters.values() if self._is_float(each.annotation))
         self._roles = {each: STATIC if each in static else FLOAT if each in self.floats else ANY for each in parameters}
         positional = [each.name for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self._plain = (tuple(parameters), tuple(self._roles.values())) if len(positional) == len(parameters) else None
         self._variadic = next((each.name for each in parameters.values() if each.kind is each.VAR_POSITIONAL), None)
+        self._keywords = next((each.name for each in parameters.values() if each.kind is each.VAR_KEYWORD), None)
 
         # A function's defaults can be replaced, so they are read from it at each call.
         self._definition: Any = inspect.unwrap(function)
@@ -64,15 +110,53 @@ class Parameters:
             if is_own and each.default is not each.empty
         }
 
+    def _check(self, name: str) -> None:
+        parameters = self._signature.parameters
+        for each in sorted(parameters.keys() & OPTIONS):
+            raise HalideError(f"The parameter {each!r} of {name} needs another name: calls use that keyword")
+        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            raise HalideError(f"{name} cannot take **keywords; name each parameter")
+
+    def _is_float(self, annotation: Any) -> bool:
+        if isinstance(annotation, str):
+            return annotation.replace(" ", "").strip("'\"") in _FLOAT_ANNOTATIONS
+        if typing.get_origin(annotation) is typing.Annotated:
+            return self._is_float(typing.get_args(annotation)[0])
+        return annotation is float or bool(annotation == float | None)
+
+    def _is_spread(self, value: Any) -> bool:
+        """Whether an argument is replaced by its items."""
+        return isinstance(value, (tuple, list)) and holds_arrays(value)
+
+    def _role_of_item(self, item: Any) -> str:
+        return ANY if holds_arrays(item) else STATIC
+
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         if self._plain is not None and not kwargs and len(args) == len(self._plain[0]):
             arguments = Arguments(self._plain[0], args, self._plain[1])
         else:
             arguments = self._bind_by_signature(args, kwargs)
         for value, role in zip(arguments.values, arguments.roles, strict=True):
-            if isinstance(value, (tuple, list)) and role != STATIC and _holds_arrays(value):
-                return _flattened(arguments)
+            if isinstance(value, (tuple, list, dict)) and role != STATIC and self._is_spread(value):
+                return self._flattened(arguments)
         return arguments
+
+    def _flattened(self, arguments: Arguments) -> Arguments:
+        leaves: list[tuple[str, Any, str]] = []
+
+        def flatten(name: str, value: Any, role: str) -> Any:
+            if role == STATIC or not self._is_spread(value):
+                leaves.append((name, value, role))
+                return None
+            keys = tuple(value) if isinstance(value, dict) else None
+            items = enumerate(value.values() if isinstance(value, dict) else value)
+            parts = [flatten(f"{name}_{index}", item, self._role_of_item(item)) for index, item in items]
+            return type(value), tuple(parts), keys
+
+        given = zip(arguments.names, arguments.values, arguments.roles, strict=True)
+        nesting = [flatten(name, value, role) for name, value, role in given]
+        names, values, roles = zip(*leaves, strict=True) if leaves else ((), (), ())
+        return Arguments(names, values, roles, arguments.keywords, tuple(nesting))
 
     def guard_defaults(self) -> Guards:
         """Holds while the function's defaults are as they are now."""
@@ -96,49 +180,31 @@ class Parameters:
         roles: list[str] = []
         for name, value in bound.arguments.items():
             spread = [f"{name}{index}" for index in range(len(value))] if name == self._variadic else [name]
+            if name == self._keywords:
+                spread = list(value)
             names += spread
             roles += [self._roles[name]] * len(spread)
         return Arguments(tuple(names), (*bound.args, *bound.kwargs.values()), tuple(roles), tuple(bound.kwargs))
 
 
-def _is_float(annotation: Any) -> bool:
-    if isinstance(annotation, str):
-        return annotation.replace(" ", "").strip("'\"") in _FLOAT_ANNOTATIONS
-    if typing.get_origin(annotation) is typing.Annotated:
-        return _is_float(typing.get_args(annotation)[0])
-    return annotation is float or bool(annotation == float | None)
-
-
-def _holds_arrays(value: Any) -> bool:
+def holds_arrays(value: Any) -> bool:
     """A Buffer does not count: as part of a constant, it can be indexed as it is."""
     if isinstance(value, (tuple, list)):
-        return any([_holds_arrays(item) for item in value])  # noqa: C419 (older Dynamos take no generators)
+        return any([holds_arrays(item) for item in value])  # noqa: C419 (older Dynamos take no generators)
     if isinstance(value, (int, float, str, type, Buffer)):
         return False
     return (
-        hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__") or hasattr(value, "__dask_graph__")
+        isinstance(value, np.ndarray)
+        or hasattr(value, "__dlpack__")
+        or hasattr(value, "__cuda_array_interface__")
+        or hasattr(value, "__dask_graph__")
     )
 
 
-def _flattened(arguments: Arguments) -> Arguments:
-    leaves: list[tuple[str, Any, str]] = []
-
-    def flatten(name: str, value: Any, role: str, *, is_item: bool) -> Any:
-        has_arrays = role != STATIC and _holds_arrays(value)
-        if not has_arrays or not isinstance(value, (tuple, list)):
-            leaves.append((name, value, STATIC if is_item and not has_arrays else role))
-            return None
-        items = [flatten(f"{name}_{index}", item, ANY, is_item=True) for index, item in enumerate(value)]
-        return type(value), tuple(items)
-
-    given = zip(arguments.names, arguments.values, arguments.roles, strict=True)
-    nesting = [flatten(name, value, role, is_item=False) for name, value, role in given]
-    names, values, roles = zip(*leaves, strict=True)
-    return Arguments(names, values, roles, arguments.keywords, tuple(nesting))
-
-
 def _nested(nesting: Sequence[Any], leaves: Iterator[Any]) -> list[Any]:
-    return [
-        next(leaves) if each is None else getattr(each[0], "_make", each[0])(_nested(each[1], leaves))
-        for each in nesting
-    ]
+    return [next(leaves) if each is None else _rebuilt(each[0], _nested(each[1], leaves), each[2]) for each in nesting]
+
+
+def _rebuilt(kind: Any, items: list[Any], keys: tuple[Any, ...] | None) -> Any:
+    maker = _CONTAINERS[kind] if isinstance(kind, str) else getattr(kind, "_make", kind)
+    return maker(items if keys is None else zip(keys, items, strict=True))

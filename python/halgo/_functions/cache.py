@@ -16,6 +16,7 @@ from halgo._go.caller import user_frame
 
 MOST_TRACES = 256
 MOST_VARIANTS = 8  # of one signature, for different values of what the function reads from outside
+MOST_SPECIALIZATIONS = 64  # likewise, with those for different sizes and numbers
 _RETRACES_TO_WARN_AT = 32
 
 
@@ -30,9 +31,9 @@ class TraceCache:
         self._retraces = 0
         self._routes = routes
 
-    def find(self, key: Hashable) -> Traced | None:
+    def find(self, key: Hashable, values: Sequence[Any]) -> Traced | None:
         for traced in self._variants.get(key, ()):
-            if traced.guards.hold():
+            if traced.serves(values) and traced.guards.hold():
                 return traced
         return None
 
@@ -40,31 +41,31 @@ class TraceCache:
         """All of them, with the newest last."""
         return [traced for variants in list(self._variants.values()) for traced in reversed(variants)]
 
-    def add(self, key: Hashable, identified: Sequence[Any], trace: Callable[[], Traced]) -> Traced:
+    def add(
+        self, key: Hashable, values: Sequence[Any], identified: Sequence[Any], trace: Callable[[], Traced]
+    ) -> Traced:
         """Calls trace, unless another thread just has. identified holds the objects that key names by address."""
         with self._locks.setdefault(library.generation, threading.RLock()):
-            if (traced := self.find(key)) is not None:
+            if (traced := self.find(key, values)) is not None:
                 return traced
             true = [each for each in self.traces() if each.guards.hold()]
             traced = trace()
             for each in true:
                 if not each.guards.hold():  # through the function's own doing, such as a count of its runs
                     each.guards.accept_changes()
-            stale = self._variants.pop(key, ())
+            others = self._variants.pop(key, ())
+            stale = [each for each in others if each.serves(values)]
+            kept = [each for each in others if each not in stale[MOST_VARIANTS - 1 :]][: MOST_SPECIALIZATIONS - 1]
             self._holds[key] = [self._hold(each, key) for each in identified]
-            self._variants[key] = (traced, *stale[: MOST_VARIANTS - 1])
-            if len(stale) == MOST_VARIANTS:
+            self._variants[key] = (traced, *kept)
+            if len(kept) < len(others):
                 self._routes.clear()
             while len(self.traces()) > MOST_TRACES:
                 self._forget(next(iter(self._variants.copy())))
-            self._retraces += bool(stale)
-            if stale and self._retraces == _RETRACES_TO_WARN_AT:
-                warnings.warn(
-                    f"{traced.name} has been traced and compiled again {self._retraces} times, last for a change in "
-                    f"{stale[0].guards.changed()}. Pass what changes as an argument, or as an hl.Buffer or hl.Param.",
-                    RuntimeWarning,
-                    user_frame()[1],
-                )
+            self._retraces += bool(others)
+            if others and self._retraces == _RETRACES_TO_WARN_AT:
+                repeats = f"{traced.name} has been traced and compiled again {self._retraces} times"
+                warnings.warn(f"{repeats}, last for {_cause(traced, stale)}.", RuntimeWarning, user_frame()[1])
             return traced
 
     def _hold(self, constant: Any, key: Hashable) -> Any:
@@ -82,3 +83,10 @@ class TraceCache:
 def _forget_in(cache: weakref.ref[TraceCache], key: Hashable, dead: object) -> None:
     if (alive := cache()) is not None:
         alive._forget(key)
+
+
+def _cause(traced: Traced, stale: Sequence[Traced]) -> str:
+    if stale or traced.conditions is None:
+        changed = stale[0].guards.changed()
+        return f"a change in {changed}. Pass what changes as an argument, or as an hl.Buffer or hl.Param"
+    return f"other sizes or numbers. {traced.conditions.cause}"

@@ -50,6 +50,15 @@ class ArrayArgument:
         return [dim[1] for dim in reversed(self.dims)]
 
 
+def shape_of(array: Any) -> tuple[int, ...]:
+    """In NumPy's order, for any kind of array."""
+    if isinstance(array, Buffer):
+        return tuple(dim[1] for dim in reversed(array._dims))
+    if hasattr(array, "shape"):
+        return tuple(array.shape)
+    return tuple(dim[1] for dim in reversed(describe_array(array, "an array")[1]))
+
+
 Classified = tuple[Kind, ArrayArgument | None]
 
 

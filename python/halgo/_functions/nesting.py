@@ -188,8 +188,9 @@ def call_nested(function: Callable[..., Any], name: str, shape: Any, arguments: 
     leaves = [leaf for value in values for leaf in (value if isinstance(value, tuple | list) else [value])]
     first = next((leaf for leaf in leaves if isinstance(leaf, Result | ImageParam)), None)
     kept = arguments if callable(shape) else Arguments((), (), ())
-    for index, result in enumerate(results):
-        result.origin = Origin(rule, kept, first, index)
+    sources = [func for func in funcs for _ in range(func.outputs())]
+    for index, (result, func) in enumerate(zip(results, sources, strict=True)):
+        result.origin = func.origin if shape is None and isinstance(func, Result) else Origin(rule, kept, first, index)
     return tuple(results) if len(results) > 1 or isinstance(returned, tuple | list) else results[0]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from halgo._calls.callpath import ON_HOST
 from halgo._calls.context import JITUserContext
 from halgo._calls.hooks import Binding
 from halgo._functions.arguments import Arguments
-from halgo._functions.kinds import ArrayArgument
-from halgo._functions.traced import Output, Traced
+from halgo._functions.kinds import ArrayArgument, shape_of
+from halgo._functions.traced import Launch, Output, Traced
 from halgo._go.errors import HalideError
-from halgo._language.callable import Program
+from halgo._language.callable import Diversion
 from halgo._language.realize import new_output
 from halgo._types.element import numpy_dtype
 
@@ -39,36 +39,63 @@ def allocator_for(model: ArrayArgument | None, dtype: str) -> Allocator | None:
     return None if model.framework is None else model.framework.allocator(model.device, dtype)
 
 
+def can_reshape(model: ArrayArgument | None, outputs: Sequence[Output]) -> bool:
+    return all(allocator_for(model, output.dtype) is not None for output in outputs)
+
+
+def new_flag(*_: object) -> Any:
+    return np.zeros((), np.int32)
+
+
 def run_traced(
     traced: Traced,
-    compiled: Program,
     arguments: Arguments,
     described: Sequence[ArrayArgument | None],
     out: Any,
     stream: Any,
     context: JITUserContext | None,
-) -> list[Any]:
-    """Returns the outputs. compiled is the trace's program or a probe of it, and described comes from `classify`."""
-    inputs = traced.inputs(arguments.values)
+    divert: Diversion | None = None,
+) -> Any:
+    """Returns the function's result. described comes from `classify`. A diverted call has none."""
+    arrays, values = [array for array in described if array is not None], arguments.values
+    model = model_among(arrays)
+    launch = traced.launch(values, can_reshape=out is None and can_reshape(model, traced.outputs))
+    compiled, flags = launch.compiled if divert is None else divert(launch.compiled), [new_flag()] * launch.has_flag
+
+    def run(outputs: Sequence[Any]) -> None:
+        written = [values[position] for position in launch.written]
+        compiled(*traced.inputs(values), *outputs, *flags, *written, stream=stream, context=context)
+
     if out is None:
-        arrays = [array for array in described if array is not None]
-        shapes = traced.shapes(arguments, arrays[0].shape() if arrays else None)
-        return _run_into_new_arrays(compiled, inputs, traced.outputs, shapes, model_among(arrays), context, stream)
+        shapes: Any = launch.shapes
+        if shapes is None:
+            shapes = traced.shapes(arguments, arrays[0].shape() if arrays else None)
+        outputs = _run_into_new_arrays(run, launch.outputs, shapes, model, context, stream, compiled._hooks)
+    else:
+        run(outputs := _given_outputs(traced.name, launch, out))
+    if divert is not None:
+        return None
+    return traced.packed(outputs, values) if launch.finish is None else launch.finish([*outputs, *flags], values)
+
+
+def _given_outputs(name: str, launch: Launch, out: Any) -> list[Any]:
     outputs = list(out) if isinstance(out, tuple | list) else [out]
-    if len(outputs) != len(traced.outputs):
-        raise HalideError(f"{traced.name} has {len(traced.outputs)} output(s), but out= holds {len(outputs)}")
-    compiled(*inputs, *outputs, stream=stream, context=context)
+    if len(outputs) != len(launch.outputs):
+        raise HalideError(f"{name} has {len(launch.outputs)} output(s), but out= holds {len(outputs)}")
+    for output, shape in zip(outputs, launch.shapes or (), strict=False):
+        if (found := shape_of(output)) != shape:
+            raise HalideError(f"A result of {name} has the shape {shape}, but its array in out= has {found}")
     return outputs
 
 
 def _run_into_new_arrays(
-    compiled: Program,
-    inputs: Sequence[Any],
+    run: Callable[[Sequence[Any]], None],
     outputs: Sequence[Output],
     shapes: Sequence[Sequence[int]],
     model: ArrayArgument | None,
     context: JITUserContext | None,
     stream: Any,
+    hooks: Any,
 ) -> list[Any]:
     pairs = list(zip(outputs, shapes, strict=True))
     arrays = [
@@ -77,15 +104,15 @@ def _run_into_new_arrays(
         if (allocate := allocator_for(model, output.dtype)) is not None
     ]
     if arrays or model is None:
-        compiled(*inputs, *arrays, stream=stream, context=context)
+        run(arrays)
         return arrays
 
     beside = None if model.device == ON_HOST else as_buffer(model.array)._memory
     buffers = [
-        new_output(output.element, geometry.dense(shape[::-1]), beside, Binding(context, stream, compiled._hooks))
+        new_output(output.element, geometry.dense(shape[::-1]), beside, Binding(context, stream, hooks))
         for output, shape in pairs
     ]
-    compiled(*inputs, *buffers, stream=stream, context=context)
+    run(buffers)
     for buffer in buffers:
         if beside is not None and buffer.host_dirty():  # its last stage was scheduled on the CPU
             buffer.copy_to_device(context=context, stream=stream)

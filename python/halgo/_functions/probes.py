@@ -59,8 +59,7 @@ def _call_diverted(subject: Probed, divert: Diversion, args: Sequence[Any], kwar
         out, stream, context = (kwargs.pop(name, None) for name in ("out", "stream", "context"))
         arguments = subject.bind(tuple(args), kwargs)
         kinds, arrays = classify(arguments)
-        traced = subject.traced(arguments, kinds)
-        run_traced(traced, divert(traced.compiled), arguments, arrays, out, stream, context)
+        run_traced(subject.traced(arguments, kinds), arguments, arrays, out, stream, context, divert)
     elif isinstance(subject, Runnable):
         call = inspect.signature(subject.realize).bind(*args, **kwargs)
         call.apply_defaults()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from halgo._buffers.geometry import extents_of
 from halgo._calls.target import target_text
-from halgo._functions.arguments import Arguments
+from halgo._functions.arguments import Arguments, Layout, flat_layout, pack
 from halgo._functions.guards import Guards
 from halgo._functions.kinds import Kind, classify
 from halgo._functions.nesting import Origin
@@ -28,6 +28,36 @@ class Output(NamedTuple):
     element: Element
     dtype: str
     rank: int
+
+
+class TracedValue:
+    """What NumPy code gets for an array or a number while it is traced."""
+
+    __slots__ = ()
+
+
+class Conditions(NamedTuple):
+    """What a trace of NumPy code takes for granted of a call's sizes and numbers."""
+
+    evaluate: Callable[[Any], Any]  # of the call's values; it gives None unless they hold
+    watched: frozenset[int]  # the positions of the numbers that it reads
+    watches_addresses: bool
+    cause: str  # of new traces, with the remedy
+
+
+class ExamplesNeeded(HalideError):
+    """A function has to see the shapes and numbers of a call, which were left out."""
+
+
+class Launch(NamedTuple):
+    """How one call runs. compiled takes the inputs, new outputs, perhaps a flag on the host, and written arguments."""
+
+    compiled: Compiled
+    outputs: tuple[Output, ...]
+    shapes: tuple[tuple[int, ...], ...] | None = None  # if they do not come from `Traced.shapes`
+    has_flag: bool = False  # an int32
+    written: tuple[int, ...] = ()  # positions
+    finish: Callable[[Sequence[Any], Sequence[Any]], Any] | None = None  # the result, of those outputs and the values
 
 
 class Traced:
@@ -61,8 +91,30 @@ class Traced:
         self.shape_rule = ShapeRule(name, shape, tuple(output.rank for output in self.outputs))
         self._origins = origins if shape is None and any(origins) else ()
         self.guards = Guards()
+        self.conditions: Conditions | None = None
         self.derived: dict[Any, Any] = {}
         """What consumers make from the trace, to last as long as it does."""
+
+    def serves(self, values: Sequence[Any]) -> bool:
+        """Whether it is true for the sizes and numbers of a call. Some may have been left out, as None."""
+        if self.conditions is None:
+            return True
+        is_shown = all(values[position] is not None for position in self.passed)
+        return is_shown and self.conditions.evaluate(values) is not None
+
+    def launch(self, values: Sequence[Any], *, can_reshape: bool) -> Launch:
+        """For a call that it serves. If can_reshape, the outputs are new, and have the method `reshape`."""
+        return Launch(self.compiled, self.outputs)
+
+    def layout(self, values: Sequence[Any]) -> Layout:
+        """That of the function's result, in terms of the outputs of `compiled`."""
+        return flat_layout(len(self.outputs), is_tuple=self.returns_tuple)
+
+    def packed(self, outputs: Sequence[Any], values: Sequence[Any]) -> Any:
+        return pack(self.layout(values), outputs, values)
+
+    def check_pure(self, place: str) -> None:
+        """Refuses a function that does more than give the outputs of `compiled`."""
 
     def inputs(self, values: Sequence[Any]) -> list[Any]:
         """What `compiled` takes for the values of a call."""
@@ -114,7 +166,10 @@ class Traceable(Probed):
         raise NotImplementedError
 
     def traced(self, arguments: Arguments, kinds: tuple[Kind, ...]) -> Traced:
-        """A trace whose guards hold. Of the arguments' values, only those of the constants matter."""
+        """A trace that serves the call. An array may be anything with its `shape`.
+
+        Arrays and numbers may be None, but then this may raise ExamplesNeeded.
+        """
         raise NotImplementedError
 
     def traces(self) -> Sequence[Traced]:

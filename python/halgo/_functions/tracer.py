@@ -10,7 +10,7 @@ from halgo._functions.arguments import Arguments
 from halgo._functions.dependencies import guards_for
 from halgo._functions.kinds import INT32, Kind, settled
 from halgo._functions.nesting import Result, output_funcs
-from halgo._functions.traced import Traced
+from halgo._functions.traced import ExamplesNeeded, Traced
 from halgo._functions.watch import Watch
 from halgo._go.bridge import change
 from halgo._go.errors import HalideError
@@ -46,8 +46,8 @@ def trace(
     )
     try:
         return attempt(kinds)
-    except HalideError:
-        if not any(kind[0] == "index" for kind in kinds):
+    except HalideError as error:
+        if isinstance(error, ExamplesNeeded) or not any(kind[0] == "index" for kind in kinds):
             raise
     # NumPy makes an int64 of every offset, size and seed, where the language takes only an int32.
     return attempt([("number", INT32) if kind[0] == "index" else kind for kind in kinds])
@@ -77,16 +77,19 @@ def _trace(
             values[position] = stand_ins[position] = NumberArgument(type_of(kind[1]), label)
     watch = Watch()
     with new_scope(is_nested=False) as scope:
+        scope.examples = [(values[position], position, arguments.values[position]) for position in stand_ins]
         result = watch.run(functools.partial(arguments.pass_to, function, values))
 
     funcs = output_funcs(name, result)
     source = result if isinstance(result, Pipeline | Func) else Pipeline(funcs)
     completes_schedule |= scope.completes_schedule
-    if scope.requirements or completes_schedule:
+    if scope.requirements or completes_schedule or scope.fusion is not None:
         own, source = source._pipeline(), Pipeline(funcs)
         vars(source)["_handlers"] = own.jit_handlers()
         for other in own, *scope.requirements:
             change(source, "AddRequirementsOf", source, other)
+    if scope.fusion is not None:
+        scope.fusion.require_guards(source)
     if completes_schedule:
         change(source, "CompleteSchedule", source)
     origins = [
@@ -94,5 +97,7 @@ def _trace(
     ]
     returns_tuple = isinstance(result, tuple | list)
     traced = Traced(name, source, stand_ins, returns_tuple=returns_tuple, shape=shape, origins=origins)
+    if scope.fusion is not None:
+        traced.conditions = scope.fusion.conditions()
     traced.guards = guards_for(watch, [function, *constants], identified, traced.buffers)
     return traced

@@ -56,6 +56,8 @@ class Watch:
         self.holders: dict[int, dict[tuple[int, str], CodeType]] = collections.defaultdict(dict)
         # By users' code, the offsets of its calls to more of the same or to halgo.
         self.followed_calls: dict[int, set[int]] = collections.defaultdict(set)
+        self.prepare: Callable[[CodeType, dict[str, Any]], None] = lambda code, variables: None
+        """Hears of users' code, with its globals, before that first runs."""
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Calls function. A profiler that is in C cannot be put back, so beside any this shares the debugger's hook."""
@@ -95,6 +97,8 @@ class Watch:
             key = id(code), id(variables)
             if key in self.ran or not is_library(variables.get("__name__")):
                 if key in self.ran or not _is_importing(frame):
+                    if key not in self.ran:
+                        self.prepare(code, variables)
                     self.ran[key] = code, variables
                     self._note_arrays(frame)
                 return

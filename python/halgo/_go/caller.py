@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -13,10 +14,10 @@ def is_internal(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE)
 
 
-def user_frame() -> tuple[FrameType, int]:
+def user_frame(is_skipped: Callable[[FrameType], bool] = is_internal) -> tuple[FrameType, int]:
     """The innermost frame outside halgo, with the `stacklevel` at which the caller would warn there."""
     frame, level = sys._getframe(1), 1
-    while is_internal(frame) and frame.f_back is not None:
+    while is_skipped(frame) and frame.f_back is not None:
         frame, level = frame.f_back, level + 1
     return frame, level
 
@@ -27,9 +28,9 @@ def user_call() -> object:
     return id(frame), frame.f_code
 
 
-def user_line() -> str:
+def user_line(is_skipped: Callable[[FrameType], bool] = is_internal) -> str:
     """The file:line that the user's code is at. A notebook's cell is named as its tracebacks name it."""
-    frame, _ = user_frame()
+    frame, _ = user_frame(is_skipped)
     file = frame.f_code.co_filename
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     cell = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file)

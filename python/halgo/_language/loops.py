@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from halgo._go.bridge import call
+from halgo._go.extensions import extensions
 from halgo._language.expr import Expr, ExprLike, Operand, as_index, as_operand, as_operands
+from halgo._language.scope import thread
 
 __all__ = ["while_loop"]
 
@@ -24,11 +26,13 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], init: Any, li
 
     `init` is one value or a tuple, and the result is the same. Each element loops by itself, and takes the time of its
     own steps. The two functions run now, on Exprs, and `body` perhaps more than once: a Python number in `init` takes
-    the type that `body` gives it.
+    the type that `body` gives it. Inside `fuse` the state is arrays.
     """
     for name, function in (("cond", cond), ("body", body)):
         if isinstance(function, Operand) or not callable(function):
             raise TypeError(f"while_loop(): {name} must be a function of the state, not {type(function).__name__}")
+    if thread.scope is not None and thread.scope.is_numpy:
+        return extensions.loop_on_arrays(cond, body, init, limit)
     initial = as_operands(init)
     state: list[Expr] = []
     following: list[Any] = []

@@ -21,6 +21,12 @@ class Scope:
         self.outermost: Scope | None = outer and (outer.outermost or outer)
         self.completes_schedule = False
         """Of the outermost: whether its function, or one that that calls, has complete_schedule."""
+        self.is_numpy = False
+        """Whether the function is NumPy code."""
+        self.fusion: Any = None
+        """Of the outermost: the trace of the NumPy code in it, if there is any."""
+        self.examples: list[tuple[Any, int, Any]] = []
+        """Of the outermost, if it defines Funcs: each stand-in, with the position and the value of its argument."""
 
     @functools.cached_property
     def random(self) -> Handle:

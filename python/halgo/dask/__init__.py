@@ -1,4 +1,4 @@
-"""Runs `halgo.jit` functions over Dask arrays, one chunk at a time."""
+"""Runs `halgo.jit` and `halgo.fuse` functions over Dask arrays, one chunk at a time."""
 
 from halgo.dask._apply import apply
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import uuid
 from collections import Counter
@@ -13,6 +14,7 @@ import numpy as np
 from halgo._calls.target import target_text
 from halgo._functions.arguments import STATIC, Arguments
 from halgo._functions.kinds import classify
+from halgo._functions.labels import call_with_labels, is_labelled
 from halgo._functions.traced import Traceable, Traced
 from halgo._go.bridge import call
 from halgo._go.errors import HalideError
@@ -33,22 +35,31 @@ _LONGEST_WINDOW = 1 << 16  # elements; what reaches further counts as needing th
 
 
 def apply(function: Traceable, /, *args: Any, chunks: Any = None, **kwargs: Any) -> Any:
-    """Lazily calls a `halgo.jit` function on Dask arrays, and returns a Dask array or a tuple of them.
+    """Lazily calls a `halgo.jit` or `halgo.fuse` function on Dask arrays, and returns a Dask array or a tuple of them.
 
     The result equals that of a call on the whole arrays. Each of its chunks reads just the region that bounds inference
     finds, in the whole array's coordinates. Other arguments reach every chunk as they are.
     chunks gives the result's chunks; by default they follow those of the largest Dask array.
     """
     if not isinstance(function, Traceable):
-        raise TypeError(f"halgo.dask.apply takes a function made by halgo.jit, not a {type(function).__name__}")
-    arguments, title = function.bind(args, kwargs), function.__name__
+        raise TypeError(f"halgo.dask.apply takes a function made by halgo.jit or fuse, not a {type(function).__name__}")
+    arguments = function.bind(args, kwargs)
+    if any(map(is_labelled, arguments.values)):
+        return call_with_labels(
+            functools.partial(apply, getattr(function, "__func__", function), chunks=chunks), arguments
+        )
+    return apply_to_chunks(function, arguments, chunks)
+
+
+def apply_to_chunks(function: Traceable, arguments: Arguments, chunks: Any) -> Any:
+    title = function.__name__
     arrays = _dask_arrays(arguments, title)
     values = [
         _example(arrays[i], name) if i in arrays else arguments.values[i] for i, name in enumerate(arguments.names)
     ]
-    examples = arguments._replace(values=tuple(values))
-    kinds, described = classify(examples)
-    traced = function.traced(examples, kinds)
+    kinds, described = classify(arguments._replace(values=tuple(values)))
+    traced = function.traced(arguments, kinds)
+    traced.check_pure("on Dask's arrays")
     wholes = {position: array.shape for position, array in arrays.items()}
     job = _job(traced, values, wholes)
 
@@ -73,8 +84,7 @@ def apply(function: Traceable, /, *args: Any, chunks: Any = None, **kwargs: Any)
                     f"{name}.rechunk({{{axis}: -1}}); otherwise leave that step to Dask, and pass its result as an "
                     "argument"
                 )
-    results = _results(title, job, plans, list(arrays.values()), chunks)
-    return tuple(results) if traced.returns_tuple else results[0]
+    return traced.packed(_results(title, job, plans, list(arrays.values()), chunks), arguments.values)
 
 
 def _dask_arrays(arguments: Arguments, title: str) -> dict[int, Any]:
@@ -88,7 +98,7 @@ def _dask_arrays(arguments: Arguments, title: str) -> dict[int, Any]:
         elif role != STATIC and is_dask_collection(value):
             raise HalideError(
                 f"The argument {name} of {title} is a {type(value).__name__}, not a Dask array; "
-                f"pass the array that it holds, such as {name}.data for xarray's"
+                "pass the array that it holds"
             )
     if not arrays:
         raise HalideError(f"No argument of {title} is a Dask array; call the function directly")

@@ -36,7 +36,7 @@ def backend(
 
 
 def op(function: _Callable[..., _typing.Any]) -> Operator:
-    """Makes a `halgo.jit` function, or a function that `jit` would take, a differentiable PyTorch operator.
+    """Makes a `jit` or `fuse` function, or a function that `jit` would take, a differentiable PyTorch operator.
 
     It works in eager mode, inside `torch.compile` and in CUDA graphs. Its backward pass is a generated pipeline.
     A tensor with no dimensions may stand for a number, and then has a gradient too.

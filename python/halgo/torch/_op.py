@@ -1,4 +1,4 @@
-"""`op`: a `jit` function as a differentiable PyTorch operator."""
+"""`op`: a `jit` or `fuse` function as a differentiable PyTorch operator."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import guard_scalar, statically_known_true
 
-from halgo._functions.arguments import FLOAT, STATIC, Arguments
+from halgo._functions.arguments import FLOAT, STATIC, Arguments, Layout, pack
 from halgo._functions.kinds import check_constant
-from halgo._functions.traced import Traceable
+from halgo._functions.traced import ExamplesNeeded, Traceable
 from halgo._go.errors import HalideError
 from halgo._go.pickles import decorated_name, reduced
 from halgo.torch._overload import Form, Overload, kind_of, overloads
+
+_CONSTANTS, _SIZES, _EVERYTHING = range(3)
+"""How much of a call a trace is shown. The second has integers too."""
 
 _operators: weakref.WeakValueDictionary[str, Operator] = weakref.WeakValueDictionary()
 
@@ -49,36 +52,43 @@ class Operator:
             if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
                 raise HalideError(f"{self._name} has no forward-mode derivative; use backward, or torch.autograd.grad")
         if torch.compiler.is_compiling():
-            layout = arguments.names, arguments.roles, arguments.keywords, arguments.nesting
-            name, needs_tuple = _register(self._key, layout, forms, *arguments.values)  # objects go only one by one
+            name, layout = self._register(arguments, forms)
             if not getattr(_is_current, name):  # only a value that is used gets a guard
                 raise HalideError(f"Something that {self._name} reads changed while it was being compiled")
         else:
-            overload = self._overload_for(arguments, forms)
-            name, needs_tuple = overload.name, overload.needs_tuple
+            name, layout = self._overload_for(arguments, forms)
         result = getattr(torch.ops.halgo, name).default(*passed)
-        return (result,) if needs_tuple else result
+        return pack(layout, result if isinstance(result, (tuple, list)) else (result,), arguments.values)
+
+    def _register(self, arguments: Arguments, forms: tuple[Form, ...]) -> Any:
+        """Has Dynamo specialize on as little as the function's trace allows."""
+        shared = self._key, (arguments.names, arguments.roles, arguments.keywords, arguments.nesting), forms
+        found = None
+        for shown in (_CONSTANTS, _SIZES, _EVERYTHING):
+            if found is None:
+                values = [_example(value, form, shown) for value, form in zip(arguments.values, forms, strict=True)]
+                found = _register(*shared, shown, *values)  # objects go only one by one
+        return found
 
     def overload(self, /, *args: Any, **kwargs: Any) -> Any:
         """The member of `torch.ops.halgo` that a call would use. It takes the call's tensors and numbers, in order."""
-        overload = self._overload_for(*self._describe(args, kwargs)[:2])
-        overload.pin()
-        return getattr(torch.ops.halgo, overload.name).default
+        name, _ = self._overload_for(*self._describe(args, kwargs)[:2])
+        overloads[name].pin()
+        return getattr(torch.ops.halgo, name).default
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, tuple[Form, ...], list[Any]]:
-        """The arguments with only their constants, the form of each, and the values that an overload takes."""
+        """The arguments, the form of each, and the values that an overload takes."""
         arguments = self._function.bind(args, kwargs)
-        constants, forms, passed = [], [], []
+        forms, passed = [], []
         for value, role in zip(arguments.values, arguments.roles, strict=True):
             form = _form_of(value, role)
             forms.append(form)
-            constants.append(_concrete(value) if form[0] == "constant" else None)
             if form[0] != "constant":
                 passed.append(torch.sym_float(value) if form[0] == "float" else value)
-        described = Arguments(arguments.names, tuple(constants), arguments.roles, arguments.keywords, arguments.nesting)
-        return described, tuple(forms), passed
+        return arguments, tuple(forms), passed
 
-    def _overload_for(self, arguments: Arguments, forms: tuple[Form, ...]) -> Overload:
+    def _overload_for(self, arguments: Arguments, forms: tuple[Form, ...]) -> tuple[str, Layout]:
+        """Its name, and the layout of the function's result."""
         if not any(form[0] == "Tensor" for form in forms):
             raise HalideError(f"{self._name} needs a tensor among its arguments, to take the device from")
         kinds = []
@@ -87,8 +97,10 @@ class Operator:
                 check_constant(value, name)
             kinds.append(kind_of(form, value, name, self._name))
         traced = self._function.traced(arguments, tuple(kinds))
-        overload: Overload | None = traced.derived.get(Overload)
-        return overload or traced.derived.setdefault(Overload, Overload(traced, arguments, forms))
+        if Overload not in traced.derived:
+            traced.check_pure("as an operator")
+            traced.derived.setdefault(Overload, Overload(traced, arguments, forms))
+        return traced.derived[Overload].name, traced.layout(arguments.values)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -125,8 +137,32 @@ def _concrete(value: Any) -> Any:
     return value
 
 
+def _example(value: Any, form: Form, shown: int) -> Any:
+    """What a trace is shown of an argument. That of a tensor is its shape."""
+    if form[0] != "constant" and shown == _CONSTANTS:
+        return None
+    if form[0] == "float" and shown == _SIZES:
+        return 1.0
+    example = tuple(value.shape) if form[0] == "Tensor" else value
+    return _concrete(example)
+
+
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _register(key: str, layout: tuple[Any, ...], forms: tuple[Form, ...], *constants: Any) -> tuple[str, bool]:
-    overload = _operators[key]._overload_for(Arguments(layout[0], constants, *layout[1:]), forms)
-    overload.pin()
-    return overload.name, overload.needs_tuple
+def _register(key: str, binding: tuple[Any, ...], forms: tuple[Form, ...], shown: int, *examples: Any) -> Any:
+    """Gives the name of an overload and the layout of its result, or None if the trace must be shown more."""
+    values = [
+        types.SimpleNamespace(shape=value) if form[0] == "Tensor" and value is not None else value
+        for value, form in zip(examples, forms, strict=True)
+    ]
+    invented = {position for position, form in enumerate(forms) if form[0] == "float" and shown == _SIZES}
+    try:
+        name, layout = _operators[key]._overload_for(Arguments(binding[0], tuple(values), *binding[1:]), forms)
+    except Exception as error:
+        if invented or isinstance(error, ExamplesNeeded):
+            return None
+        raise
+    conditions = overloads[name].traced.conditions
+    if conditions is not None and invented & conditions.watched:
+        return None
+    overloads[name].pin()
+    return name, tuple(layout)

@@ -64,7 +64,8 @@ class Overload:
             )
         self.traced, self._is_gradient = traced, is_gradient
         # Only a function that gives the shapes needs the constants, which may otherwise die.
-        constants = arguments.values if callable(traced.shape_rule.given) else (None,) * len(forms)
+        is_kept = [form[0] == "constant" and callable(traced.shape_rule.given) for form in forms]
+        constants = tuple(value if keeps else None for value, keeps in zip(arguments.values, is_kept, strict=True))
         self._arguments = arguments._replace(values=constants)
         self._passed = [(arguments.names[position], forms[position]) for position in traced.passed]
         self._dtypes = [getattr(torch, output.dtype) for output in traced.outputs]

@@ -1,0 +1,177 @@
+"""Takes each call of a NumPy function: to NumPy if all that it needs is known, and otherwise into the graph."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from halgo._functions.structures import is_a, leaves
+from halgo._numpy import calculus, counting, creation, elementwise, products, quantiles, shapes, sorting  # noqa: F401
+from halgo._numpy.array import Array, is_traced
+from halgo._numpy.conversion import as_array, assign, cast, is_scalar, result_type
+from halgo._numpy.dtypes import is_supported
+from halgo._numpy.indexing import accumulate_at
+from halgo._numpy.number import Number, by_ufunc
+from halgo._numpy.plain import evaluate
+from halgo._numpy.reductions import FOLDS, fold, scan
+from halgo._numpy.registry import FUNCTIONS, Role, signature_of
+from halgo._numpy.selection import on_data, reduce_selection, selection_in
+from halgo._numpy.trace import OUTSIDE, current, refuse
+from halgo._numpy.ufuncs import apply_ufunc, is_traceable
+
+_DATA_DEPENDENT = {
+    np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.compress, np.extract, np.trim_zeros, np.intersect1d,
+    np.union1d, np.setdiff1d,
+}  # fmt: skip
+_WITHOUT_EFFECT = {"order": "K", "subok": True, "like": None, "optimize": None}
+
+
+def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(function, np.ufunc) and function not in FUNCTIONS:
+        inputs, outputs = args[: function.nin], tuple(args[function.nin :])
+        return dispatch_ufunc(function, "__call__", inputs, {**kwargs, "out": outputs} if outputs else kwargs)
+    entry = FUNCTIONS.get(function)
+    if _is_known((args, kwargs), keeps_numbers=entry is not None and Role.KEEPS_NUMBERS in entry.role):
+        return evaluate(function, args, kwargs)
+    if entry is None:
+        if function in _DATA_DEPENDENT:
+            refuse(f"{_title(function)}, whose result's size depends on data", "Use a mask, or np.where with x and y")
+        refuse(f"{_title(function)}, which halgo lacks", OUTSIDE)
+    bound = _bind(function, entry.implementation, args, kwargs)
+    out = bound.arguments.get("out")
+    if out is not None:
+        bound.arguments["out"] = None
+    model = None if Role.TAKES_SELECTIONS in entry.role else selection_in((args, kwargs))
+    if model is None:
+        result = entry.implementation(*bound.args, **bound.kwargs)
+    elif Role.ELEMENTWISE in entry.role:
+        result = on_data(function, args, kwargs)
+    elif Role.REDUCTION in entry.role:
+        result = reduce_selection(entry.implementation, dict(bound.arguments))
+    else:
+        model._refuse()
+    return result if out is None else assign_results(out, result)
+
+
+def _is_known(given: Any, *, keeps_numbers: bool) -> bool:
+    """Whether NumPy is to compute with some arguments now."""
+    items = list(leaves(given))
+    if any(map(is_traced, items)):
+        return False
+    if not keeps_numbers or not any(is_a(item, Number) for item in items) or current().folds_constants:
+        return True
+    if any(is_a(item, (Array, np.ndarray, np.generic)) and not is_supported(item.dtype) for item in items):
+        return True
+    current().has_open_constants = True
+    return False
+
+
+def _title(function: Any) -> str:
+    module = str(getattr(function, "__module__", "numpy")).replace("numpy", "np")
+    return f"{module}.{getattr(function, '__name__', function)}"
+
+
+def _bind(
+    function: Callable[..., Any], implementation: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    signature = signature_of(implementation)
+    kept = {
+        name: value for name, value in kwargs.items() if name in signature.parameters or name not in _WITHOUT_EFFECT
+    }
+    try:
+        return signature.bind(*args, **kept)
+    except TypeError as error:
+        with contextlib.suppress(ValueError):  # some have no signature
+            signature_of(function).bind(*args, **kwargs)
+        refuse(f"{_title(function)} with arguments that halgo lacks ({error})", "Leave those out")
+
+
+def assign_results(out: Any, results: Any) -> Any:
+    """For `out=`, which may be a tuple."""
+    targets, values = (each if type(each) in (tuple, list) else [each] for each in (out, results))
+    for target, value in zip(targets, values, strict=True):
+        if np.shape(target) != np.shape(value):
+            raise ValueError(f"out= has the shape {np.shape(target)}, but the result has {np.shape(value)}")
+        assign(as_array(target), value)
+    return out if type(results) in (tuple, list) else targets[0]
+
+
+def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    """Besides a ufunc's own methods there is "as_array", which gives an array of the graph even for scalars."""
+    if method == "as_array":
+        return apply_ufunc(ufunc, inputs)
+    if method == "__call__" and ufunc in FUNCTIONS:
+        return dispatch(ufunc, inputs, options)
+    is_ours = method == "__call__" and is_traceable(ufunc) and not any(type(each) is complex for each in inputs)
+    is_on_numbers = all(map(is_scalar, inputs)) and any(is_a(each, Number) for each in inputs)
+    if is_ours and is_on_numbers and ufunc.nout == 1 and not options:
+        return by_ufunc(ufunc, inputs)
+    if _is_known((inputs, options), keeps_numbers=is_ours):
+        return evaluate(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options)
+    if method not in _METHODS:
+        refuse(f"np.{ufunc.__name__}.{method}, which halgo lacks", OUTSIDE)
+    if (model := selection_in((inputs, options))) is not None:
+        return on_data(ufunc, inputs, options) if method == "__call__" else model._refuse()
+    bound = _bind(getattr(ufunc, method), _METHODS[method], (ufunc, *inputs), options)
+    return _METHODS[method](*bound.args, **bound.kwargs)
+
+
+def _call(
+    ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    given = out if type(out) is tuple else (out,) if out is not None else (None,) * ufunc.nout
+    if any(each is not None and not isinstance(each, np.ndarray) for each in given):
+        raise TypeError("return arrays must be of ArrayType")
+    targets = [None if each is None else as_array(each) for each in given]
+    computed = apply_ufunc(ufunc, inputs, targets, dtype, casting)
+    results = []
+    for target, value in zip(targets, computed if ufunc.nout > 1 else [computed], strict=True):
+        if target is not None:
+            if value.ndim > target.ndim:
+                raise ValueError(f"an output with the shape {target.shape} doesn't match the shape {value.shape}")
+            assign(target, value if where is True else np.where(as_array(where), cast(value, target.dtype), target))
+        results.append(value if target is None else target)
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+    return ufunc(as_array(a)[(..., *[None] * np.ndim(b))], as_array(b), **options)
+
+
+def _reduce(
+    ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: Any = False,
+    initial: Any = None, where: Any = True,
+) -> Any:  # fmt: skip
+    if ufunc in (np.fmax, np.fmin):
+        result = (np.nanmax if ufunc is np.fmax else np.nanmin)(array, axis, None, keepdims, initial, where)
+    else:
+        result = fold(ufunc.__name__, array, axis, dtype, keepdims, initial, where)
+    return result if out is None else assign_results(out, result)
+
+
+def _accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    result = scan(ufunc.__name__, array, normalize_axis_index(operator.index(axis), np.ndim(array)), dtype)
+    return result if out is None else assign_results(out, result)
+
+
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
+    name, target = ufunc.__name__, as_array(a)
+    if ufunc is np.subtract:
+        name, b = "add", np.negative(cast(b, result_type(target, b if is_scalar(b) else as_array(b))))
+    if name not in FOLDS or target.dtype == bool:
+        refuse(f"np.{name}.at on {target.dtype}", "Use add, subtract, multiply, minimum or maximum, on numbers")
+    common = result_type(target, as_array(b))
+    if common.kind == "f" and target.dtype.kind != "f":
+        refuse(f"np.{name}.at with floats on integers, which rounds at each step", "Convert one side with astype")
+    accumulate_at(name, target, indices, b)
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "__call__": _call, "outer": _outer, "reduce": _reduce, "accumulate": _accumulate, "at": _at,
+}  # fmt: skip

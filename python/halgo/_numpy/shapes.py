@@ -1,0 +1,355 @@
+"""The functions that rearrange, join, repeat and pad arrays."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from halgo._functions.structures import is_a
+from halgo._go.bridge import call
+from halgo._numpy.array import Array, as_tuple, derive, is_traced, sizes_of
+from halgo._numpy.conversion import as_array, as_floats, assign, cast, copied, is_scalar, result_type
+from halgo._numpy.creation import full
+from halgo._numpy.indexing import sliced
+from halgo._numpy.number import example, fixed, from_size
+from halgo._numpy.registry import Role, implements
+from halgo._numpy.trace import current, refuse
+
+_BOUNDARIES = {"edge": "repeat_edge", "wrap": "repeat_image", "symmetric": "mirror_image", "reflect": "mirror_interior"}
+_STATISTICS: dict[str, Callable[..., Any]] = {"maximum": np.max, "minimum": np.min, "mean": np.mean}
+
+
+def rearranged(array: Array, axes: Sequence[int]) -> Array:
+    return derive("Rearrange", array, list(axes))
+
+
+@implements(np.reshape)
+def _reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Any:
+    array, sizes = as_array(a), as_tuple(newshape if shape is None else shape)
+    if order not in ("C", "F", None):
+        refuse(f"order={order!r}, which depends on strides", "Use 'C' or 'F'")
+    if copy:
+        array = copied(array, in_c_order=order != "F")
+    sizes = tuple(
+        size if is_scalar(size) and hasattr(example(size), "__index__") else operator.index(size) for size in sizes
+    )
+    return derive("Reshape", array.T, sizes[::-1]).T if order == "F" else derive("Reshape", array, sizes)
+
+
+@implements(np.ravel)
+def _ravel(a: Any, order: Any = "C") -> Any:
+    return derive("Compacted", _reshape(a, -1, order))
+
+
+@implements(np.transpose, np.permute_dims)
+def _transpose(a: Any, axes: Any = None) -> Array:
+    array = as_array(a)
+    if axes is not None and len(as_tuple(axes)) != array.ndim:
+        raise ValueError("axes don't match array")
+    return rearranged(array, range(array.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim))
+
+
+@implements(np.swapaxes)
+def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+    array = as_array(a)
+    first, second = (normalize_axis_index(each, array.ndim) for each in (axis1, axis2))
+    return rearranged(array, [{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def _matrix_transpose(x: Any, /) -> Array:
+    if np.ndim(x) < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {np.ndim(x)}")
+    return _swapaxes(x, -1, -2)
+
+
+def _axes_after(function: Callable[..., Any]) -> Callable[..., Array]:
+    """A function that only moves axes is run on an empty array, whose sizes then say where each went."""
+
+    def implementation(a: Any, *args: Any, **kwargs: Any) -> Array:
+        array = as_array(a)
+        probe = np.broadcast_to(False, range(2, array.ndim + 2))
+        return rearranged(array, [size - 2 for size in function(probe, *fixed(args), **fixed(kwargs)).shape])
+
+    return implementation
+
+
+for _function in np.moveaxis, np.rollaxis, np.expand_dims:
+    implements(_function)(_axes_after(_function))
+
+
+def _at_least(function: Callable[..., Any]) -> Callable[..., Any]:
+    def implementation(*arrays: Any) -> Any:
+        results = tuple(map(_axes_after(function), arrays))
+        return results[0] if len(results) == 1 else results
+
+    return implementation
+
+
+for _name in "atleast_1d", "atleast_2d", "atleast_3d":
+    implements(_name, role=Role.KEEPS_NUMBERS)(_at_least(getattr(np, _name)))
+
+
+@implements(np.squeeze)
+def _squeeze(a: Any, axis: Any = None) -> Array:
+    array = as_array(a)
+    if axis is None:
+        axis = [at for at, size in enumerate(array.shape) if size == 1]
+    dropped = normalize_axis_tuple(axis, array.ndim)
+    return rearranged(array, [at for at in range(array.ndim) if at not in dropped])
+
+
+@implements(np.broadcast_to, role=Role.KEEPS_NUMBERS)
+def _broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
+    return derive("BroadcastTo", as_array(array), sizes_of(shape))
+
+
+@implements(np.broadcast_shapes, role=Role.KEEPS_NUMBERS)
+def _broadcast_shapes(*args: Any) -> tuple[Any, ...]:
+    return tuple(map(from_size, call("CommonShape", current().graph, [sizes_of(shape) for shape in args])))
+
+
+@implements(np.broadcast_arrays, role=Role.KEEPS_NUMBERS)
+def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+    arrays = [as_array(each) for each in args]
+    shape = call("CommonShape", current().graph, [each._sizes for each in arrays])
+    return tuple(derive("BroadcastTo", each, shape) for each in arrays)
+
+
+@implements(np.flip)
+def _flip(m: Any, axis: Any = None) -> Array:
+    array = as_array(m)
+    for each in range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim):
+        array = sliced(array, each, None, None, -1)
+    return array
+
+
+implements(np.flipud)(lambda m: _flip(m, 0))
+implements(np.fliplr)(lambda m: _flip(m, 1))
+
+
+@implements(np.rot90)
+def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
+    first, second = normalize_axis_tuple(axes, np.ndim(m))
+    turns = operator.index(k % 4)
+    flipped = _flip(m, ((), (second,), (first, second), (first,))[turns])
+    return _swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
+@implements(np.diagonal)
+def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    array = as_array(a)
+    first, second = normalize_axis_tuple((axis1, axis2), array.ndim)
+    array = sliced(array, second, offset, None) if offset >= 0 else sliced(array, first, -offset, None)
+    return derive("Diagonal", array, first, second)
+
+
+@implements(sliding_window_view)
+def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False) -> Array:
+    array, windows = as_array(x), sizes_of(window_shape)
+    axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
+    if len(windows) != len(axes):
+        raise ValueError(f"Must provide matching length window_shape and axis; got {len(windows)} and {len(axes)}")
+    for each, window in zip(axes, windows, strict=True):
+        array = derive("Windows", array, each, window)
+    return array
+
+
+@implements(np.roll)
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    if axis is None:
+        return _roll(array.ravel(), shift, 0).reshape(array.shape)
+    shifts, axes = as_tuple(shift), normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
+    for at in range(max(len(shifts), len(axes)) if shifts and axes else 0):
+        amount, each = shifts[at % len(shifts)], axes[at % len(axes)]
+        if is_traced(amount):
+            size = array.shape[each]
+            array = np.take(array, derive("Iota", None, size) - amount, each, mode="wrap")
+        elif array.shape[each] > 0:
+            amount = amount if -(1 << 30) < amount < 1 << 30 else amount % array.shape[each]
+            array = derive("Extended", array, each, -amount, array.shape[each], "repeat_image")
+    return copied(array)
+
+
+@implements(np.concatenate, np.concat, role=Role.KEEPS_NUMBERS)
+def _concatenate(
+    arrays: Any, /, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Array:
+    parts = [as_array(each).ravel() if axis is None else as_array(each) for each in arrays]
+    if not parts:
+        raise ValueError("need at least one array to concatenate")
+    if not parts[0].ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    for number, part in enumerate(parts):
+        if part.ndim != parts[0].ndim:
+            raise ValueError(
+                "all the input arrays must have same number of dimensions, but the array at index 0 has "
+                f"{parts[0].ndim} dimension(s) and the array at index {number} has {part.ndim} dimension(s)"
+            )
+    common = result_type(*parts) if dtype is None else dtype
+    parts = [each.astype(common, casting=casting, copy=False) for each in parts]
+    return derive("Concatenate", None, parts, normalize_axis_index(axis or 0, parts[0].ndim))
+
+
+@implements(np.stack, role=Role.KEEPS_NUMBERS)
+def _stack(arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    parts = [as_array(each) for each in arrays]
+    if any(part.shape != parts[0].shape for part in parts):
+        raise ValueError("all input arrays must have the same shape")
+    return _concatenate([np.expand_dims(each, axis) for each in parts], axis, dtype=dtype, casting=casting)
+
+
+def _stacking(prepare: Callable[[Array], Any], axis_for: Callable[[int], int]) -> Callable[..., Array]:
+    def implementation(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+        parts = [prepare(as_array(each)) for each in tup]
+        return _concatenate(parts, axis_for(parts[0].ndim), dtype=dtype, casting=casting)
+
+    return implementation
+
+
+implements(np.vstack, role=Role.KEEPS_NUMBERS)(_stacking(np.atleast_2d, lambda _: 0))
+implements(np.hstack, role=Role.KEEPS_NUMBERS)(_stacking(np.atleast_1d, lambda rank: int(rank > 1)))
+implements(np.dstack)(_stacking(np.atleast_3d, lambda _: 2))
+implements(np.column_stack)(_stacking(lambda each: each if each.ndim > 1 else each.reshape(-1, 1), lambda _: 1))
+implements(np.append, role=Role.KEEPS_NUMBERS)(lambda arr, values, axis=None: _concatenate([arr, values], axis))
+implements("unstack")(lambda x, /, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
+
+
+@implements(np.insert)
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+    array = as_array(arr).ravel() if axis is None else as_array(arr)
+    axis = normalize_axis_index(axis or 0, array.ndim)
+    if not is_scalar(obj):
+        refuse("np.insert at several places", "Use np.concatenate")
+    if not -array.shape[axis] <= obj <= array.shape[axis]:
+        raise IndexError(
+            f"index {example(obj)} is out of bounds for axis {axis} with size {example(array.shape[axis])}"
+        )
+    new = cast(values, array.dtype)
+    new = np.moveaxis(new[(*[None] * (array.ndim - new.ndim), ...)], 0, axis)
+    shape = [*array.shape[:axis], new.shape[axis], *array.shape[axis + 1 :]]
+    return _concatenate(
+        [sliced(array, axis, None, obj), _broadcast_to(new, shape), sliced(array, axis, obj, None)], axis
+    )
+
+
+@implements(np.delete)
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    array = as_array(arr).ravel() if axis is None else as_array(arr)
+    axis = normalize_axis_index(axis or 0, array.ndim)
+    if not is_scalar(obj):
+        return np.take(array, np.delete(np.arange(fixed(array.shape[axis])), fixed(obj)), axis)
+    derive("At", array, axis, obj)  # for its error
+    place = obj if obj >= 0 else obj + array.shape[axis]
+    return _concatenate([sliced(array, axis, None, place), sliced(array, axis, place + 1, None)], axis)
+
+
+@implements(np.array_split)
+def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    array = as_array(ary)
+    axis = normalize_axis_index(axis, array.ndim)
+    if is_scalar(indices_or_sections):
+        if (count := int(indices_or_sections)) <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        share, extra = divmod(array.shape[axis], count)
+        indices_or_sections = [part * share + (part if part <= extra else extra) for part in range(1, count)]
+    return [sliced(array, axis, *ends) for ends in itertools.pairwise([None, *indices_or_sections, None])]
+
+
+@implements(np.split)
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    if is_scalar(indices_or_sections) and np.shape(ary)[axis] % indices_or_sections:
+        raise ValueError("array split does not result in an equal division")
+    return _array_split(ary, indices_or_sections, axis)
+
+
+implements(np.vsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections, 0))
+implements(np.hsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections, int(np.ndim(ary) > 1)))
+implements(np.dsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections, 2))
+
+
+def _repeated(array: Array, counts: Sequence[Any], *, is_inner: bool) -> Array:
+    """Each axis is joined with a new one that nothing depends on, inside or outside it."""
+    for axis, count in enumerate(counts):
+        if type(count) is not int or count != 1:
+            shape, size, at = list(array.shape), array.shape[axis], axis + is_inner
+            spread = _broadcast_to(np.expand_dims(array, at), [*shape[:at], count, *shape[at:]])
+            array = _reshape(spread, [*shape[:axis], size * count, *shape[axis + 1 :]], copy=True)
+    return copied(array, in_c_order=True)
+
+
+@implements(np.tile, role=Role.KEEPS_NUMBERS)
+def _tile(A: Any, reps: Any) -> Array:
+    array, counts = as_array(A), as_tuple(reps)
+    array = array[(*[None] * (len(counts) - array.ndim), ...)]
+    return _repeated(array, [*[1] * (array.ndim - len(counts)), *counts], is_inner=False)
+
+
+@implements(np.repeat, role=Role.KEEPS_NUMBERS)
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    array = as_array(a).ravel() if axis is None or not np.ndim(a) else as_array(a)
+    axis = normalize_axis_index(axis or 0, array.ndim)
+    if is_traced(repeats):
+        refuse("np.repeat with counts that depend on data", "Use np.take with indices of a known size")
+    if not is_scalar(repeats):
+        return np.take(array, np.repeat(np.arange(fixed(array.shape[axis])), np.asarray(fixed(repeats))), axis)
+    return _repeated(array, [*[1] * axis, repeats], is_inner=True)
+
+
+@implements(np.kron)
+def _kron(a: Any, b: Any) -> Any:
+    rank = max(np.ndim(a), np.ndim(b))
+    a, b = (as_array(each)[(*[None] * (rank - np.ndim(each)), ...)] for each in (a, b))
+    product = np.expand_dims(a, tuple(range(1, 2 * rank, 2))) * np.expand_dims(b, tuple(range(0, 2 * rank, 2)))
+    return product.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+
+def _pairs(values: Any, rank: int) -> list[tuple[Any, Any]]:
+    """Broadcasts one value, a pair, or a pair for each axis."""
+    rows = [as_tuple(row) for row in as_tuple(values)]
+    if rows and all(not is_a(row, Sequence) and not getattr(row, "ndim", 0) for row in as_tuple(values)):
+        rows = [tuple(as_tuple(values))]
+    if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
+        raise ValueError(f"operands could not be broadcast together with the requested shape ({rank}, 2)")
+    return [(rows[axis % len(rows)][0], rows[axis % len(rows)][-1]) for axis in range(rank)]
+
+
+@implements(np.pad)
+def _pad(
+    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0, reflect_type: str = "even"
+) -> Array:
+    result = as_array(array)
+    if is_a(pad_width, dict):
+        pad_width = [as_tuple(pad_width.get(axis, pad_width.get(axis - result.ndim, 0))) for axis in range(result.ndim)]
+    widths = _pairs(pad_width, result.ndim)
+    if not all(hasattr(example(width), "__index__") for pair in widths for width in pair):
+        raise TypeError("`pad_width` must be of integral type.")
+    if any(width < 0 for pair in widths for width in pair):
+        raise ValueError("index can't contain negative values")
+    if mode not in ("constant", "empty", *_BOUNDARIES, *_STATISTICS) or reflect_type != "even":
+        refuse(f"np.pad with the mode {mode!r}", f"Use one of constant, {', '.join([*_BOUNDARIES, *_STATISTICS])}")
+    for axis, ((before, after), fills) in enumerate(zip(widths, _pairs(constant_values, result.ndim), strict=True)):
+        size = result.shape[axis]
+        if type(before) is type(after) is int and before == after == 0:
+            continue
+        if mode in _BOUNDARIES:
+            result = derive("Extended", result, axis, -before, before + size + after, _BOUNDARIES[mode])
+            continue
+        if mode in _STATISTICS:
+            statistic = _STATISTICS[mode](as_floats(result) if mode == "mean" else result, axis, keepdims=True)
+            fills = (np.round(statistic) if result.dtype.kind in "iu" else statistic,) * 2
+        padded = full([*result.shape[:axis], before + size + after, *result.shape[axis + 1 :]], fills[0], result.dtype)
+        if fills[1] is not fills[0]:
+            assign(sliced(padded, axis, before + size, None), fills[1])
+        assign(sliced(padded, axis, before, before + size), result)
+        result = padded
+    return copied(result)
