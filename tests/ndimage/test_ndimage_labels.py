@@ -46,6 +46,23 @@ def test_no_picture_takes_much_work(cuda, standin, name):
         assert 0 < standin.costs().work / picture.size <= MOST_WORK[name], kind
 
 
+def test_filling_holes_copies_nothing_and_does_not_wait(cuda, standin):
+    source = cuda.array(PICTURES["spiral"])
+    ndimage.binary_fill_holes(source)
+    standin.calls()
+    ndimage.binary_fill_holes(source)
+    names = {call[0] for call in standin.calls()}
+    assert "cuLaunchKernel" in names and not [name for name in names if "Memcpy" in name or "Synchronize" in name]
+
+
+def test_a_structure_too_large_to_compile_in():
+    seeds, structure = PICTURES["spiral"] & (X + Y < 3), np.ones((3, 35))
+    mask = np.random.default_rng(0).random((SIDE, SIDE)) < 0.06
+    want = scipy.ndimage.binary_propagation(seeds, structure, mask)
+    assert 100 < want.sum() < mask.sum()
+    assert_array_equal(ndimage.binary_propagation(seeds, structure, mask), want)
+
+
 def test_labels_go_to_a_given_array(device):
     picture, labels = PICTURES["percolation"], device.array(np.zeros((SIDE, SIDE), np.int32))
     want, count = scipy.ndimage.label(picture)

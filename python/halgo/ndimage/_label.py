@@ -19,6 +19,7 @@ from halgo.ndimage._families import family
 from halgo.ndimage._image import Image
 from halgo.ndimage._positions import running_total
 from halgo.ndimage._runs import WORD, Runs, bit_of, count_bits, is_along_rows, link_table, nonzero
+from halgo.ndimage._tables import Rows, Table, to_pass
 from halgo.ndimage._whole import WholeCall, is_fillable
 
 __all__ = ["label"]
@@ -40,7 +41,7 @@ def label(
     call = WholeCall("label", stream, context)
     input = call.mask(input)
     shape = shape_of(input)
-    links, has_runs = _links(None if structure is None else _checked(structure, len(shape)), max(len(shape), 1))
+    (rows, links), has_runs = _links(None if structure is None else _checked(structure, len(shape)), max(len(shape), 1))
     if is_array(output) and shape_of(output) != shape:
         raise ValueError(f"output shape not correct: it is {shape_of(output)}, and must be {shape}")
     result = call.output(output, "int32", shape, out)
@@ -51,9 +52,11 @@ def label(
     if has_memory(input) and not math.prod(shape):
         labels, count = result.fill(_no_labels, input, result.dtype), 0
     elif has_memory(input) and is_fillable(result.array):
-        labels, count = call.run(_label(has_runs, result.dtype), input, links, out=(result.array, np.empty((), "i")))
+        labels, count = call.run(
+            _label(rows, has_runs, result.dtype), input, links, out=(result.array, np.empty((), "i"))
+        )
     else:
-        labels, count = call.run(_label(has_runs, result.dtype), input, links)
+        labels, count = call.run(_label(rows, has_runs, result.dtype), input, links)
         labels = result.take(labels)
     if has_memory(count) and (count := call.number(count)) > most:
         raise RuntimeError(f"insufficient bit-depth in requested output type: {count} labels do not fit {result.dtype}")
@@ -72,12 +75,12 @@ def _checked(structure: Any, ndim: int) -> bytes:
 
 
 @functools.lru_cache(maxsize=64)
-def _links(structure: bytes | None, ndim: int) -> tuple[np.ndarray[Any, Any], bool]:
+def _links(structure: bytes | None, ndim: int) -> tuple[Any, bool]:
     if structure is None:
         offsets = {tuple(row) for row in (-np.eye(ndim, dtype=int)).tolist()}
     else:
         offsets = set(itertools.compress(itertools.product((-1, 0, 1), repeat=ndim), structure))
-    return link_table(offsets, ndim), is_along_rows(offsets)
+    return to_pass(link_table(offsets, ndim)), is_along_rows(offsets)
 
 
 @functools.cache
@@ -93,11 +96,11 @@ def _no_labels(source: Any, dtype: str) -> Any:
     return Image.of(source).like("labels", op.cast(TYPES[dtype], 0)).func
 
 
-@family(shape=lambda has_runs, dtype, source, links: [shape_of(source), ()])
-def _label(has_runs: bool, dtype: str, source: Any, links: Any) -> Any:
+@family(shape=lambda rows, has_runs, dtype, source, links: [shape_of(source), ()])
+def _label(rows: Rows, has_runs: bool, dtype: str, source: Any, links: Any) -> Any:
     image = Image.of(source)
     runs = Runs.of(nonzero(image), has_runs)
-    numbers, total = _number_components(runs, runs.components(links))
+    numbers, total = _number_components(runs, runs.components(Table(rows, links)))
     position = image.vars or (0,)
     value = op.select(bit_of(runs.words, position), numbers[runs.node_at(position)], 0)
     return image.like("labels", op.cast(TYPES[dtype], value)).func, Image.define("count", (), total).func

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from halgo.ndimage._image import Image
 from halgo.ndimage._output import Output
 from halgo.ndimage._positions import every_position
 from halgo.ndimage._runs import Offset, Runs, bit_of, is_along_rows, link_table, moved, nonzero, packed
+from halgo.ndimage._tables import Rows, Table, to_pass
 from halgo.ndimage._whole import WholeCall
 
 __all__ = ["binary_fill_holes", "binary_propagation"]
@@ -115,8 +117,8 @@ def _until_stable(
     If it erodes, that holds for false. An input of None starts as all true, and changes where mask is false.
     """
     shape = shape_of(mask if input is None else input)
-    steps, links, has_runs, takes_one_round = _tables(offsets, len(shape))
-    one_round = _round(input is None, has_runs, erodes)
+    (step_rows, steps), (link_rows, links), has_runs, takes_one_round = _tables(offsets, len(shape))
+    one_round = _round(step_rows, link_rows, input is None, has_runs, erodes)
 
     def arguments(current: Any, dtype: str) -> tuple[Any, ...]:
         return current, mask, steps, links, border != erodes, dtype
@@ -129,7 +131,7 @@ def _until_stable(
         previous, current = current, call.run(one_round, *arguments(current, "bool"))
         if not call.to_host(call.run(_differ, previous, current)):
             break
-        if links is None and not call.to_host(call.run(_differ, saved, current)):
+        if links is None and not link_rows and not call.to_host(call.run(_differ, saved, current)):
             raise RuntimeError(
                 f"{call.name} would never end: without its centre, this structure moves the elements in a cycle; "
                 "set the centre, or pass a number of iterations"
@@ -143,15 +145,17 @@ def _tables(offsets: frozenset[Offset], ndim: int) -> tuple[Any, Any, bool, bool
     """All the offsets, the links of those that come in pairs, whether those make runs, and whether all are such."""
     if not ndim:
         offsets, ndim = frozenset((0,) for _ in offsets), 1
-    steps = np.array(sorted(offsets), np.int32).reshape(-1, ndim) if offsets else None
+    steps = to_pass(sorted(offsets))
     if (0,) * ndim not in offsets:
-        return steps, None, False, False
+        return steps, to_pass([]), False, False
     paired = {each for each in offsets if tuple(-step for step in each) in offsets}
-    return steps, link_table(paired, ndim), is_along_rows(paired), paired == offsets
+    return steps, to_pass(link_table(paired, ndim)), is_along_rows(paired), paired == offsets
 
 
 @family()
 def _round(
+    step_rows: Rows,
+    link_rows: Rows,
     is_inverse: bool,
     has_runs: bool,
     erodes: bool,
@@ -169,14 +173,16 @@ def _round(
     admitted = whole.like("admitted", True if mask is None else nonzero(Image.of(mask)).here() != is_inverse)
 
     words = packed("spreading", spreading, outside)
-    seeds = words.like("seeds", op.u32(0))
+    beyond, links = op.u32(0) - op.u32(outside), Table(link_rows, links)
+    seeds = words.like(
+        "seeds", functools.reduce(operator.or_, (moved(words, each, beyond) for each in step_rows), op.u32(0))
+    )
     if steps is not None:
-        each = RDom([(0, steps.height())]).x
-        offset = [steps[axis, each] for axis in range(words.ndim)]
-        seeds.func[words.vars[::-1]] = seeds.here() | moved(words, offset, op.u32(0) - op.u32(outside))
+        offset = Table((), steps).row(RDom([(0, steps.height())]).x, words.ndim)
+        seeds.func[words.vars[::-1]] = seeds.here() | moved(words, offset, beyond)
 
     position = image.vars or (0,)
-    if links is None:
+    if links.is_empty:
         value = op.select(admitted[position], bit_of(seeds, position), spreading[position])
     else:
         runs = Runs.of(admitted, has_runs)

@@ -146,4 +146,4 @@ def _select(input: Any, result: Output, mode: str, cval: float, window: Window, 
         for bit in reversed(range(8)):
             step = input, found, bit, mode, cval, counts, footprint, rank, *sizes, *starts
             found = result.call(_selection.next_bit, *step)
-    return result.fill(_selection.from_keys, found, element, result.dtype)
+    return result.fill(_selection.from_keys, input, found, result.dtype)

@@ -10,8 +10,6 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-
 from halgo._language import operators as op, reductions
 from halgo._language.components import connected_components
 from halgo._language.expr import Expr
@@ -19,6 +17,7 @@ from halgo._language.func import Func
 from halgo._language.var import RDom, Var
 from halgo.ndimage._image import Image
 from halgo.ndimage._positions import clamped, flat_index, position_of, running_total, size_of, with_axis
+from halgo.ndimage._tables import Table
 
 WORD = 32
 Offset = tuple[int, ...]
@@ -29,16 +28,16 @@ def is_along_rows(offsets: Collection[Offset]) -> bool:
     return any(offset[-1] == -1 and not any(offset[:-1]) for offset in offsets)
 
 
-def link_table(offsets: Collection[Offset], ndim: int) -> np.ndarray[Any, Any]:
+def link_table(offsets: Collection[Offset], ndim: int) -> list[list[int]]:
     """A row for each pair of opposite offsets that leave a run, or one row that joins nothing.
 
     After the offset comes the step along the row to a nearer offset, whose edges may make its own needless, or 0.
     """
     rows, has_runs = [], is_along_rows(offsets)
     for *across, along in sorted(each for each in offsets if each < (0,) * ndim and not is_along_rows([each])):
-        step = -int(np.sign(along))
+        step = (along < 0) - (along > 0)
         rows.append([*across, along, step if has_runs and (*across, along + step) in offsets else 0])
-    return np.array(rows or [[0] * (ndim + 1)], np.int32)
+    return rows or [[0] * (ndim + 1)]
 
 
 def nonzero(image: Image) -> Image:
@@ -112,12 +111,12 @@ class Runs:
         later = count_bits(self.starts[word] >> 1 >> op.u32(x % WORD))
         return op.clamp(self.counted[flat_index(word, self.words.shape)] - later, 0, self.most)
 
-    def components(self, links: Any, seeds: Image | None = None) -> Func:
+    def components(self, links: Table, seeds: Image | None = None) -> Func:
         """The least node of each node's component. links is from `link_table`, and seeds are packed."""
         ndim, shape = self.words.ndim, self.words.shape
-        contacts, link_count = self._contacts(links, seeds), links.height()
+        contacts = self._contacts(links, seeds)
         outer = [(0, extent) for extent in shape[-2::-1]]
-        edges = RDom([(0, WORD), (0, shape[-1]), (0, link_count + int(seeds is not None)), *outer])
+        edges = RDom([(0, WORD), (0, shape[-1]), (0, links.height + int(seeds is not None)), *outer])
         nth, x, link, *rows = (edges[each] for each in range(ndim + 2))
         bits, own_starts, own_before, other_starts, other_before = map(Expr, contacts[(x, link, *rows)])
         edges.where(nth < count_bits(bits))
@@ -125,13 +124,13 @@ class Runs:
         own, other = own_before + count_bits(own_starts << shift), other_before + count_bits(other_starts << shift)
         return connected_components(self.most + 1, own, other)
 
-    def _contacts(self, links: Any, seeds: Image | None) -> Func:
+    def _contacts(self, links: Table, seeds: Image | None) -> Func:
         """For each link, and then for the seeds, the bits at which an edge leaves.
 
         After them come, for each end of those edges, the bits at which runs begin and the number of the run before.
         """
         words, link, contacts = self.words, Var("link"), Func("contacts")
-        *across, along, nearer = (links[each, op.min(link, links.height() - 1)] for each in range(words.ndim + 1))
+        *across, along, nearer = links.row(link, words.ndim + 1)
         bridged = moved(words, [*across, along + nearer]) | moved(words, [0] * len(across) + [-nearer])
         touching = moved(words, [*across, along]) & op.select(nearer == 0, ~op.u32(0), ~bridged)
         x, *rows = words.vars[::-1]
@@ -140,7 +139,7 @@ class Runs:
         starts = moved(self.starts, [*across, along])
         other = [starts, last - count_bits(starts)]
         if seeds is not None:
-            is_link = link < links.height()
+            is_link = link < links.height
             touching, other = op.select(is_link, touching, seeds.here()), [op.select(is_link, e, 0) for e in other]
         touching &= words.here()
         bits = touching & ~(touching << 1) if self.is_along_rows else touching

@@ -110,11 +110,10 @@ def next_threshold(
 
 
 @jit
-def from_keys(found: Any, element: str, dtype: str) -> Any:
+def from_keys(source: Any, found: Any, dtype: str) -> Any:
     """The elements whose keys `next_bit` or `next_threshold` has found."""
-    image = Image.of(found)
-    key = from_unsigned(image.here(), key_of(op.cast(TYPES[element], 0)).type())
-    return image.like("ranked", value_of(key, TYPES[element])).to(TYPES[dtype]).func
+    image = Image.of(source)
+    return _result(image, from_unsigned(Image.of(found).here(), key_of(image.here()).type()), dtype)
 
 
 @jit(static=("axis",))
