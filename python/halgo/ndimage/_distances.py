@@ -117,7 +117,7 @@ class _Results:
         given: Sequence[Any],
     ) -> None:
         self._call, self._input, self._asked = call, input, tuple(map(bool, asked))
-        self.shape = tuple(map(int, shape_of(input))) or (1,)
+        self.shape = shape_of(input) or (1,)
         if not any(asked):
             raise RuntimeError("at least one of return_distances/return_indices must be True")
         self._outputs = []
@@ -164,7 +164,7 @@ def _plan(shape: Sequence[int], name: str, sampling: Any) -> tuple[_Search, Sequ
     if not all(map(math.isfinite, spacings)):
         raise ValueError(f"sampling must be finite, but is {sampling}")
     spacings = () if name != "euclidean" or all(each == 1 for each in spacings) else spacings
-    is_narrow = not spacings and sum(n * n if name == "euclidean" else n for n in shape) < FAR
+    is_narrow = not spacings and bool(sum(n * n if name == "euclidean" else n for n in shape) < FAR)
     return _Search(name, is_narrow, tuple(map(level_count, shape))), spacings
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +11,10 @@ import numpy as np
 from halgo._language import operators as op
 from halgo._language.expr import Expr
 from halgo._language.func import Func
-from halgo._language.loops import while_loop
 from halgo._language.var import Var
-from halgo.ndimage._arrays import TYPES, dtype_of, is_array, shape_of
+from halgo.ndimage._arrays import TYPES, dtype_of, has_memory, is_array, shape_of
 from halgo.ndimage._image import Image
+from halgo.ndimage._lookup import count_up_to, first_place
 from halgo.ndimage._positions import clamped, every_position
 from halgo.ndimage._whole import WholeCall
 
@@ -25,18 +24,19 @@ class Grouping(NamedTuple):
 
     source: Any
     labels: Any = None
-    # One group: "all", "positive", "equal" to least, or "none". Many: a "range" up to greatest, or those in a "table".
+    # One group: "all", "positive", "equal" to least, or "none". Many: a "range" up to greatest, those in a "table", or
+    # those in a "traced" index, whose values only the pipeline sees.
     kind: str = "all"
     shapes: str = "same"  # or "broadcast"
     least: Any = 0
     greatest: Any = 0
-    table: Any = None  # sorted labels
+    table: Any = None  # sorted labels, or the traced index in one dimension
     size: int = 1  # of the slots, of which the last stays empty if there are many
-    slots: Any = None  # for each element of the index, unless they are all but the last in order
+    slots: Any = None  # for each element of the index, unless they are all but the last in order; or that index
 
     @property
     def is_single(self) -> bool:
-        return self.kind not in ("range", "table")
+        return self.kind not in ("range", "table", "traced")
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -65,11 +65,15 @@ def grouping(call: WholeCall, input: Any, labels: Any, index: Any) -> Grouping:
         ) from None
     if index is None:
         return groups
+    is_number, index = not is_array(index), call.array(index)
+    if not has_memory(index):
+        table = index.reshape(-1)
+        return groups._replace(kind="traced", table=table, size=table.shape[0] + 1, slots=index)
     element = {"bool": "uint8", "bfloat16": "float32"}.get(dtype_of(labels), dtype_of(labels))
-    given = call.to_host(call.array(index))
+    given = call.to_host(index)
     with np.errstate(all="ignore"):
         wanted = given.astype(element)
-    is_possible = wanted == (given if is_array(index) or given.ndim or wanted.dtype.kind != "f" else wanted)
+    is_possible = wanted == (given if not is_number or given.ndim or wanted.dtype.kind != "f" else wanted)
     if not given.ndim and is_possible:
         return groups._replace(kind="equal", least=wanted[()])
     if not given.ndim:
@@ -89,21 +93,6 @@ def _many(groups: Grouping, wanted: np.ndarray[Any, Any], is_possible: np.ndarra
     slots = np.where(is_possible, slots.astype(np.int32), np.int32(count))
     is_in_order = slots.shape == (count,) and (slots == np.arange(count)).all()
     return groups._replace(size=count + 1, slots=None if is_in_order else slots)
-
-
-def count_up_to(table: Any, value: Expr, guess: Expr | None = None) -> Expr:
-    """How many of a sorted table's elements are at most value. A right guess saves the search."""
-
-    def halve(low: Expr, high: Expr) -> tuple[Any, Any]:
-        middle = (low + high) >> 1
-        is_past = table[op.clamp(middle, 0, table.width() - 1)] <= value
-        return op.select(is_past, middle + 1, low), op.select(is_past, high, middle)
-
-    low, high = Expr(0), table.width()
-    if guess is not None:
-        guess = op.clamp(guess, 1, high - 1)
-        low, high = op.select(table[guess - 1] <= value, guess, low), op.select(table[guess] <= value, high, guess)
-    return while_loop(operator.lt, halve, (low, high), 32)[0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +128,8 @@ class Groups:
         given = self._given
         if given.kind in ("positive", "none"):
             return op.i32(label > op.cast(label.type(), 0) if given.kind == "positive" else False) - 1
+        if given.kind == "traced":
+            return first_place(given.table, label)
         if given.kind == "table":
             label = op.cast(given.table.type(), label)
             slot = op.clamp(count_up_to(given.table, label) - 1, 0, given.table.width() - 1)
@@ -186,7 +177,10 @@ class Groups:
             result[(*first, *self.slot_vars)] = value(self.slot_vars)
         else:
             index = Image.of(slots)
-            result[(*first, *index.vars[::-1])] = value((op.clamp(index.here(), 0, self.size - 1),))
+            slot = index.here()
+            if self._given.kind == "traced":
+                slot = first_place(self._given.table, slot) % self.size  # NaN is found nowhere, and gets the empty slot
+            result[(*first, *index.vars[::-1])] = value((op.clamp(slot, 0, self.size - 1),))
         return result
 
 

@@ -10,7 +10,6 @@ no further from i than the background that i already knows.
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +27,6 @@ FAR = 2**30
 """An int32 cost for no background at all. Every true cost must be less."""
 
 
-@functools.lru_cache(maxsize=256)
 def level_count(extent: int) -> int:
     return next(count for count in itertools.count(1) if _spacing(count) >= extent)
 

@@ -144,7 +144,10 @@ def histogram(
             f"A histogram needs a finite range that rises, and a bin; it got {min} to {max} and {bins} bins"
         )
     groups = grouping(call, call.mask(input), labels, index)
-    counts = call.to_host(call.run(_summaries.histograms, np.linspace(min, max, bins + 1, dtype=float), *groups))
+    counts = call.run(_summaries.histograms, np.linspace(min, max, bins + 1, dtype=float), *groups)
+    if index is None and not has_memory(counts):
+        return counts[:-1]
+    counts = call.to_host(counts)
     if groups.is_single:
         return counts[:-1] if index is None or counts.any() else None
     result = np.full(groups.shape, None, object)

@@ -10,8 +10,9 @@ from halgo._language.expr import Expr
 from halgo._language.func import Func
 from halgo._language.var import RDom, Var
 from halgo._types.type import Float, Type
-from halgo.ndimage._groups import Grouping, Groups, Member, count_up_to
+from halgo.ndimage._groups import Grouping, Groups, Member
 from halgo.ndimage._keys import from_unsigned, key_of, unsigned, value_of
+from halgo.ndimage._lookup import count_up_to
 from halgo.ndimage._positions import flat_index
 
 _NO_POSITION = 2**31 - 1

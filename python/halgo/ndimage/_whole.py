@@ -56,9 +56,9 @@ class WholeCall:
 
     def to_host(self, array: Any) -> np.ndarray[Any, Any]:
         """Waits for the stream."""
+        self.refuse_traced(array)
         if isinstance(array, np.ndarray):
             return array
-        self.refuse_traced(array)
         buffer = array if isinstance(array, Buffer) else as_buffer(array)
         buffer.copy_to_host(**self.keywords)
         return np.array(buffer)
@@ -66,11 +66,11 @@ class WholeCall:
 
 def is_fillable(array: Any) -> bool:
     """Whether a pipeline can write straight to an output array."""
-    return array is not None and (is_native(array) if isinstance(array, np.ndarray) else has_memory(array))
+    return array is not None and has_memory(array) and (not isinstance(array, np.ndarray) or is_native(array))
 
 
 def is_on_host(array: Any) -> bool:
     """False too for an array whose values come later."""
-    if isinstance(array, np.ndarray):
-        return True
-    return has_memory(array) and (memory := as_buffer(array)._memory) is not None and memory.device == ON_HOST
+    if not has_memory(array) or isinstance(array, np.ndarray):
+        return has_memory(array)
+    return (memory := as_buffer(array)._memory) is not None and memory.device == ON_HOST
