@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import halgo as hl
+from halgo._go import graph as _graph  # noqa: F401 (for its classes)
 from halgo._go.bridge import call
 from halgo._go.library import go
-from halgo._numpy import graph as _graph  # noqa: F401 (for its classes)
 
 NODES = [node for file in Path(hl.__file__).parent.rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
 GO_NAME = re.compile(r"[A-Z]\w*")

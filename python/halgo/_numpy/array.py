@@ -17,9 +17,9 @@ import numpy as np
 from halgo._functions.structures import is_a
 from halgo._go.bridge import call
 from halgo._go.extensions import extensions
+from halgo._go.graph import Node, Size
 from halgo._numpy.constants import embedded
 from halgo._numpy.dtypes import DType, dtype_of
-from halgo._numpy.graph import Node, Size
 from halgo._numpy.number import Number, from_size, size_of
 from halgo._numpy.operand import BINARY, Operand
 from halgo._numpy.trace import OUTSIDE, Trace, current, escaped, refuse

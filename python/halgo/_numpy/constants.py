@@ -9,9 +9,9 @@ import numpy as np
 
 from halgo._buffers.buffer import Buffer
 from halgo._go.bridge import call
+from halgo._go.graph import Node
 from halgo._language.param import as_image
 from halgo._numpy.dtypes import constant, scalar_type
-from halgo._numpy.graph import Node
 from halgo._numpy.trace import current
 
 

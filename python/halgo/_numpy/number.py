@@ -17,10 +17,10 @@ from halgo._functions.constants import is_same
 from halgo._functions.structures import is_a, mapped
 from halgo._go.bridge import call
 from halgo._go.extensions import extensions
+from halgo._go.graph import Size
 from halgo._language import operators as ops
 from halgo._language.expr import Expr
 from halgo._numpy.dtypes import BOOL, FLOAT64, INT64, DType, constant, convert
-from halgo._numpy.graph import Size
 from halgo._numpy.operand import COMPARISONS, Operand
 from halgo._numpy.trace import Trace, current, escaped, line_in_use
 

@@ -10,10 +10,10 @@ from halgo._functions.watch import is_library
 from halgo._go.bridge import call
 from halgo._go.caller import user_line
 from halgo._go.errors import HalideError
+from halgo._go.graph import Graph
 from halgo._language.expr import Expr
 from halgo._language.pipeline import Pipeline
 from halgo._language.scope import thread
-from halgo._numpy.graph import Graph
 from halgo._numpy.tape import Tape
 
 
