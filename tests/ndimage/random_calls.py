@@ -193,6 +193,7 @@ def interpolation(d):
         keywords["coordinates"] = (np.round(2 * places) / 2 if d.maybe() else places).astype(
             d.choice("f4", "f8", "f8", "i8")
         )
+        keywords["coordinates"] = list(keywords["coordinates"]) if d.maybe() else keywords["coordinates"]
     elif name == "affine_transform":
         matrix = np.eye(d.ndim) + np.reshape([number(3) / 3 for _ in range(d.ndim**2)], (d.ndim, d.ndim))
         keywords |= {"offset": d.each(d.ndim, lambda: number(4)), "output_shape": d.array().shape}
@@ -227,7 +228,11 @@ def random_call(family, seed, is_large=False):
 
 def check(call, to_device=np.asarray, to_host=np.asarray):
     """Arrays of weights go to the device too."""
-    moved = {key: to_device(value) for key, value in call.keywords.items() if key in ("weights", "coordinates", "mask")}
+    moved = {
+        key: list(map(to_device, value)) if isinstance(value, list) else to_device(value)
+        for key, value in call.keywords.items()
+        if key in ("weights", "coordinates", "mask")
+    }
     with warnings.catch_warnings(), np.errstate(invalid="ignore"):
         warnings.filterwarnings("ignore", "It is recommended to use mode")
         expected = getattr(scipy.ndimage, call.name)(call.source, **call.keywords)

@@ -17,7 +17,13 @@ from scipy._lib._array_api import xp_capabilities_table
 from halgo import ndimage
 
 OUT_OF_SCOPE = re.compile(r"test_c_api|test_fourier|test_ni_support|[cC]omplex|[wW]atershed")
-DIFFERENCES = {}
+DIFFERENCES = {
+    "generic_filter1d is missing": r"generic_filter1d|test_valid_origins1",
+    "float32 is computed in float32": r"test_map_coordinates_dts|test_gauss03",
+    "float16 is accepted": r"test_gaussian_filter_float16",
+    "a metric of floats is read by value": r"test_distance_transform_cdt05",
+    "errors are worded otherwise": r"VectorizedFilter::test_(input_validation|dtype_batch_memory.*-1-)",
+}
 """For each kind that the manual lists, a pattern for the names of its tests."""
 
 _calls = Counter()

@@ -65,3 +65,10 @@ def test_the_output_may_be_the_input(device):
 def test_float16_is_computed_in_float32_and_rounded_once():
     image = RNG.integers(0, 2000, (20, 30)).astype(np.float16)
     assert_array_equal(ndimage.prewitt(image), scipy.ndimage.prewitt(image.astype(np.float32)).astype(np.float16))
+
+
+@pytest.mark.parametrize("name", ["white_tophat", "grey_closing"])
+def test_heights_on_bools_wrap_as_scipys_do(name):
+    image, heights = RNG.random((9, 12)) < 0.7, np.ones((3, 3), bool)
+    expected = getattr(scipy.ndimage, name)(image, structure=heights).view(np.uint8) != 0
+    assert_array_equal(getattr(ndimage, name)(image, structure=heights), expected)

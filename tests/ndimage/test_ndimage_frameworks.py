@@ -1,4 +1,4 @@
-"""The local functions on tensors that need gradients, and on Dask's arrays."""
+"""The local functions on tensors that need gradients, on Dask's arrays, and inside hl.fuse."""
 
 import dask.array as da
 import numpy as np
@@ -66,3 +66,21 @@ def test_a_chunk_reads_only_its_neighbours():
 def test_what_needs_a_whole_axis_is_refused_by_name():
     with pytest.raises(hl.HalideError, match=r"map_coordinates cannot run in chunks.*rechunk"):
         ndimage.map_coordinates(da.ones(100, chunks=10), [[1.5, 80]], order=1)
+
+
+FUSED = {
+    "gaussian": lambda n, a, k: a - n.gaussian_filter(a * 2, k / 3, mode="constant", cval=k),
+    "box": lambda n, a, k: n.maximum_filter((a * 200).astype(np.uint8), k, origin=k - 3),
+    "zoom": lambda n, a, k: n.zoom(n.shift(a, (k / 7, -k), order=1), k / 2, order=0, mode="nearest"),
+    "map": lambda n, a, k: n.map_coordinates(a, [a * k, a * 5], order=1),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_numbers_and_shapes_stay_variables_in_a_fused_function(name):
+    function = FUSED[name]
+    fused = hl.fuse(lambda a, k: function(ndimage, a, k))
+    for k in 3, 4:
+        image = RNG.random((20 + k, 30 + k), np.float32)
+        assert_allclose(fused(image, k), function(scipy.ndimage, image, k), atol=2e-6)
+    assert len(fused.traces()) == 1

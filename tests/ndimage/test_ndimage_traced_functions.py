@@ -104,3 +104,19 @@ def test_a_mapping_is_traced(device):
 def test_what_cannot_be_traced_is_refused(function, message):
     with pytest.raises(NotImplementedError, match=message):
         ndimage.generic_filter(IMAGE, function, 3)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"size": (4, 3), "axes": (1, 0), "origin": (1, -1), "mode": "constant", "cval": 7},
+        {"footprint": np.eye(2, 3), "mode": "valid"},
+    ],
+)
+def test_a_vectorized_function_is_fused(given):
+    def spread(windows, *, axis):
+        return windows.sum(axis) - np.min(windows, axis=axis)
+
+    image = IMAGE.astype(np.int16)
+    expected = scipy.ndimage.vectorized_filter(image, spread, **given)
+    assert_array_equal(ndimage.vectorized_filter(image, spread, **given), expected, strict=True)

@@ -20,3 +20,4 @@ from halgo.ndimage._ranks import *
 from halgo.ndimage._splines import *
 from halgo.ndimage._statistics import *
 from halgo.ndimage._uniform import *
+from halgo.ndimage._vectorized import *

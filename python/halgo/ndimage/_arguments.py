@@ -48,8 +48,8 @@ def per_axis(value: Any, count: int, name: str) -> tuple[Any, ...]:
         return (value,) * count
     if len(values := tuple(value)) != count:
         raise RuntimeError(
-            f"{name} has {len(values)} items, but a sequence argument must have length equal to the number of axes "
-            f"that it applies to, {count}; pass that many, or one value for all"
+            f"{name} has {len(values)} items, but a sequence argument must have length equal to input rank, or to "
+            f"the number of axes if those are given; pass {count}, or one value for all"
         )
     return values
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halgo._buffers.buffer import Buffer, as_buffer
+from halgo._numpy.number import Number
 from halgo._types.element import BFLOAT16, NUMPY_ELEMENTS, type_of
 from halgo._types.type import Type
 from halgo.ndimage._missing import ComplexDataError
@@ -36,7 +37,7 @@ def is_array(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _is_array_type(kind: type) -> bool:
-    return not issubclass(kind, np.generic) and any(hasattr(kind, mark) for mark in _ARRAY_MARKS)
+    return not issubclass(kind, np.generic | Number) and any(hasattr(kind, mark) for mark in _ARRAY_MARKS)
 
 
 def is_native(array: np.ndarray[Any, Any]) -> bool:

@@ -19,7 +19,7 @@ from halgo.ndimage._image import Image
 from halgo.ndimage._min_max import Box, Footprint
 from halgo.ndimage._passes import Boundary
 from halgo.ndimage._propagation import morph_until_stable
-from halgo.ndimage._steps import LAST, CallOptions, Step, Subject, output_for, prepare, run
+from halgo.ndimage._steps import CallOptions, Step, Subject, output_for, prepare, run, trailing
 from halgo.ndimage._whole import WholeCall
 
 __all__ = [
@@ -244,7 +244,7 @@ def _plan(
         steps += [_filter(subject.ndim, structure, origin, axes, int(border), dilates, dilates, times)] * (
             count // times
         )
-    return Step(_rounds, tuple(steps), LAST if has_mask else None)
+    return Step(_rounds, tuple(steps), *trailing(has_mask))
 
 
 def _plan_hit_or_miss(subject: Subject, hits: Any, misses: Any, origin1: Any, origin2: Any, axes: Any) -> Step:
@@ -263,7 +263,7 @@ def _constant(image: Image, value: bool) -> Image:
     return image.like("constant", op.u8(int(value)))
 
 
-def _rounds(image: Image, steps: Sequence[Step], mask: Image | None) -> Image:
+def _rounds(image: Image, steps: Sequence[Step], mask: Image | None = None) -> Image:
     image = _bits(image)
     for step in steps:
         changed = step(image)

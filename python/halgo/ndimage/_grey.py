@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from halgo._language.expr import Expr
-from halgo._types.type import Float, Type
+from halgo._types.type import Float, Type, UInt
 from halgo.ndimage._arrays import TYPES, is_array
 from halgo.ndimage._image import Image, stored
 from halgo.ndimage._min_max import neighbourhood, warn_of_size
@@ -28,13 +28,15 @@ class _Morphology:
             raise ValueError("size, footprint, or structure must be specified")
         self.subject, self._around = subject, neighbourhood(subject.ndim, size, footprint, structure, *others)
 
-    def step(self, dilates: bool, *, is_last: bool = True) -> Step:
-        """Any but the last keeps the input's type."""
-        subject = self.subject if is_last else self.subject._replace(element=self.subject.source)
+    def step(self, dilates: bool, element: Type | None = None) -> Step:
+        """element is for a step that is not the last."""
+        subject = self.subject if element is None else self.subject._replace(element=element)
         return Step(_stored, self._around.step(subject, dilates, dilates), subject.element)
 
     def pair(self, dilates_first: bool) -> Step:
-        return Step(_in_turn, self.step(dilates_first, is_last=False), self.step(not dilates_first))
+        """Heights can take bools beyond 0 and 1, and SciPy keeps the whole byte between the steps."""
+        between = UInt(8) if self.subject.source.is_bool() else self.subject.source
+        return Step(_in_turn, self.step(dilates_first, between), self.step(not dilates_first))
 
     def common_type(self) -> Type:
         """That in which NumPy subtracts the input and a result, to store the difference in the result's type."""
@@ -47,7 +49,7 @@ class _Morphology:
     def extremes(self, combine: Callable[..., Image]) -> Step:
         if (common := self.common_type()).is_bool():
             raise TypeError("Bools cannot be subtracted; convert the input to an integer type")
-        return Step(combine, self.step(True, is_last=False), self.step(False), common)
+        return Step(combine, self.step(True, self.subject.source), self.step(False), common)
 
 
 def _stored(image: Image, step: Step, element: Type) -> Image:

@@ -19,7 +19,7 @@ from halgo.ndimage._correlation import as_weights
 from halgo.ndimage._image import Image, axis_vars
 from halgo.ndimage._sampling import Spline, at_points, on_grid
 from halgo.ndimage._splines import check_order
-from halgo.ndimage._steps import LAST, CallOptions, Reshaping, Step, Subject, Variable, run
+from halgo.ndimage._steps import CallOptions, Reshaping, Step, Subject, Variable, run, trailing
 
 __all__ = ["affine_transform", "map_coordinates", "rotate", "shift", "zoom"]
 
@@ -35,9 +35,15 @@ def map_coordinates(
     **options: Unpack[CallOptions],
 ) -> Any:
     """The input at the points whose coordinate along axis i is in `coordinates[i]`."""
-    dtype_of(coordinates := as_array(coordinates))
-    arguments = shape_of(coordinates), order, mode, cval, prefilter
-    return run("map_coordinates", _plan_map, input, output, options, *arguments, last=coordinates)
+    is_split = isinstance(coordinates, list | tuple) and bool(coordinates) and all(map(is_array, coordinates))
+    arrays = [as_array(each) for each in (coordinates if is_split else [coordinates])]
+    shape = shape_of(arrays[0])
+    for each in arrays:
+        dtype_of(each)
+        if each is not arrays[0] and shape_of(each) != shape:
+            raise ValueError(f"The coordinates have the shapes {shape} and {shape_of(each)}; broadcast them to one")
+    arguments = (len(arrays), *shape) if is_split else shape, is_split, order, mode, cval, prefilter
+    return run("map_coordinates", _plan_map, input, output, options, *arguments, arrays=arrays)
 
 
 def affine_transform(
@@ -129,18 +135,24 @@ def check_shape(shape: Any) -> tuple[Any, ...]:
     return sizes
 
 
-def _plan_map(subject: Subject, shape: tuple[Any, ...], *arguments: Any) -> Reshaping:
+def _plan_map(subject: Subject, shape: tuple[Any, ...], is_split: bool, *arguments: Any) -> Reshaping:
     spline, sizes = spline_of(subject, *arguments), check_shape(shape[1:])
     if shape[0] != subject.ndim:
         raise RuntimeError(f"invalid shape for coordinate array: it is {shape}, and must begin with {subject.ndim}")
-    return Reshaping(Step(_mapped, spline, LAST), tuple(map(Variable, sizes)))
+    return Reshaping(
+        Step(_mapped, spline, trailing(subject.ndim if is_split else 1), is_split), tuple(map(Variable, sizes))
+    )
 
 
-def _mapped(image: Image, spline: Spline, coordinates: Image) -> Image:
-    shape, element = coordinates.shape[1:], coordinates.type
-    wide = Float(32 if element == Float(32) or element.bits() <= 16 else 64)
-    places = {axis: op.cast(wide, coordinates[[axis, *axis_vars(len(shape))]]) for axis in range(image.ndim)}
-    return at_points(image, spline, shape, places)
+def _mapped(image: Image, spline: Spline, arrays: Sequence[Image], is_split: bool) -> Image:
+    """There is an array for each axis, or one for all."""
+    shape = arrays[0].shape if is_split else arrays[0].shape[1:]
+
+    def place(axis: int) -> Expr:
+        value = arrays[axis].here() if is_split else arrays[0][[axis, *axis_vars(len(shape))]]
+        return op.cast(Float(32 if value.type() == Float(32) or value.type().bits() <= 16 else 64), value)
+
+    return at_points(image, spline, shape, {axis: place(axis) for axis in range(image.ndim)})
 
 
 def _table(values: Any) -> Any:

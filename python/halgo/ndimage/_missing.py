@@ -13,7 +13,6 @@ __all__ = [
     "fourier_shift",
     "fourier_uniform",
     "generic_filter1d",
-    "vectorized_filter",
     "watershed_ift",
 ]
 
@@ -49,5 +48,4 @@ fourier_gaussian = missing("fourier_gaussian", "call gaussian_filter on the imag
 fourier_shift = missing("fourier_shift", "call shift on the image itself, or use SciPy's")
 fourier_uniform = missing("fourier_uniform", "call uniform_filter on the image itself, or use SciPy's")
 generic_filter1d = missing("generic_filter1d", "call generic_filter with axes=, or use SciPy's")
-vectorized_filter = missing("vectorized_filter", "call generic_filter, which compiles the function")
 watershed_ift = missing("watershed_ift", "use SciPy's")

@@ -91,13 +91,7 @@ class Output:
 
     def call(self, function: Traceable, *args: Any) -> Any:
         """Makes any other call on the same stream, into new arrays."""
-        if "dask" not in sys.modules or not any(map(is_chunked, args)):
-            return function(*args, **self._keywords)
-        if self._keywords:
-            raise TypeError("Dask's workers choose their own streams; drop stream= and context=")
-        from halgo.dask import apply
-
-        return apply(function, *args)
+        return function(*args, **self._keywords)
 
     def take(self, result: Any) -> Any:
         """Hands over a result that is in an array of its own, in the right type."""

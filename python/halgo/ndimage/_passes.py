@@ -69,7 +69,7 @@ def working_type(source: Type, result: Type) -> Type:
 def holds(element: Type, cval: Any) -> bool:
     """Whether an integer type has that value."""
     low = -(1 << element.bits() - 1) if element.is_int() else 0
-    return not element.is_float() and low <= cval < low + (1 << element.bits()) and bool(cval % 1 == 0)
+    return bool(not element.is_float() and low <= cval < low + (1 << element.bits()) and cval % 1 == 0)
 
 
 def separable(image: Image, element: Type, passes: Sequence[Step], made: dict[Any, Image] | None = None) -> Image:

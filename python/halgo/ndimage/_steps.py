@@ -7,7 +7,7 @@ A *plan* checks SciPy's arguments and gives a `Step`, which may hold others. Cal
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -104,8 +104,10 @@ class _Slot(NamedTuple):
     mark: type = Variable  # keeps it from being equal to a tuple of constants
 
 
-LAST = _Slot(-1)
-"""Stands for an array that follows the values. It is not among the plan's arguments, since it is new at each call."""
+def trailing(count: int) -> tuple[_Slot, ...]:
+    """Stand for arrays that follow the values. Those are not among the plan's arguments, being new at each call."""
+    return tuple(map(_Slot, range(-count, 0)))
+
 
 _prepared: dict[Hashable, Prepared] = {}
 
@@ -118,18 +120,18 @@ def run(
     options: CallOptions,
     *arguments: Any,
     default: str | None = None,
-    last: Any = None,
+    arrays: Sequence[Any] = (),
 ) -> Any:
     """Makes the call of the function of that name. plan takes a Subject and the arguments.
 
-    default is the type of the result, if that is not the input's. last is the array for LAST.
+    default is the type of the result, if that is not the input's. arrays are those for `trailing`.
     """
     source = as_array(input)
     shape, dtype = shape_of(source), dtype_of(source)
     result = output_for(name, output, default or dtype, options)
     function, values, own_shape = prepare(name, plan, len(shape), dtype, result.dtype, arguments)
     result.check_shape(shape if own_shape is None else own_shape)
-    return result.fill(function, source, *values, *(() if last is None else (last,)))
+    return result.fill(function, source, *values, *arrays)
 
 
 def output_for(name: str, output: Any, default: str, options: CallOptions) -> Output:
