@@ -29,6 +29,7 @@ type Graph struct {
 	guards    []guard
 	guarded   map[string]int // positions among the guards, by relation and symbolic part
 	checks    []*check
+	isExact   bool // sizes are not equal just because the example's are
 	aliasing
 }
 
@@ -80,6 +81,13 @@ type node struct {
 
 	formulas []*ir.Expr // with the key, tell it from other nodes
 	patch    *patch
+
+	// These say what it is, to a nest.
+	isMap      bool
+	parameters []ir.Referent // of a map's formulas
+	fold       *fold
+	view       *view
+	strided    *strided
 
 	id      int
 	origin  string

@@ -64,7 +64,7 @@ func (g *Graph) within(s Size, low, high int64) bool {
 
 // equal reports whether a and b are equal in the example, and if so keeps them so. A false answer has no guard.
 func (g *Graph) equal(a, b Size) bool {
-	if a.Hint() != b.Hint() {
+	if a.Hint() != b.Hint() || g.isExact && !a.isSame(b) {
 		return false
 	}
 	a, b = a.settled(), b.settled()

@@ -42,6 +42,7 @@ func (g *Graph) mapped(name string, formulas []*ir.Expr, parameters []ir.Referen
 	n := &node{
 		name: name, types: ir.Map(formulas, func(e *ir.Expr) ir.Type { return e.Type }), axes: axes, operands: operands,
 		formulas: formulas, bounds: sync.OnceValue(func() interval { return bounds(formulas[0]) }),
+		isMap: true, parameters: parameters,
 	}
 	// A conversion is left where its reader can see it, as a product on tensor cores must.
 	n.isFree = len(formulas) == 1 && formulas[0].Op == ir.OpCast && formulas[0].Args[0].Op == ir.OpVar

@@ -58,33 +58,50 @@ func (a *Array) Fold(operator string, axes []int) *Array {
 
 func (g *Graph) reduced(source *node, operator string, axes []int) *node {
 	op, name := foldNamed(operator)
-	kept, reduced, join := parted(source.axes, axes)
-	t, count := source.types[0], volume(sizesOf(reduced))
-	start := ir.Neutral(op, t)
-	if op == ir.OpAdd {
-		start = ir.Number(t, 0) // and not -0
-	}
+	kept, reduced, _ := parted(source.axes, axes)
+	count := volume(sizesOf(reduced))
 	if count.Hint() == 0 {
 		if op == ir.OpMin || op == ir.OpMax {
 			refuseShapes("zero-size array to reduction operation %s which has no identity", operator)
 		}
 		g.Specialize(count)
-		return g.fill(start, kept)
+		return g.fill(foldStart(op, source.types[0]), kept)
 	}
-	n := &node{name: name, types: source.types, axes: kept, operands: []*node{source}}
+	n := &node{name: name, types: source.types, axes: kept, operands: []*node{source}, fold: &fold{op, axes}}
 	n.bounds = func() interval { return g.foldBounds(op, source, count) }
-	n.define = func(l *lowering) *function {
-		f, s := l.newFunction(n, kept)
-		domain, counters := newDomain(reduced)
-		term := s.read(source, join(f.index, counters))
-		if op == ir.OpAdd {
-			term = l.later(t, term, mayFuse)
-		}
-		f.set(nil, f.index, start)
-		f.set(domain, f.index, ir.Apply(op, f.call(t, 0, f.index), term))
-		return f
-	}
+	n.define = func(l *lowering) *function { return l.defineFolds(n, []ir.Op{op}, axes) }
 	return g.add(n, axes)
+}
+
+type fold struct {
+	op   ir.Op
+	axes []int
+}
+
+func foldStart(op ir.Op, t ir.Type) *ir.Expr {
+	if op == ir.OpAdd {
+		return ir.Number(t, 0) // and not -0
+	}
+	return ir.Neutral(op, t)
+}
+
+// defineFolds folds each operand of a node by its own operator, in the same loops.
+func (l *lowering) defineFolds(n *node, ops []ir.Op, axes []int) *function {
+	kept, reduced, join := parted(n.operands[0].axes, axes)
+	f, s := l.newFunction(n, kept)
+	f.read = func(index []coordinate, which int) *ir.Expr { return f.call(n.types[which], which, index) }
+	domain, counters := newDomain(reduced)
+	var starts, steps []*ir.Expr
+	for i, op := range ops {
+		term := s.read(n.operands[i], join(f.index, counters))
+		if op == ir.OpAdd {
+			term = l.later(n.types[i], term, mayFuse)
+		}
+		starts, steps = append(starts, foldStart(op, n.types[i])), append(steps, ir.Apply(op, f.read(f.index, i), term))
+	}
+	f.set(nil, f.index, starts...)
+	f.set(domain, f.index, steps...)
+	return f
 }
 
 // mayFuse lets a product fuse with the sum that it is a term of, whose rounding is not fixed anyway.

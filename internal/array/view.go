@@ -114,6 +114,7 @@ func (g *Graph) viewed(source *node, v view) *node {
 	repeats := v.repeats()
 	return g.add(&node{
 		name: "view", types: source.types, axes: axes, operands: []*node{source}, isFree: true, bounds: source.interval,
+		view: &v,
 		element: func(s site, index []coordinate, _ int) *ir.Expr {
 			at := make([]coordinate, len(v.from))
 			for i, f := range v.from {

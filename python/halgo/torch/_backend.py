@@ -40,5 +40,5 @@ def compile_graph(
 def _fuse(kind: str, min_operators: int, module: fx.GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
     rewriter = Rewriter(module, kind, min_operators)
     publish(rewriter.report)
-    warm_up(rewriter.layouts, rewriter.symbols)
+    warm_up(rewriter.launches, rewriter.symbols)
     return rewriter.function()

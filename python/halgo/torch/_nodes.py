@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import torch
 from torch import fx
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
-from halgo.torch._axes import Dims, Mismatch, Unifier
 from halgo.torch._eager import refusal
 from halgo.torch._elementwise import DIVISIONS, RULES, Promotion
-from halgo.torch._folds import FOLDS
+from halgo.torch._formulas import FOLDS, Operation
 from halgo.torch._numbers import HALVES, TYPES, Number, fits
 from halgo.torch._sizes import Symbols, are_equal, shape_of, strides_of, value_of
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
-MOST_AXES = 8  # with its reduction's, a definition then has the 16 variables that the scheduler allows
+_MOST_AXES = 8  # as in a nest of the array graph
 
-RESHAPES = (
+_RESHAPES = (
     aten.view, aten._unsafe_view, aten.squeeze, aten.unsqueeze, aten.alias, aten.detach, prims.view_of, prims.squeeze,
 )  # fmt: skip
-_VIEWS = (*RESHAPES, aten.permute, aten.transpose, aten.t, aten.expand, prims.broadcast_in_dim)
+EXPANSIONS = (aten.expand, prims.broadcast_in_dim)
+_VIEWS = (*_RESHAPES, *EXPANSIONS, aten.permute, aten.transpose, aten.t)
 _COPIES = (aten.clone, aten._to_copy, prims.convert_element_type)
 _FILLS = {aten.full: 1, aten.full_like: 1, aten.scalar_tensor: 0}  # where the value is
 _ZEROS, _ONES = (aten.zeros, aten.zeros_like), (aten.ones, aten.ones_like)
 _WHOLE_REDUCTIONS = {aten.max.default: "amax", aten.min.default: "amin"}
+_EXTREMA = (aten.amax, aten.amin, aten.max, aten.min)
 _RANGE_CHECKED = ("min", "max", "alpha", "exponent")  # PyTorch wraps other numbers to the dtype, as a pipeline does
 
 Operand: TypeAlias = fx.Node | Number | None
@@ -37,19 +38,19 @@ class Unsupported(Exception):
     """Says why a node stays with PyTorch."""
 
 
-@dataclass(frozen=True)
-class Operation:
-    name: str  # in RULES or FOLDS
-    dtype: torch.dtype
-    operand_dtypes: tuple[torch.dtype, ...]  # to which the operands are converted
-    options: tuple[tuple[str, Number], ...] = ()
+class Member:
+    """A node that can be part of a pipeline."""
 
-
-@dataclass
-class Reading:
-    operation: Operation
-    operands: list[Operand]
-    reduced: tuple[int, ...] = ()  # dimensions of the operand
+    def __init__(
+        self, node: fx.Node, operation: Operation, operands: list[Operand], reduced: tuple[int, ...] = ()
+    ) -> None:
+        self.node, self.operation, self.operands, self.reduced = node, operation, operands, reduced
+        tensors = [each for each in operands if isinstance(each, fx.Node) and is_tensor(each)]
+        self.domain = shape_of(tensors[0] if operation.name in FOLDS else node)
+        """The shape that it runs through, and that `reduced` has dimensions of."""
+        self.bases = list(dict.fromkeys(base_of(each) for each in tensors if fill_of(each) is None))
+        """The tensors that it reads, perhaps through views."""
+        self.is_compared = any(packet_of(reader) in _EXTREMA for reader in readers_of(node))
 
 
 def packet_of(node: fx.Node) -> Any:
@@ -77,26 +78,10 @@ def base_of(node: fx.Node) -> fx.Node:
     return node
 
 
-def dims_behind(view: fx.Node, dims: Dims, unifier: Unifier) -> Dims:
-    """The axes of the tensor that a view shows, given the view's own."""
-    packet, shape = packet_of(view), shape_of(viewed(view))
-    arguments: Any = view.args
-    if packet in RESHAPES or len(dims) == 0:
-        return unifier.reshaped(dims, shape)
-    rank = len(dims)
-    if packet is aten.permute:
-        order = [dim % rank for dim in arguments[1]]
-        return [dims[order.index(dim)] for dim in range(rank)]
-    if packet in (aten.t, aten.transpose):
-        a, b = arguments[1:] or (0, -1)
-        swapped = list(dims)
-        swapped[a], swapped[b] = dims[b], dims[a]
-        return swapped
-    kept = arguments[2] if packet is prims.broadcast_in_dim else range(rank - len(shape), rank)
-    pairs = list(zip(kept, shape, strict=True))
-    if not all(size == 1 or are_equal(size, shape_of(view)[dim]) for dim, size in pairs):
-        raise Mismatch("their sizes are not known to be equal")
-    return [[] if size == 1 else dims[dim] for dim, size in pairs]
+def readers_of(node: fx.Node) -> Iterator[fx.Node]:
+    """The users of a tensor and of its views, other than those views."""
+    for user in node.users:
+        yield from readers_of(user) if is_view(user) else [user]
 
 
 def fill_of(node: fx.Node) -> Number | None:
@@ -125,11 +110,11 @@ def check_tensor(node: fx.Node, symbols: Symbols) -> None:
     examples = [symbols.example(size) for size in shape]
     if 0 in examples:
         raise Unsupported("a tensor is empty")
-    if sum(size != 1 for size in shape) > MOST_AXES or max(examples, default=0) >= 2**31:
-        raise Unsupported(f"a tensor has more than {MOST_AXES} dimensions, or one of 2^31 elements")
+    if sum(size != 1 for size in shape) > _MOST_AXES or max(examples, default=0) >= 2**31:
+        raise Unsupported(f"a tensor has more than {_MOST_AXES} dimensions, or one of 2^31 elements")
 
 
-def read(node: fx.Node, symbols: Symbols) -> Reading:
+def read(node: fx.Node, symbols: Symbols) -> Member:
     """Raises Unsupported for a node that cannot be part of a pipeline."""
     packet = packet_of(node)
     target: Any = node.target
@@ -148,23 +133,23 @@ def read(node: fx.Node, symbols: Symbols) -> Reading:
         formal.name: node.args[i] if i < len(node.args) else node.kwargs.get(formal.name, formal.default_value)
         for i, formal in enumerate(target._schema.arguments)
     }
-    reading = (_read_reduction if name in FOLDS else _read_elementwise)(node, name, arguments)
+    member = (_read_reduction if name in FOLDS else _read_elementwise)(node, name, arguments)
     if error := refusal(target, *fx.map_arg((node.args, node.kwargs), value_of)):
         raise Unsupported(f"PyTorch refuses it: {error}")
-    return reading
+    return member
 
 
-def _read_reduction(node: fx.Node, name: str, arguments: dict[str, Any]) -> Reading:
+def _read_reduction(node: fx.Node, name: str, arguments: dict[str, Any]) -> Member:
     source, dims, dtype = arguments["self"], arguments.get("dim"), value_of(node).dtype
     rank = value_of(source).dim()
     dims = [dims] if isinstance(dims, int) else dims
     if dims is None or (len(dims) == 0 and name != "any"):
         dims = range(rank)
     operation = Operation(name, dtype, (torch.bool if name == "any" else dtype,))
-    return Reading(operation, [source], tuple(dim % rank for dim in dims if rank > 0))
+    return Member(node, operation, [source], tuple(dim % rank for dim in dims if rank > 0))
 
 
-def _read_elementwise(node: fx.Node, name: str, arguments: dict[str, Any]) -> Reading:
+def _read_elementwise(node: fx.Node, name: str, arguments: dict[str, Any]) -> Member:
     dtype = value_of(node).dtype
     options: tuple[tuple[str, Number], ...] = ()
     if arguments.get("pin_memory") or "decimals" in arguments:
@@ -192,7 +177,7 @@ def _read_elementwise(node: fx.Node, name: str, arguments: dict[str, Any]) -> Re
             sizes = zip(shape_of(operand)[::-1], result, strict=False)
             if not all(size == 1 or are_equal(size, full) for size, full in sizes):
                 raise Unsupported("its operands' sizes are not known to be equal")
-    return Reading(Operation(name, dtype, dtypes, options), operands)
+    return Member(node, Operation(name, dtype, dtypes, options), operands)
 
 
 def _operand_dtypes(promotion: Promotion, values: list[Any], dtype: torch.dtype) -> tuple[torch.dtype, ...]:

@@ -13,10 +13,10 @@ from torch import fx
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
+from halgo.torch._arrays import Arrays
 from halgo.torch._groups import Grouping, Unit
-from halgo.torch._layout import Argument, Input, Layout
 from halgo.torch._nodes import fill_of, is_tensor
-from halgo.torch._pipelines import compile_recipe
+from halgo.torch._pipelines import Argument, Input, Launch
 from halgo.torch._report import Fused, GraphReport, Left
 from halgo.torch._sizes import Size, Symbols, shape_of, strides_of, value_of
 
@@ -26,7 +26,7 @@ class Rewriter:
 
     def __init__(self, module: fx.GraphModule, kind: str, min_operators: int) -> None:
         self.report = GraphReport(kind)
-        self.layouts: list[Layout] = []
+        self.launches: list[Launch] = []
         self.symbols = Symbols(module.graph)
         self._graph = fx.Graph()
         self._copies: dict[fx.Node, fx.Node] = {}
@@ -40,7 +40,8 @@ class Rewriter:
                 self._copies[node] = self._graph.call_function(_in_memory, (self._copies[node],))
         for node in module.graph.find_nodes(op="get_attr"):
             self._copies[node] = self._attribute(operator.attrgetter(node.target)(module))
-        self._grouping = Grouping(module.graph, self.symbols)
+        self._arrays = Arrays(self.symbols)
+        self._grouping = Grouping(module.graph, self._arrays)
         for unit in self._grouping.ordered():
             reason = self._reason_to_leave(unit, min_operators)
             if reason is None:
@@ -111,22 +112,21 @@ class Rewriter:
         return self._size(argument)
 
     def _call(self, unit: Unit) -> None:
-        self._grouping.bypass_views(unit)
-        layout, graph = Layout(unit, self.symbols), self._graph
-        arguments = list(map(self._argument, layout.arguments))
-        for output in layout.outputs:
+        launch, graph = Launch(unit.members, self._arrays), self._graph
+        arguments = list(map(self._argument, launch.arguments))
+        for output in launch.outputs:
             shape, strides = shape_of(output.node), strides_of(output.node)
-            where = {"dtype": value_of(output.node).dtype, "device": self._attribute(layout.device)}
+            where = {"dtype": value_of(output.node).dtype, "device": self._attribute(launch.device)}
             tensor = graph.call_function(torch.empty_strided, (self._list(shape), self._list(strides)), where)
             self._copies[output.node] = tensor
             if (shape, strides) != (output.shape, output.strides):
                 tensor = graph.call_method("as_strided", (tensor, self._list(output.shape), self._list(output.strides)))
             arguments.append(tensor)
-        graph.call_function(operator.call, (self._attribute(compile_recipe(layout.recipe)), *arguments))
-        self.layouts.append(layout)
+        graph.call_function(operator.call, (self._attribute(launch.pipeline), *arguments))
+        self.launches.append(launch)
         cuts = dict.fromkeys(self._grouping.cuts[node] for node in unit.nodes if node in self._grouping.cuts)
         operators = tuple(map(_name, unit.nodes))
-        self.report.fused.append(Fused(operators, len(layout.arguments), len(layout.outputs), tuple(cuts)))
+        self.report.fused.append(Fused(operators, len(launch.arguments), len(launch.outputs), tuple(cuts)))
 
     def _attribute(self, value: object) -> fx.Node:
         name = f"halgo_constant{len(self._attributes)}"

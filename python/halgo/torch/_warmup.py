@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from halgo.torch._layout import Argument, Input, Layout
-from halgo.torch._pipelines import compile_recipe
-from halgo.torch._recipe import Recipe
+import halgo as hl
+from halgo.torch._pipelines import Argument, Input, Launch
 from halgo.torch._sizes import Size, Symbols, shape_of, strides_of, value_of
 
 _MOST_THREADS = 8
@@ -34,27 +33,27 @@ class _Blank(NamedTuple):
         return tensor
 
 
-def warm_up(layouts: list[Layout], symbols: Symbols) -> None:
+def warm_up(launches: list[Launch], symbols: Symbols) -> None:
     """Code is specialized on its arguments' layouts, so each pipeline is run once, on blank tensors."""
-    calls = dict.fromkeys((layout.recipe, _arguments(layout, symbols)) for layout in layouts)
+    calls = dict.fromkeys((launch.pipeline, _arguments(launch, symbols)) for launch in launches)
     threads = min(len(calls), len(os.sched_getaffinity(0)), _MOST_THREADS)
     if threads > 1:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(_run, calls))
 
 
-def _run(call: tuple[Recipe, tuple[Any, ...]]) -> None:
-    recipe, arguments = call
+def _run(call: tuple[hl.Callable, tuple[Any, ...]]) -> None:
+    pipeline, arguments = call
     with contextlib.suppress(torch.OutOfMemoryError):  # the real call will compile it instead
-        compile_recipe(recipe)(*(each.make() if isinstance(each, _Blank) else each for each in arguments))
+        pipeline(*(each.make() if isinstance(each, _Blank) else each for each in arguments))
 
 
-def _arguments(layout: Layout, symbols: Symbols) -> tuple[Any, ...]:
+def _arguments(launch: Launch, symbols: Symbols) -> tuple[Any, ...]:
     def examples(sizes: list[Size]) -> tuple[int, ...]:
         return tuple(map(symbols.example, sizes))
 
     def blank(node: fx.Node, shape: list[Size], strides: list[Size]) -> _Blank:
-        return _Blank(examples(shape), examples(strides), value_of(node).dtype, layout.device)
+        return _Blank(examples(shape), examples(strides), value_of(node).dtype, launch.device)
 
     def describe(argument: Argument) -> Any:
         if isinstance(argument, Input):
@@ -62,5 +61,5 @@ def _arguments(layout: Layout, symbols: Symbols) -> tuple[Any, ...]:
             return blank(node, shape_of(node), strides_of(node))._replace(views=views)
         return True if isinstance(argument, fx.Node) else symbols.example(argument)  # any type of Param takes True
 
-    outputs = [blank(output.node, output.shape, output.strides) for output in layout.outputs]
-    return *map(describe, layout.arguments), *outputs
+    outputs = [blank(output.node, output.shape, output.strides) for output in launch.outputs]
+    return *map(describe, launch.arguments), *outputs

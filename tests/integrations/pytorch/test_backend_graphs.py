@@ -184,6 +184,38 @@ def test_dynamic_shapes_compile_once(place):
     assert all(graph.fused for graph in report.graphs)
 
 
+def test_dynamic_sizes_that_are_quotients_and_sums(place):
+    def function(x):
+        pairs = (x * 2).reshape(len(x), -1, 2).amax(2) + 1
+        return pairs, (x[1:, ::3] + 1).mean(1), (x[0] * 3).expand(len(x) + 1, -1).sum(0)
+
+    run = compiled(function, dynamic=True)
+    with halgo.torch.report() as report:
+        for shape in [(5, 10), (4, 14), (9, 22)]:
+            x = randn(*shape, device=place)
+            assert_same(run(x), function(x))
+    assert [len(graph.fused) for graph in report.graphs] == [3]
+
+
+def test_equal_groups_share_a_pipeline(place, monkeypatch):
+    def function(a, b, c, d):
+        return (a * 0.0 + 17).cosh(), (b * 0.0 + 17).cosh(), (c * -0.0 + 17).cosh(), (d * 0.0 + 17).sinh()
+
+    compile_pipeline, compilations = halgo.Callable._compile, []
+    monkeypatch.setattr("halgo.torch._pipelines._pipelines", {})
+    monkeypatch.setattr(halgo.Callable, "_compile", lambda *args: compilations.append(args) or compile_pipeline(*args))
+    report = check(function, *(randn(*shape, device=place) for shape in [(3, 4), (7,), (7,), (7,)]))
+    assert (len(report.fused), len(compilations)) == (4, 3)
+
+
+def test_results_that_differ_only_in_dtype_are_rounded_apart(place):
+    def function(x):
+        return x.sum(1), (x.sum(1, dtype=torch.float32) * 3).sum()
+
+    x = 1 + torch.arange(5 * 37, device=place).reshape(5, 37).bfloat16() / 64
+    assert_same(compiled(function)(x), function(x))
+
+
 def test_sizes_that_depend_on_data_stay_with_pytorch(place):
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         report = check(lambda x: (x[x * 2 > 0] + 1).sum(), randn(9, device=place))
