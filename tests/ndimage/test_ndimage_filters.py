@@ -72,3 +72,20 @@ def test_heights_on_bools_wrap_as_scipys_do(name):
     image, heights = RNG.random((9, 12)) < 0.7, np.ones((3, 3), bool)
     expected = getattr(scipy.ndimage, name)(image, structure=heights).view(np.uint8) != 0
     assert_array_equal(getattr(ndimage, name)(image, structure=heights), expected)
+
+
+def test_windows_far_longer_than_the_array_take_no_more_room():
+    """Had the first pass covered the margins of the other two, it would have 4e10 results."""
+    volume = RNG.random((4, 5, 6))
+    given = {"size": (3, 100_001, 100_001), "mode": ("reflect", "wrap", "constant"), "cval": 0.5}
+    assert_allclose(ndimage.uniform_filter(volume, **given), scipy.ndimage.uniform_filter(volume, **given))
+
+
+def test_a_shift_beyond_32_bits_wraps():
+    assert ndimage.shift([1.0, 2, 3], 3e12 + 1, order=1, mode="grid-wrap").tolist() == [3, 1, 2]
+
+
+def test_an_empty_input_has_nothing_to_interpolate():
+    assert ndimage.zoom(np.ones((0, 3)), 2).shape == (0, 6)
+    with pytest.raises(ValueError, match="no samples"):
+        ndimage.map_coordinates(np.ones((0, 3)), [[1], [1]])

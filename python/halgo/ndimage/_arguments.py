@@ -107,6 +107,8 @@ def real(value: Any, name: str) -> Any:
     """A number as a float64, which a pipeline takes with all its digits. One that is symbolic stays so."""
     if isinstance(value, complex | np.complexfloating):
         raise ComplexDataError
+    if isinstance(value, str):
+        raise TypeError(f"{name} must be a number, not the string {value!r}")
     if is_symbolic(value):
         return value
     return np.float64(float(constant_array(value, name) if is_array(value) else value))

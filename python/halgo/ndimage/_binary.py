@@ -174,7 +174,7 @@ def _morph(
 
     def call(rounds: tuple[tuple[bool, int], ...], dtype: str) -> tuple[Any, ...]:
         arguments = rounds, structure, bool(border_value), origin, axes, bool(masks)
-        function, values, _ = prepare(name, _plan, len(shape), dtype_of(source), dtype, arguments)
+        function, values, _ = prepare(name, _plan, shape, dtype_of(source), dtype, arguments)
         return function, source, *values, *masks
 
     if iterations * len(phases) <= _MOST_ROUNDS or _is_one_box(structure, masks):
@@ -203,7 +203,7 @@ def _structure(structure: Any, axes: Sequence[int]) -> np.ndarray[Any, Any]:
 
 
 def _filter(
-    ndim: int,
+    shape: tuple[Any, ...],
     structure: np.ndarray[Any, Any],
     origin: Any,
     axes: Sequence[int],
@@ -213,7 +213,7 @@ def _filter(
     times: int = 1,
 ) -> Step:
     """times is for a structure that is all true."""
-    subject, origins = Subject(ndim, _BYTE, _BYTE), origins_in_order(origin, axes, ndim)
+    subject, origins = Subject(shape, _BYTE, _BYTE), origins_in_order(origin, axes, len(shape))
     starts, axes = list(map(window_start, structure.shape, origins)), tuple(sorted(axes))
     if not structure.any():
         return Step(_constant, not is_max)
@@ -223,8 +223,8 @@ def _filter(
         )
     sizes = [(size - 1) * times + 1 for size in structure.shape]
     origins = [-(size // 2) - start * times for size, start in zip(sizes, starts, strict=True)]
-    sides = box_sides(ndim, sizes, "constant", border, origins, axes)
-    sides = [side._replace(boundary=Boundary("constant", border)) for side in sides]
+    sides = box_sides(shape, sizes, "constant", border, origins, axes)
+    sides = [side._replace(boundary=side.boundary._replace(cval=border)) for side in sides]
     return Box(sides, border).step(subject, is_max, is_mirrored)
 
 
@@ -241,7 +241,7 @@ def _plan(
     steps, structure = [], _structure(structure, axes)
     for dilates, count in rounds:
         times = count if _is_one_box(structure, has_mask) else 1
-        steps += [_filter(subject.ndim, structure, origin, axes, int(border), dilates, dilates, times)] * (
+        steps += [_filter(subject.shape, structure, origin, axes, int(border), dilates, dilates, times)] * (
             count // times
         )
     return Step(_rounds, tuple(steps), *trailing(has_mask))
@@ -251,8 +251,8 @@ def _plan_hit_or_miss(subject: Subject, hits: Any, misses: Any, origin1: Any, or
     axes = check_axes(axes, subject.ndim)
     hits = _structure(hits, axes)
     misses = _structure(~hits if misses is None else misses, axes)
-    all_hit = _filter(subject.ndim, hits, origin1, axes, 0, is_max=False, is_mirrored=False)
-    return Step(_hit_or_miss, all_hit, _filter(subject.ndim, misses, origin2, axes, 0, is_max=True, is_mirrored=False))
+    all_hit = _filter(subject.shape, hits, origin1, axes, 0, is_max=False, is_mirrored=False)
+    return Step(_hit_or_miss, all_hit, _filter(subject.shape, misses, origin2, axes, 0, is_max=True, is_mirrored=False))
 
 
 def _bits(image: Image) -> Image:

@@ -16,7 +16,17 @@ from halgo.ndimage._arguments import check_axes, check_axis, is_symbolic, per_ax
 from halgo.ndimage._correlation import line_pass
 from halgo.ndimage._derivatives import combined, magnitude, total
 from halgo.ndimage._image import Image, axis_vars
-from halgo.ndimage._passes import Boundary, Placement, boundaries, over, separable, summed, variables, working_type
+from halgo.ndimage._passes import (
+    Boundary,
+    Placement,
+    boundaries,
+    late_axes,
+    over,
+    separable,
+    summed,
+    variables,
+    working_type,
+)
 from halgo.ndimage._steps import CallOptions, Step, Subject, Table, run
 
 __all__ = ["gaussian_filter", "gaussian_filter1d", "gaussian_gradient_magnitude", "gaussian_laplace"]
@@ -115,6 +125,7 @@ class _Passes:
             if each > _LEAST_SIGMA
         ]
         self._subject = subject
+        self._late = late_axes(subject.shape, {bell.axis: 2 * bell.radius + 1 for bell in self.bells})
         self._sigmas = variables([bell.sigma for bell in self.bells])
         self._radii = variables([bell.radius for bell in self.bells])
         self._made: dict[Any, Step] = {}
@@ -126,6 +137,7 @@ class _Passes:
 
     def _make(self, index: int, order: int, boundary: Boundary) -> Step:
         axis, sigma, radius = self.bells[index]
+        boundary = boundary._replace(is_late=axis in self._late)
         if self._subject.element.is_float():
             _, source, element = self._subject
             work = working_type(element if index else source, element)

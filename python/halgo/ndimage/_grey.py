@@ -26,7 +26,7 @@ class _Morphology:
     def __init__(self, subject: Subject, size: Any, footprint: Any, structure: Any, *others: Any) -> None:
         if size is None and footprint is None and structure is None:
             raise ValueError("size, footprint, or structure must be specified")
-        self.subject, self._around = subject, neighbourhood(subject.ndim, size, footprint, structure, *others)
+        self.subject, self._around = subject, neighbourhood(subject.shape, size, footprint, structure, *others)
 
     def step(self, dilates: bool, element: Type | None = None) -> Step:
         """element is for a step that is not the last."""

@@ -18,7 +18,7 @@ from halgo.ndimage._arrays import as_array, dtype_of, is_array, shape_of
 from halgo.ndimage._correlation import as_weights
 from halgo.ndimage._image import Image, axis_vars
 from halgo.ndimage._sampling import Spline, at_points, on_grid
-from halgo.ndimage._splines import check_order
+from halgo.ndimage._splines import check_order, late_for
 from halgo.ndimage._steps import CallOptions, Reshaping, Step, Subject, Variable, run, trailing
 
 __all__ = ["affine_transform", "map_coordinates", "rotate", "shift", "zoom"]
@@ -93,11 +93,9 @@ def zoom(
     **options: Unpack[CallOptions],
 ) -> Any:
     """The input scaled along each axis. The corner samples stay in place; with grid_mode, their outer edges do."""
-    input = as_array(input)
     if grid_mode and isinstance(mode, str) and mode in ("constant", "wrap"):
         warnings.warn(f"It is recommended to use mode = grid-{mode} instead of {mode} with grid_mode", stacklevel=2)
-    arguments = shape_of(input), zoom, bool(grid_mode), order, mode, cval, prefilter
-    return run("zoom", _plan_zoom, input, output, options, *arguments)
+    return run("zoom", _plan_zoom, input, output, options, zoom, bool(grid_mode), order, mode, cval, prefilter)
 
 
 def rotate(
@@ -113,17 +111,18 @@ def rotate(
     **options: Unpack[CallOptions],
 ) -> Any:
     """The input turned by an angle in degrees, in the plane of two axes. With reshape, the result holds all of it."""
-    input = as_array(input)
-    arguments = shape_of(input), angle, axes, reshape, order, mode, cval, prefilter
-    return run("rotate", _plan_rotation, input, output, options, *arguments)
+    return run("rotate", _plan_rotation, input, output, options, angle, axes, reshape, order, mode, cval, prefilter)
 
 
-def spline_of(subject: Subject, order: Any, mode: Any, cval: Any, prefilter: Any) -> Spline:
+def spline_of(subject: Subject, order: Any, mode: Any, cval: Any, prefilter: Any, axes: Sequence[int] = ()) -> Spline:
+    """axes are those to interpolate along, if not all."""
     order, mode = check_order(order), check_mode(mode)
     if subject.ndim < 1:
         raise RuntimeError("input and output rank must be > 0; a single number cannot be interpolated")
     value = Variable(real(cval, "cval")) if mode.endswith("constant") else None
-    return Spline(order, mode.replace("grid-mirror", "reflect"), value, bool(prefilter) and order > 1, subject.element)
+    is_prefiltered = bool(prefilter) and order > 1
+    late = late_for(subject, axes or range(subject.ndim), order) if is_prefiltered else frozenset()
+    return Spline(order, mode.replace("grid-mirror", "reflect"), value, is_prefiltered, subject.element, late)
 
 
 def check_shape(shape: Any) -> tuple[Any, ...]:
@@ -240,8 +239,8 @@ def _shifted(image: Image, spline: Spline, shifts: Any) -> Image:
     return on_grid(image, spline, image.shape, places, range(image.ndim))
 
 
-def _plan_zoom(subject: Subject, old: tuple[Any, ...], zoom: Any, is_grid: bool, *arguments: Any) -> Step | Reshaping:
-    spline = spline_of(subject, *arguments)
+def _plan_zoom(subject: Subject, zoom: Any, is_grid: bool, *arguments: Any) -> Step | Reshaping:
+    old, spline = subject.shape, spline_of(subject, *arguments)
     factors = per_axis(zoom, subject.ndim, "zoom")
     if arguments[-1] and all(factor == 1 for factor in factors):
         return Step(Image.to, subject.element)
@@ -263,9 +262,9 @@ def _zoomed(image: Image, spline: Spline, shape: Sequence[Any], is_grid: bool, g
 
 
 def _plan_rotation(
-    subject: Subject, old: tuple[Any, ...], angle: Any, axes: Any, reshape: bool, *arguments: Any
+    subject: Subject, angle: Any, axes: Any, reshape: bool, order: int, mode: str, cval: float, prefilter: bool
 ) -> Reshaping:
-    plane = _plane_of(axes, subject.ndim)
+    old, plane = subject.shape, _plane_of(axes, subject.ndim)
     cosine, sine = _cosine_and_sine(float(real(angle, "angle")))
     matrix = np.array([[cosine, sine], [-sine, cosine]])
     sides = fitted = np.array([operator.index(old[axis]) for axis in plane])
@@ -275,8 +274,8 @@ def _plan_rotation(
     offsets = (sides - 1) / 2 - matrix @ ((fitted - 1) / 2)
     new = dict(zip(plane, fitted.tolist(), strict=True))
     sizes = tuple(Variable(new.get(axis, size)) for axis, size in enumerate(old))
-    step = Step(_transformed, spline_of(subject, *arguments), sizes, plane, plane, _table(matrix), _table(offsets))
-    return Reshaping(step, sizes)
+    spline = spline_of(subject, order, mode, cval, prefilter, plane)
+    return Reshaping(Step(_transformed, spline, sizes, plane, plane, _table(matrix), _table(offsets)), sizes)
 
 
 def _plane_of(axes: Any, ndim: int) -> tuple[int, ...]:

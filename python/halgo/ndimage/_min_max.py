@@ -101,7 +101,7 @@ def _plan_line(subject: Subject, is_max: bool, size: int, axis: int, mode: str, 
 
 
 def _plan(subject: Subject, is_max: bool, *arguments: Any) -> Step:
-    return neighbourhood(subject.ndim, *arguments).step(subject, is_max, False)
+    return neighbourhood(subject.shape, *arguments).step(subject, is_max, False)
 
 
 class Box(NamedTuple):
@@ -143,24 +143,24 @@ class Footprint(NamedTuple):
 
 
 def neighbourhood(
-    ndim: int, size: Any, footprint: Any, structure: Any, mode: Any, cval: Any, origin: Any, axes: Any
+    shape: Sequence[Any], size: Any, footprint: Any, structure: Any, mode: Any, cval: Any, origin: Any, axes: Any
 ) -> Box | Footprint:
     """What the arguments of these names describe."""
     if footprint is None and structure is None:
         if size is None:
             raise RuntimeError("no footprint provided; pass size= or footprint=")
-        return Box(box_sides(ndim, size, mode, cval, origin, axes), cval)
+        return Box(box_sides(shape, size, mode, cval, origin, axes), cval)
     heights = None if structure is None else as_weights(structure)
     mask = np.ones(shape_of(heights), bool) if footprint is None else on_host(footprint).astype(bool)
     if not mask.any():
         raise ValueError("All-zero footprint is not supported; give it at least one true element")
     if heights is None and mask.all():
-        return Box(box_sides(ndim, mask.shape, mode, cval, origin, axes), cval)
-    axes = check_axes(axes, ndim)
+        return Box(box_sides(shape, mask.shape, mode, cval, origin, axes), cval)
+    axes = check_axes(axes, len(shape))
     check_rank(mask.ndim, axes, "footprint" if footprint is not None else "structure")
     if heights is not None and shape_of(heights) != mask.shape:
         raise RuntimeError(f"structure array has incorrect shape {shape_of(heights)}; the footprint's is {mask.shape}")
-    origins, variable = origins_in_order(origin, axes, ndim), None if heights is None else Variable(heights)
+    origins, variable = origins_in_order(origin, axes, len(shape)), None if heights is None else Variable(heights)
     return Footprint(tuple(sorted(axes)), boundaries([mode], cval)[0], mask, origins, variable)
 
 

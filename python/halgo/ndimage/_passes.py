@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from halgo._language import operators as op
@@ -12,6 +13,9 @@ from halgo._types.type import Float, Type
 from halgo.ndimage._arguments import filter_mode, is_symbolic, real, whole, window_start
 from halgo.ndimage._image import Image, stored
 from halgo.ndimage._steps import Step, Variable
+
+_LONGEST_SHARED_WINDOW = 128  # longer ones get code of their own in any case
+_NEGLIGIBLE_WORK = 1 << 25  # terms, which take less time than a compilation
 
 
 class Placement(NamedTuple):
@@ -37,12 +41,18 @@ class Boundary(NamedTuple):
 
     mode: str
     cval: Any = None  # unless the mode is constant
+    is_late: bool = False  # whether the pass extends the result of the one before, and not the input
+
+    @property
+    def first_mode(self) -> str:
+        """That by which `separable` extends, and after which comes `fill`."""
+        return "nearest" if self.mode == "constant" else self.mode
 
     def extend(self, image: Image, axes: Sequence[int]) -> Image:
         return image.extended(axes, self.mode, 0 if self.cval is None else op.f64(self.cval))
 
     def fill(self, image: Image, axis: int) -> Image:
-        """Finishes what `separable` began: cval pads each pass afresh."""
+        """cval pads each pass afresh."""
         if self.cval is None:
             return image
         at, outside = image.vars[axis], stored(op.f64(self.cval), image.type)
@@ -52,6 +62,18 @@ class Boundary(NamedTuple):
 def boundaries(modes: Sequence[Any], cval: Any) -> list[Boundary]:
     value = Variable(real(cval, "cval"))
     return [Boundary(mode, value if mode == "constant" else None) for mode in map(filter_mode, modes)]
+
+
+def late_axes(shape: Sequence[Any], sizes: Mapping[int, Any]) -> frozenset[int]:
+    """The axes along which a window is so long that the passes before its own should not cover its margins too.
+
+    sizes has the window of each pass, in their order.
+    """
+    late = [axis for axis, size in list(sizes.items())[1:] if size > _LONGEST_SHARED_WINDOW or size > shape[axis]]
+    if all(sizes[axis] <= _LONGEST_SHARED_WINDOW for axis in late):
+        covered = math.prod(extent + sizes.get(axis, 0.0) for axis, extent in enumerate(shape))
+        late = late if late and covered * max(sizes.values()) > _NEGLIGIBLE_WORK else []
+    return frozenset(late)
 
 
 def variables(values: Sequence[Any]) -> list[Variable]:
@@ -79,7 +101,8 @@ def separable(image: Image, element: Type, passes: Sequence[Step], made: dict[An
     the one before at regular places, which lets them share tiles. Filters of one image may share their work in made.
     """
     made = {} if made is None else made
-    modes = {axis: "nearest" if mode == "constant" else mode for axis, (mode, _) in (each.args[:2] for each in passes)}
+    edges: dict[int, Boundary] = dict(each.args[:2] for each in passes)
+    modes = {axis: edge.first_mode for axis, edge in edges.items() if not edge.is_late}
     key: Any = frozenset(modes.items())
     if key not in made:
         for mode in dict.fromkeys(modes.values()):
@@ -88,7 +111,8 @@ def separable(image: Image, element: Type, passes: Sequence[Step], made: dict[An
     image = made[key]
     for each in passes:
         if (key := (key, id(each))) not in made:
-            made[key] = each(image).to(element)
+            axis, edge = each.args[:2]
+            made[key] = each(image.extended([axis], edge.first_mode) if edge.is_late else image).to(element)
         image = made[key]
     return image.to(element)
 

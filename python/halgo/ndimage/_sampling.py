@@ -29,6 +29,7 @@ class Spline(NamedTuple):
     cval: Any  # None, unless the mode has one
     is_prefiltered: bool  # false below order 2
     element: Type
+    late: frozenset[int]  # as for the prefilter
 
     @property
     def padding(self) -> int:
@@ -83,7 +84,11 @@ def _coefficients(image: Image, spline: Spline, axes: Sequence[int]) -> Image:
         )
         shape = [size + 2 * _PADDING if axis in axes else size for axis, size in enumerate(image.shape)]
         image = Image.define("padded", shape, beyond.shifted(dict.fromkeys(axes, -_PADDING)))
-    return _splines.prefilter(axes, spline.order, spline.mode, image.type)(image) if spline.is_prefiltered else image
+    return (
+        _splines.prefilter(axes, spline.late, spline.order, spline.mode, image.type)(image)
+        if spline.is_prefiltered
+        else image
+    )
 
 
 def _taps(place: Expr, source: Image, axis: int, spline: Spline) -> _Taps:
@@ -98,7 +103,7 @@ def _taps(place: Expr, source: Image, axis: int, spline: Spline) -> _Taps:
     elif mode in ("nearest", "grid-constant"):
         place = op.clamp(place, -order - 1, last + (order + 1))
     else:
-        place = _folded(place, op.f64(size), mode)
+        place = op.clamp(_folded(place, op.f64(size), mode), -1, op.f64(size))
     place = place if order % 2 else place + 0.5
     whole = op.floor(place)
     indices = [op.i32(whole) + (tap - order // 2) for tap in range(order + 1)]

@@ -15,7 +15,7 @@ from halgo._language.expr import Expr
 from halgo._types.type import Float, Type
 from halgo.ndimage._arguments import check_axis, check_mode, whole
 from halgo.ndimage._image import Image, axis_vars
-from halgo.ndimage._passes import Boundary, over, separable, summed, working_type
+from halgo.ndimage._passes import Boundary, late_axes, over, separable, summed, working_type
 from halgo.ndimage._steps import CallOptions, Step, Subject, run
 
 __all__ = ["spline_filter", "spline_filter1d"]
@@ -52,11 +52,18 @@ def check_order(order: Any, least: int = 0) -> int:
 
 def _plan_line(subject: Subject, order: int, axis: int, mode: str) -> Step:
     axes = [check_axis(axis, subject.ndim)] if check_order(order) > 1 else []
-    return prefilter(axes, int(order), check_mode(mode), subject.element)
+    return prefilter(axes, frozenset(), int(order), check_mode(mode), subject.element)
 
 
 def _plan(subject: Subject, order: int, mode: str) -> Step:
-    return prefilter(range(subject.ndim), check_order(order, 2), check_mode(mode), subject.element)
+    axes, order = range(subject.ndim), check_order(order, 2)
+    return prefilter(axes, late_for(subject, axes, order), order, check_mode(mode), subject.element)
+
+
+def late_for(subject: Subject, axes: Sequence[int], order: int) -> frozenset[int]:
+    """The `late_axes` of the prefilter."""
+    size = 2 * len(_response(order, working_type(subject.source, subject.element))) - 1
+    return late_axes(subject.shape, dict.fromkeys(axes, size))
 
 
 def symmetry_of(mode: str) -> str:
@@ -64,15 +71,16 @@ def symmetry_of(mode: str) -> str:
     return _SYMMETRIES.get(mode, "mirror")
 
 
-def prefilter(axes: Sequence[int], order: int, mode: str, element: Type) -> Step:
-    """Its result is defined beyond the array too."""
-    passes = tuple(Step(_along, axis, Boundary(symmetry_of(mode)), order, element) for axis in axes)
+def prefilter(axes: Sequence[int], late: frozenset[int], order: int, mode: str, element: Type) -> Step:
+    passes = tuple(
+        Step(_along, axis, Boundary(symmetry_of(mode), is_late=axis in late), order, element) for axis in axes
+    )
     return Step(separable, element, passes)
 
 
 def _along(image: Image, axis: int, boundary: Boundary, order: int, element: Type) -> Image:
     work = working_type(image.type, element)
-    response = _response(order, 24 if work == Float(32) else 53)
+    response = _response(order, work)
     radius, values = len(response) - 1, [op.cast(work, op.f64(each)) for each in response]
     table = Image.define("response", [2 * radius + 1], op.mux(op.i32(op.abs(axis_vars(1)[0] - radius)), values))
     tap = over(2 * radius + 1)
@@ -80,8 +88,8 @@ def _along(image: Image, axis: int, boundary: Boundary, order: int, element: Typ
 
 
 @functools.cache
-def _response(order: int, bits: int) -> list[float]:
-    """Half of the impulse response of the inverse of the sampled spline, as far as that many bits can show it.
+def _response(order: int, work: Type) -> list[float]:
+    """Half of the impulse response of the inverse of the sampled spline, as far as a float type can show it.
 
     It decays so fast that a sum over it beats the usual recursions, which neither vectorize along rows nor tile.
     """
@@ -92,7 +100,7 @@ def _response(order: int, bits: int) -> list[float]:
     for _ in range(2):  # Newton's steps, for the last bits
         poles -= np.polyval(polynomial, poles) / np.polyval(np.polyder(polynomial), poles)
     residues = poles ** (len(poles) - 1) / np.polyval(np.polyder(polynomial), poles)
-    radius = math.ceil(-bits / math.log2(max(abs(poles))))
+    radius = math.ceil(-(24 if work == Float(32) else 53) / math.log2(max(abs(poles))))
     return [float((residues * poles**distance).sum()) for distance in range(radius + 1)]
 
 

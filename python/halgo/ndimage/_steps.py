@@ -73,13 +73,17 @@ class Table(Step):
 class Subject(NamedTuple):
     """What a plan knows of the arrays."""
 
-    ndim: int
+    shape: tuple[Any, ...]
     source: Type
     element: Type  # of the result. 16-bit floats are computed as float32, and rounded at the very end
 
     @staticmethod
-    def of(ndim: int, source: str, result: str) -> Subject:
-        return Subject(ndim, TYPES[source], Float(32) if result.endswith("float16") else TYPES[result])
+    def of(shape: tuple[Any, ...], source: str, result: str) -> Subject:
+        return Subject(shape, TYPES[source], Float(32) if result.endswith("float16") else TYPES[result])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
 class Reshaping(NamedTuple):
@@ -129,7 +133,7 @@ def run(
     source = as_array(input)
     shape, dtype = shape_of(source), dtype_of(source)
     result = output_for(name, output, default or dtype, options)
-    function, values, own_shape = prepare(name, plan, len(shape), dtype, result.dtype, arguments)
+    function, values, own_shape = prepare(name, plan, shape, dtype, result.dtype, arguments)
     result.check_shape(shape if own_shape is None else own_shape)
     return result.fill(function, source, *values, *arrays)
 
@@ -142,14 +146,21 @@ def output_for(name: str, output: Any, default: str, options: CallOptions) -> Ou
 
 
 def prepare(
-    name: str, plan: Callable[..., Step | Reshaping], ndim: int, source: str, result: str, arguments: tuple[Any, ...]
+    name: str,
+    plan: Callable[..., Step | Reshaping],
+    shape: tuple[Any, ...],
+    source: str,
+    result: str,
+    arguments: tuple[Any, ...],
 ) -> Prepared:
     try:
-        key = name, plan, ndim, source, result, _key_of(arguments)
+        key = name, plan, source, result, _key_of(shape), _key_of(arguments)
     except _NoKeyError:
         key = None
     if (prepared := _prepared.get(key)) is None:
-        prepared = _prepare(name, plan(Subject.of(ndim, source, result), *arguments), result)
+        prepared = _prepare(name, plan(Subject.of(shape, source, result), *arguments), result)
+        if prepared.shape is not None and 0 in shape and 0 not in prepared.shape:
+            raise ValueError(f"{name} cannot fill a result from an input of the shape {shape}, which has no samples")
         if key is not None:
             if len(_prepared) >= _MOST_KEPT:
                 _prepared.clear()

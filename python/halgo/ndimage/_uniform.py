@@ -51,7 +51,7 @@ def _plan_line(subject: Subject, size: int, axis: int, mode: str, cval: float, o
 
 
 def _plan(subject: Subject, size: Any, mode: Any, cval: float, origin: Any, axes: Any) -> Step:
-    return _means(subject, box_sides(subject.ndim, size, mode, cval, origin, axes), cval)
+    return _means(subject, box_sides(subject.shape, size, mode, cval, origin, axes), cval)
 
 
 def _means(subject: Subject, sides: list[Side], cval: float) -> Step:

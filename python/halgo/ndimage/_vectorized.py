@@ -88,7 +88,7 @@ def _filtered(
     mode: str,
 ) -> Any:
     """chosen holds the footprint's places in the flattened window."""
-    windows = run(_NAME, _plan_windows, source, None, {}, source.shape, axes, sizes, origins, mode, cval)
+    windows = run(_NAME, _plan_windows, source, None, {}, axes, sizes, origins, mode, cval)
     if chosen is None:
         return function(windows, axis=tuple(range(-len(axes), 0)))
     index = np.unravel_index(np.array(chosen, int), sizes or (1,))
@@ -96,9 +96,9 @@ def _filtered(
 
 
 def _plan_windows(
-    subject: Subject, shape: Sequence[Any], axes: _Integers, sizes: _Integers, origins: _Integers, mode: str, cval: Any
+    subject: Subject, axes: _Integers, sizes: _Integers, origins: _Integers, mode: str, cval: Any
 ) -> Reshaping:
-    starts, boundary = (0,) * len(axes), None
+    shape, starts, boundary = list(subject.shape), (0,) * len(axes), None
     if mode == "valid":
         margins = spread([size - 1 for size in sizes], axes, subject.ndim, 0)
         shape = [extent - margin for extent, margin in zip(shape, margins, strict=True)]
