@@ -14,7 +14,8 @@ from halgo.ndimage._arguments import filter_mode, is_symbolic, real, whole, wind
 from halgo.ndimage._image import Image, stored
 from halgo.ndimage._steps import Step, Variable
 
-_LONGEST_SHARED_WINDOW = 128  # longer ones get code of their own in any case
+_MOST_EXCESS = 3  # of the first pass's region over the array, which passes that share tiles may make up for
+_SMALL_MARGIN = 0.25  # of an axis
 _NEGLIGIBLE_WORK = 1 << 25  # terms, which take less time than a compilation
 
 
@@ -69,11 +70,11 @@ def late_axes(shape: Sequence[Any], sizes: Mapping[int, Any]) -> frozenset[int]:
 
     sizes has the window of each pass, in their order.
     """
-    late = [axis for axis, size in list(sizes.items())[1:] if size > _LONGEST_SHARED_WINDOW or size > shape[axis]]
-    if all(sizes[axis] <= _LONGEST_SHARED_WINDOW for axis in late):
-        covered = math.prod(extent + sizes.get(axis, 0.0) for axis, extent in enumerate(shape))
-        late = late if late and covered * max(sizes.values()) > _NEGLIGIBLE_WORK else []
-    return frozenset(late)
+    margins = {axis: (size - 1) / max(shape[axis], 1) for axis, size in list(sizes.items())[1:]}
+    excess = math.prod(1 + each for each in margins.values())
+    if excess <= _MOST_EXCESS or excess * math.prod(shape) * sum(sizes.values()) <= _NEGLIGIBLE_WORK:
+        return frozenset()
+    return frozenset(axis for axis, each in margins.items() if each > _SMALL_MARGIN)
 
 
 def variables(values: Sequence[Any]) -> list[Variable]:
