@@ -15,10 +15,11 @@ type axis struct {
 	extent *ir.Expr
 	value  *ir.Expr // in terms of the loops
 
-	reduction bool // derives from a reduction variable
-	exact     bool // may not go outside its extent
-	strays    bool // a tail may take its value outside its extent
-	inner     bool // derives from the inner part of a split
+	reduction  bool // derives from a reduction variable
+	exact      bool // may not go outside its extent
+	strays     bool // a tail may take its value outside its extent
+	mayBeEmpty bool // derives from a loop whose variable folded away, and which may be empty
+	inner      bool // derives from the inner part of a split
 }
 
 // derivation is a split or a fuse between axes.
@@ -129,6 +130,7 @@ func (n *nest) define(step derivation) {
 		step.inner.value = arith.Mod(step.whole.value, step.Factor)
 		step.outer.value, step.outer.strays = arith.Div(step.whole.value, step.Factor), step.whole.strays
 		for _, a := range []*axis{step.inner, step.outer} {
+			a.mayBeEmpty = step.whole.mayBeEmpty
 			if n.fusedExtent(a).Op == ir.OpConst && a.extent.Op != ir.OpConst {
 				n.confine(a)
 			} else if !a.strays && step.Factor.Op != ir.OpConst {
@@ -142,6 +144,7 @@ func (n *nest) define(step derivation) {
 		base = arith.Min(arith.Reduce(ir.Apply(ir.OpLikelyIfInnermost, base)), arith.Sub(step.whole.extent, step.Factor))
 	}
 	step.whole.value = arith.Add(base, step.inner.value)
+	step.whole.mayBeEmpty = step.outer.mayBeEmpty || step.inner.mayBeEmpty
 	divides := arith.Mod(step.whole.extent, step.Factor).Is(0)
 	step.whole.strays = step.outer.strays || step.inner.strays || step.Tail != def.GuardWithIf && !divides
 	if step.Tail == def.GuardWithIf {

@@ -105,7 +105,8 @@ func (n *nest) makeAxes(exact []bool) (define func()) {
 		for i, v := range n.vars {
 			over := v.rangeIn(n.region)
 			n.values[v.symbol], n.strays = arith.Add(over.Min, roots[i].value), n.strays || roots[i].strays
-			if roots[i].value.Is(0) && !over.IsPoint() || roots[i].value.Op == ir.OpPromise && !roots[i].strays {
+			isGuarded := roots[i].mayBeEmpty || roots[i].value.Op == ir.OpPromise
+			if roots[i].value.Is(0) && !over.IsPoint() || isGuarded && !roots[i].strays {
 				// Nothing else says that a loop whose variable folded away may be empty, and a guard's limit
 				// is tighter as a coordinate than as an offset from a minimum that moves.
 				n.values[v.symbol] = promise(n.values[v.symbol], arith.Interval{Max: over.Max})
@@ -144,6 +145,7 @@ func (n *nest) makeLoop(at *site, loop def.Loop, a *axis) {
 	if padded {
 		inside := arith.LE(a.value, arith.Plus(a.extent, -1))
 		at.guards = append(at.guards, arith.Likely(inside))
+		a.mayBeEmpty = last.Is(0)
 		a.value = promise(a.value, arith.Interval{Max: arith.Plus(a.extent, -1)})
 	}
 }

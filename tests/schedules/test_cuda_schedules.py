@@ -250,3 +250,14 @@ def test_one_point_of_a_tuple_is_updated_after_gpu_loops(cuda, in_block):
     out.bound(x, 0, 5).gpu_tile(x, xo, xi, 5)
     pair.compute_at(out, xo).gpu_threads(x) if in_block else pair.compute_root().gpu_tile(x, xo, xi, 5)
     assert np.array(out.realize([5])).tolist() == [0, 12, 24, 63, 48]
+
+
+def test_a_thread_past_the_end_of_a_guarded_tile_reads_nothing(cuda):
+    src, doubled, out = hl.ImageParam(hl.Float(32), 1), hl.Func(), hl.Func()
+    doubled[x] = src[x] * 2
+    out[x] = doubled[x]
+    out.split(x, xo, xi, 64, Tail.GuardWithIf).split(xi, u, v, 4).unroll(v).gpu_blocks(xo).gpu_threads(u)
+    doubled.compute_at(out, u).unroll(x, 4, Tail.GuardWithIf)
+    values, result = np.arange(32, dtype=np.float32), np.zeros(32, np.float32)
+    out.compile_to_callable([src], hl.Target("host-cuda"))(values, result)
+    assert_array_equal(result, values * 2)
