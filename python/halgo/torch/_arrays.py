@@ -22,6 +22,7 @@ from halgo.torch._nodes import (
     Unsupported,
     base_of,
     check_tensor,
+    compared_nodes,
     fill_of,
     is_tensor,
     is_view,
@@ -38,8 +39,8 @@ _MOST_FLOAT32_TERMS = 2**13
 
 
 class Arrays:
-    def __init__(self, symbols: Symbols) -> None:
-        self.symbols = symbols
+    def __init__(self, graph: fx.Graph, symbols: Symbols) -> None:
+        self.symbols, self._compared = symbols, compared_nodes(graph)
         self.graph: Graph = call("NewGraph")
         call("DistrustExample", self.graph)  # PyTorch keeps the guards
         self.sources: list[fx.Node | Size] = []
@@ -121,7 +122,7 @@ class Arrays:
         elements = [self._element(member, operand, inside, arrays) for operand in member.operands]
         shape = self.sizes(shape_of(member.node))
         if member.operation.name not in FOLDS:
-            formula = elementwise(member.operation, elements, is_compared=member.is_compared)
+            formula = elementwise(member.operation, elements, is_compared=member.node in self._compared)
             return _array("BroadcastTo", self._map(member, formula, arrays), shape)
 
         count = product(member.domain[dim] for dim in member.reduced)

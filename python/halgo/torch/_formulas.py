@@ -44,7 +44,7 @@ def _converted(operation: Operation, position: int, element: Element, *, exact: 
 
 
 def elementwise(operation: Operation, elements: Sequence[Element | None], *, is_compared: bool) -> Expr:
-    """is_compared says that the greatest or the least of the results is looked for."""
+    """is_compared says that the result must be the same wherever it is computed."""
     name, first, last = operation.name, elements[0], elements[-1]
     if name == "copy" and operation.dtype in HALVES and first is not None and first.dtype == torch.float32:
         return hl.cast(TYPES[operation.dtype], first.value)  # ready to be stored
@@ -57,8 +57,8 @@ def elementwise(operation: Operation, elements: Sequence[Element | None], *, is_
         for i, each in enumerate(elements)
     ]
     result = rule.formula(*operands, **dict(operation.options))
-    # Fused with a later subtraction of its maximum, a product would leave its rounding error instead of 0.
-    return hl.strict_float(result) if name == "mul" and is_compared else result
+    # A product would otherwise fuse with an addition in one place, and be rounded in another.
+    return hl.strict_float(result) if is_compared and name != "copy" and result.type().is_float() else result
 
 
 def fold_term(operation: Operation, element: Element | None, *, is_long: bool) -> Expr:

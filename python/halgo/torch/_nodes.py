@@ -50,7 +50,6 @@ class Member:
         """The shape that it runs through, and that `reduced` has dimensions of."""
         self.bases = list(dict.fromkeys(base_of(each) for each in tensors if fill_of(each) is None))
         """The tensors that it reads, perhaps through views."""
-        self.is_compared = any(packet_of(reader) in _EXTREMA for reader in readers_of(node))
 
 
 def packet_of(node: fx.Node) -> Any:
@@ -82,6 +81,20 @@ def readers_of(node: fx.Node) -> Iterator[fx.Node]:
     """The users of a tensor and of its views, other than those views."""
     for user in node.users:
         yield from readers_of(user) if is_view(user) else [user]
+
+
+def compared_nodes(graph: fx.Graph) -> set[fx.Node]:
+    """Those that elementwise operators lead from to a maximum, a minimum or a test of two tensors' equality.
+
+    A softmax subtracts its maximum, and a maximum's gradient looks for it, so each must find the very same number.
+    """
+    found: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        packet = packet_of(node)
+        is_elementwise = packet in _COPIES or is_view(node) or getattr(packet, "__name__", "") in RULES
+        if packet in _EXTREMA or node.target is aten.eq.Tensor or (is_elementwise and node in found):
+            found.update(node.all_input_nodes)
+    return found
 
 
 def fill_of(node: fx.Node) -> Number | None:

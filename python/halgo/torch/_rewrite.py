@@ -40,7 +40,7 @@ class Rewriter:
                 self._copies[node] = self._graph.call_function(_in_memory, (self._copies[node],))
         for node in module.graph.find_nodes(op="get_attr"):
             self._copies[node] = self._attribute(operator.attrgetter(node.target)(module))
-        self._arrays = Arrays(self.symbols)
+        self._arrays = Arrays(module.graph, self.symbols)
         self._grouping = Grouping(module.graph, self._arrays)
         for unit in self._grouping.ordered():
             reason = self._reason_to_leave(unit, min_operators)

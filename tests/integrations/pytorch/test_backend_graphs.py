@@ -258,7 +258,7 @@ def random_function(seed):
     return function
 
 
-@pytest.mark.parametrize("seed", range(20 if EXHAUSTIVE else 1))
+@pytest.mark.parametrize("seed", range(20) if EXHAUSTIVE else [4])  # whose maxima are of recomputed products
 def test_random_graphs(seed, place):
     assert check(random_function(seed), randn(4, 6, 6, device=place, requires_grad=True), **LOOSE).fused
 

@@ -143,7 +143,8 @@ def test_long_sums_and_offset_variances_are_accurate(place):
 
 
 def test_softmax_of_huge_products(place):
-    check(lambda x: (x * 1.1).softmax(-1), randn(3, 50, device=place) * 1e30)
+    x = randn(3, 50, device=place) * 1e30
+    check(lambda x, half: ((x * 1.1).softmax(-1), (half * 1.1).softmax(-1)), x, x.bfloat16())
 
 
 def test_the_gradient_of_a_half_maximum_finds_its_element(place):
