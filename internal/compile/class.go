@@ -102,11 +102,15 @@ func (p *Pipeline) classOf(request plan.Request, fixes bool) class {
 // boundedClassOf is classOf, with constants for no more than mostFixedLengths sets of lengths.
 func (p *Pipeline) boundedClassOf(request plan.Request) class {
 	c := p.classOf(request, true)
+	set := c.windows
+	if len(c.constants) == 0 { // the first long lengths get code of their own too
+		set = fmt.Sprint(c.others)
+	}
 	switch {
-	case len(c.constants) == 0, slices.Contains(p.fixedLengths, c.windows):
+	case len(c.constants) == 0 && len(c.others) == 0, slices.Contains(p.fixedLengths, set):
 	case len(p.fixedLengths) < mostFixedLengths:
-		p.fixedLengths = append(p.fixedLengths, c.windows)
-	default:
+		p.fixedLengths = append(p.fixedLengths, set)
+	case len(c.constants) > 0:
 		return p.classOf(request, false)
 	}
 	return c

@@ -22,7 +22,7 @@ def compilations(monkeypatch, capfd):
 
 def test_fifty_sigmas_compile_at_most_eight_times(compilations):
     image = RNG.random((64, 256), np.float32)
-    for sigma in np.geomspace(0.5, 60, 50):
+    for sigma in np.geomspace(60, 0.5, 50):  # internal/compile tests a rising sweep
         given = {"sigma": sigma, "mode": ("nearest", "mirror")}  # which no other test has compiled
         assert_allclose(ndimage.gaussian_filter(image, **given), scipy.ndimage.gaussian_filter(image, **given), 1e-5)
     assert 1 <= compilations() <= 8
