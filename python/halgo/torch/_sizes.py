@@ -38,14 +38,6 @@ def are_equal(a: Size, b: Size) -> bool:
     return bool(a == b or (not (a.is_Integer and b.is_Integer) and sympy.expand(a - b) == 0))
 
 
-def quotient(a: Size, b: Size) -> Size | None:
-    """a / b, if that is whole for all values of their symbols."""
-    ratio = a / b
-    if not ratio.is_Rational and not ratio.is_integer:
-        ratio = sympy.cancel(ratio)
-    return ratio if ratio.is_integer else None
-
-
 class Symbols:
     """The symbols that a graph's inputs bind."""
 
