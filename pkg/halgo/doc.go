@@ -22,6 +22,7 @@ package halgo
 //
 //	state.go       the lock, and how a handle keeps its first error
 //	origin.go      the caller's line, for errors
+//	bindings.go    what the bindings for other languages need
 //	expr.go        Expr, and the conversion of operands
 //	operators.go   the common operators by name
 //	random.go      random numbers that a scope makes repeatable
