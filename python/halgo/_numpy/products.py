@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from halgo._numpy.array import Array, derive
-from halgo._numpy.conversion import as_array, as_floats, as_result, cast, is_scalar, result_type
+from halgo._numpy.conversion import as_array, as_floats, as_result, cast, copied, is_scalar, result_type
 from halgo._numpy.dtypes import FLOAT64, DType, working_type
 from halgo._numpy.number import example, fixed
 from halgo._numpy.reductions import axes_of, fold
@@ -96,7 +96,6 @@ implements("matvec")(lambda x1, x2, /, out=None, *, dtype=None: _batched("matvec
 implements("vecmat")(lambda x1, x2, /, out=None, *, dtype=None: _batched("vecmat", (x1, x2), ("k", "kj"), "j", dtype))
 
 
-@implements(np.tensordot, np.linalg.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b, axes = as_array(a), as_array(b), fixed(axes)
     pair = (tuple(range(-axes, 0)), tuple(range(axes))) if is_scalar(axes) else axes
@@ -108,6 +107,12 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     others = [firsts[seconds.index(axis)] if axis in seconds else a.ndim + axis for axis in range(b.ndim)]
     kept = [label for label in (*range(a.ndim), *others) if label not in firsts]
     return _contract([_Factor(a, range(a.ndim)), _Factor(b, others)], kept, result_type(a, b))
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def _tensordot_as_array(a: Any, b: Any, axes: Any = 2) -> Any:
+    """Unlike `dot`, it never gives a scalar."""
+    return copied(_tensordot(a, b, axes))
 
 
 @implements(np.dot)
