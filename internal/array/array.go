@@ -98,6 +98,9 @@ func (a *Array) Copy(isContiguous bool) *Array {
 	return a.graph.newArray(a.node(), isContiguous || a.isOrdered())
 }
 
+// OrderedLike is a copy whose axes lie in memory in the order of another array's.
+func (a *Array) OrderedLike(model *Array) *Array { return a.graph.result(a.node(), model) }
+
 // ReadOnly is a view that refuses assignments.
 func (a *Array) ReadOnly() *Array {
 	view := *a
@@ -105,8 +108,8 @@ func (a *Array) ReadOnly() *Array {
 	return &view
 }
 
-var errSpoiled = errors.New("an array is changed, and is used through a reshape, ravel or view of another type, " +
-	"which may or may not share its memory; call .copy() on that, or assign without it")
+var errSpoiled = errors.New("an array is changed, and is used through a reshape, a ravel, a view of another type " +
+	"or a part of a[computed index], which may share its memory; call .copy() on that, or assign without it")
 
 // node is the present value.
 func (a *Array) node() *node { return a.values()[len(a.steps)] }

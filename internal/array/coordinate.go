@@ -36,6 +36,9 @@ func (c coordinate) flat() *ir.Expr {
 
 // regrouped is the same place in other radices. It divides only where a digit has to be cut.
 func (c coordinate) regrouped(radices []Size) coordinate {
+	if slices.EqualFunc(c, radices, func(d digit, radix Size) bool { return d.radix.isSame(radix) }) {
+		return c // even if a guard has since shown one of them to be 1
+	}
 	result, rest := make(coordinate, len(radices)), slices.Clone(c)
 	for i, radix := range slices.Backward(radices) {
 		cut, missing := len(rest), radix

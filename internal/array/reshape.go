@@ -10,7 +10,7 @@ import (
 //
 // It is a view if NumPy's is sure to be one. Otherwise it is an error to write one of the two and then read the other.
 func (a *Array) Reshape(shape []Size) *Array {
-	g, shape := a.graph, a.graph.completed(shape, volume(a.shape))
+	g, shape := a.graph, a.graph.completed(shape, a.graph.volumeFor(a.shape, shape))
 	result := a.after(step{shape: shape})
 	switch {
 	case !g.merges(a.shape, shape):
@@ -38,6 +38,26 @@ func (a *Array) perhapsSharing(value *node, isContiguous bool) *Array {
 	result := a.graph.newArray(value, isContiguous)
 	result.storage.doubtful, a.storage.doubtful = []*storage{a.storage}, append(a.storage.doubtful, result.storage)
 	return result
+}
+
+// volumeFor is that of from, in terms of the last sizes of to where they fit. So the -1 of image.reshape(-1, 3) is h*w,
+// which needs no division, and not a quotient of h*w*c.
+func (g *Graph) volumeFor(from, to []Size) Size {
+	from = slices.Clone(from)
+	if slices.ContainsFunc(to, func(s Size) bool { return s.Hint() < 0 }) {
+		for i, j := len(from)-1, len(to)-1; i >= 0 && to[j].Hint() > 1; i, j = i-1, j-1 {
+			if g.equal(from[i], to[j]) {
+				continue
+			}
+			if to[j].isConstant() && from[i].Hint()%to[j].Hint() == 0 {
+				whole := g.Quotient(from[i], to[j]).Times(to[j])
+				g.equal(whole, from[i])
+				from[i] = whole
+			}
+			break
+		}
+	}
+	return volume(from)
 }
 
 func (g *Graph) completed(shape []Size, total Size) []Size {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -188,15 +189,19 @@ func (s Size) settled() Size {
 }
 
 // Hint is the value in the example.
-func (s Size) Hint() (total int64) {
+func (s Size) Hint() int64 {
+	var total, value, factor big.Int // the terms of a small size, such as a power of n % 4, can be huge
 	for _, t := range s.terms {
-		value := t.factor
+		value.SetInt64(t.factor)
 		for _, a := range t.atoms {
-			value = product(value, a.hint)
+			value.Mul(&value, factor.SetInt64(a.hint))
 		}
-		total = sum(total, value)
+		total.Add(&total, &value)
 	}
-	return total
+	if !total.IsInt64() {
+		unwind.If(errSizeOverflow)
+	}
+	return total.Int64()
 }
 
 // AsConstant gives the value of a Size that has only one.
