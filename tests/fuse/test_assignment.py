@@ -114,7 +114,7 @@ def test_a_reshape_is_a_view_only_of_a_contiguous_argument():
     a = np.ones((3, 4))
     clear(a)
     assert a.sum() == 11
-    with pytest.raises(hl.HalideError, match="may or may not share its memory"):
+    with pytest.raises(hl.HalideError, match="may share its memory"):
         clear(np.ones((4, 3)).T)
 
 

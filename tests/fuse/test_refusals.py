@@ -14,7 +14,7 @@ OUTSIDE, RNG = np.zeros(4), np.random.default_rng(0)
 
 def swallow(a):
     try:
-        return a * float(a[0])
+        return a * complex(a[0])
     except Exception:
         return a
 
@@ -27,18 +27,19 @@ def assign_outside(a):
     ("function", "message"),
     [
         (lambda a: a if a.sum() > 0 else -a, "condition that depends on data. Write np.where"),
-        (lambda a: max(a[0], 1), "np.minimum and np.maximum"),
+        (lambda a: sorted(a), "np.minimum and np.maximum"),
         (lambda a: a[: a.argmax()], "slice that depends on data"),
         (lambda a: np.zeros(a.argmax()), "depends on data"),
-        (lambda a: math.sqrt(a[0]), "NumPy's functions in place of math's"),
-        (lambda a: a.tolist(), "the attribute tolist"),
+        (lambda a: math.gamma(a[0]), "use NumPy's functions on the element"),
+        (lambda a: a.tobytes(), "the attribute tobytes"),
         (lambda a: a[a > 0], "size depends on data, from a mask"),
         (lambda a: np.unique(a), "np.unique, whose result's size depends on data"),
-        (lambda a: np.where(a > 0), "one argument"),
+        (lambda a: np.where(a > 0)[0] + a, "size depends on data"),
         (lambda a: np.fft.fft(a), "np.fft.fft, which halgo lacks. Do that outside"),
         (lambda a: a * 1j, "complex.*real and imaginary parts"),
-        (lambda a: np.pad(a, 1, "median"), "the mode 'median'"),
-        (lambda a: np.interp(a, a, a, period=2), "np.interp with arguments that halgo lacks"),
+        (lambda a: np.pad(a, 1, print), "np.pad with the mode"),
+        (lambda a: np.polyfit(a, a, 1, full=True), "np.polyfit with arguments that halgo lacks"),
+        (lambda a: np.linalg.inv(np.diag(np.tile(a, 3))), "order 12, where the range is 1 to 8"),
         (lambda a: np.sort(np.tile(a, 300)), "1200 elements, where the limit is 1024"),
         (lambda a: scipy.ndimage.gaussian_filter(a, 1), "halgo.ndimage for scipy.ndimage"),
         (swallow, "an element as a Python number"),

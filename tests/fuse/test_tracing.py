@@ -82,7 +82,7 @@ def test_python_arithmetic_raises_at_each_call():
 
 
 def test_frequent_traces_warn_with_the_line():
-    fused = hl.fuse(lambda a, n: float(n))
+    fused = hl.fuse(lambda a, n: len(range(n)))
     with pytest.warns(RuntimeWarning, match=r"32 times.*Python needs the value of one at .*test_tracing.py:\d+"):
         assert [fused(TABLE, n) for n in range(33)] == list(range(33))
 
@@ -153,7 +153,7 @@ def test_functions_imported_by_name():
 def test_numpy_computes_what_halgo_lacks_from_numbers():
     def undo(points, angle):
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        return points @ np.linalg.inv(turn) * np.hanning(2 + len(turn))[1]
+        return points @ np.linalg.pinv(turn) * np.hanning(2 + len(turn))[1]
 
     assert traces_for(undo, [(sample("f8", 5, 2), angle) for angle in (0.3, 0.4, 0.3)]) == 2
 

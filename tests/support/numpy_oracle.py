@@ -37,6 +37,7 @@ def assert_same(got, want, *, is_on_host=True, where="the result"):
             assert_same(got[key], want[key], is_on_host=is_on_host, where=f"{where}[{key!r}]")
         return
     if not isinstance(want, np.ndarray | np.generic):
+        got = got.item() if isinstance(got, np.ndarray) and not is_on_host else got
         assert type(got) is type(want) and got == (pytest.approx(want) if type(want) is float else want), (
             f"{where} is {got!r}, not {want!r}"
         )

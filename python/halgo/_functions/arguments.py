@@ -47,9 +47,8 @@ class Layout(NamedTuple):
     """How a function's result is made of its outputs."""
 
     nesting: tuple[Any, ...]  # as that of one argument
-    leaves: tuple[
-        tuple[str, Any], ...
-    ]  # "output" or "scalar" and its number, "argument" and its position, or "constant"
+    leaves: tuple[tuple[str, Any], ...]
+    """Each is "output", "scalar" or "item" and an output's number, "argument" and its position, or "constant"."""
 
 
 def flat_layout(count: int, *, is_tuple: bool) -> Layout:
@@ -78,7 +77,9 @@ def pack(layout: Layout, outputs: Sequence[Any], values: Sequence[Any]) -> Any:
     items = []
     for kind, which in layout[1]:
         item = which if kind == "constant" else values[which] if kind == "argument" else outputs[which]
-        items.append(item[()] if kind == "scalar" and isinstance(item, np.ndarray) else item)
+        if kind in ("scalar", "item") and isinstance(item, np.ndarray):
+            item = item[()] if kind == "scalar" else item.item()
+        items.append(item)
     return _nested(layout[0], iter(items))[0]
 
 

@@ -24,7 +24,7 @@ from halgo._buffers.buffer import Buffer
 from halgo._functions.bytecode import VIEWS, Path, Step, Use, reads_of
 from halgo._functions.constants import ATOMS, is_array, is_same, state_of
 from halgo._functions.elements import elements_of, is_small_table, is_viewed, memory_key
-from halgo._functions.guards import ABSENT, Attribute, Entry, Guards, Reading, attribute_of
+from halgo._functions.guards import ABSENT, ELEMENTS, Attribute, Entry, Guards, Reading, attribute_of
 from halgo._functions.watch import REFLECTION, Watch, is_library
 from halgo._go.config import config
 
@@ -152,7 +152,7 @@ class _Search:
         return found
 
     def guard_elements(self, array: Any) -> None:
-        self.guard_reading(array, "the elements of an array", elements_of)
+        self.guard_reading(array, ELEMENTS, elements_of)
 
     def _paths_of(self, code: types.CodeType) -> list[Path]:
         followed = self._watch.followed_calls[id(code)]

@@ -11,6 +11,9 @@ from halgo._functions.constants import ATOMS, is_same
 ABSENT: Any = object()
 """What is expected of a key or an attribute that must not appear."""
 
+ELEMENTS = "the elements of an array"
+"""The name of a reading, whose function is a `partial` of the array."""
+
 Entry = tuple[dict[Any, Any], Any, Any]
 """A dictionary, a key, and the object expected there."""
 Attribute = tuple[Any, str, Any]
@@ -57,6 +60,10 @@ class Guards:
         self.entries = tuple(map(_renewed, self.entries, entries))
         self.attributes = tuple(map(_renewed, self.attributes, attributes))
         return self._changed_reading()
+
+    def arrays(self) -> list[Any]:
+        """Those whose elements they compare."""
+        return [read.args[0] for read, name, _ in self.readings if name == ELEMENTS]  # type: ignore[attr-defined]
 
     def accept_changes(self) -> None:
         """Expects what is there now."""

@@ -42,6 +42,14 @@ def _is_library(package: str) -> bool:
     return file is None or file.startswith((sys.base_prefix, sys.base_exec_prefix))
 
 
+class GlobalsView(dict[str, Any]):
+    """Globals that only stand for a module's."""
+
+    def __init__(self, original: dict[str, Any]) -> None:
+        super().__init__(original)
+        self.original = original
+
+
 class Watch:
     """What ran, and the few reads that only running shows."""
 
@@ -99,7 +107,7 @@ class Watch:
                 if key in self.ran or not _is_importing(frame):
                     if key not in self.ran:
                         self.prepare(code, variables)
-                    self.ran[key] = code, variables
+                    self.ran[key] = code, variables.original if isinstance(variables, GlobalsView) else variables
                     self._note_arrays(frame)
                 return
             self.library_code[id(code)] = code

@@ -48,6 +48,8 @@ def is_same_view(first: Any, second: Any) -> bool:
 def overlap(first: Any, second: Any) -> bool:
     if not (is_array(first) and is_array(second)):
         return False
+    if type(first) is type(second) is np.ndarray and not np.may_share_memory(first, second):
+        return False
     try:
         return np.shares_memory(_outline(first), _outline(second), max_work=_MOST_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

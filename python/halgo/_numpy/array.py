@@ -29,7 +29,7 @@ METHODS = """all any argmax argmin argsort clip conj conjugate cumprod cumsum di
 """Those that are NumPy's functions of the same names."""
 
 _BRANCH = "Write np.where for if, np.minimum and np.maximum for min and max, and hl.while_loop for while"
-_NUMBER = "Leave out float(), int() or item(), and use NumPy's functions in place of math's"
+_NUMBER = "Leave out the conversion, and use NumPy's functions on the element as it is"
 _CONVERSION = (
     "Use a function that hl.fuse supports, and halgo.ndimage for scipy.ndimage. To assign into an array, make it with "
     "np.zeros or its kin inside the function, or pass it in. To index another, write np.take(table, index)"
@@ -104,6 +104,9 @@ class Array(Operand):
             self._memory.node = call("Copy", embedded(self._memory.root), True)
         return self._node()
 
+    def _assign(self, value: Array) -> None:
+        call("Assign", self._writable_node(), value._node())
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._dtype.type if self._is_scalar else np.ndarray
@@ -117,6 +120,10 @@ class Array(Operand):
         if self._shape is None:
             self._shape = tuple(map(from_size, self._sizes))
         return self._shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        refuse("an assignment to the shape of an array", "Use reshape")
 
     @property
     def ndim(self) -> int:
@@ -210,7 +217,15 @@ class Array(Operand):
         return float(self._values("an element as a Python number", _NUMBER))
 
     def item(self, *args: Any) -> Any:
-        return self._values("an element as a Python number", _NUMBER).item(*args)
+        if self._is_plain():
+            return self._plain.item(*args)
+        key = as_tuple(args[0]) if len(args) == 1 else args
+        return extensions.weakened(self.ravel()[key] if len(key) == 1 else self[key])
+
+    def tolist(self) -> Any:
+        return (
+            self._plain.tolist() if self._is_plain() else [each.tolist() for each in self] if self.ndim else self.item()
+        )
 
     def __round__(self, digits: Any = None) -> Any:
         return np.round(self).astype(np.int64) if digits is None else np.round(self, digits)
@@ -219,7 +234,10 @@ class Array(Operand):
         return bool((self == value).any())
 
     def __repr__(self) -> str:
-        return repr(self._plain) if self._is_plain() else f"<traced array of {self.dtype}, shape {self.shape}>"
+        if self._is_plain():
+            return repr(self._plain)
+        shape = tuple(size if isinstance(size, int) else call("Hint", size) for size in self._sizes)
+        return f"<traced array of {self.dtype}, shape {shape}>"
 
     def __format__(self, specification: str) -> str:
         return format(self._plain, specification) if self._is_plain() else repr(self)
@@ -257,7 +275,7 @@ def view(a: Any, dtype: Any) -> Any:
 
 def length(value: Any) -> Any:
     """`len`, which keeps the size of an array a variable."""
-    if not is_a(value, Array):
+    if not is_a(value, Operand) or is_a(value, Number):
         return len(value)
     if not value.ndim:
         raise TypeError("len() of unsized object")

@@ -36,6 +36,13 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
     return result
 
 
+@implements(np.ediff1d)
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    line = as_array(ary).ravel()
+    parts = [as_array(each) for each in (to_begin, line[1:] - line[:-1], to_end) if each is not None]
+    return np.concatenate(parts, None, dtype=line.dtype)
+
+
 def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
     """Along the first axis. The spacing is a scalar, or has the gap between each pair of samples."""
     if not np.ndim(spacing):
@@ -133,10 +140,17 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 
 
 @implements(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     x, knots, values = (cast(as_array(each), FLOAT64) for each in (x, xp, fp))
     if knots.ndim != 1 or knots.shape != values.shape or knots.size == 0:
         raise ValueError("xp and fp must have one dimension and the same length, and cannot be empty")
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        period, left, right = abs(period), None, None
+        x, order = x % period, np.argsort(knots % period)
+        knots, values = (as_array(np.pad(np.take(each, order), 1, "wrap")) for each in (knots % period, values))
+        knots[0], knots[-1] = knots[0] - period, knots[-1] + period
     before = count_before(knots, x, with_equal=True) - 1
     (x0, x1), (y0, y1) = ([np.take(each, before + step, mode="clip") for step in (0, 1)] for each in (knots, values))
     slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)

@@ -11,7 +11,6 @@ import numpy as np
 from halgo._calls.callpath import ON_HOST, describe_array
 from halgo._functions.constants import is_array
 from halgo._functions.structures import is_a, leaves
-from halgo._go.bridge import call
 from halgo._language.expr import Expr
 from halgo._language.param import Param
 from halgo._numpy.array import Array, Memory, derive
@@ -29,7 +28,7 @@ def is_scalar(value: Any) -> bool:
 
 def as_array(value: Any) -> Array:
     if is_a(value, Array):
-        return value  # type: ignore[no-any-return]
+        return Array(value._node(), is_scalar=True) if value._python_type else value
     if is_scalar(value):
         return derive("Fill", None, scalar_expr(value, dtype_for(example(value))), [], is_scalar=True)
     if is_a(value, Operand):
@@ -46,7 +45,7 @@ def as_array(value: Any) -> Array:
 
 def as_operand(value: Any) -> Any:
     """An array, unless it is a scalar."""
-    return value if is_scalar(value) else as_array(value)
+    return value if is_scalar(value) or is_a(value, Array) else as_array(value)
 
 
 def kind_of(operand: Any) -> Any:
@@ -54,6 +53,8 @@ def kind_of(operand: Any) -> Any:
     value = example(operand)
     if type(value) is complex:
         scalar_type(np.dtype(complex))
+    if is_a(value, Operand) and value._python_type:
+        return value._python_type
     if is_a(value, (Operand, np.generic)):
         return value.dtype.newbyteorder("=") if value.dtype.byteorder == ">" else value.dtype
     return type(value) if type(value) in (int, float) else np.asarray(value).dtype
@@ -95,6 +96,7 @@ def elementwise(name: str, formula: Callable[..., Any], operands: Sequence[Any],
         if is_scalar(operand):
             elements.append(scalar_expr(operand, dtype))
             continue
+        operand = cast(operand, dtype) if operand._python_type else operand
         if not any(operand is each for each in arrays):
             arrays.append(operand)
         position = next(at for at, each in enumerate(arrays) if each is operand)
@@ -115,6 +117,9 @@ def cast(value: Any, dtype: Any) -> Array:
     array = as_array(value)
     if kind_of(array) == dtype:
         return array
+    if is_a(value, Array) and value._python_type is int and dtype.kind in "iu":
+        is_outside = (array < np.iinfo(dtype).min) | (array > np.iinfo(dtype).max)
+        array = checked(array, is_outside, OverflowError, f"a Python integer is out of bounds for {dtype}")
     result: Array = elementwise("astype", lambda x: x, [array], [dtype])
     result._is_scalar = array._is_scalar
     return result
@@ -137,7 +142,7 @@ def as_result(array: Array) -> Array:
 
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`."""
-    call("Assign", target._writable_node(), cast(value, target.dtype)._node())
+    target._assign(cast(value, target.dtype))
 
 
 def checked(value: Array, fails: Any, kind: type[Exception], text: str) -> Array:

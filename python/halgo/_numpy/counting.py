@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -133,6 +135,34 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     return totals / np.diff(edges).astype(FLOAT64) / totals.sum() if density else totals, edges
 
 
+@implements(np.histogram_bin_edges, role=Role.TAKES_SELECTIONS)
+def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    return _histogram(a, bins, range)[1]
+
+
+def _joint(samples: Any, bins: Any, ends: Any, density: Any, weights: Any, where: Any) -> tuple[Any, list[Any]]:
+    """A histogram with an axis for each array of samples, and its edges."""
+    flat, edges = 0, list[Any]()
+    for values, count, pair in zip(samples, bins, [None] * len(samples) if ends is None else ends, strict=True):
+        own, found, is_inside = _binned(cast(values, FLOAT64) if is_scalar(count) else values, where, count, pair)
+        flat, edges = flat * (own.shape[0] - 1) + found, [*edges, (own, is_inside)]
+    shape = [own.shape[0] - 1 for own, _ in edges]
+    counts = functools.reduce(operator.and_, (is_inside for _, is_inside in edges), where)
+    totals: Any = cast(_totals(flat, math.prod(shape), weights, counts), FLOAT64).reshape(shape)
+    if density:
+        widths = [np.diff(own)[(..., *[None] * (len(shape) - 1 - at))] for at, (own, _) in enumerate(edges)]
+        totals = functools.reduce(operator.truediv, widths, totals) / totals.sum()
+    return totals, [own for own, _ in edges]
+
+
+@implements(np.histogramdd)
+def _histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    table = as_array(sample).T if is_a(sample, (Array, np.ndarray)) else as_array(sample)
+    columns = list(np.atleast_2d(table))
+    counts = [bins] * len(columns) if is_scalar(bins) else bins
+    return _joint(columns, counts, range, density, _samples(columns[0], weights)[1], True)
+
+
 @implements(np.histogram2d, role=Role.TAKES_SELECTIONS)
 def _histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
@@ -141,11 +171,5 @@ def _histogram2d(
     if first.shape != second.shape:
         raise ValueError("x and y must have the same length.")
     pairs = bins if not is_scalar(bins) and len(bins) == 2 else (bins, bins)
-    (down, rows, has_row), (across, columns, has_column) = (
-        _binned(cast(values, FLOAT64) if is_scalar(count) else values, where, count, ends)
-        for values, count, ends in zip((first, second), pairs, (None, None) if range is None else range, strict=True)
-    )
-    shape = down.shape[0] - 1, across.shape[0] - 1
-    totals = _totals(rows * shape[1] + columns, math.prod(shape), weights, has_row & has_column & where)
-    totals = cast(totals, FLOAT64).reshape(shape)
-    return totals / np.diff(down)[:, None] / np.diff(across) / totals.sum() if density else totals, down, across
+    totals, edges = _joint((first, second), pairs, range, density, weights, where)
+    return totals, *edges

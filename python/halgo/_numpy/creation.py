@@ -22,12 +22,12 @@ from halgo._numpy.trace import refuse
 @implements(np.full, role=Role.KEEPS_NUMBERS)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Array:
     value = as_array(fill_value) if dtype is None else cast(fill_value, dtype)
-    return copied(derive("BroadcastTo", value, sizes_of(shape)), in_c_order=True)
+    return _copy(derive("BroadcastTo", value, sizes_of(shape)), "F" if order == "F" else "C")
 
 
 def _filled(value: int) -> Callable[..., Array]:
     def fill(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Array:
-        return full(shape, value, np.dtype(dtype))
+        return full(shape, value, np.dtype(dtype), order)
 
     return fill
 
@@ -45,7 +45,10 @@ def _full_like(
 ) -> Any:
     model = as_array(a)
     given = model.shape if shape is None else shape, fill_value, model.dtype if dtype is None else dtype
-    return extensions.dispatch(np.full, given, {})
+    result = extensions.dispatch(np.full, given, {"order": "F"} if order == "F" else {})
+    if order in ("K", "A") and is_traced(result) and is_traced(model):
+        return derive("OrderedLike", result, model)
+    return result
 
 
 def _filled_like(value: int) -> Callable[..., Any]:
@@ -107,6 +110,18 @@ def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: 
     return cast(values, dtype or values.dtype)
 
 
+@implements(np.geomspace, role=Role.KEEPS_NUMBERS)
+def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None) -> Any:
+    first, last = (each if is_scalar(each) else as_array(each) for each in (start, stop))
+    if not is_traced(first) and not is_traced(last) and np.any((first == 0) | (last == 0)):
+        raise ValueError("Geometric sequence cannot include zero")
+    first, last = cast(first, FLOAT64), cast(last, FLOAT64)
+    values = np.sign(first) * _logspace(np.log10(abs(first)), np.log10(last * np.sign(first)), num, endpoint)
+    numbers = iota(num).reshape(-1, *[1] * (values.ndim - 1))
+    values = np.where(numbers == 0, first, np.where((numbers == num - 1) & bool(endpoint), last, values))
+    return cast(values, dtype or FLOAT64)
+
+
 def _offsets(rows: Any, columns: Any) -> Any:
     """Each element's distance above the diagonal."""
     return iota(rows if columns is None else columns) - iota(rows)[:, None]
@@ -145,6 +160,9 @@ def _diag(v: Any, k: Any = 0) -> Any:
         raise ValueError("Input must be 1- or 2-d.")
     rows = np.pad(v, (0, k) if k >= 0 else (-k, 0))
     return np.where(_offsets(rows.shape[0], None) == k, rows[:, None], cast(0, v.dtype))
+
+
+implements(np.diagflat)(lambda v, k=0: _diag(np.ravel(v), k))
 
 
 @implements(np.fill_diagonal)
@@ -236,23 +254,36 @@ def _array(
     given = as_array(object) if dtype is None or not is_scalar(object) else cast(object, dtype)
     result = given if dtype is None else cast(given, dtype)
     if copy or result._is_scalar:
-        result = copied(result, in_c_order=order == "C")
+        result = _copy(result, order)
+    elif order in ("C", "F") and result.ndim:
+        result = derive("Compacted", result) if order == "C" else derive("Compacted", result.T).T
     return result[(*[None] * (ndmin - result.ndim), ...)] if ndmin > result.ndim else result
 
 
 @implements(np.asarray, np.asanyarray, role=Role.KEEPS_NUMBERS)
 def _asarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> Any:
-    return _array(a, dtype, copy=copy)
+    return _array(a, dtype, copy=copy, order=order)
 
 
-@implements(np.ascontiguousarray, np.asfortranarray, role=Role.KEEPS_NUMBERS)
-def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    array = _array(a, dtype, copy=None, ndmin=1)
-    return derive("Compacted", array)
+def _in_order(order: str) -> Callable[..., Any]:
+    return lambda a, dtype=None: _array(a, dtype, copy=None, order=order, ndmin=1)
+
+
+implements(np.ascontiguousarray, role=Role.KEEPS_NUMBERS)(_in_order("C"))
+implements(np.asfortranarray, role=Role.KEEPS_NUMBERS)(_in_order("F"))
+
+
+@implements(np.require)
+def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    array = _asarray(a, dtype)
+    letters = {each[0].upper() for each in requirements or ()}
+    return _array(array, copy="O" in letters, order="F" if "F" in letters else "C" if "C" in letters else "K")
 
 
 @implements(np.copy)
 def _copy(a: Any, order: Any = "K", subok: bool = False) -> Array:
+    if order == "F":
+        return as_array(copied(as_array(a).T, in_c_order=True).T)
     return copied(as_array(a), in_c_order=order == "C")
 
 
@@ -263,7 +294,7 @@ def _astype(a: Array, dtype: Any, order: Any, casting: Any, subok: bool, copy: b
             f"Cannot cast array data from {a.dtype!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
         )
     result = cast(a, np.dtype(dtype))
-    return copied(a, in_c_order=order == "C") if result is a and copy and not a._is_scalar else result
+    return _copy(result, order) if not a._is_scalar and copy and (result is a or order in ("C", "F")) else result
 
 
 implements(np.astype)(lambda x, dtype, /, *, copy=True, device=None: x.astype(dtype, copy=copy))
@@ -301,6 +332,8 @@ def _call_type(kind: type, value: Any) -> Any:
 
 def _example_of(value: Any) -> Any:
     """A small array or a number that has the same type."""
+    if is_a(value, Array) and value._python_type:
+        return value._python_type()
     return np.empty((1,) * value.ndim, value.dtype) if is_traced(value) or is_a(value, Array) else example(value)
 
 
@@ -311,6 +344,7 @@ for _function in np.result_type, np.can_cast, np.common_type, np.iscomplexobj, n
 implements(np.isscalar, role=Role.KEEPS_NUMBERS)(
     lambda element: is_scalar(element) or getattr(element, "_is_scalar", False)
 )
+implements(np.iterable, role=Role.KEEPS_NUMBERS)(lambda y: is_a(y, (list, tuple, dict)) or np.ndim(y) > 0)
 implements(np.shape, role=Role.KEEPS_NUMBERS)(lambda a: as_array(a).shape)
 
 

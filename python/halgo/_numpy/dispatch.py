@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -12,23 +13,40 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from halgo._functions.structures import is_a, leaves
-from halgo._numpy import calculus, counting, creation, elementwise, products, quantiles, shapes, sorting  # noqa: F401
+from halgo._numpy import (  # noqa: F401
+    bits,
+    calculus,
+    counting,
+    creation,
+    elementwise,
+    matrices,
+    padding,
+    places,
+    products,
+    quantiles,
+    shapes,
+    signals,
+    sorting,
+)
 from halgo._numpy.array import Array, is_traced
 from halgo._numpy.conversion import as_array, assign, cast, is_scalar, result_type
-from halgo._numpy.dtypes import is_supported
+from halgo._numpy.dtypes import is_float, is_supported
 from halgo._numpy.indexing import accumulate_at
-from halgo._numpy.number import Number, by_ufunc
+from halgo._numpy.number import Number, by_ufunc, converted, example
 from halgo._numpy.plain import evaluate
-from halgo._numpy.reductions import FOLDS, fold, scan
+from halgo._numpy.reductions import FOLDS, ON_BOOLS, fold, fold_runs, log_sum_exp, scan
 from halgo._numpy.registry import FUNCTIONS, Role, signature_of
-from halgo._numpy.selection import on_data, reduce_selection, selection_in
+from halgo._numpy.selection import Selection, on_data, on_each, product_with, reduce_selection, selection_in
 from halgo._numpy.trace import OUTSIDE, current, refuse
 from halgo._numpy.ufuncs import apply_ufunc, is_traceable
 
-_DATA_DEPENDENT = {
-    np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.compress, np.extract, np.trim_zeros, np.intersect1d,
-    np.union1d, np.setdiff1d,
+_DATA_DEPENDENT = {np.unique, np.trim_zeros, np.intersect1d, np.union1d, np.setdiff1d}
+_ELEMENTWISE_IN: dict[Any, str] = {
+    np.interp: "x", np.digitize: "x", np.polyval: "x", np.searchsorted: "v", np.isin: "element",
+    **dict.fromkeys((np.zeros_like, np.ones_like, np.empty_like, np.full_like), "a"),
 }  # fmt: skip
+"""The functions that take a selection for just one parameter."""
+_ON_NUMBERS: dict[Any, np.ufunc] = {np.prod: np.multiply, np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
 _WITHOUT_EFFECT = {"order": "K", "subok": True, "like": None, "optimize": None}
 
 
@@ -36,6 +54,8 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     if isinstance(function, np.ufunc) and function not in FUNCTIONS:
         inputs, outputs = args[: function.nin], tuple(args[function.nin :])
         return dispatch_ufunc(function, "__call__", inputs, {**kwargs, "out": outputs} if outputs else kwargs)
+    if function in _ON_NUMBERS and len(args) == 1 and not kwargs and _are_sizes(args[0]):
+        return functools.reduce(_ON_NUMBERS[function], (converted(each, np.int64) for each in args[0]))
     entry = FUNCTIONS.get(function)
     if _is_known((args, kwargs), keeps_numbers=entry is not None and Role.KEEPS_NUMBERS in entry.role):
         return evaluate(function, args, kwargs)
@@ -52,11 +72,23 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         result = entry.implementation(*bound.args, **bound.kwargs)
     elif Role.ELEMENTWISE in entry.role:
         result = on_data(function, args, kwargs)
+    elif function in _ELEMENTWISE_IN:
+        result = on_each(entry.implementation, dict(bound.arguments), _ELEMENTWISE_IN[function])
+    elif function in (np.dot, np.matmul) and len(args) == 2 and not kwargs:
+        result = product_with(function, *args)
     elif Role.REDUCTION in entry.role:
         result = reduce_selection(entry.implementation, dict(bound.arguments))
     else:
         model._refuse()
     return result if out is None else assign_results(out, result)
+
+
+def _are_sizes(value: Any) -> bool:
+    return (
+        type(value) in (tuple, list)
+        and all(type(example(each)) is int for each in value)
+        and any(is_a(each, Number) for each in value)
+    )
 
 
 def _is_known(given: Any, *, keeps_numbers: bool) -> bool:
@@ -116,7 +148,7 @@ def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options:
         return evaluate(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options)
     if method not in _METHODS:
         refuse(f"np.{ufunc.__name__}.{method}, which halgo lacks", OUTSIDE)
-    if (model := selection_in((inputs, options))) is not None:
+    if method != "at" and (model := selection_in((inputs, options))) is not None:
         return on_data(ufunc, inputs, options) if method == "__call__" else model._refuse()
     bound = _bind(getattr(ufunc, method), _METHODS[method], (ufunc, *inputs), options)
     return _METHODS[method](*bound.args, **bound.kwargs)
@@ -150,28 +182,42 @@ def _reduce(
 ) -> Any:  # fmt: skip
     if ufunc in (np.fmax, np.fmin):
         result = (np.nanmax if ufunc is np.fmax else np.nanmin)(array, axis, None, keepdims, initial, where)
+    elif ufunc is np.logaddexp and initial is None and where is True:
+        result = log_sum_exp(array, axis, dtype, keepdims)
     else:
         result = fold(ufunc.__name__, array, axis, dtype, keepdims, initial, where)
     return result if out is None else assign_results(out, result)
 
 
 def _accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-    result = scan(ufunc.__name__, array, normalize_axis_index(operator.index(axis), np.ndim(array)), dtype)
+    array = as_array(array)
+    result = scan(ufunc.__name__, array, normalize_axis_index(operator.index(axis), array.ndim), dtype)
+    return result if out is None else assign_results(out, result)
+
+
+def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    result = fold_runs(ufunc.__name__, as_array(array), as_array(indices), axis, dtype)
     return result if out is None else assign_results(out, result)
 
 
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
     name, target = ufunc.__name__, as_array(a)
-    if ufunc is np.subtract:
-        name, b = "add", np.negative(cast(b, result_type(target, b if is_scalar(b) else as_array(b))))
-    if name not in FOLDS or target.dtype == bool:
-        refuse(f"np.{name}.at on {target.dtype}", "Use add, subtract, multiply, minimum or maximum, on numbers")
-    common = result_type(target, as_array(b))
-    if common.kind == "f" and target.dtype.kind != "f":
+    if name not in (*FOLDS, "subtract") and not (target.dtype == bool and name in ON_BOOLS):
+        refuse(f"np.{name}.at", "Use add, subtract, multiply, minimum, maximum or a bitwise ufunc")
+    values = b if is_scalar(b) or is_a(b, Selection) else as_array(b)
+    if is_float(result_type(values)) and not is_float(target.dtype):
         refuse(f"np.{name}.at with floats on integers, which rounds at each step", "Convert one side with astype")
-    accumulate_at(name, target, indices, b)
+    if target.dtype == bool and name in ON_BOOLS:
+        truths = cast(target, np.uint8)
+        accumulate_at(ON_BOOLS[name], truths, indices, values != 0)
+        assign(target, truths)
+    elif name == "subtract":
+        accumulate_at("add", target, indices, np.negative(values, dtype=target.dtype, casting="unsafe"))
+    else:
+        accumulate_at(name, target, indices, values)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "__call__": _call, "outer": _outer, "reduce": _reduce, "accumulate": _accumulate, "at": _at,
+    "reduceat": _reduceat,
 }  # fmt: skip

@@ -25,22 +25,21 @@ from halgo._numpy.conversion import (
     result_type,
 )
 from halgo._numpy.dtypes import BOOL, is_float
-from halgo._numpy.registry import ELEMENTWISE, implements
-from halgo._numpy.trace import refuse
+from halgo._numpy.registry import ELEMENTWISE, Role, implements
 
 _NOT_GIVEN: Any = object()
 
 
 def _wrapped(value: Any, dtype: Any) -> Any:
     """`where` and `select` wrap a Python integer that does not fit."""
-    is_outside = is_scalar(value) and kind_of(value) is int and dtype.kind in "iu" and not fits(value, dtype)
+    is_outside = kind_of(value) is int and dtype.kind in "iu" and not (is_scalar(value) and fits(value, dtype))
     return as_array(value) if is_outside else value
 
 
 @implements(np.where, role=ELEMENTWISE)
 def where(condition: Any, x: Any = _NOT_GIVEN, y: Any = _NOT_GIVEN, /) -> Array:
     if x is _NOT_GIVEN and y is _NOT_GIVEN:
-        refuse("np.where with one argument, whose size depends on data", "Index with the mask itself, or give x and y")
+        return np.nonzero(as_array(condition))  # type: ignore[return-value]
     if x is _NOT_GIVEN or y is _NOT_GIVEN:
         raise ValueError("either both or neither of x and y should be given")
     x, y = as_operand(x), as_operand(y)
@@ -153,7 +152,7 @@ def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert:
     return copied(~found if invert else found)
 
 
-@implements(np.polyval, role=ELEMENTWISE)
+@implements(np.polyval, role=Role.KEEPS_NUMBERS)
 def _polyval(p: Any, x: Any) -> Any:
     x = as_array(x)
     return functools.reduce(lambda total, coefficient: total * x + coefficient, as_array(p), np.zeros_like(x))
@@ -165,4 +164,12 @@ implements("fix", role=ELEMENTWISE)(lambda x, out=None: np.trunc(x))
 implements(np.isposinf, role=ELEMENTWISE)(lambda x, out=None: np.isinf(x) & (x > 0))
 implements(np.isneginf, role=ELEMENTWISE)(lambda x, out=None: np.isinf(x) & (x < 0))
 implements(np.allclose)(lambda a, b, rtol=1e-5, atol=1e-8, equal_nan=False: _isclose(a, b, rtol, atol, equal_nan).all())
-implements(np.array_equal)(lambda a1, a2: np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2)))
+implements(np.real_if_close, role=ELEMENTWISE)(lambda a, tol=100: a)
+implements(np.isreal, role=ELEMENTWISE)(lambda x: as_result(as_array(np.ones_like(x, bool))))
+implements(np.iscomplex, role=ELEMENTWISE)(lambda x: as_result(as_array(np.zeros_like(x, bool))))
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    a, b = as_array(a1), as_array(a2)
+    return a.shape == b.shape and np.all((a == b) | np.isnan(a) & np.isnan(b) if equal_nan else a == b)

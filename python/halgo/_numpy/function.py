@@ -6,13 +6,17 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from halgo._functions.arguments import ANY, OPTIONS, STATIC, Arguments, Parameters, holds_arrays
 from halgo._functions.function import TracedFunction
 from halgo._functions.kinds import INT32, INT64, PYTHON_FLOAT, Kind, constant_kind
 from halgo._functions.nesting import is_symbolic
 from halgo._functions.traced import Traced
+from halgo._go.errors import HalideError
 from halgo._language.scope import thread
 from halgo._numpy.inputs import number_type
+from halgo._numpy.namespaces import intercepting
 from halgo._numpy.nesting import call_on_funcs
 from halgo._numpy.tracer import Tracer
 
@@ -40,6 +44,9 @@ class _Parameters(Parameters):
     def bind(self, args: Any, kwargs: Any) -> Arguments:
         """The containers that are left are constants."""
         arguments = super().bind(args, kwargs)
+        for name, value in zip(arguments.names, arguments.values, strict=True):
+            if type(value) is np.matrix:
+                raise HalideError(f"The argument {name} is an np.matrix, whose operators differ; pass np.asarray of it")
         roles = [
             STATIC if isinstance(value, (list, dict, set, complex)) else role
             for value, role in zip(arguments.values, arguments.roles, strict=True)
@@ -75,7 +82,7 @@ class FusedFunction(TracedFunction):
 
     def _call_nested(self, arguments: Arguments) -> Any:
         if thread.scope is not None and thread.scope.is_numpy:
-            return arguments.pass_to(self._function, arguments.values)
+            return arguments.pass_to(intercepting(self._function), arguments.values)
         return call_on_funcs(self._function, self.__name__, arguments)
 
     def _pickled_parts(self) -> tuple[Any, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,12 +11,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from halgo._functions.structures import is_a
 from halgo._go.bridge import call
+from halgo._go.graph import Node
 from halgo._numpy.array import Array, derive, is_traced, nodes_of
 from halgo._numpy.conversion import as_array, as_result, assign, cast, is_scalar, kind_of
 from halgo._numpy.dtypes import BOOL
 from halgo._numpy.number import example
 from halgo._numpy.registry import Role, implements
-from halgo._numpy.selection import Selection, selected, selection_in
+from halgo._numpy.selection import Selection, as_mask, selected, selection_in
 from halgo._numpy.trace import current, refuse
 
 _INVALID = "only integers, slices, `...`, `None` and integer or boolean arrays are valid indices"
@@ -78,7 +78,7 @@ def _parse(array: Array, key: Any) -> _Subscript:
         elif type(item) is slice and any(part is not None for part in (item.start, item.stop, item.step)):
             view = sliced(view, axis, item.start, item.stop, item.step)
         elif _is_mask(item):
-            _check_mask(item, array, axis)
+            view = _under_mask(item, view, axis)
 
     axes: list[int] = []
     arrays, kept, advanced = {}, iter(range(view.ndim)), []
@@ -106,13 +106,17 @@ def _bounded(end: Any) -> Any:
     return max(min(int(end), 1 << 62), -(1 << 62)) if is_a(end, int) else end
 
 
-def _check_mask(mask: Array, array: Array, first: int) -> None:
+def _under_mask(mask: Array, array: Array, first: int) -> Array:
+    """NumPy lets an empty axis of a mask match any."""
     for axis, size in enumerate(mask.shape, first):
-        if size != array.shape[axis]:
+        if size != array.shape[axis] and size == 0:
+            array = sliced(array, axis, None, 0)
+        elif size != array.shape[axis]:
             raise IndexError(
                 f"boolean index did not match indexed array along axis {axis}; size of axis is "
                 f"{example(array.shape[axis])} but size of corresponding boolean axis is {example(size)}"
             )
+    return array
 
 
 def positions(index: Any, size: Any, axis: int, *, allows_negative: bool = True) -> Array:
@@ -165,6 +169,7 @@ def _lone_mask(subscript: _Subscript) -> tuple[Array, int] | None:
 @implements(operator.getitem, role=Role.TAKES_SELECTIONS | Role.KEEPS_NUMBERS)
 def getitem(array: Any, key: Any) -> Any:
     array = as_array(array)
+    key = as_mask(key, array.shape)
     if (model := selection_in(key)) is not None:
         return _at_selection(array, key if is_a(key, tuple) else (key,), model)
     subscript = _parse(array, key)
@@ -173,7 +178,30 @@ def getitem(array: Any, key: Any) -> Any:
         return subscript.view if subscript.view.ndim or has_ellipsis else as_result(subscript.view)
     if (found := _lone_mask(subscript)) is not None and is_traced(found[0]):
         return selected(subscript.view, *found)
-    return derive("Gather", subscript.view, *_lookup(subscript), is_scalar=True)
+    gathered = derive("Gather", subscript.view, *_lookup(subscript), is_scalar=True)
+    is_view = gathered.ndim and all(each._is_scalar for each in subscript.arrays.values())
+    return _Picked(gathered, subscript) if is_view else gathered
+
+
+class _Picked(Array):
+    """The view at integers that depend on data, such as `a[a[:, 0].argmax()]`. It is gathered anew at each use."""
+
+    __slots__ = ("_lookup", "_view")
+
+    def __init__(self, gathered: Array, subscript: _Subscript) -> None:
+        super().__init__(gathered._node())
+        self._view, self._lookup = subscript.view, _lookup(subscript)
+
+    def _node(self) -> Node:
+        return derive("Reinterpreted", self._view, derive("Gather", self._view, *self._lookup))._node()
+
+    def _assign(self, value: Array) -> None:
+        _scatter("", self._view, self._lookup, value)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        changed = self.copy()
+        changed[key] = value
+        self._assign(changed)
 
 
 def _at_selection(array: Array, key: tuple[Any, ...], model: Selection) -> Selection:
@@ -185,9 +213,12 @@ def _at_selection(array: Array, key: tuple[Any, ...], model: Selection) -> Selec
 
 @implements(operator.setitem, role=Role.TAKES_SELECTIONS | Role.KEEPS_NUMBERS)
 def setitem(array: Any, key: Any, value: Any) -> None:
-    if (model := selection_in(key)) is not None:
-        model._refuse()
-    array._writable_node()
+    if call("IsReadOnly", array._writable_node()):
+        raise ValueError("assignment destination is read-only")
+    key = as_mask(key, array.shape)
+    if selection_in(key) is not None:
+        _scatter_selected("", array, key, value)
+        return
     subscript = _parse(array, key)
     found = _lone_mask(subscript) if subscript.arrays else None
     if not subscript.arrays:
@@ -204,8 +235,25 @@ def _scatter(fold: str, target: Array, lookup: _Lookup, values: Any) -> None:
     current().call_graph("Scatter", target._writable_node(), fold, *nodes_of([*lookup, cast(values, target.dtype)]))
 
 
+def _scatter_selected(fold: str, array: Array, key: Any, values: Any) -> None:
+    """What the mask leaves out goes to an extra row."""
+    model, items = selection_in(key), key if is_a(key, tuple) else (key,)
+    assert model is not None
+    if model.dtype == BOOL or model.ndim != 1 or not all(is_a(each, Selection) for each in items):
+        model._refuse()
+    first, *rest = (np.where(model.condition(), model.lifted(each), 0) for each in items)
+    rows = np.where(model.condition(), positions(first, array.shape[0], 0), array.shape[0])
+    longer = as_array(np.pad(array, [(0, 1), *[(0, 0)] * (array.ndim - 1)]))
+    spread = Selection(model._data, model._mask, array.ndim - len(items)).lifted(values)
+    _scatter(fold, longer, _lookup(_parse(longer, (rows, *rest))), spread)
+    assign(array, longer[:-1])
+
+
 def accumulate_at(fold: str, array: Array, key: Any, values: Any) -> None:
     """`ufunc.at`, for an associative one."""
+    if selection_in(key) is not None:
+        _scatter_selected(fold, array, key, values)
+        return
     array._writable_node()
     subscript = _parse(array, key)
     if subscript.arrays:
@@ -226,11 +274,12 @@ def _take(a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = 
                 f"Cannot cast array data from {indices.dtype!r} to dtype('int64') according to the rule 'safe'"
             )
     if mode != "raise":
-        indices = _brought_inside(indices, a.shape[axis], mode)
-    return getitem(a, (*[slice(None)] * axis, indices))
+        indices = brought_inside(indices, a.shape[axis], mode)
+    taken = getitem(a, (*[slice(None)] * axis, indices))
+    return taken.copy() if is_a(taken, _Picked) else taken
 
 
-def _brought_inside(indices: Any, size: Any, mode: str) -> Any:
+def brought_inside(indices: Any, size: Any, mode: str) -> Any:
     if mode not in ("clip", "wrap"):
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
     indices = indices.astype(np.int32 if np.can_cast(indices.dtype, np.int32) else np.int64, copy=False)
@@ -280,7 +329,7 @@ def _choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Any:
         message = current().failure(ValueError, "invalid entry in choice array")
         index = derive("Positions", as_array(index), len(options), False, message)
     else:
-        index = _brought_inside(index, len(options), mode)
+        index = brought_inside(index, len(options), mode)
     dtype = np.result_type(*choices)
     return np.select(
         [index == number for number in range(len(options))], [cast(each, dtype) for each in options], dtype.type(0)
@@ -302,15 +351,3 @@ def _putmask(a: Any, mask: Any, values: Any) -> None:
     if np.size(values) != 1 and np.shape(values) != np.shape(a):
         refuse("np.putmask with values that repeat", "Use np.copyto with where=")
     _copyto(a, values, "unsafe", cast(mask, BOOL).reshape(np.shape(a)))
-
-
-@implements(np.unravel_index)
-def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
-    shape = tuple(shape) if np.ndim(shape) else (shape,)
-    message = current().failure(ValueError, "an index is out of bounds for the array's size")
-    rest: Any = cast(derive("Positions", as_array(indices), math.prod(shape), False, message), np.intp)
-    places = []
-    for size in reversed(shape):
-        rest, place = rest // size, rest % size
-        places.append(place)
-    return tuple(reversed(places))

@@ -30,10 +30,11 @@ def input_array(image: ImageParam, position: int, example: Any) -> Array:
     return Array(call("Input", trace.graph, image, sizes, is_contiguous(example)))
 
 
-def input_number(parameter: Param, position: int, example: Any, kind: type) -> Number:
-    """kind is the Python or NumPy type that it has in the function."""
+def input_number(parameter: Param, position: int, example: Any, kind: type) -> Any:
+    """kind is the Python or NumPy type that it has in the function. A bool is real, since code asks `flag is True`."""
     source = ops.f64(parameter) if kind is float else Expr(parameter)
-    return Number(kind(_shown(example)), current().tape.number(position, kind), source)
+    number = Number(kind(_shown(example)), current().tape.number(position, kind), source)
+    return bool(number) if kind is bool else number
 
 
 def number_type(value: Any) -> type | None:

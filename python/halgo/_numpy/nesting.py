@@ -24,6 +24,7 @@ from halgo._numpy.conversion import as_array, fits, is_scalar
 from halgo._numpy.dtypes import FLOAT64, INT32, INT64
 from halgo._numpy.inputs import input_array, input_number
 from halgo._numpy.interception import intercepted
+from halgo._numpy.namespaces import intercepting
 from halgo._numpy.number import Number, example, fixed, text_of
 from halgo._numpy.trace import Trace, current
 
@@ -105,6 +106,8 @@ def _for_funcs(value: Any, name: str, role: str, *, is_wide: bool) -> Any:
     if is_a(value, np.ndarray) or is_a(value, Array) or is_traced(value):
         array = as_array(value)
         func = _as_func(array, name, requires=False)
+        if is_a(value, Array) and value._python_type is float and not is_wide:
+            return call("Weak", Expr(func[()]))
         return Expr(func[()]) if array._is_scalar else func
     return value
 
@@ -117,6 +120,7 @@ def call_on_funcs(function: Callable[..., Any], name: str, arguments: Arguments)
     is_on_elements = not any(isinstance(value, Func | ImageParam) for value in arguments.values)
     with new_scope(is_nested=True) as scope, intercepted() as prepare:
         scope.is_numpy = True
+        function = intercepting(function)
         if hasattr(function, "__code__"):
             prepare(function.__code__, function.__globals__)
         values = [_for_numpy(value, outermost) for value in arguments.values]

@@ -33,9 +33,13 @@ _EXACT = {
     np.square, np.floor, np.ceil, np.trunc, np.rint, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or,
     np.bitwise_xor, np.invert, np.left_shift, np.right_shift, np.isnan, np.isinf, np.isfinite,
 }  # fmt: skip
-_TOTAL = np.arctan, np.arctan2, np.tanh, np.fabs, np.radians, np.degrees  # which raise for no argument
+TOTAL = {
+    np.arctan, np.arctan2, np.tanh, np.arcsinh, np.cbrt, np.fabs, np.copysign, np.radians, np.degrees, np.isnan,
+    np.isinf, np.isfinite,
+}  # fmt: skip
+"""The ufuncs whose twins in `math` raise for no argument."""
 _ON_SIZES = {np.add: "Sum", np.subtract: "Difference", np.multiply: "Product"}
-_DIVISIONS = np.divide, np.floor_divide, np.remainder
+DIVISIONS = np.divide, np.floor_divide, np.remainder
 
 
 class Number(Operand):
@@ -85,7 +89,7 @@ class Number(Operand):
 
     def __int__(self) -> int:
         is_whole = not isinstance(self._value, float | np.floating)
-        return int(self.fixed() if is_whole else fixed(_rounded(int, np.trunc, self)))
+        return int(self.fixed() if is_whole else fixed(rounded(int, np.trunc, self)))
 
     def __float__(self) -> float:
         return float(self.fixed())
@@ -100,16 +104,16 @@ class Number(Operand):
         return np.array(self.fixed(), dtype)
 
     def __floor__(self) -> Any:
-        return _rounded(math.floor, np.floor, self)
+        return rounded(math.floor, np.floor, self)
 
     def __ceil__(self) -> Any:
-        return _rounded(math.ceil, np.ceil, self)
+        return rounded(math.ceil, np.ceil, self)
 
     def __trunc__(self) -> Any:
-        return _rounded(math.trunc, np.trunc, self)
+        return rounded(math.trunc, np.trunc, self)
 
     def __round__(self, digits: Any = None) -> Any:
-        return _rounded(round, np.rint, self) if digits is None else round(self.fixed(), fixed(digits))
+        return rounded(round, np.rint, self) if digits is None else round(self.fixed(), fixed(digits))
 
     # A message should not tie the trace to a value, but text could also be computed with.
     def __format__(self, specification: str) -> str:
@@ -135,6 +139,8 @@ class Number(Operand):
         values = [example(each) for each in operands]
         if all(type(value) in (bool, int, float) for value in values):
             return _in_python(meaning, ufunc, operands)
+        if any(is_a(each, Operand) and each._python_type for each in operands):
+            return NotImplemented  # so that the other's operator is asked
         is_numpy = any(is_a(value, (np.generic, np.ndarray, Operand)) for value in values)
         return super()._operate(meaning, ufunc, *operands) if is_numpy else NotImplemented
 
@@ -184,6 +190,11 @@ def from_size(size: Size | int) -> Any:
     return Number(call("Hint", size), current().tape.assign(call("String", size)), size)
 
 
+def _keep_in_64_bits(text: str) -> None:
+    """Not by `in`, which would go through the whole range for one of PyTorch's symbolic sizes."""
+    current().guard(f"{_INT64_RANGE.start} <= {text} <= {_INT64_RANGE.stop - 1}", None)
+
+
 def derived(function: Callable[..., Any], operands: Sequence[Any], expr: Callable[[], Expr], is_exact: bool) -> Any:
     """The Number that a function of scalars gives, with its Expr. One that has no such type is computed at once."""
     trace, value = current(), function(*map(example, operands))
@@ -192,7 +203,7 @@ def derived(function: Callable[..., Any], operands: Sequence[Any], expr: Callabl
     is_exact = is_exact and all(each._is_exact for each in operands if is_a(each, Number))
     text = trace.tape.assign(trace.tape.call(function, *map(text_of, operands)))
     if type(value) is int:
-        trace.guard(f"{text} in {trace.tape.hold(_INT64_RANGE)}", None)
+        _keep_in_64_bits(text)
         if not is_exact:  # a last bit could change it, so only Python's answer counts
             trace.guard(f"{text} == {trace.tape.hold(value)}", None)
             return value
@@ -216,7 +227,7 @@ def by_math(function: Callable[..., Any], ufunc: np.ufunc, operands: Sequence[An
     number = derived(
         function, operands, lambda: element_of(ufunc, [_retyped(each, FLOAT64) for each in operands]), ufunc in _EXACT
     )
-    if ufunc not in _TOTAL:
+    if ufunc not in TOTAL:
         current().guard(f"{number._text} is not None", None)
     return number
 
@@ -233,7 +244,7 @@ def converted(value: Any, kind: Any) -> Any:
     return result
 
 
-def _rounded(function: Callable[[Any], int], ufunc: np.ufunc, value: Number) -> Any:
+def rounded(function: Callable[[Any], int], ufunc: np.ufunc, value: Number) -> Any:
     if not isinstance(value._value, float | np.floating):
         return converted(value, int)
     return derived(function, [value], lambda: ops.i64(element_of(ufunc, [value])), is_exact=True)
@@ -245,19 +256,22 @@ def _in_python(meaning: Callable[..., Any], ufunc: np.ufunc, operands: Sequence[
     result = meaning(*values)
     if any(type(value) is int and abs(value) >= 1 << 62 for value in (*values, result)):
         return meaning(*fixed(operands))
-    if ufunc in _DIVISIONS and is_a(operands[1], Number):
+    if ufunc in DIVISIONS and is_a(operands[1], Number):
         bool(operands[1])
     if ufunc is np.power and is_a(operands[1], Number) and type(values[1]) is not float:
         bool(operands[1] < 0)  # which decides the type
     if type(result) is int and bool not in map(type, values) and (size := _on_sizes(ufunc, operands)) is not None:
-        return from_size(size)
+        number = from_size(size)
+        if is_a(number, Number) and ufunc in (np.multiply, np.power):
+            _keep_in_64_bits(number._text)
+        return number
     is_float = float in map(type, (*values, result))
     dtype = FLOAT64 if is_float else BOOL if {*map(type, (*values, result))} == {bool} else INT64
     number = derived(
         meaning,
         operands,
         lambda: element_of(ufunc, [_retyped(each, dtype) for each in operands]),
-        ufunc in _EXACT or (dtype == INT64 and ufunc in _DIVISIONS),
+        ufunc in _EXACT or (dtype == INT64 and ufunc in DIVISIONS),
     )
     if ufunc is np.power and is_a(number, Number) and (is_a(operands[1], Number) or values[1] not in range(64)):
         current().guard(f"type({number._text}) is {type(result).__name__}", None)  # and not complex, nor an error
@@ -282,6 +296,6 @@ def _on_sizes(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
         return functools.reduce(lambda power, _: call("Product", graph, power, a), range(b), 1)
     if ufunc is np.floor_divide:
         return call("Quotient", graph, a, b)
-    if ufunc is np.remainder:
+    if ufunc is np.remainder and (not is_a(operands[0], Number) or operands[0]._size is not None):
         return call("Difference", graph, a, call("Product", graph, call("Quotient", graph, a, b), b))
     return None

@@ -31,6 +31,7 @@ else:
 class Operand(_Base):  # type: ignore[misc]
     __slots__ = ()
     __array_priority__ = 1000.0
+    _python_type: type | None = None  # of an element that stands for one of Python's numbers
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return extensions.dispatch_ufunc(ufunc, method, inputs, options)

@@ -23,6 +23,21 @@ class Table(np.ndarray[Any, Any]):
             return Array.plain(values := self.view(np.ndarray), Memory(values, None))[key]
         return super().__getitem__(key)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """What is computed from it is the trace's own, and so can be assigned to."""
+        inputs, options = mapped(_as_ndarray, (inputs, options))
+        if running() is None:
+            return getattr(ufunc, method)(*inputs, **options)
+        return extensions.dispatch_ufunc(ufunc, method, inputs, options)
+
+
+def _as_ndarray(value: Any) -> Any:
+    return value.view(np.ndarray) if type(value) is Table else value
+
+
+def _copying(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: evaluate(getattr(np.ndarray, name), (_as_ndarray(self), *args), kwargs)
+
 
 def _method_of_table(name: str) -> Callable[..., Any]:
     def method(self: Table, *args: Any, **kwargs: Any) -> Any:
@@ -35,6 +50,8 @@ def _method_of_table(name: str) -> Callable[..., Any]:
 
 for _name in "clip", "dot", "searchsorted", "take":
     setattr(Table, _name, _method_of_table(_name))
+for _name in "astype", "copy", "flatten":
+    setattr(Table, _name, _copying(_name))
 
 
 def evaluate(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

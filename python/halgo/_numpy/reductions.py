@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from halgo._numpy.array import Array, derive
+from halgo._numpy.array import Array, derive, is_traced
 from halgo._numpy.conversion import as_array, as_floats, as_result, cast, checked, is_scalar, result_type
+from halgo._numpy.creation import full, iota
 from halgo._numpy.dtypes import BOOL, FLOAT64, INT32, INT64, UINT8, UINT64, DType, is_float, working_type
 from halgo._numpy.number import converted
 from halgo._numpy.registry import Role, implements
@@ -19,7 +20,7 @@ from halgo._numpy.trace import OUTSIDE, refuse
 
 FOLDS = "add", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor"
 """The ufuncs by which the graph reduces, scans and scatters."""
-_ON_BOOLS = {
+ON_BOOLS = {
     **dict.fromkeys(("add", "maximum", "bitwise_or", "logical_or"), "maximum"),
     **dict.fromkeys(("multiply", "minimum", "bitwise_and", "logical_and"), "minimum"),
     **dict.fromkeys(("bitwise_xor", "logical_xor"), "bitwise_xor"),
@@ -59,8 +60,8 @@ def _fold_types(name: str, array: Array, dtype: Any) -> tuple[str, DType, DType]
     result = np.dtype(dtype or (BOOL if name.startswith("logical_") else array.dtype))
     if dtype is None and name in ("add", "multiply") and result.kind in "iub":
         result = UINT64 if result.kind == "u" else INT64
-    if result == BOOL and name in _ON_BOOLS:
-        return _ON_BOOLS[name], result, UINT8
+    if result == BOOL and name in ON_BOOLS:
+        return ON_BOOLS[name], result, UINT8
     if name not in FOLDS:
         refuse(f"a reduction or a scan by np.{name}", OUTSIDE)
     if name.startswith("bitwise") and is_float(result):
@@ -292,9 +293,43 @@ implements(np.nanargmax)(_locating("maximum", skips_nan=True))
 def scan(name: str, a: Any, axis: Any = None, dtype: Any = None) -> Array:
     """`ufunc.accumulate`."""
     array = as_array(a).ravel() if axis is None or not np.ndim(a) else as_array(a)
+    if name in ("fmax", "fmin"):
+        name = f"{name[1:]}imum"
+        if is_float(array.dtype):
+            found = scan(name, _without_nan(array, identity_of(name, array.dtype)), axis, dtype)
+            return as_array(np.where(scan("logical_and", np.isnan(array), axis), np.nan, found))
     operator, result, inner = _fold_types(name, array, dtype)
     terms = cast(cast(array, result), inner)
     return cast(derive("Scan", terms, operator, normalize_axis_index(axis or 0, array.ndim)), result)
+
+
+def fold_runs(name: str, array: Array, starts: Any, axis: Any, dtype: Any) -> Any:
+    """`ufunc.reduceat`, for starts in order."""
+    operator, result, inner = _fold_types(name, array, dtype)
+    rows = np.moveaxis(cast(cast(array, result), inner), axis, 0)
+    size, message = rows.shape[0], f"np.{name}.reduceat needs indices that are in range and do not decrease"
+    falls = (starts[1:] < starts[:-1]).any() | (starts < 0).any() | (starts >= size).any()
+    if is_traced(falls):
+        starts = checked(starts, falls, IndexError, message)
+    elif falls:
+        raise IndexError(message)
+    starts = np.clip(starts, 0, size - 1)
+    neutral = inner.type(operator == "minimum") if result == BOOL else identity_of(operator, inner)
+    runs = np.searchsorted(starts, iota(size), "right")  # 0 is for those before the first
+    totals = full((starts.size + 1, *rows.shape[1:]), neutral, inner)
+    getattr(np, operator).at(totals, runs, rows)
+    is_empty = (np.diff(starts, append=size) == 0)[(..., *[None] * (array.ndim - 1))]
+    return as_result(cast(np.moveaxis(np.where(is_empty, rows[starts], totals[1:]), 0, axis), result))
+
+
+def log_sum_exp(a: Any, axis: Any, dtype: Any, keepdims: Any) -> Any:
+    """`np.logaddexp.reduce`."""
+    array = as_array(a)
+    array = cast(array, dtype or np.logaddexp.resolve_dtypes((array.dtype, array.dtype, None))[-1])
+    top: Any = fold("maximum", array, axis, None, True, -np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    total = fold("add", np.exp(array - top), axis, None, keepdims)
+    return np.log(total) + top.reshape(total.shape)
 
 
 def _running(name: str, *, skips_nan: bool = False) -> Callable[..., Array]:
@@ -321,6 +356,13 @@ for _suffix, _name in ("sum", "add"), ("prod", "multiply"):
     implements(f"cum{_suffix}")(_running(_name))
     implements(f"nancum{_suffix}")(_running(_name, skips_nan=True))
     implements(f"cumulative_{_suffix}")(_cumulative(_name))
+
+
+@implements(np.apply_over_axes)
+def _apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
+    for axis in normalize_axis_tuple(axes, a.ndim):
+        a = np.expand_dims(result, axis) if (result := func(a, axis)).ndim < a.ndim else result
+    return a
 
 
 @implements(np.trace)

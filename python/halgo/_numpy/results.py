@@ -91,7 +91,7 @@ class FusedTrace(Traced):
         trace, source = current(), _pipeline(outputs.checked.funcs, scope)
         trace.require_guards(source)
         super().__init__(trace.name, source, stand_ins, returns_tuple=False)
-        self._layout, self._count, _, self._written, self._has_flag, *_ = outputs
+        self._layout, self._count, _, self.written, self._has_flag, *_ = outputs
         self._errors = [(trace.errors[message], message) for message in call("Checks", trace.graph)]
 
         whole, split = (form.shapes[: self._count] for form in (outputs.whole, outputs.split))
@@ -131,7 +131,7 @@ class FusedTrace(Traced):
         return self._layout._replace(leaves=tuple(leaves))
 
     def check_pure(self, place: str) -> None:
-        if self._written:
+        if self.written:
             raise HalideError(f"{self.name} assigns to an argument, which it cannot do {place}; return a new array")
         if not self._count:
             raise HalideError(f"{self.name} returns no new array, so there is nothing for it to do {place}")
@@ -144,7 +144,7 @@ class FusedTrace(Traced):
             self._split_outputs if splits else self.outputs[: self._count],
             sizes.split_shapes if splits else sizes.shapes,
             self._has_flag,
-            self._written,
+            self.written,
             None if self._is_flat and not splits and not self._has_flag else finish,
         )
 
@@ -169,7 +169,8 @@ def _describe(item: Any, inputs: Mapping[int, Array], results: list[Array], numb
         array = as_array(item)
         if not any(array is each for each in results):
             results.append(array)
-        return "scalar" if array._is_scalar else "output", next(at for at, each in enumerate(results) if each is array)
+        kind = "item" if is_a(item, Array) and item._python_type else "scalar" if array._is_scalar else "output"
+        return kind, next(at for at, each in enumerate(results) if each is array)
     if not isinstance(item, (*ATOMS, np.dtype, type, enum.Enum, range)):
         raise Untraceable(
             f"{current().name} cannot be fused: it returns a {type(item).__name__}. Return arrays and numbers, perhaps "

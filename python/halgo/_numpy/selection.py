@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from halgo._functions.structures import is_a, leaves, mapped
 from halgo._go.bridge import call
 from halgo._numpy.array import METHODS, Array
-from halgo._numpy.conversion import as_array, cast, is_scalar
+from halgo._numpy.conversion import as_array, cast, checked, is_scalar
 from halgo._numpy.dtypes import DType
 from halgo._numpy.operand import BINARY, Operand
 from halgo._numpy.trace import refuse
@@ -47,7 +47,12 @@ class Selection(Operand):
 
     @property
     def size(self) -> Any:
-        return np.broadcast_to(self.condition(), self._data.shape).sum()
+        return np.broadcast_to(self.condition(), self._data.shape).sum().item()
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        end = self._data.ndim - self._trailing
+        return *self._data.shape[: end - self._mask.ndim], self._mask.sum().item(), *self._data.shape[end:]
 
     def condition(self) -> Any:
         """The mask, to be broadcast with the data."""
@@ -74,9 +79,11 @@ class Selection(Operand):
             self._refuse()
         return array[(..., *[None] * (self._mask.ndim - 1), *[slice(None)] * self._trailing)]
 
-    def __getitem__(self, key: Any) -> Selection:
+    def __getitem__(self, key: Any) -> Any:
         first, *rest = key if isinstance(key, tuple) and key else (key,)
         is_whole = type(first) is slice and (first.start, first.stop, first.step) == (None,) * 3
+        if type(first) is int and first in (0, -1) and self.ndim == self._trailing + 1:
+            return self._at_end(first)[tuple(rest)] if rest else self._at_end(first)
         is_basic = all(each is None or each is ... or type(each) is slice or is_scalar(each) for each in rest)
         if self.ndim != self._trailing + 1 or not is_basic or not (is_whole or (first is ... and len(rest) == 1)):
             self._refuse()
@@ -84,6 +91,12 @@ class Selection(Operand):
             self._refuse()
         data = self._data[(*([first] * self._mask.ndim if is_whole else [first]), *rest)]
         return Selection(data, self._mask, data.ndim - self._mask.ndim)
+
+    def _at_end(self, end: int) -> Any:
+        mask = self._mask.ravel()[:: end or 1]
+        place = checked(mask.argmax(), ~mask.any(), IndexError, f"index {end} is out of bounds for axis 0 with size 0")
+        rows = self._data.copy().reshape(mask.size, *self._data.shape[self._mask.ndim :])
+        return rows[:: end or 1][place].copy()
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         refuse("an array whose size depends on data, from a mask", _REMEDY)
@@ -98,9 +111,36 @@ class Selection(Operand):
         self._refuse()
 
 
+class Coordinates(Selection):
+    """Those along one of the mask's axes, as `np.nonzero` gives them."""
+
+    __slots__ = ("_axis", "_original")
+
+    def __init__(self, data: Array, mask: Array, axis: int) -> None:
+        super().__init__(data, mask, 0)
+        self._axis, self._original = axis, data  # which is read-only, so an operator in place replaces it
+
+
+def as_mask(key: Any, shape: Sequence[Any]) -> Any:
+    """The same subscript, but if it starts with all the coordinates of a mask that fits the shape, with that mask."""
+    items = key if is_a(key, tuple) else (key,)
+    if not items or not is_a(items[0], Coordinates):
+        return key
+    mask = items[0]._mask
+    for axis, item in enumerate(items[: mask.ndim]):
+        if not is_a(item, Coordinates) or item._mask is not mask or item._data is not item._original:
+            return key
+        if item._axis != axis:
+            return key
+    fits = len(items) >= mask.ndim and mask.shape == tuple(shape[: mask.ndim])
+    return (mask, *items[mask.ndim :]) if fits else key
+
+
 def _in_place(ufunc: np.ufunc) -> Callable[[Selection, Any], Selection]:
     def operator(self: Selection, other: Any) -> Selection:
-        self._data = ufunc(self._data, self.lifted(other), out=self._data.copy())
+        if not self._data.flags.writeable:
+            self._data = self._data.copy()
+        ufunc(self._data, self.lifted(other), out=self._data)
         return self
 
     return operator
@@ -136,9 +176,31 @@ def on_data(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
     return mapped(lambda data: Selection(data, model._mask, model._trailing), result)
 
 
+def on_each(function: Callable[..., Any], arguments: dict[str, Any], name: str) -> Selection:
+    """Applies a function that works on each element of one argument, by name."""
+    model = arguments[name]
+    if not is_a(model, Selection) or selection_in({**arguments, name: None}) is not None:
+        selection_in(arguments)._refuse()  # type: ignore[union-attr]
+    data = function(**{**arguments, name: model._data})
+    if data.shape != model._data.shape:
+        model._refuse()
+    return Selection(as_array(data), model._mask, model._trailing)
+
+
+def product_with(function: Callable[..., Any], a: Any, b: Any) -> Any:
+    """`dot` or `matmul`: of two selected vectors, or of selected rows and a whole vector or matrix."""
+    if is_a(a, Selection) and is_a(b, Selection) and a.ndim == b.ndim == 1:
+        return np.sum(a * b, dtype=np.result_type(a, b))
+    if is_a(a, Selection) and not is_a(b, Selection) and a._trailing == 1 and np.ndim(b) in (1, 2):
+        return Selection(function(a._data, b), a._mask, np.ndim(b) - 1)
+    return selection_in((a, b))._refuse()  # type: ignore[union-attr]
+
+
 def reduce_selection(implementation: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """arguments has those of a reduction by name. Its first is the selection."""
     (name, selection), *_ = arguments.items()
+    if is_a(selection, Selection) and is_a(arguments.get("weights"), Selection):
+        arguments["weights"] = selection.lifted(arguments["weights"])
     if not is_a(selection, Selection) or selection_in([*arguments.values()][1:]) is not None or "where" in arguments:
         selection_in(arguments)._refuse()  # type: ignore[union-attr]
     axis, count = arguments.get("axis"), selection._mask.ndim

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,18 +12,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from halgo._functions.structures import is_a
+from halgo._functions.structures import leaves
 from halgo._go.bridge import call
 from halgo._numpy.array import Array, as_tuple, derive, is_traced, sizes_of
-from halgo._numpy.conversion import as_array, as_floats, assign, cast, copied, is_scalar, result_type
-from halgo._numpy.creation import full
+from halgo._numpy.conversion import as_array, cast, copied, is_scalar, result_type
+from halgo._numpy.creation import full, iota
 from halgo._numpy.indexing import sliced
 from halgo._numpy.number import example, fixed, from_size
 from halgo._numpy.registry import Role, implements
 from halgo._numpy.trace import current, refuse
-
-_BOUNDARIES = {"edge": "repeat_edge", "wrap": "repeat_image", "symmetric": "mirror_image", "reflect": "mirror_interior"}
-_STATISTICS: dict[str, Callable[..., Any]] = {"maximum": np.max, "minimum": np.min, "mean": np.mean}
 
 
 def rearranged(array: Array, axes: Sequence[int]) -> Array:
@@ -224,12 +222,48 @@ implements(np.append, role=Role.KEEPS_NUMBERS)(lambda arr, values, axis=None: _c
 implements("unstack")(lambda x, /, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
+@implements(np.block)
+def _block(arrays: Any) -> Array:
+    def depth_of(part: Any) -> int:
+        return 1 + depth_of(part[0]) if type(part) is list and part else 0
+
+    def join(part: Any, depth: int) -> Any:
+        if type(part) is tuple:
+            raise TypeError("Only lists can be used to arrange blocks")
+        if (type(part) is list) != (depth > 0):
+            raise ValueError("List depths are mismatched")
+        return (
+            _concatenate([join(each, depth - 1) for each in part], -depth)
+            if depth
+            else as_array(part)[(*[None] * (rank - np.ndim(part)), ...)]
+        )
+
+    rank = max(depth_of(arrays), *map(np.ndim, leaves(arrays)))
+    return as_array(join(arrays, depth_of(arrays)))
+
+
+@implements(np.resize)
+def _resize(a: Any, new_shape: Any) -> Any:
+    array, shape = as_array(a), as_tuple(new_shape)
+    if array.size == 0:
+        return full(shape, 0, array.dtype)
+    return np.take(array, iota(math.prod(shape)).reshape(shape), mode="wrap")
+
+
 @implements(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     array = as_array(arr).ravel() if axis is None else as_array(arr)
     axis = normalize_axis_index(axis or 0, array.ndim)
     if not is_scalar(obj):
-        refuse("np.insert at several places", "Use np.concatenate")
+        if is_traced(obj):
+            refuse("np.insert at places that depend on data", "Use np.where, or index arrays")
+        size, places = fixed(array.shape[axis]), np.asarray(fixed(obj)) if type(obj) is not slice else fixed(obj)
+        count = len(np.insert(np.arange(size), places, 0)) - size
+        if count > 1:
+            new = _broadcast_to(cast(values, array.dtype), [*array.shape[:axis], count, *array.shape[axis + 1 :]])
+            order = np.insert(np.arange(size), places, np.arange(size, size + count))
+            return as_array(np.take(_concatenate([array, new], axis), order, axis))
+        refuse("np.insert with a sequence of fewer than two places", "Give the place as an integer")
     if not -array.shape[axis] <= obj <= array.shape[axis]:
         raise IndexError(
             f"index {example(obj)} is out of bounds for axis {axis} with size {example(array.shape[axis])}"
@@ -311,45 +345,3 @@ def _kron(a: Any, b: Any) -> Any:
     a, b = (as_array(each)[(*[None] * (rank - np.ndim(each)), ...)] for each in (a, b))
     product = np.expand_dims(a, tuple(range(1, 2 * rank, 2))) * np.expand_dims(b, tuple(range(0, 2 * rank, 2)))
     return product.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
-
-
-def _pairs(values: Any, rank: int) -> list[tuple[Any, Any]]:
-    """Broadcasts one value, a pair, or a pair for each axis."""
-    rows = [as_tuple(row) for row in as_tuple(values)]
-    if rows and all(not is_a(row, Sequence) and not getattr(row, "ndim", 0) for row in as_tuple(values)):
-        rows = [tuple(as_tuple(values))]
-    if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
-        raise ValueError(f"operands could not be broadcast together with the requested shape ({rank}, 2)")
-    return [(rows[axis % len(rows)][0], rows[axis % len(rows)][-1]) for axis in range(rank)]
-
-
-@implements(np.pad)
-def _pad(
-    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0, reflect_type: str = "even"
-) -> Array:
-    result = as_array(array)
-    if is_a(pad_width, dict):
-        pad_width = [as_tuple(pad_width.get(axis, pad_width.get(axis - result.ndim, 0))) for axis in range(result.ndim)]
-    widths = _pairs(pad_width, result.ndim)
-    if not all(hasattr(example(width), "__index__") for pair in widths for width in pair):
-        raise TypeError("`pad_width` must be of integral type.")
-    if any(width < 0 for pair in widths for width in pair):
-        raise ValueError("index can't contain negative values")
-    if mode not in ("constant", "empty", *_BOUNDARIES, *_STATISTICS) or reflect_type != "even":
-        refuse(f"np.pad with the mode {mode!r}", f"Use one of constant, {', '.join([*_BOUNDARIES, *_STATISTICS])}")
-    for axis, ((before, after), fills) in enumerate(zip(widths, _pairs(constant_values, result.ndim), strict=True)):
-        size = result.shape[axis]
-        if type(before) is type(after) is int and before == after == 0:
-            continue
-        if mode in _BOUNDARIES:
-            result = derive("Extended", result, axis, -before, before + size + after, _BOUNDARIES[mode])
-            continue
-        if mode in _STATISTICS:
-            statistic = _STATISTICS[mode](as_floats(result) if mode == "mean" else result, axis, keepdims=True)
-            fills = (np.round(statistic) if result.dtype.kind in "iu" else statistic,) * 2
-        padded = full([*result.shape[:axis], before + size + after, *result.shape[axis + 1 :]], fills[0], result.dtype)
-        if fills[1] is not fills[0]:
-            assign(sliced(padded, axis, before + size, None), fills[1])
-        assign(sliced(padded, axis, before, before + size), result)
-        result = padded
-    return copied(result)

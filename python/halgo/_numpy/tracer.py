@@ -17,8 +17,10 @@ from halgo._language.param import ImageParam, Input, Param
 from halgo._language.scope import new_scope
 from halgo._numpy import aliasing
 from halgo._numpy.array import Array
+from halgo._numpy.effects import attributes_kept, containers_kept, keep_apart
 from halgo._numpy.inputs import input_array, input_number
 from halgo._numpy.interception import intercepted
+from halgo._numpy.namespaces import intercepting
 from halgo._numpy.outside import Place, generators_among, places_in, states_of, substitute_for, substituted
 from halgo._numpy.results import FusedTrace, Outputs
 from halgo._numpy.trace import Trace, Untraceable
@@ -49,6 +51,7 @@ class Tracer:
 
     def trace(self) -> FusedTrace:
         traced, trace = self._until_traced()
+        keep_apart(traced, self.arguments)
         generators = generators_among(traced.guards, self._constants)
         if generators is not None:
             states = states_of(generators)
@@ -96,13 +99,18 @@ class Tracer:
             stand_ins, values = self._stand_ins(trace)
             inputs = {at: values[at] for at in stand_ins if is_a(values[at], Array)}
             args, kwargs = self.arguments.pass_to(lambda *args, **kwargs: (args, kwargs), values)
-            before = _contents((args, kwargs))
-            with substituted([*self._places.values()]), intercepted() as watch.prepare:
-                result = trace.complete(lambda: watch.run(lambda: self.function(*args, **kwargs)))
-            if _contents((args, kwargs)) != before:
+            with (
+                containers_kept(self.name, (args, kwargs)),
+                attributes_kept(self.name, [*self._constants, getattr(self.function, "__self__", None)]),
+                substituted([*self._places.values()]),
+                intercepted() as watch.prepare,
+            ):
+                function = intercepting(self.function)
+                result = trace.complete(lambda: watch.run(lambda: function(*args, **kwargs)))
+            if result is None and not inputs:
                 raise Untraceable(
-                    f"{self.name} cannot be fused: it changes a list or a dictionary among its arguments, of which it "
-                    "has a copy. Assign into the arrays, as in state['u'][...] = new, or return the new ones."
+                    f"{self.name} cannot be fused: it takes no array and returns nothing, so a call would do nothing. "
+                    "Pass it the arrays that it changes."
                 )
             outputs = Outputs.of(result, stand_ins, inputs)
             self._guard_memory(trace, stand_ins)
@@ -145,10 +153,3 @@ class Tracer:
             for at, image in stand_ins.items():
                 if isinstance(image, ImageParam) and aliasing.is_contiguous(values[at]):
                     tape.guard(tape.call(aliasing.is_contiguous, f"values[{at}]"))
-
-
-def _contents(value: Any) -> Any:
-    """What tells a container from the same one after a change."""
-    if is_a(value, dict):
-        return [(key, _contents(item)) for key, item in value.items()]
-    return [_contents(item) for item in value] if is_a(value, (tuple, list)) else id(value)

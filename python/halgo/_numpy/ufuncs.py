@@ -60,6 +60,8 @@ def apply_ufunc(
     name, formula, operands = ufunc.__name__, formula_for(ufunc), [as_operand(each) for each in inputs]
     if not is_traceable(ufunc):
         refuse(f"the ufunc {name}, which halgo lacks", OUTSIDE)
+    if ufunc in COMPARISONS.values():  # which take an integer's true value
+        operands = [as_array(each) if is_a(each, Array) and kind_of(each) is int else each for each in operands]
     kinds = [kind_of(each) for each in operands]
     if ufunc in COMPARISONS.values() and kinds == [int, int]:
         kinds[0] = np.dtype(np.int64)
