@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .cases import MOST_REFUSED, generate, too_many_refused
+from .numpy_code.cases import NumpyCase
 from .running import TIMEOUT_SECONDS, check_all, shrink
 from .tensors.cases import GradientCase, TensorCase
 from .verdicts import OUTCOMES
 
-KINDS = {"schedules": generate, "tensors": TensorCase, "gradients": GradientCase}
+KINDS = {"schedules": generate, "tensors": TensorCase, "gradients": GradientCase, "numpy": NumpyCase}
 
 
 def parse():
@@ -32,11 +33,16 @@ def parse():
     add("--workers", type=int, default=1, help="how many processes to use")
     add("--asan", action="store_true", help="run CPU kernels under AddressSanitizer")
     add("--halide", action="store_true", help="also compare the interpreter with the halide package")
+    add("--interpret", action="store_true", help="run NumPy programs in the interpreter, which compiles nothing")
     add("--shrink", type=float, default=60, metavar="SECONDS", help="for each kind of failure (default: 60)")
     add("--save", type=Path, metavar="FOLDER", help="also write the failing programs here")
     options = parser.parse_args()
-    if options.elements if options.kind == "schedules" else options.asan or options.halide:
-        parser.error("--asan and --halide are for schedules, and --elements is for the other kinds")
+    if (options.asan or options.halide) and options.kind != "schedules":
+        parser.error("--asan and --halide are for schedules")
+    if options.elements and options.kind not in ("tensors", "gradients"):
+        parser.error("--elements is for tensors and gradients")
+    if options.interpret and (options.kind, options.device) != ("numpy", "cpu"):
+        parser.error("--interpret is for NumPy programs on the CPU")
     return options
 
 
@@ -50,7 +56,7 @@ def main():
     options = parse()
     checking = {"target": "host-asan" if options.asan else "", "against_halide": options.halide}
     checking = checking if options.kind == "schedules" else {}
-    sizes = {"elements": options.elements} if options.elements else {}
+    given = {name: getattr(options, name) for name in ("elements", "interpret") if getattr(options, name)}
     os.environ.setdefault("HALGO_VERIFY", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are parallel enough
     if options.asan:
@@ -59,7 +65,7 @@ def main():
 
     def check_share(worker):
         seeds = range(options.first, options.first + options.count)[worker :: options.workers]
-        cases = [KINDS[options.kind](seed, options.device, **sizes) for seed in seeds]
+        cases = [KINDS[options.kind](seed, options.device, **given) for seed in seeds]
         for case, verdict in check_all(cases, options.timeout, **checking):
             outcomes.append(verdict.outcome)
             if verdict.failure:

@@ -1,0 +1,1 @@
+"""Random NumPy programs for `hl.fuse`."""
