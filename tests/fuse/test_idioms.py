@@ -38,6 +38,8 @@ np.flatnonzero(v > 0)[0], np.where(v > 0)[0][-1], p[p[:, 0] > 0][-1], np.compres
 m = v > 0; np.average(v[m], weights=w[m]), np.dot(v[m], w[m]), v[m] @ w[m], np.polyval(T, v[m]).sum()
 m = v > 0; v[m] = np.interp(w[m], T, -T) + np.ones_like(v[m]) + np.digitize(w[m], T); v
 m = p[:, 0] > 0; p[m] = p[m] @ q[0]; rows = p[m]; column = rows[:, 0]; column += 1; rows.sum(0)
+m = a > 0; np.column_stack([a[m], f[m]]).mean(0), np.vstack([a[m], f[m]]).max(1), a[m][f[m] > 0].sum(), a[m][[0, -1]]
+m = v > 0; np.polyfit(v[m], w[m], 1), np.cov(v[m], i[m]), np.corrcoef(v[m], w[m]), w[m].argmax(), a[a > 0].argmin()
 np.add.at(w, i[v > 0], v[v > 0]); p[i[v < 0]] = 0; seen = v > 9; np.logical_or.at(seen, i, v > 0); seen
 """
 VIEWS = """
@@ -51,6 +53,8 @@ np.linalg.det(q), *np.linalg.slogdet(-q), np.linalg.det(q[0, :2, :2].astype(np.f
 np.linalg.inv(q), np.linalg.solve(q, p[0]), np.linalg.solve(q[0, ::-1], p.T), np.linalg.matrix_power(q, -2)
 np.linalg.cholesky(p.T @ p), np.linalg.cholesky(q @ q.mT, upper=True), np.linalg.matrix_power(q, 5)
 np.linalg.multi_dot([a, a.T, p]), np.linalg.trace(q), np.linalg.diagonal(q), np.tensordot(v, w, 1)
+np.linalg.eigvalsh(q), np.linalg.eigvalsh(q[:, :2, :2], 'U'), np.linalg.eigvalsh(np.round(q / 3))
+np.diag([1, s, 2]) @ q, np.outer([1, s], [s, 2]) * v[0], v * np.linalg.norm([s, 2]) * np.interp(s, T, T * T)
 np.polyfit(v, w, 2), np.polyfit(v, a.T, 1, w=w), np.vander(v, 3), np.vander(i, increasing=True), np.polyder(v, 2)
 """
 FUNCTIONS = """
@@ -67,6 +71,7 @@ np.histogramdd(p, 3, [(-2, 2)] * 3, density=True), np.histogram_bin_edges(v, 5),
 np.pad(a, (2, 1), 'linear_ramp', end_values=(1, 2)), np.pad(i, 3, 'linear_ramp'), np.pad(v[:3], 1, 'median')
 np.pad(a, (2, 3), 'reflect', reflect_type='odd'), np.pad(a, 2, 'mean', stat_length=(2, 1))
 np.unpackbits(u, -1), np.unpackbits(u, count=-3, bitorder='little'), np.packbits(q > 0, 1)
+a.put(i, 0); a.compress([1, 0, 1], 0), np.isin(u, [1, 2], kind='table'), a * np.sqrt(s).real.item()
 np.array_equal(a, a, True) * a, np.isreal(a), np.iscomplex(a), np.real_if_close(a) + 0, np.require(a, 'f4', 'C')
 a * ((k % 4) * (k % 5) * (k % 6) * (k % 7)), np.pad(q[None], k % 4)
 """

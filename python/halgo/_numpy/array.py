@@ -25,7 +25,7 @@ from halgo._numpy.operand import BINARY, Operand
 from halgo._numpy.trace import OUTSIDE, Trace, current, escaped, refuse
 
 METHODS = """all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod
-    ravel repeat round searchsorted squeeze std sum swapaxes take trace var choose""".split()  # noqa: SIM905
+    ravel repeat round searchsorted squeeze std sum swapaxes take trace var choose argpartition put""".split()  # noqa: SIM905
 """Those that are NumPy's functions of the same names."""
 
 _BRANCH = "Write np.where for if, np.minimum and np.maximum for min and max, and hl.while_loop for while"
@@ -165,6 +165,12 @@ class Array(Operand):
 
     def sort(self, *args: Any, **kwargs: Any) -> None:
         self[...] = np.sort(self, *args, **kwargs)
+
+    def partition(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.partition(self, *args, **kwargs)
+
+    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        return np.compress(condition, self, *args, **kwargs)
 
     def __copy__(self, memo: object = None) -> Any:
         return self.copy("K")

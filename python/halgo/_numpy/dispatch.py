@@ -36,7 +36,8 @@ from halgo._numpy.number import Number, by_ufunc, converted, example
 from halgo._numpy.plain import evaluate
 from halgo._numpy.reductions import FOLDS, ON_BOOLS, fold, fold_runs, log_sum_exp, scan
 from halgo._numpy.registry import FUNCTIONS, Role, signature_of
-from halgo._numpy.selection import Selection, on_data, on_each, product_with, reduce_selection, selection_in
+from halgo._numpy.samples import apply_to_samples
+from halgo._numpy.selection import Selection, on_data, on_each, reduce_selection, selection_in
 from halgo._numpy.trace import OUTSIDE, current, refuse
 from halgo._numpy.ufuncs import apply_ufunc, is_traceable
 
@@ -47,7 +48,13 @@ _ELEMENTWISE_IN: dict[Any, str] = {
 }  # fmt: skip
 """The functions that take a selection for just one parameter."""
 _ON_NUMBERS: dict[Any, np.ufunc] = {np.prod: np.multiply, np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
-_WITHOUT_EFFECT = {"order": "K", "subok": True, "like": None, "optimize": None}
+_KEEP_FLOATS = {np.diag, np.dot, np.matmul, np.outer, np.cross, np.interp, np.ravel, np.sum, np.mean, np.linalg.norm}
+"""They often make a small matrix or a coefficient of a parameter, which stays a variable."""
+_REMEDIES: dict[Any, str] = {
+    np.apply_along_axis: "Write the function for whole arrays, with axis=",
+    np.linalg.lstsq: "Use np.polyfit, or np.linalg.solve on the normal equations",
+}
+_WITHOUT_EFFECT = {"order": "K", "subok": True, "like": None, "optimize": None, "kind": None}
 
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -57,12 +64,15 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     if function in _ON_NUMBERS and len(args) == 1 and not kwargs and _are_sizes(args[0]):
         return functools.reduce(_ON_NUMBERS[function], (converted(each, np.int64) for each in args[0]))
     entry = FUNCTIONS.get(function)
-    if _is_known((args, kwargs), keeps_numbers=entry is not None and Role.KEEPS_NUMBERS in entry.role):
+    keeps_numbers = entry is not None and Role.KEEPS_NUMBERS in entry.role
+    if function in _KEEP_FLOATS:
+        keeps_numbers = any(is_a(each, Number) and isinstance(each, float) for each in leaves(args))
+    if _is_known((args, kwargs), keeps_numbers=keeps_numbers):
         return evaluate(function, args, kwargs)
     if entry is None:
         if function in _DATA_DEPENDENT:
             refuse(f"{_title(function)}, whose result's size depends on data", "Use a mask, or np.where with x and y")
-        refuse(f"{_title(function)}, which halgo lacks", OUTSIDE)
+        refuse(f"{_title(function)}, which halgo lacks", _REMEDIES.get(function, OUTSIDE))
     bound = _bind(function, entry.implementation, args, kwargs)
     out = bound.arguments.get("out")
     if out is not None:
@@ -74,12 +84,10 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         result = on_data(function, args, kwargs)
     elif function in _ELEMENTWISE_IN:
         result = on_each(entry.implementation, dict(bound.arguments), _ELEMENTWISE_IN[function])
-    elif function in (np.dot, np.matmul) and len(args) == 2 and not kwargs:
-        result = product_with(function, *args)
     elif Role.REDUCTION in entry.role:
         result = reduce_selection(entry.implementation, dict(bound.arguments))
     else:
-        model._refuse()
+        result = apply_to_samples(function, args, kwargs)
     return result if out is None else assign_results(out, result)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,9 +20,11 @@ from halgo._numpy.dtypes import FLOAT64, DType, like
 from halgo._numpy.formulas import multiply
 from halgo._numpy.number import example
 from halgo._numpy.registry import implements
+from halgo._numpy.sorting import in_order
 from halgo._numpy.trace import OUTSIDE, refuse
 
 LARGEST_ORDER = 8
+_SWEEPS = 5  # of Jacobi's method, whose error each one squares
 
 Rows = list[list[Expr]]
 
@@ -35,9 +38,9 @@ def _square(a: Any) -> Array:
     return matrix
 
 
-def _order(size: Any) -> int:
-    if not 1 <= size <= LARGEST_ORDER:
-        refuse(f"linear algebra of order {example(size)}, where the range is 1 to {LARGEST_ORDER}", OUTSIDE)
+def _order(size: Any, largest: int = LARGEST_ORDER) -> int:
+    if not 1 <= size <= largest:
+        refuse(f"linear algebra of order {example(size)}, where the range is 1 to {largest}", OUTSIDE)
     return operator.index(size)
 
 
@@ -147,6 +150,37 @@ def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
     fails, *entries = _on_rows("cholesky", formula, matrix)
     entries[0] = checked(entries[0], fails, LinAlgError, "Matrix is not positive definite")
     return copied(cast(np.stack(entries, -1), _result_type(matrix)).copy().reshape(matrix.shape))
+
+
+def _rotate(rows: Rows, p: int, q: int) -> None:
+    """Jacobi's rotation of a symmetric matrix, after which the element at p and q is zero."""
+    off, half = rows[p][q], (rows[q][q] - rows[p][p]) / 2
+    radius = ops.hypot(half, off)
+    tangent = ops.select(off == 0, off, off / (half + ops.select(half < 0, -radius, radius)))
+    cosine = 1 / ops.sqrt(1 + tangent * tangent)
+    rows[p][p], rows[q][q] = rows[p][p] - tangent * off, rows[q][q] + tangent * off
+    rows[p][q] = rows[q][p] = like(off, 0)
+    for k in set(range(len(rows))) - {p, q}:
+        first, second = rows[k][p], rows[k][q]
+        rows[k][p] = rows[p][k] = cosine * (first - tangent * second)
+        rows[k][q] = rows[q][k] = cosine * (second + tangent * first)
+
+
+@implements(np.linalg.eigvalsh)
+def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    matrix = _square(a)
+    if UPLO.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    order = _order(matrix.shape[-1], largest=3)
+
+    def formula(given: Rows) -> list[Any]:
+        rows = [[given[max(i, j)][min(i, j)] for j in range(order)] for i in range(order)]
+        for p, q in [*itertools.combinations(range(order), 2)] * (_SWEEPS if order > 2 else 1):
+            _rotate(rows, p, q)
+        return [row[k] for k, row in enumerate(rows)]
+
+    values = _on_rows("eigvalsh", formula, matrix if UPLO.upper() == "L" else matrix.mT)
+    return cast(np.stack(in_order(as_array(np.stack(values, -1)), range(order)), -1), _result_type(matrix))
 
 
 @implements(np.linalg.matrix_power)

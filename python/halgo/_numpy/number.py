@@ -133,6 +133,10 @@ class Number(Operand):
             raise AttributeError(f"{type(self._value).__name__!r} object has no attribute {name!r}")
         if name == "astype":
             return lambda dtype: converted(self, np.dtype(dtype).type)
+        if name == "real":
+            return self
+        if name == "item" and isinstance(self._value, np.floating | np.signedinteger):
+            return lambda: converted(self, type(self._value.item()))
         return getattr(self._value if name in ("dtype", "ndim", "shape", "size") else self.fixed(), name)
 
     def _operate(self, meaning: Callable[..., Any], ufunc: np.ufunc, *operands: Any) -> Any:

@@ -84,6 +84,11 @@ class Selection(Operand):
         is_whole = type(first) is slice and (first.start, first.stop, first.step) == (None,) * 3
         if type(first) is int and first in (0, -1) and self.ndim == self._trailing + 1:
             return self._at_end(first)[tuple(rest)] if rest else self._at_end(first)
+        if type(key) is list and self.ndim == 1 and all(type(each) is int and each in (0, -1) for each in key):
+            return np.stack([self._at_end(each) for each in key])
+        if is_a(key, Selection) and (key.dtype, key.ndim, self.ndim) == (bool, 1, self._trailing + 1):
+            chosen = Selection(self._data, self._mask, 0).lifted(key)
+            return selected(self._data, self._mask & chosen, self._trailing)
         is_basic = all(each is None or each is ... or type(each) is slice or is_scalar(each) for each in rest)
         if self.ndim != self._trailing + 1 or not is_basic or not (is_whole or (first is ... and len(rest) == 1)):
             self._refuse()
@@ -185,15 +190,6 @@ def on_each(function: Callable[..., Any], arguments: dict[str, Any], name: str) 
     if data.shape != model._data.shape:
         model._refuse()
     return Selection(as_array(data), model._mask, model._trailing)
-
-
-def product_with(function: Callable[..., Any], a: Any, b: Any) -> Any:
-    """`dot` or `matmul`: of two selected vectors, or of selected rows and a whole vector or matrix."""
-    if is_a(a, Selection) and is_a(b, Selection) and a.ndim == b.ndim == 1:
-        return np.sum(a * b, dtype=np.result_type(a, b))
-    if is_a(a, Selection) and not is_a(b, Selection) and a._trailing == 1 and np.ndim(b) in (1, 2):
-        return Selection(function(a._data, b), a._mask, np.ndim(b) - 1)
-    return selection_in((a, b))._refuse()  # type: ignore[union-attr]
 
 
 def reduce_selection(implementation: Callable[..., Any], arguments: dict[str, Any]) -> Any:

@@ -149,7 +149,9 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
 
 
 @implements(sliding_window_view)
-def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False) -> Array:
+def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = False) -> Array:
+    if writeable:
+        refuse("windows that can be written", "Assign to slices instead")
     array, windows = as_array(x), sizes_of(window_shape)
     axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
     if len(windows) != len(axes):
