@@ -19,8 +19,8 @@ GROUPS = {
         np.round(a), np.round(v, 2), np.round(i, -1), np.round(u), np.fix(a), round(v[0], 1), np.nan_to_num(h)
         np.nan_to_num(1 / i, posinf=9), np.isclose(a, a + 1e-7), np.isclose(h, h, equal_nan=True), np.sinc(a)
         np.isin(u, [1, 5, 90]), np.polyval([2, 0, -1], v), np.real(a), np.imag(a), np.isposinf(1 / i)
-        np.piecewise(a, [a < 0, a > 1], [lambda x: -x, 3, np.sqrt]), np.bool(np.allclose(a, b))
-        np.bool(np.array_equal(a, a)), u / 255, u * 0.5, a * np.sqrt(2), a * 2**0.5, u + np.int8(1), a + i, a + u
+        np.piecewise(a, [a < 0, a > 1], [lambda x: -x, 3, np.sqrt]), np.allclose(a, b)
+        np.array_equal(a, a), u / 255, u * 0.5, a * np.sqrt(2), a * 2**0.5, u + np.int8(1), a + i, a + u
         u.astype("i2") - 300, -u, ~(a > 0), a.astype("f2"), a.astype(int), a.astype(bool), a.view("u4"), np.float32(u)
         np.uint8(i), divmod(i, 7)
     """,

@@ -22,6 +22,7 @@ f / math.sqrt((a**2).sum()), math.atan2(v[0], s), math.log(w[0], 2), math.isnan(
 f / max(f.std(), 1e-6), a * min(1.0, s / np.abs(a).max()), f * max([float(v[0]), s, 0]), f / max((a > 0).sum(), 1)
 u // max(u.min(), 1), max(int(u.max()), 300) + 1, min(v), max(v), sum(v), sum(a), sum(a > 0), max(v[v > 0])
 any(v > 0) * a, all(v > 0) * a, all(x.max() > 0 for x in (a, v)) * a, any([False, s > 0]), bool(v[0] > 0) * a
+(float(w[0]) > 0) + bool(w[1]), any(v > 0) & True, np.allclose(v, w), f * round(float(v[0]), 1), a[bool(w[0]) + 1]
 a * float(s) + int(s * 3) + float(len(a)), a[: int(len(a) * 0.7)], a * math.isfinite(s) * math.asinh(s)
 a * sin(s) * floor(s) + zeros(a.shape), a.reshape(np.prod(a.shape)), a * np.max(a.shape)
 type(s) is float, type(a) is np.ndarray, type(a.sum()) is np.float64, hasattr(s, '__len__'), np.iterable(s), a + 1

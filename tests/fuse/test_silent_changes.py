@@ -47,10 +47,15 @@ def test_helpers_of_each_kind_take_elements_as_numbers():
 
 
 def test_a_helper_that_is_replaced_is_seen(monkeypatch):
-    fused = quickly(hl.fuse(lambda a: a * peak(a)))
-    assert fused(np.full(1, 2.0))[0] == 4
+    offset, step = (lambda: step), 1
+    fused = quickly(hl.fuse(lambda a: a * peak(a) + offset()))
+    assert fused(np.full(1, 2.0))[0] == 5
     monkeypatch.setitem(globals(), "peak", lambda a: 10)
-    assert fused(np.full(1, 2.0))[0] == 20
+    assert fused(np.full(1, 2.0))[0] == 21
+    step = 2
+    assert fused(np.full(1, 2.0))[0] == 22
+    offset = functools.partial(int, 3)
+    assert fused(np.full(1, 2.0))[0] == 23
 
 
 def test_an_assignment_to_a_global_reaches_the_module():

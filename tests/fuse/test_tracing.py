@@ -7,6 +7,7 @@ import math
 import pickle
 import threading
 import types
+import warnings
 from math import exp
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import pytest
 from numpy import arange, zeros
 
 import halgo as hl
+from halgo._numpy.tracer import Tracer
 from support.numpy_oracle import check, check_error, sample
 
 TABLE = np.arange(256.0) ** 2
@@ -85,6 +87,17 @@ def test_frequent_traces_warn_with_the_line():
     fused = hl.fuse(lambda a, n: len(range(n)))
     with pytest.warns(RuntimeWarning, match=r"32 times.*Python needs the value of one at .*test_tracing.py:\d+"):
         assert [fused(TABLE, n) for n in range(33)] == list(range(33))
+
+
+def test_a_long_loop_warns_while_it_is_traced(monkeypatch):
+    def smooth(a):
+        for i in range(1, len(a)):
+            a[i] += a[i - 1] / 2
+
+    monkeypatch.setattr("halgo._numpy.trace.OPERATIONS_TO_WARN_AT", 100)
+    with warnings.catch_warnings(), pytest.raises(hl.PerformanceWarning, match=r"test_tracing.py:\d+.*unrolled"):
+        warnings.simplefilter("error")
+        hl.fuse(smooth)(np.ones(1_000_000))
 
 
 def test_nested_arguments_and_results(device):
@@ -181,6 +194,31 @@ def test_threads_trace_side_by_side():
     for step in threading.Thread.start, threading.Thread.join:
         list(map(step, threads))
     assert results == {n: n * n for n in range(6)} and type(np) is types.ModuleType and type(TABLE) is np.ndarray
+
+
+def test_a_refused_run_waits_for_another_threads_substitutes(monkeypatch):
+    def look_up(u):
+        looked = TABLE[u]
+        is_substituted.set()
+        first.join(0.2)
+        return looked
+
+    def late(self, *args):
+        if threading.current_thread() is first and not is_substituted.is_set():
+            second.start()
+            is_substituted.wait()
+        return can_do_better(self, *args)
+
+    def work(function):
+        results.append(hl.fuse(function)(np.full(1, 3, np.uint8))[0])
+
+    results, is_substituted, can_do_better = [], threading.Event(), Tracer._can_do_better
+    monkeypatch.setattr(Tracer, "_can_do_better", late)
+    first, second = (threading.Thread(target=work, args=(each,)) for each in (lambda u: TABLE[u], look_up))
+    first.start()
+    first.join()
+    second.join()
+    assert results == [9, 9]
 
 
 @hl.fuse

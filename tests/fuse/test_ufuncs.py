@@ -85,6 +85,12 @@ def check_pair(first, second, device):
     assert not failures, "\n".join(failures)
 
 
+def test_ties():
+    zero, one = np.zeros(1, np.float16), np.ones(1, np.float32)
+    following, total = hl.fuse(lambda zero, one: (np.nextafter(zero, -zero), np.logaddexp2(-one, -one)))(zero, one)
+    assert following.tobytes() == np.nextafter(zero, -zero).tobytes() and total == 0
+
+
 @pytest.mark.parametrize(("first", "second"), PAIRS, ids=str)
 def test_every_ufunc(first, second):
     check_pair(first, second, devices.HOST)

@@ -53,7 +53,7 @@ def kind_of(operand: Any) -> Any:
     value = example(operand)
     if type(value) is complex:
         scalar_type(np.dtype(complex))
-    if is_a(value, Operand) and value._python_type:
+    if is_a(value, Operand) and value._python_type in (int, float):
         return value._python_type
     if is_a(value, (Operand, np.generic)):
         return value.dtype.newbyteorder("=") if value.dtype.byteorder == ">" else value.dtype

@@ -163,13 +163,17 @@ implements(np.imag, role=ELEMENTWISE)(lambda val: np.zeros_like(val))
 implements("fix", role=ELEMENTWISE)(lambda x, out=None: np.trunc(x))
 implements(np.isposinf, role=ELEMENTWISE)(lambda x, out=None: np.isinf(x) & (x > 0))
 implements(np.isneginf, role=ELEMENTWISE)(lambda x, out=None: np.isinf(x) & (x < 0))
-implements(np.allclose)(lambda a, b, rtol=1e-5, atol=1e-8, equal_nan=False: _isclose(a, b, rtol, atol, equal_nan).all())
 implements(np.real_if_close, role=ELEMENTWISE)(lambda a, tol=100: a)
 implements(np.isreal, role=ELEMENTWISE)(lambda x: as_result(as_array(np.ones_like(x, bool))))
 implements(np.iscomplex, role=ELEMENTWISE)(lambda x: as_result(as_array(np.zeros_like(x, bool))))
 
 
+@implements(np.allclose)
+def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return _isclose(a, b, rtol, atol, equal_nan).all().item()
+
+
 @implements(np.array_equal)
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     a, b = as_array(a1), as_array(a2)
-    return a.shape == b.shape and np.all((a == b) | np.isnan(a) & np.isnan(b) if equal_nan else a == b)
+    return a.shape == b.shape and np.all((a == b) | np.isnan(a) & np.isnan(b) if equal_nan else a == b).item()

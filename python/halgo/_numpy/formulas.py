@@ -129,7 +129,9 @@ def _modf(x: Expr) -> tuple[Expr, Expr]:
 def _nextafter(a: Expr, b: Expr) -> Expr:
     away = ops.reinterpret(a.type(), _bits(a) + ops.select((b > a) == (a > 0), like(_bits(a), 1), like(_bits(a), -1)))
     smallest = ops.reinterpret(a.type(), like(_bits(a), 1))
-    return ops.select(ops.is_nan(a) | ops.is_nan(b), a + b, a == b, b, a == 0, copysign(smallest, b), away)
+    zero = dtype_of(a.type()).type(0)
+    same = b if np.signbit(np.nextafter(zero, -zero)) else a  # NumPy's float16 differs from C here
+    return ops.select(ops.is_nan(a) | ops.is_nan(b), a + b, a == b, same, a == 0, copysign(smallest, b), away)
 
 
 def _log2(x: Expr) -> Expr:
@@ -173,7 +175,8 @@ def _logaddexp(base: float) -> Formula:
     def formula(a: Expr, b: Expr) -> Expr:
         gap = ops.select(a == b, like(a, 0), ops.abs(a - b))
         lesser = ops.exp(-gap) if base == math.e else ops.pow(like(a, base), -gap)
-        return ops.max(a, b) + _log1p(lesser) * like(a, 1 / math.log(base))
+        excess = multiply(_log1p(lesser), like(a, 1 / math.log(base)))
+        return ops.max(a, b) + ops.select(a == b, like(a, math.log(2, base)), excess)
 
     return formula
 

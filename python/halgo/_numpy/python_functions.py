@@ -55,7 +55,7 @@ def _on_one(function: Callable[..., Any], on_data: Callable[[Any], Any], on_numb
 
 
 def _truth(array: Array) -> Any:
-    return as_array(cast(array, BOOL)[(0,) * array.ndim]) if array.size == 1 else bool(array)
+    return weakened(cast(array, BOOL)) if array.size == 1 else bool(array)
 
 
 def _is_line(value: Any) -> bool:
@@ -97,14 +97,14 @@ def _sum(*args: Any, **kwargs: Any) -> Any:
 def _over_truths(function: Callable[[Any], bool], ufunc: np.ufunc) -> Callable[[Any], Any]:
     def stand_in(items: Any, /) -> Any:
         if _is_line(items):
-            return (np.any if function is any else np.all)(items)
+            return weakened((np.any if function is any else np.all)(items))
         open_items = []
         for item in items:
             if _is_data(item):
                 open_items.append(_truth(item))
             elif bool(item) == (function is any):
                 return function is any
-        return functools.reduce(ufunc, open_items) if open_items else function is all
+        return weakened(functools.reduce(ufunc, open_items)) if open_items else function is all
 
     return stand_in
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 from halgo._functions.traced import Conditions
 from halgo._functions.watch import is_library
 from halgo._go.bridge import call
-from halgo._go.caller import user_line
-from halgo._go.errors import HalideError
+from halgo._go.caller import user_frame, user_line
+from halgo._go.errors import HalideError, PerformanceWarning
 from halgo._go.graph import Graph
 from halgo._language.expr import Expr
 from halgo._language.pipeline import Pipeline
 from halgo._language.scope import thread
 from halgo._numpy.tape import Tape
+
+OPERATIONS_TO_WARN_AT = 10_000
 
 
 class Untraceable(HalideError):
@@ -41,13 +44,20 @@ class Trace:
         """The first line at which Python needed the value of a size or a number."""
         self.refusal: Untraceable | None = None
         self._requirements: list[Expr] = []
-        self._line = ""
+        self._line, self._operations = "", 0
 
     def call_graph(self, method: str, receiver: Any, *args: Any) -> Any:
         """Calls a method of the graph that makes values, which then know the user's line."""
         if (line := line_in_use()) != self._line:
             self._line = line
             call("SetOrigin", self.graph, line)
+        self._operations += 1
+        if self._operations == OPERATIONS_TO_WARN_AT:
+            message = (
+                f"{self.name} has reached {self._operations} operations at {line}, and will be slow to compile. A "
+                "Python loop is unrolled: write it with whole arrays, or keep it outside and fuse its body."
+            )
+            warnings.warn(message, PerformanceWarning, user_frame()[1])
         return call(method, receiver, *args)
 
     def complete(self, function: Callable[[], Any]) -> Any:

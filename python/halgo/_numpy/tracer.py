@@ -19,7 +19,7 @@ from halgo._numpy import aliasing
 from halgo._numpy.array import Array
 from halgo._numpy.effects import attributes_kept, containers_kept, keep_apart
 from halgo._numpy.inputs import input_array, input_number
-from halgo._numpy.interception import intercepted
+from halgo._numpy.interception import intercepted, lock
 from halgo._numpy.namespaces import intercepting
 from halgo._numpy.outside import Place, generators_among, places_in, states_of, substitute_for, substituted
 from halgo._numpy.results import FusedTrace, Outputs
@@ -79,7 +79,8 @@ class Tracer:
             return traced, trace
 
     def _guards(self, watch: Watch, buffers: Sequence[Any]) -> Guards:
-        return guards_for(watch, [self.function, *self._constants], self.identified, buffers)
+        with lock():  # so as to see no substitute of another thread's
+            return guards_for(watch, [self.function, *self._constants], self.identified, buffers)
 
     def _can_do_better(self, trace: Trace, watch: Watch) -> bool:
         found = {

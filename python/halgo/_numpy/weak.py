@@ -18,7 +18,7 @@ class Weak(Array):
     __slots__ = ()
 
     def __init__(self, scalar: Array) -> None:
-        """It has the type float64 or int64."""
+        """It has the type float64, int64 or bool."""
         super().__init__(scalar._node(), is_scalar=True)
 
     @property  # type: ignore[misc]
@@ -27,12 +27,14 @@ class Weak(Array):
 
     @property
     def _python_type(self) -> type:  # type: ignore[override]
-        return float if self.dtype == FLOAT64 else int
+        return float if self.dtype == FLOAT64 else bool if self.dtype == BOOL else int
 
     def _operate(self, meaning: Callable[..., Any], ufunc: np.ufunc, *operands: Any) -> Any:
         if not all(map(is_python_number, operands)):
             return super()._operate(meaning, ufunc, *operands)
         dtype = FLOAT64 if any(kind_of(each) is float for each in operands) else INT64
+        if ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor) and all(kind_of(x) == BOOL for x in operands):
+            dtype = BOOL
         if ufunc is np.power and not is_a(operands[1], Weak) and operands[1] < 0:
             dtype = FLOAT64
         result = ufunc(*(cast(each, dtype) if is_a(each, Weak) else each for each in operands))
@@ -40,18 +42,21 @@ class Weak(Array):
             result = _unless(result, operands[1] == 0, ZeroDivisionError, "division by zero")
         return weakened(result)
 
+    def __round__(self, digits: Any = None) -> Any:
+        return as_int(self, np.rint) if digits is None else weakened(np.round(as_array(self), digits))
+
 
 def is_python_number(value: Any) -> bool:
     return is_a(value, Weak) or type(example(value)) in (bool, int, float)
 
 
 def weakened(value: Any) -> Array:
-    """An array's one element, as `item` gives it. NumPy's bool acts as Python's does."""
+    """An array's one element, as `item` gives it."""
     scalar = as_array(value)
     if scalar.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     scalar = as_array(scalar[(0,) * scalar.ndim])
-    return scalar if scalar.dtype == BOOL else Weak(cast(scalar, FLOAT64 if is_float(scalar.dtype) else INT64))
+    return Weak(cast(scalar, FLOAT64 if is_float(scalar.dtype) else BOOL if scalar.dtype == BOOL else INT64))
 
 
 def _unless(value: Array, fails: Any, kind: type[Exception], text: str) -> Array:
