@@ -32,12 +32,15 @@ type lowering struct {
 	functions []*function // consumers first
 	loopIndex map[*loop][]coordinate
 	resolve   func(*ir.Expr) *ir.Expr
+
+	replacements map[*node]replacement // by the arguments
 }
 
 // site is the place in a definition from which a node reads its operands.
 type site struct {
 	*lowering
 	owner   *function
+	stage   int // tells apart those of the owner's definitions that could read at one index
 	use     *use
 	repeats bool // each element that is read from here may be read many times
 	anchors []anchor
@@ -46,6 +49,7 @@ type site struct {
 // use is the reads of a node at one index of one Func.
 type use struct {
 	owner   *function
+	stage   int
 	index   []coordinate
 	repeats bool
 	anchors []anchor
@@ -75,12 +79,13 @@ func (s site) read(n *node, index []coordinate) *ir.Expr { return s.readElement(
 
 func (s site) readElement(n *node, index []coordinate, which int) *ir.Expr {
 	at := slices.IndexFunc(s.uses[n], func(u *use) bool {
-		return u.owner == s.owner && isSameIndex(u.index, index) && slices.EqualFunc(u.anchors, s.anchors, anchor.isSame)
+		return u.owner == s.owner && u.stage == s.stage && isSameIndex(u.index, index) &&
+			slices.EqualFunc(u.anchors, s.anchors, anchor.isSame)
 	})
 	if at < 0 {
 		at = len(s.uses[n])
 		holes := make([]*hole, len(n.types))
-		s.uses[n] = append(s.uses[n], &use{owner: s.owner, index: index, anchors: s.anchors, holes: holes})
+		s.uses[n] = append(s.uses[n], &use{owner: s.owner, stage: s.stage, index: index, anchors: s.anchors, holes: holes})
 	}
 	u := s.uses[n][at]
 	if u.repeats = u.repeats || s.repeats; u.holes[which] == nil {
@@ -97,6 +102,7 @@ func (l *lowering) later(t ir.Type, e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr)
 func (g *Graph) newLowering(options options, roots []*node) *lowering {
 	l := &lowering{
 		options: options, graph: g, uses: map[*node][]*use{}, readers: map[*node]int{}, loopIndex: map[*loop][]coordinate{},
+		replacements: map[*node]replacement{},
 	}
 	l.resolve = ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
 		if h, ok := e.Ref.(*hole); ok {
@@ -118,7 +124,7 @@ func (g *Graph) newLowering(options options, roots []*node) *lowering {
 // run fills every hole, and defines the Funcs.
 func (l *lowering) run() {
 	for _, n := range slices.Backward(l.graph.nodes) {
-		if uses := l.uses[n]; len(uses) > 0 {
+		if uses := l.uses[n]; len(uses) > 0 && !l.readInPlace(n, uses) {
 			l.visit(n, uses)
 		}
 	}
@@ -153,7 +159,7 @@ func (l *lowering) visit(n *node, uses []*use) {
 			if f != nil {
 				value = f.read(u.index, which)
 			} else {
-				value = n.element(site{l, u.owner, u, u.repeats, u.anchors}, u.index, which)
+				value = n.element(site{l, u.owner, u.stage, u, u.repeats, u.anchors}, u.index, which)
 			}
 			h.value = func() *ir.Expr { return value }
 		}

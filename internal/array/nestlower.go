@@ -174,7 +174,7 @@ func (r *rebuilding) lowerStore(name string, s *store) *def.Func {
 		value.isFree = true
 		return r.spread(value, s.loops).Rearrange(ir.Map(reversed(s.loops), r.axisOf))
 	})
-	f := r.graph.lower(name, arrays, 0, options{lasts: true}).Funcs[0]
+	f := r.graph.lower(name, arrays, 0, nil, options{lasts: true}).Funcs[0]
 	for m := range r.built {
 		switch tuple := r.folds[m]; {
 		case tuple != nil && s.isRowFold(m): // it fuses only with a sole consumer, so the next store gets its own

@@ -8,17 +8,24 @@ import (
 )
 
 // Lower defines Funcs for some arrays as they are now. So many of the first may have a dimension for each factor of
-// their axes, where they would otherwise have to divide. Unless checks are required, the caller asks for Failure.
-func (g *Graph) Lower(name string, arrays []*Array, splits int, requires bool) Lowered {
-	return g.lower(name, arrays, splits, options{requires: requires})
+// their axes, where they would otherwise have to divide. The last must be given the memory of the arguments in replaced.
+// The caller must ask for Failure.
+func (g *Graph) Lower(name string, arrays []*Array, splits int, replaced []*Array) Lowered {
+	return g.lower(name, arrays, splits, replaced, options{})
+}
+
+// LowerChecked is Lower for new arrays, whose pipeline stops by itself if a check fails.
+func (g *Graph) LowerChecked(name string, arrays []*Array) Lowered {
+	return g.lower(name, arrays, 0, nil, options{requires: true})
 }
 
 // LowerPart defines a Func for one array, which later lowerings read in place of defining their own.
 func (g *Graph) LowerPart(name string, array *Array, requires bool) Lowered {
-	return g.lower(name, []*Array{array}, 0, options{requires: requires, lasts: true})
+	return g.lower(name, []*Array{array}, 0, nil, options{requires: requires, lasts: true})
 }
 
-func (g *Graph) lower(name string, arrays []*Array, splits int, options options) Lowered {
+func (g *Graph) lower(name string, arrays []*Array, splits int, replaced []*Array, options options) Lowered {
+	originals := ir.Map(replaced, func(a *Array) *node { return a.Original().node() })
 	roots := ir.Map(arrays, (*Array).node)
 	if options.requires {
 		roots = g.afterSkippedChecks(roots)
@@ -42,6 +49,9 @@ func (g *Graph) lower(name string, arrays []*Array, splits int, options options)
 			}
 		}
 		pure := &s.owner.stages[0]
+		if at := i - len(roots) + len(replaced); at >= 0 {
+			l.replacements[originals[at]] = replacement{s.owner, len(pure.values), index}
+		}
 		pure.values, lowered.Shapes = append(pure.values, s.read(root, index)), append(lowered.Shapes, factorsOf(axes))
 	}
 	l.run()

@@ -182,6 +182,7 @@ func (l *lowering) definePatches(n *node, chain []*patch) *function {
 			at[i] = counters[j]
 			place[i] = f.axes[i].at(plus(times(at[i].flat(), Constant(p.steps[i]).Coordinate()), p.starts[i].Coordinate()))
 		}
+		s.stage++
 		f.set(domain, place, s.read(p.value, at))
 	}
 	return f

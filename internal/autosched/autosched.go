@@ -107,13 +107,24 @@ func Supports(graph *def.Graph) bool {
 		if f.Trace.Loads || f.Trace.Stores || f.Trace.Realizations || !f.Defined() {
 			return false
 		}
-		for _, stage := range f.Stages {
+		stages := f.Stages
+		if slices.Contains(graph.Outputs, f) && isMappedInPlace(f) {
+			stages = stages[1:]
+		}
+		for _, stage := range stages {
 			if len(f.Args)+len(stage.Domain) > model.MostVars || f.Extern == "" && printsOrIsUndefined(stage) {
 				return false
 			}
 		}
 	}
 	return !slices.ContainsFunc(graph.Inputs, func(p *def.Param) bool { return graph.Declared(p).TraceLoads })
+}
+
+// isMappedInPlace reports whether a Func starts as undef, and then has one update of each point. No rewrite moves that.
+func isMappedInPlace(f *def.Func) bool {
+	isDefined := func(e *ir.Expr) bool { return e.Op != ir.OpUndef }
+	return len(f.Stages) == 2 && !slices.ContainsFunc(f.Stages[0].Values, isDefined) && len(f.Stages[1].Domain) == 0 &&
+		slices.EqualFunc(f.Stages[0].Args, f.Stages[1].Args, ir.Equal)
 }
 
 func printsOrIsUndefined(s *def.Stage) (found bool) {

@@ -17,13 +17,14 @@ type List struct {
 	Streamed     bool             // too long for Steps, so each call must Walk the plan
 	ArenaBytes   int64            // of device scratch, if not streamed
 	Largest      []backend.Launch // of each CUDA kernel
-	UsedOnDevice []bool           // for each argument
+	Used         []bool           // for each argument, whether any step touches its memory
+	UsedOnDevice []bool           // likewise
 	Rechecks     []*ir.Expr       // the conditions that must hold for other scalars to use the same steps
 }
 
 // Resolve checks the whole plan, before any of it runs. The GPU is nil for a call that has none.
 func (p *Plan) Resolve(c Call, gpu *plan.GPU) (List, error) {
-	r := List{UsedOnDevice: make([]bool, len(p.Args))}
+	r := List{Used: make([]bool, len(p.Args)), UsedOnDevice: make([]bool, len(p.Args))}
 	largest := map[int]int{}
 	err := p.Walk(c, func(s Step) error {
 		if s.Kind == Recheck {
@@ -32,12 +33,12 @@ func (p *Plan) Resolve(c Call, gpu *plan.GPU) (List, error) {
 			}
 			return nil
 		}
-		if s.Kind == RunOnDevice {
-			for _, o := range s.Operands {
-				if o.Slot < len(p.Args) {
-					r.UsedOnDevice[o.Slot] = true
-				}
+		for _, o := range s.Operands {
+			if o.Slot < len(p.Args) {
+				r.Used[o.Slot], r.UsedOnDevice[o.Slot] = true, r.UsedOnDevice[o.Slot] || s.Kind == RunOnDevice
 			}
+		}
+		if s.Kind == RunOnDevice {
 			if err := backend.Registered.CheckLaunch(gpu, s.Launch); err != nil {
 				return err
 			}

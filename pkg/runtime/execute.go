@@ -24,7 +24,7 @@ func (e *Executable) execute(c *Call, r *resolution) (err error) {
 			return err
 		}
 	}
-	if err := e.separateArrays(c); err != nil {
+	if err := e.separateArrays(c, r.Used); err != nil {
 		return err
 	}
 	if r.Streamed {

@@ -3,13 +3,14 @@ package runtime
 import "halgo/internal/footprint"
 
 // separateArrays gives the kernels what they assume: that no output overlaps another array.
-func (e *Executable) separateArrays(c *Call) error {
+func (e *Executable) separateArrays(c *Call, used []bool) error {
 	for _, o := range e.outputs {
 		output := &c.slots[o]
 		for i := range o {
 			other := &c.slots[i]
 			a, b := output.address[output.home], other.address[other.home]
 			if other.footprint == nil || footprint.Apart(output.footprint, a, other.footprint, b) ||
+				!used[i] && !e.params[i].IsOutput ||
 				other.home != output.home && !other.managed && !output.managed ||
 				!footprint.MayOverlap(output.footprint, a, other.footprint, b) {
 				continue

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import halgo as hl
+from support.axes import func
 
 x, y, k = hl.vars("x y k")
 SHAPE = 61, 131
@@ -94,3 +95,15 @@ def test_swaps_along_a_domain_keep_their_order(device):
     out = device.array(np.zeros_like(values))
     rotate(device.array(values), out=out)
     assert_array_equal(device.numpy(out), np.roll(values, -1, 1))
+
+
+def test_an_output_that_is_mapped_in_place_is_scheduled(device):
+    @hl.jit
+    def accumulate(a):
+        edge, total = hl.BoundaryConditions.repeat_edge(a), func((x, y), hl.undef(hl.Int(32)))
+        total[x, y] = total[x, y] * 2 + edge[x - 1, y] + edge[x + 1, y]
+        return total
+
+    a, total = device.array(np.ones((67, 131), np.int32)), device.array(np.ones((67, 131), np.int32))
+    assert (device.numpy(accumulate(a, out=total)) == 4).all()
+    assert ".update(0)" in accumulate.schedule_source(a)

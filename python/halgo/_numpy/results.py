@@ -69,15 +69,10 @@ class Outputs(NamedTuple):
             given = [derive("Original", array) for array in written.values()]
             direct = [*arrays, flag, *(where(flag == 0, *pair) for pair in zip(written.values(), given, strict=True))]
 
-        def lower(outputs: Sequence[Array], splits: int, requires: bool) -> _Lowered:
-            return _Lowered(*call("Lower", trace.graph, trace.name, nodes_of(outputs), splits, requires))
-
-        forms = (
-            lower(direct, 0, False),
-            lower(direct, len(arrays), False),
-            lower([*arrays, *written.values()] or direct, 0, True),
-        )
-        return cls(layout, len(arrays), numbers, tuple(written), has_flag, *forms)
+        outputs, replaced = nodes_of(direct), nodes_of([*written.values()])
+        forms = [call("Lower", trace.graph, trace.name, outputs, splits, replaced) for splits in (0, len(arrays))]
+        forms.append(call("LowerChecked", trace.graph, trace.name, nodes_of([*arrays, *written.values()] or direct)))
+        return cls(layout, len(arrays), numbers, tuple(written), has_flag, *(_Lowered(*form) for form in forms))
 
 
 class FusedTrace(Traced):
