@@ -40,6 +40,21 @@ def test_a_scan_may_start_from_a_constant_and_be_read_in_part(device):
     assert_array_equal(run(device, rolling, values), np.convolve(values, np.ones(1000, int), "valid")[:20_000])
 
 
+@pytest.mark.parametrize("shape", [(2, 256), (70, 300), (33, 1500)])
+def test_the_reader_of_short_lines_shares_their_kernel(cuda, shape):
+    @hl.jit(shape=lambda a: (a.shape[0], a.shape[1] - 20))
+    def rolling(a):
+        r, total = hl.RDom([(1, a.width() - 1)]), func((x, y), a[x, y])
+        total[r, y] += total[r - 1, y]
+        return func((x, y), total[x + 20, y] - total[x, y])
+
+    values = RNG.integers(-1000, 1000, shape, np.int32)
+    sums = values.cumsum(1)
+    assert_array_equal(run(cuda, rolling, values), sums[:, 20:] - sums[:, :-20])
+    assert_array_equal(run(cuda, hl.fuse(lambda a: a.cumsum(1, "i4")), values), sums)
+    assert rolling.schedule_source(cuda.array(values)).count("compute_root") == 1
+
+
 def test_special_values_spoil_only_what_follows_them(device):
     values = RNG.random((3, 20_000), np.float32)
     values[0, 12_345], values[1, 77], values[2, [500, 9000]] = np.nan, np.inf, (np.inf, -np.inf)

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"slices"
 
 	"halgo/internal/autosched/directive"
@@ -14,6 +15,7 @@ type blockedScan struct {
 	scanShape
 	scanLayout
 	head       *def.Func
+	reader     *def.Func               // if set, the kernel stores this, and keeps the scan in shared memory
 	levels     []directive.BlockedScan // each after the first cuts the carries of the one before
 	isResident bool
 }
@@ -31,6 +33,9 @@ func (b blockedScan) shares(width float64, along, lines home) []share {
 
 func (b blockedScan) prescribe(r *model.Rewriting) {
 	p := model.Prescription{Head: b.head, Write: b.write}
+	if b.reader != nil {
+		p.Head, p.Inlined = b.reader, []*def.Func{b.head}
+	}
 	for i, level := range b.levels {
 		if p.Members = append(p.Members, level.Local.Func()); i > 0 {
 			p.Inlined = append(p.Inlined, level.Start.Func())
@@ -54,7 +59,7 @@ func (b blockedScan) prescribe(r *model.Rewriting) {
 
 // write gives the directives for the kernel that stores the result.
 func (b blockedScan) write(w *directive.Writer, g *model.Graph) {
-	block := b.writeResult(w, g.NodeOf(b.head))
+	block := b.writeResult(w, g.NodeOf(cmp.Or(b.reader, b.head)))
 	inShared := func(at directive.Cursor) directive.Cursor {
 		at.ComputeAt(block)
 		at.StoreInnermost(b.axes[0].v)
@@ -89,18 +94,23 @@ func (b blockedScan) writeResult(w *directive.Writer, n *model.Node) directive.L
 		return kernel.block
 	}
 
-	if b.isResident {
+	if b.reader != nil {
+		rest = inThread
+	} else if b.isResident {
 		rest = inBlock
 	}
 	width := 1.0
-	if b.isAligned && b.along == 0 {
+	if isAligned(n) && b.along == 0 {
 		width = clamp(wideAccess/n.Widest, 1, b.length)
 	}
 	shares := b.shares(width, rest, inGrid)
 	shares[b.along].unroll = b.length / width
+	for i, a := range b.axes {
+		shares[i].v = n.Func.Args[a.dim]
+	}
 	kernel := dealKernel(at, shares)
 	tile := kernel.block
-	if b.isResident {
+	if rest == inBlock {
 		tile = at.Level(scanned)
 	}
 	staged, within := local.Wrapper(), local.Func().Args[len(b.axes)]

@@ -62,6 +62,9 @@ func (g *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 		carried, least = layout.threads[shape.along], 1
 	}
 	kernel := blockedScan{scanShape: shape, scanLayout: layout, head: n.Func, isResident: isResident}
+	if reader := g.lineReader(r, n, kernel); reader != nil && r.Pays(true) {
+		kernel.reader = reader.Func
+	}
 	kernel.levels = []directive.BlockedScan{s.Cursor(r.Writer).BlockScan(layout.length)}
 	for ; carried > least && r.Writer.Err() == nil; carried /= carryLength {
 		kernel.levels = append(kernel.levels, kernel.levels[len(kernel.levels)-1].Carries.BlockScan(carryLength))
@@ -70,6 +73,33 @@ func (g *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 		kernel.prescribe(r)
 	}
 	return true
+}
+
+// lineReader is the one Func that reads a scan, if a block can compute that from the lines that it has in shared memory.
+func (g *target) lineReader(r *model.Rewriting, n *model.Node, b blockedScan) *model.Node {
+	const mostShare = 0.4 // of a multiprocessor's shared memory, for the longest lines that the schedule must suit
+	if !b.isResident || !b.isAlongRows() || n.IsArgument() {
+		return nil
+	}
+	uses := slices.DeleteFunc(slices.Clone(n.Uses), (*model.Use).IsRecursive)
+	if len(uses) != 1 {
+		return nil
+	}
+	u, scanned := uses[0], b.axes[b.along]
+	reader := u.From.Owner
+	steps := max(2*scanned.extent/b.length/b.threads[b.along], 1)
+	if len(reader.Stages) > 1 || !reader.Group.IsOnly(reader) || !r.IsOpen(reader) ||
+		len(reader.Region) != len(n.Region) || reader.Extent(scanned.dim) > 2*scanned.extent ||
+		reader.Contiguous != n.Contiguous || steps*b.stagedBytes(b.scanLayout) > mostShare*g.mostShared {
+		return nil
+	}
+	for d := range n.Region {
+		variable, follows := u.Follows(d)
+		if d != scanned.dim && (!follows || variable != d) || u.Regularity() == model.Unknown || u.Gathers() {
+			return nil
+		}
+	}
+	return reader
 }
 
 func shapeOfScan(n *model.Node, recurrence *def.Recurrence) scanShape {
@@ -183,14 +213,14 @@ func (g *target) residentLayout(s scanShape) (best scanLayout, ok bool) {
 			shared := carried + s.stagedBytes(l)
 			resident := min(math.Floor(sweepThreads/threads), math.Floor(residentShared/shared)) * g.multiprocessors
 			passes, blockBytes := 2.0, bytes/blocks
-			if min(blocks, resident)*blockBytes > estimatedL2Bytes {
+			if min(blocks, resident)*blockBytes > 2*l2Bytes { // the second read comes soon, often from L1
 				passes = flatPasses
 			}
 			steps := typicalSteps(scanned, l.length*l.threads[s.along])
 			chain := steps*(memoryCycles+l2Cycles) + math.Log2(chunks+1)*2*phaseCycles + l.length*shuffleCycles
 			cache := math.Ceil(blocks/g.multiprocessors) * flatPasses * blockBytes / multiprocessorRate
 			cost := g.launchTime() + overlapped(g.fromCycles(max(blocks/resident, 1)*chain), g.fromCycles(cache/2),
-				passes*bytes*memoryByteTime)
+				passes*bytes*memoryByteTime)*(1+threads/stallingBlock)
 			if shared+carried <= mostShared && cost < least {
 				best, least, ok = l, cost, true
 			}

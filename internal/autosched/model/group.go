@@ -33,6 +33,9 @@ type Group struct {
 	stale        bool // inlining has changed a stage since the options were costed
 }
 
+// IsOnly reports whether a Func is all that the group has.
+func (g *Group) IsOnly(n *Node) bool { return g.Head == n && len(g.members) == 0 }
+
 // NewGroup is the group that a Func would head. It has no effect on the graph until Start.
 func (g *Graph) NewGroup(head *Node) *Group {
 	group := &Group{target: g.target, Head: head, beam: beamWidth}
