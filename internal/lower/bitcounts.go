@@ -77,7 +77,9 @@ func packed(parts []*ir.Expr) *ir.Expr {
 	op := parts[0].Op
 	if (op == ir.OpAnd || op == ir.OpOr || op == ir.OpXor) &&
 		!slices.ContainsFunc(parts, func(part *ir.Expr) bool { return part.Op != op }) {
-		side := func(i int) *ir.Expr { return packed(ir.Map(parts, func(part *ir.Expr) *ir.Expr { return part.Args[i] })) }
+		side := func(i int) *ir.Expr {
+			return packed(ir.Map(parts, func(part *ir.Expr) *ir.Expr { return part.Args[i] }))
+		}
 		return ir.Apply(op, side(0), side(1))
 	}
 	word := ir.Cast(ir.UInt32, parts[0])

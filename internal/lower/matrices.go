@@ -267,19 +267,24 @@ func (p *tileProduct) addresses(o *operand, first *ir.Expr) (addresses []*ir.Exp
 
 // steps is the loop on tensor cores. One that ends early takes the terms that it lacks for zeros.
 func (p *tileProduct) steps() ir.Stmt {
+	// Each step's operands are loaded a step early, so that the tensor cores need not wait for them.
 	var whole ir.Block
+	var waiting ir.Stmt
 	for i := range p.mostSteps() {
-		whole = append(whole, p.step(ir.Int(i*p.depth()), false))
+		loads, products := p.step(ir.Int(i*p.depth()), false)
+		whole, waiting = append(whole, loads, waiting), products
 	}
+	whole = append(whole, waiting)
 	last := arith.Div(p.loop.Max, ir.Int(p.depth()))
 	counter := p.pool.Variable("step", ir.Int32, ir.Known{Min: ir.Int(0), Max: last})
 	isRagged := !arith.Mod(arith.Plus(p.loop.Max, 1), ir.Int(p.depth())).Is(0)
-	partial := &ir.For{Var: counter, Min: ir.Int(0), Max: last, Body: p.step(arith.Times(counter, p.depth()), isRagged)}
+	loads, products := p.step(arith.Times(counter, p.depth()), isRagged)
+	partial := &ir.For{Var: counter, Min: ir.Int(0), Max: last, Body: ir.Sequence(loads, products)}
 	return branch(arith.LE(ir.Int(p.mostSteps()*p.depth()-1), p.loop.Max), ir.Sequence(whole...), partial)
 }
 
 // step adds the terms from one on to all of a thread's sums.
-func (p *tileProduct) step(first *ir.Expr, isRagged bool) ir.Stmt {
+func (p *tileProduct) step(first *ir.Expr, isRagged bool) (loads, products ir.Block) {
 	var stmts ir.Block
 	let := func(value *ir.Expr) *ir.Expr {
 		variable := p.pool.Variable("fragment", value.Type, ir.Known{})
@@ -299,6 +304,7 @@ func (p *tileProduct) step(first *ir.Expr, isRagged bool) ir.Stmt {
 		return registers
 	}
 	rows, columns := fragments(&p.rows, [4]int64{0, 0, 1, 1}), fragments(&p.columns, [4]int64{0, 1, 0, 1})
+	loads, stmts = stmts, nil
 	for i := 0; i < len(p.rows.loads); i += 2 {
 		for j := 0; j < len(p.columns.loads); j += 2 {
 			var stores []*ir.Store
@@ -313,7 +319,7 @@ func (p *tileProduct) step(first *ir.Expr, isRagged bool) ir.Stmt {
 			}
 		}
 	}
-	return stmts
+	return loads, stmts
 }
 
 // maskFrom has the bits of a lane's register that hold terms of the loop, in a matrix that begins at a term.

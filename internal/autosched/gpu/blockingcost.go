@@ -60,6 +60,7 @@ func (b *blocking) turnCycles() (busy, waiting float64) {
 	const (
 		copyOps, loadOps, coordinateOps = 3, 5, 5 // for a vector
 		loadsInFlight, mostUnrolled     = 8, 20   // of a thread; an edge of more makes them one by one
+		fetchStall                      = 0.1     // the share of the time to fetch that arithmetic does not hide
 	)
 	waiting = memoryCycles
 	warps, terms := b.threads()/warpThreads, min(b.chunk, b.Vars[b.chunked].Extent())*b.volume(b.taps)
@@ -94,6 +95,9 @@ func (b *blocking) turnCycles() (busy, waiting float64) {
 		instructions += warps * terms * b.sums() * b.ops
 	}
 	arithmetic += instructions / schedulers
+	if !b.onTensorCores && !b.isFilter && !b.isSearched {
+		arithmetic += fetchStall * fetched / fetchRate
+	}
 	return max(overlapped(arithmetic, wavefronts, 0), fetched/fetchRate), waiting + fetched/fetchRate
 }
 

@@ -45,7 +45,7 @@ func (f *function) printKernel() {
 	// Without a bound, the compiler may take more registers than the largest block can have.
 	threads := cmp.Or(k.CUDA.MaxThreads, 1024)
 	bounds := fmt.Sprint(threads)
-	if blocks := residentBlocks(k, threads); blocks > 1 {
+	if blocks := residentBlocks(k, threads); blocks > 0 {
 		macro := plan.ResidencyMacro(k.Name)
 		fmt.Fprintf(&f.Text, "\n#ifndef %s\n#define %[1]s , %d\n#endif", macro, blocks)
 		bounds += " " + macro
@@ -68,6 +68,7 @@ func (f *function) accessTo(buffer *ir.Buffer) (access ir.Access, isParameter bo
 // for one with few loads, or that waits on shuffles. One with large arrays needs more than 64.
 //
 // One that prefetches, and whose arrays fill most of 64, gets 128. It would take more, to read shared memory far ahead.
+// It should, if no second block could join it anyway.
 func residentBlocks(k *ir.Kernel, threads int) int {
 	const allRegisters, registers, mostBlocks, fewLoads, largeArrays = 1 << 16, 64, 16, 12, 40
 	loads, shuffles, prefetches := 0, false, false
@@ -86,10 +87,15 @@ func residentBlocks(k *ir.Kernel, threads int) int {
 	switch elements := int(arrayRegisters(k.Body)); {
 	case prefetches && elements > largeArrays && elements <= registers:
 		return min(allRegisters/(2*registers)/threads, mostBlocks)
+	case prefetches && threads*elements*2 >= allRegisters:
+		return 1
 	case prefetches || loads < fewLoads || shuffles || elements > largeArrays:
 		return 0
 	}
-	return min(allRegisters/registers/threads, mostBlocks)
+	if blocks := min(allRegisters/registers/threads, mostBlocks); blocks > 1 {
+		return blocks
+	}
+	return 0
 }
 
 // arrayRegisters is the most registers that a thread's own arrays fill at once.
