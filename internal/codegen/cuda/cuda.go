@@ -58,6 +58,16 @@ func (f *function) PrintStmts(stmts []ir.Stmt) int {
 		f.loop(s)
 	case *ir.Allocate:
 		f.allocate(s)
+	case *ir.If:
+		if !touchesMemory(s.Then) || !touchesMemory(s.Else) {
+			return 0
+		}
+		f.Nest(codegen.BranchScope, fmt.Sprintf("if (%s)", f.Scalar(s.Cond)), func() { f.Stmt(s.Then) })
+		f.Nest(codegen.BranchScope, "else", func() {
+			f.Stmt(s.Else)
+			// NVRTC 13 would merge the last accesses of both arms, and assume the alignment that only one of them has.
+			f.Line(`asm volatile("");`)
+		})
 	case *ir.Barrier:
 		if s.AwaitsCopies {
 			f.awaitCopies(s.SparesTurns)
@@ -68,6 +78,20 @@ func (f *function) PrintStmts(stmts []ir.Stmt) int {
 		return 0
 	}
 	return 1
+}
+
+// touchesMemory reports whether a statement loads or stores anything but a thread's own arrays.
+func touchesMemory(s ir.Stmt) (found bool) {
+	ir.WalkStmts(s, func(s ir.Stmt) bool {
+		store, ok := s.(*ir.Store)
+		found = found || ok && store.Buffer.Memory != ir.Stack
+		return !found
+	})
+	ir.WalkExprs(s, func(e *ir.Expr) bool {
+		found = found || e.Op == ir.OpLoad && e.Buffer().Memory != ir.Stack
+		return !found && e.Has(ir.ReadsMemory)
+	})
+	return found
 }
 
 func (f *function) loop(loop *ir.For) {

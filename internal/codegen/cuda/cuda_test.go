@@ -84,3 +84,12 @@ func TestMergedAccessesKeepTheirOrder(t *testing.T) {
 	}
 	s.Check(t)
 }
+
+func TestTheArmsOfABranchKeepTheirOwnAccesses(t *testing.T) {
+	s := kerneltest.NewSuite(kerneltest.GPU, 0)
+	c := s.NewCase()
+	output, row := c.Buffer(ir.Int32, 0), c.Opaque(0)
+	store := func(value int64) ir.Stmt { return c.Store(output, arith.Times(row, 9), ir.Int(value)) }
+	c.Kernel.Body = &ir.If{Cond: arith.EQ(row, ir.Int(0)), Then: store(1), Else: store(2)}
+	assert.Contains(t, s.Sources(t)[0].Text, `asm volatile("");`)
+}
