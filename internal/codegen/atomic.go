@@ -19,6 +19,9 @@ type Atomics interface {
 	// CompareAndSwap is the body of a function of p, seen and wanted. If *p is *seen, it stores wanted there and
 	// returns true; otherwise it updates *seen.
 	CompareAndSwap(t ir.Type) string
+
+	// StaleLoad is the cheapest expression for a value that the i32 at p has had during the kernel.
+	StaleLoad() string
 }
 
 // AtomicStore prints a store as one instruction or, if there is none, as a loop of compare-and-swap.

@@ -33,3 +33,6 @@ func (*function) AtomicInstruction(op ir.Op, t ir.Type) string {
 func (*function) CompareAndSwap(ir.Type) string {
 	return "return __atomic_compare_exchange_n(p, seen, wanted, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED);"
 }
+
+// StaleLoad implements codegen.Atomics.
+func (*function) StaleLoad() string { return "*(volatile i32 *)p" }

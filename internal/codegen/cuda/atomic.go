@@ -43,3 +43,6 @@ func (f *function) CompareAndSwap(t ir.Type) string {
   *seen = found >> shift;
   return found == expected;`
 }
+
+// StaleLoad implements codegen.Atomics. A volatile load passes the L1 cache by, and those of one address take turns.
+func (*function) StaleLoad() string { return "__ldca(p)" }

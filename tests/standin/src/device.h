@@ -51,6 +51,7 @@ template <typename T> __attribute__((noinline, no_sanitize("address", "kernel-ad
     standin_first_byte(address);
     return *address;
 }
+template <typename T> T __ldca(const T *address) { return *(const volatile T *)address; }
 
 // ---- Barriers and shuffles
 
