@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .runs import Run
-from .tables import Table, markdown, mean, ratios, rows_of, without_equalize
+from .tables import SPEEDUP, Column, Table, markdown, mean, ratios, rows_of
 from .workloads import SETS
 
 ROOT = Path(__file__).parent.parent
@@ -20,6 +20,8 @@ PAGES = [ROOT / "docs/reference/performance.md", ROOT / "README.md"]
 CHART = ROOT / "docs/reference/speed.svg"
 BLOCK = re.compile(r"(<!-- results: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 OURS, BEST_PEER = "halgo none", "H200 best peer"
+DEVICES = {"cuda": "GPU", "cpu": "CPU"}
+SUITES = {"jobs": "Everyday jobs", "blind": "Blind jobs", "fused": "NumPy code", "ndimage": "Image functions"}
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,13 @@ def _forms(tables: dict[str, Table]) -> Table:
     return tables["each byte"] | {"tenfold": tables["tenfold"]["time"]}
 
 
+_JOBS = Slot("bench.field.run", lambda tables: tables["microseconds"] | tables["speedup"])
 _ON_EITHER = {
     "more": Slot("bench", lambda tables: tables["microseconds"], SETS["more"]),
     "startup": Slot("bench.startup", lambda tables: tables["milliseconds"], SETS["main"]),
-    "jobs": Slot("bench.field.run", lambda tables: tables["microseconds"] | tables["speedup"]),
+    "jobs": _JOBS,
+    "blind": _JOBS,
+    "fused": Slot("bench.field.fused", lambda tables: tables["calls"], corner="program"),
     "ndimage": Slot("bench.field.ndimage", lambda tables: tables["calls"], corner="call"),
     "sweep": Slot("bench.field.sweep", lambda tables: tables["summary"], corner="operation", with_means=False),
     "calls": Slot("bench.field.calls", lambda tables: tables["calls"], corner="call", with_means=False),
@@ -71,7 +76,7 @@ SLOTS = {
     "cuda-fusion": Slot("bench.fusion", lambda tables: tables["microseconds"], corner="formula"),
     "cpu": Slot("bench", _over_halide, SETS["main"]),
     "cpu-passes": Slot("bench.passes", lambda tables: tables["passes"], corner="benchmark", with_means=False),
-    **{f"{device}-{name}": slot for device in ("cuda", "cpu") for name, slot in _ON_EITHER.items()},
+    **{f"{device}-{name}": slot for device in DEVICES for name, slot in _ON_EITHER.items()},
 }
 """Each name starts with its device."""
 
@@ -100,31 +105,29 @@ def _section(name: str, run: Run) -> str:
     return "\n\n".join([source, markdown(slot.figures(run), slot.corner, slot.with_means), *map(_fill, run.notes)])
 
 
+def speedups(runs: dict[str, Run]) -> dict[str, dict[str, Column]]:
+    """halgo's speed over the best peer's: by device, then suite, then workload."""
+    return {
+        device: {
+            title: SLOTS[name].figures(runs[name])[SPEEDUP]
+            for suite, title in SUITES.items()
+            if (name := f"{device}-{suite}") in runs
+        }
+        for device in DEVICES
+    }
+
+
 def _headline(runs: dict[str, Run]) -> str:
     """The README's figures."""
-    main = SETS["main"]
-    floors, times = runs["cuda"].tables["floors"], runs["cuda"].tables["microseconds"]
-
-    def speed(table: Table, peer: str) -> str:
-        shares = ratios(table[peer], table[OURS])
-        return f"{mean(shares, main):.1f} times ({mean(shares, without_equalize(main)):.1f} without equalize)"
-
-    card = re.split("[;,]", runs["cuda"].hardware)[0]
-    gpu = f"On an {card}, halgo takes {mean(floors[OURS], main):.1f} times as long as copying the data. It is "
-    if "jax" in times:
-        gpu += f"{speed(times, 'jax')} as fast as JAX, and "
-    gpu += (
-        f"{speed(floors, BEST_PEER)} as fast as the best of PyTorch, torch.compile, JAX and hand-scheduled Halide in a "
-        "separate run on an H200."
-    )
-    share = mean(SLOTS["cpu"].figures(runs["cpu"])["none / halide"], main)
-    cold, warm = (mean(runs["cuda-startup"].tables["milliseconds"][f"none, {each}"], main) for each in ("cold", "warm"))
-    bullets = [
-        gpu,
-        f"On a CPU it takes {share:.2f} of the time of hand-scheduled Halide.",
-        f"A first call takes {cold / 1000:.2f} s on the GPU, or {warm:.0f} ms from the disk cache.",
-    ]
-    return "\n".join(_fill(each, bullet=True) for each in bullets)
+    table: Table = {}
+    for device, suites in speedups(runs).items():
+        table[f"{DEVICES[device]}, mean"] = {title: mean(each, each) for title, each in suites.items()}
+        table[f"{DEVICES[device]}, worst"] = {
+            title: min(v or 0 for v in each.values()) for title, each in suites.items()
+        }
+    share = mean(SLOTS["cpu"].figures(runs["cpu"])["none / halide"], SETS["main"])
+    stencils = f"Ten stencil pipelines on the CPU take {share:.2f} of the time of hand-scheduled Halide."
+    return f"{markdown(table, 'workloads', with_means=False)}\n\n{stencils}"
 
 
 def stored() -> dict[str, Run]:
@@ -160,10 +163,10 @@ def main(arguments: list[str] | None = None) -> None:
         run.write(RESULTS / f"{name}.json")
     for page, text in pages.items():
         page.write_text(text)
-    if "cuda" in fresh:
+    if any(name.partition("-")[2] in SUITES for name in fresh):
         from . import chart
 
-        chart.save(fresh["cuda"], CHART)
+        chart.save({DEVICES[device]: suites for device, suites in speedups(runs).items()}, CHART)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from statistics import geometric_mean
 Column = dict[str, float | None]  # by row
 Table = dict[str, Column]  # by heading
 
+SPEEDUP = "best peer / halgo"
+
 
 def number(value: float | None) -> str:
     if value is None:

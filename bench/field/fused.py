@@ -18,8 +18,7 @@ import torch
 import halgo as hl
 
 from ..runs import Run
-from ..tables import Table
-from .library import Contenders, Row, measure, show, summarize
+from .library import Contenders, failures, measure, show, summarize, tabulate
 from .programs import PROGRAMS
 from .run import SIDES
 from .timing import Call
@@ -57,18 +56,6 @@ def contenders(
         yield peer, functools.partial({"jax": by_jax, "inductor": by_inductor}[peer], program, arrays, device)
 
 
-def tabulate(rows: dict[str, Row]) -> Table:
-    def column(figure: Callable[[Row], float | None]) -> dict[str, float | None]:
-        return {name: figure(row) for name, row in rows.items()}
-
-    times: Table = {who: column(lambda row, who=who: row.times.get(who)) for who in ("halgo", *PEERS)}
-    return times | {
-        "best peer / halgo": column(lambda row: row.speedup(PEERS)),
-        "first call, s": column(lambda row: row.first.get("halgo")),
-        "Inductor's, s": column(lambda row: row.first.get("inductor")),
-    }
-
-
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("python -m bench.field.fused", description=__doc__)
     add = parser.add_argument
@@ -89,8 +76,8 @@ def main(arguments: list[str]) -> int:
         show(name, rows[name], PEERS)
     if options.json:
         run = Run.here(parser.prog, arguments, device, ["cupy" if device == "cuda" else "numpy", "jax", "torch"])
-        run.tables, run.measurements = {"calls": tabulate(rows)}, rows
-        run.notes = [f"{who} failed on {name}." for name, row in rows.items() for who in row.failed]
+        theirs = {"Inductor's, s": {name: row.first.get("inductor") for name, row in rows.items()}}
+        run.tables, run.measurements, run.notes = {"calls": tabulate(rows, PEERS) | theirs}, rows, failures(rows)
         run.write(options.json)
     return summarize(rows, PEERS)
 

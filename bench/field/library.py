@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..tables import SPEEDUP, Table
 from .timing import Call, microseconds
 
 TOLERANCE = 2e-3  # of the peak, for floats
@@ -59,6 +60,18 @@ def measure(contenders: Contenders, device: str) -> Row:
             if want is None:  # nothing can be checked without the reference
                 break
     return row
+
+
+def tabulate(rows: Mapping[str, Row], peers: Iterable[str], others: Iterable[str] = ()) -> Table:
+    shown = "halgo", *peers, *others
+    return {who: {name: row.times.get(who) for name, row in rows.items()} for who in shown} | {
+        SPEEDUP: {name: row.speedup(peers) for name, row in rows.items()},
+        "first call, s": {name: row.first.get("halgo") for name, row in rows.items()},
+    }
+
+
+def failures(rows: Mapping[str, Row]) -> list[str]:
+    return [f"{who} failed on {name}." for name, row in rows.items() for who in row.failed]
 
 
 def show(name: str, row: Row, peers: Iterable[str]) -> None:

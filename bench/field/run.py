@@ -25,7 +25,7 @@ from torch import Tensor
 import halgo.torch
 
 from ..runs import Run
-from ..tables import Table
+from ..tables import SPEEDUP, Table
 from .case import Case
 from .timing import Call, microseconds, wait
 
@@ -136,7 +136,7 @@ def tabulate(rows: dict[str, Row]) -> dict[str, Table]:
     times: Table = {who: {name: row.times.get(who) for name, row in rows.items()} for who in everyone}
     return {
         "microseconds": {"floor": {name: row.floor for name, row in rows.items()}} | times,
-        "speedup": {"best peer / halgo": {name: row.speedup for name, row in rows.items()}},
+        "speedup": {SPEEDUP: {name: row.speedup for name, row in rows.items()}},
     }
 
 

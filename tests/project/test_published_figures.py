@@ -8,6 +8,7 @@ from bench import passes, publish
 from bench.measure import Measurement
 from bench.report import tabulate
 from bench.runs import Run
+from bench.tables import SPEEDUP
 from bench.workloads import SETS
 
 
@@ -34,14 +35,20 @@ def gpu_run(workloads=SETS["main"]):
     return Run("python -m bench --device cuda --peers", "cuda", "NVIDIA X1", "CUDA 13", tabulate(measurements, True))
 
 
-def test_a_new_run_replaces_its_table_the_headline_and_the_chart(copies, tmp_path):
-    pytest.importorskip("matplotlib")
+def test_a_new_run_replaces_its_table(copies, tmp_path):
     gpu_run().write(tmp_path / "new.json")
     publish.main([f"cuda={tmp_path / 'new.json'}"])
-    page, readme = (" ".join(each.read_text().split()) for each in publish.PAGES)
-    assert "| blur | 2 | 5 | 2.5 | 2.12 |" in page and publish.stored()["cuda"] == gpu_run()
-    assert "On an NVIDIA X1, halgo takes 2.5 times as long" in readme and "as fast as JAX" not in readme
-    assert "NVIDIA X1" in publish.CHART.read_text()
+    assert "| blur | 2 | 5 | 2.5 | 2.12 |" in " ".join(publish.PAGES[0].read_text().split())
+    assert publish.stored()["cuda"] == gpu_run()
+
+
+def test_the_headline_and_the_chart_show_the_worst_case(copies, tmp_path):
+    pytest.importorskip("matplotlib")
+    tables = {"calls": {SPEEDUP: {"quick": 32, "slowest": 0.5}}}
+    Run("python -m bench.field.fused cuda", "cuda", "NVIDIA X1", "CUDA 13", tables).write(tmp_path / "new.json")
+    publish.main([f"cuda-fused={tmp_path / 'new.json'}"])
+    assert "| NumPy code | 4 | 0.5 |" in " ".join(publish.PAGES[1].read_text().split())
+    assert "slowest" in publish.CHART.read_text()
 
 
 @pytest.mark.parametrize(
@@ -55,10 +62,10 @@ def test_a_run_that_does_not_fit_changes_nothing(name, cause, copies, tmp_path, 
     assert cause in capsys.readouterr().err and publish.stored() == before
 
 
-def test_the_chart_has_a_point_for_each_time():
+def test_the_chart_has_a_point_for_each_workload():
     chart = pytest.importorskip("bench.chart")
-    ours, *_ = chart.draw(gpu_run()).axes[0].collections
-    assert ours.get_offsets().tolist() == [[2.5, row] for row in range(10)]
+    points, middle = chart.draw({"GPU": {"Jobs": {"a": 8, "b": 2}}}).axes[0].collections
+    assert points.get_offsets().tolist() == [[8, 0], [2, 0]] and middle.get_offsets()[0, 0] == pytest.approx(4)
 
 
 def test_the_output_of_go_test_becomes_a_table():
