@@ -17,7 +17,7 @@ import halgo as hl
 
 from ..runs import Run
 from ..tables import Column, markdown
-from .small import add, centre, compile_addition
+from .small import add, centre, compile_addition, fused_add
 from .timing import Call, wait
 
 SIZE, IMAGE = 256, (600, 600)
@@ -36,6 +36,7 @@ def on_the_host() -> dict[str, Call]:
         "Callable": lambda: call(a, b, out),
         "Callable, CudaContext": lambda: call(a, b, out, context=context),
         "jit": lambda: add(a, b),
+        "fuse": lambda: fused_add(a, b),
         "jit, out=": lambda: add(a, b, out=out),
         "jit, several kernels": lambda: centre(image, 2.0),
         "the same, eager": lambda: (image - image.mean()) * 2.0,
@@ -66,6 +67,7 @@ def on_the_gpu() -> dict[str, Call]:
         "Callable, CudaContext": lambda: call(a, b, out, context=context),
         "Callable, subclass": lambda: call(a, b, out, context=subclass),
         "jit": lambda: add(a, b),
+        "fuse": lambda: fused_add(a, b),
         "jit, stream=": lambda: add(a, b, stream=stream),
         "jit, CuPy": lambda: add(cupy_a, cupy_b),
         "cupy.add": lambda: cupy_a + cupy_b,

@@ -26,3 +26,4 @@ def compile_addition() -> hl.Callable:
 
 
 add = hl.jit(addition)
+fused_add = hl.fuse(lambda a, b: a + b)

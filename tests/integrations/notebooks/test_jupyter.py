@@ -102,6 +102,7 @@ def test_a_repeated_directive_is_explained(outputs):
 @pytest.mark.parametrize(
     ("name", "images", "tables", "text"),
     [
+        ("numpy_code", 2, 1, "The same as NumPy's"),
         ("first_pipeline", 4, 0, "in row 210"),
         ("streams_and_contexts", 2, 1, "The result is from"),
         ("schedules_and_profiling", 1, 4, "def apply_schedule"),
