@@ -27,7 +27,7 @@ from halgo.ndimage._passes import (
     variables,
     working_type,
 )
-from halgo.ndimage._steps import CallOptions, Step, Subject, Table, run
+from halgo.ndimage._steps import CallOptions, Shared, Step, Subject, run
 
 __all__ = ["gaussian_filter", "gaussian_filter1d", "gaussian_gradient_magnitude", "gaussian_laplace"]
 
@@ -141,7 +141,7 @@ class _Passes:
         if self._subject.element.is_float():
             _, source, element = self._subject
             work = working_type(element if index else source, element)
-            weights = Table(_weights, work, self._sigmas[index], self._radii[index], order)
+            weights = Shared(_weights, work, self._sigmas[index], self._radii[index], order)
             return Step(_smoothed, axis, boundary, weights)
         return line_pass(self._subject, axis, boundary, _exact_weights(float(sigma), int(radius), order), Placement())
 
@@ -244,7 +244,7 @@ def _weights(work: Type, sigma: Expr, radius: Expr, order: int) -> Image:
     return bell.like("weights", op.cast(work, factor * bell.here() / area.here()))
 
 
-def _smoothed(image: Image, axis: int, boundary: Boundary, weights: Table) -> Image:
+def _smoothed(image: Image, axis: int, boundary: Boundary, weights: Shared) -> Image:
     table = weights.image
     line, tap = boundary.fill(image.to(table.type), axis), over(table.shape[0])
     return summed(image, f"along_{axis}", line.shifted({axis: tap - table.shape[0] // 2}) * table[[tap]])

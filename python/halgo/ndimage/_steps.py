@@ -61,7 +61,7 @@ class Step:
         return hash((self.define, self.args))
 
 
-class Table(Step):
+class Shared(Step):
     """Makes an Image from its arguments alone. Those that are equal make one for the whole pipeline."""
 
     @functools.cached_property
