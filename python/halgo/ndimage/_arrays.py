@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def as_array(value: Any) -> Any:
     """value as an array that a jit function takes. Only a list, or an array that is not in native form, is copied."""
     if not is_array(value):
         value = np.asarray(value)
-    if isinstance(value, np.ndarray) and not is_native(value):
+    if is_numpy(value) and not is_native(value):
         return value.astype(value.dtype.newbyteorder("="))
     return value
 
@@ -38,6 +38,11 @@ def is_array(value: Any) -> bool:
 @functools.lru_cache(maxsize=256)
 def _is_array_type(kind: type) -> bool:
     return not issubclass(kind, np.generic | Number) and any(hasattr(kind, mark) for mark in _ARRAY_MARKS)
+
+
+def is_numpy(value: Any) -> TypeGuard[np.ndarray[Any, Any]]:
+    """False for the arrays of `hl.fuse`, which `isinstance` takes for NumPy's."""
+    return issubclass(type(value), np.ndarray)
 
 
 def is_native(array: np.ndarray[Any, Any]) -> bool:
@@ -88,6 +93,6 @@ def dtype_name(dtype: Any) -> str:
 
 def on_host(value: Any) -> np.ndarray[Any, Any]:
     """The elements of a small argument that shapes the computation, such as a footprint. It waits for a device."""
-    if isinstance(value, np.ndarray) or not is_array(value) or not has_memory(value):
+    if is_numpy(value) or not is_array(value) or not has_memory(value):
         return np.asarray(value)
     return np.asarray(as_buffer(value.detach() if hasattr(value, "detach") else value))

@@ -14,7 +14,7 @@ from halgo._language.reductions import minimum
 from halgo._language.var import RDom
 from halgo._types.type import Float, Type
 from halgo.ndimage._arguments import check_axes, check_axis, check_rank, per_axis
-from halgo.ndimage._arrays import as_array, dtype_of, shape_of
+from halgo.ndimage._arrays import as_array, dtype_of, is_numpy, shape_of
 from halgo.ndimage._image import Image
 from halgo.ndimage._passes import (
     Boundary,
@@ -94,7 +94,7 @@ def convolve(
 def as_weights(value: Any) -> Any:
     """A NumPy array of float64, or else an array whose values only the pipeline sees."""
     dtype_of(weights := as_array(value))
-    return np.asarray(weights, np.float64) if isinstance(weights, np.ndarray) else weights
+    return np.asarray(weights, np.float64) if is_numpy(weights) else weights
 
 
 def _plan_line(
@@ -112,7 +112,7 @@ def line_pass(subject: Subject, axis: int, boundary: Boundary, weights: Any, pla
     """The pass that correlates with some weights."""
     if subject.element.is_float():
         return Step(_weighted_line, axis, boundary, subject.element, Variable(weights), placement)
-    symmetry = _symmetry_of(weights) if isinstance(weights, np.ndarray) else None
+    symmetry = _symmetry_of(weights) if is_numpy(weights) else None
     return Step(_exact_line, axis, boundary, Variable(weights), placement, symmetry)
 
 
@@ -180,7 +180,7 @@ def _plan(subject: Subject, weights: Any, mode: str, cval: float, origin: Any, a
     placements = tuple(Placement.checked(*each, is_mirrored) for each in zip(shape, origins, strict=True))
     boundary = boundaries([mode], cval)[0]
     may_have_zeros = True
-    if isinstance(weights, np.ndarray):
+    if is_numpy(weights):
         weights = np.where(abs(weights) > _NEGLIGIBLE, weights, 0)
         is_finite = not subject.source.is_float() and (boundary.cval is None or np.isfinite(cval))
         may_have_zeros = not is_finite and not weights.all()

@@ -14,7 +14,7 @@ from halgo._language import operators as op
 from halgo._language.expr import Expr
 from halgo._types.type import Float
 from halgo.ndimage._arguments import check_mode, is_sequence, is_symbolic, per_axis, real, whole
-from halgo.ndimage._arrays import as_array, dtype_of, is_array, shape_of
+from halgo.ndimage._arrays import as_array, dtype_of, is_array, is_numpy, shape_of
 from halgo.ndimage._correlation import as_weights
 from halgo.ndimage._image import Image, axis_vars
 from halgo.ndimage._sampling import Spline, at_points, on_grid
@@ -156,7 +156,7 @@ def _mapped(image: Image, spline: Spline, arrays: Sequence[Image], is_split: boo
 
 def _table(values: Any) -> Any:
     """A NumPy array becomes numbers, which need no upload to a GPU. Any other stays where it is, and has a gradient."""
-    if not isinstance(values, np.ndarray | list | tuple):
+    if not is_numpy(values) and not isinstance(values, list | tuple):
         return Variable(values)
     return tuple(_table(each) for each in values)
 
@@ -169,7 +169,7 @@ def _entry(table: Any, *index: int) -> Expr:
 
 def _vector(value: Any, count: int, name: str) -> Any:
     """A table with an entry for each axis."""
-    if is_array(value) and not isinstance(value, np.ndarray):
+    if is_array(value) and not is_numpy(value):
         if shape_of(value) not in ((), (count,)):
             raise RuntimeError(
                 f"{name} has the shape {shape_of(value)}; pass a number, or one for each of {count} axes"
@@ -187,9 +187,9 @@ def _plan_affine(subject: Subject, matrix: Any, offset: Any, shape: Any, *argume
     if len(sides) not in (1, 2) or sides[0] < 1:
         raise RuntimeError(f"no proper affine matrix provided: it has the shape {sides}")
     if has_offset := sides in ((ndim, ndim + 1), (ndim + 1, ndim + 1)):
-        if isinstance(matrix, np.ndarray) and (matrix[ndim:] != np.eye(ndim + 1)[ndim]).any():
+        if is_numpy(matrix) and (matrix[ndim:] != np.eye(ndim + 1)[ndim]).any():
             raise ValueError(f"Expected a homogeneous transformation matrix, but its bottom row is {matrix[ndim]}")
-        matrix, sides = matrix[:ndim] if isinstance(matrix, np.ndarray) else matrix, (ndim, ndim)
+        matrix, sides = matrix[:ndim] if is_numpy(matrix) else matrix, (ndim, ndim)
     if sides[0] != ndim:
         raise RuntimeError(f"affine matrix has wrong number of rows: {sides[0]}, for an input of {ndim} dimensions")
     if sides[-1] != len(shape):

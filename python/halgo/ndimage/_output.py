@@ -17,6 +17,7 @@ from halgo.ndimage._arrays import (
     is_array,
     is_chunked,
     is_native,
+    is_numpy,
     needs_gradient,
     shape_of,
 )
@@ -62,7 +63,7 @@ class Output:
             raise RuntimeError(f"output shape not correct: it is {shape_of(self.array)}, and must be {tuple(shape)}")
 
     def _take_array(self, array: Any) -> None:
-        if isinstance(array, np.ndarray) and not array.flags.writeable:
+        if is_numpy(array) and not array.flags.writeable:
             raise ValueError("The output array is read-only; pass one that can be written, or none")
         self.array, self.dtype = array, dtype_of(array)
 
@@ -83,7 +84,7 @@ class Output:
             if self._keywords:
                 raise TypeError("A call that autograd records runs on PyTorch's stream; drop stream= and context=")
             return self.take(_operator(function)(*_as_tensors(args)))
-        is_fillable = array is not None and (is_native(array) if isinstance(array, np.ndarray) else has_memory(array))
+        is_fillable = array is not None and (is_native(array) if is_numpy(array) else has_memory(array))
         if is_fillable and not any(map(is_chunked, args)):
             function(*args, out=array, **self._keywords)
             return array
@@ -105,7 +106,7 @@ def _as_tensors(args: Sequence[Any]) -> list[Any]:
     """An operator takes no NumPy arrays, such as a table of weights."""
     model = next(filter(needs_gradient, args))
     tensor = sys.modules["torch"].tensor
-    return [tensor(each.copy(), device=model.device) if isinstance(each, np.ndarray) else each for each in args]
+    return [tensor(each.copy(), device=model.device) if is_numpy(each) else each for each in args]
 
 
 @functools.lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from halgo.ndimage import _summaries
-from halgo.ndimage._arrays import TYPES, dtype_of, has_memory, needs_gradient
+from halgo.ndimage._arrays import TYPES, dtype_of, has_memory, is_numpy, needs_gradient
 from halgo.ndimage._groups import Grouping, grouping
 from halgo.ndimage._whole import WholeCall
 
@@ -189,4 +189,4 @@ def _as_tuples(rows: np.ndarray[Any, Any]) -> Any:
 
 def _unwrapped(result: Any) -> Any:
     """NumPy's arrays of no dimensions become its scalars."""
-    return result[()] if isinstance(result, np.ndarray) and not result.ndim else result
+    return result[()] if is_numpy(result) and not result.ndim else result

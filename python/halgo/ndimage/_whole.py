@@ -10,7 +10,7 @@ import numpy as np
 from halgo._buffers.buffer import Buffer, as_buffer
 from halgo._calls.callpath import ON_HOST
 from halgo._functions.traced import Traceable
-from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_array, is_native, needs_gradient
+from halgo.ndimage._arrays import as_array, dtype_of, has_memory, is_array, is_native, is_numpy, needs_gradient
 from halgo.ndimage._missing import unsupported
 from halgo.ndimage._output import Output
 
@@ -57,7 +57,7 @@ class WholeCall:
     def to_host(self, array: Any) -> np.ndarray[Any, Any]:
         """Waits for the stream."""
         self.refuse_traced(array)
-        if isinstance(array, np.ndarray):
+        if is_numpy(array):
             return array
         buffer = array if isinstance(array, Buffer) else as_buffer(array)
         buffer.copy_to_host(**self.keywords)
@@ -66,11 +66,11 @@ class WholeCall:
 
 def is_fillable(array: Any) -> bool:
     """Whether a pipeline can write straight to an output array."""
-    return array is not None and has_memory(array) and (not isinstance(array, np.ndarray) or is_native(array))
+    return array is not None and has_memory(array) and (not is_numpy(array) or is_native(array))
 
 
 def is_on_host(array: Any) -> bool:
     """False too for an array whose values come later."""
-    if not has_memory(array) or isinstance(array, np.ndarray):
+    if not has_memory(array) or is_numpy(array):
         return has_memory(array)
     return (memory := as_buffer(array)._memory) is not None and memory.device == ON_HOST
