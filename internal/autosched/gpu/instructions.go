@@ -93,10 +93,10 @@ func wavefrontsAt(pitch float64) float64 { return clamp(pitch*warpThreads/lineBy
 func loadCounts(u *model.Use, p *model.Placement) counts {
 	const shiftSetupOps = 3
 	vars, elements, iterations := u.Distinct(p.Step)
-	pitch := threadPitch(u, p)
 	if u.Gathers() {
-		return counts{ops: 1, accesses: 1, wavefronts: gatherWavefronts(u, pitch)}.times(iterations * elements)
+		return counts{ops: 1, accesses: 1, wavefronts: gatherWavefronts(u, p)}.times(iterations * elements)
 	}
+	pitch := threadPitch(u, p)
 	if nest := p.Nest; nest.Iterations > 0 && nest.Along >= 0 && pitch > 0 {
 		// A warp spans several rows of a narrow tile.
 		stepsInRow := math.Ceil(nest.Tile[nest.Along].Extent() / nest.Width)
@@ -129,18 +129,27 @@ func contiguousRun(u *model.Use, vars []model.Span, elements float64) float64 {
 }
 
 // gatherWavefronts guesses at a load from main memory whose place depends on data.
-func gatherWavefronts(u *model.Use, pitch float64) float64 {
+func gatherWavefronts(u *model.Use, p *model.Placement) float64 {
 	const (
 		leastWavefronts = 2
 		planeWavefronts = 3 // if data choose the row or the plane, each of which has lines of its own
 	)
-	wavefronts := max(wavefrontsAt(pitch), leastWavefronts)
+	pitch, rows, chosen := threadPitch(u, p), 0.5, false
 	for d := range u.Dims {
 		if u.Dims[d].Gathers && d != u.To.Contiguous {
-			wavefronts = max(wavefronts, planeWavefronts+wavefrontsAt(pitch)/2)
+			if chosen { // a warp's rows lie in several planes
+				rows *= planeWavefronts
+			}
+			chosen = true
 		}
 	}
-	return wavefronts
+	if !chosen {
+		return max(wavefrontsAt(pitch), leastWavefronts)
+	}
+	if c, along := u.To.Contiguous, p.Nest.Along; pitch == 0 && c >= 0 && along >= 0 && u.Dims[c].Gathers {
+		pitch = p.Nest.StepStride[along] * u.To.Widest // a warp of an image, which mostly keeps neighbours together
+	}
+	return max(wavefrontsAt(pitch), planeWavefronts+wavefrontsAt(pitch)*rows)
 }
 
 // sharedGatherCounts is loadCounts for a gather from shared memory, which waits only for bank conflicts.
