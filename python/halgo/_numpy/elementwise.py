@@ -30,10 +30,21 @@ from halgo._numpy.registry import ELEMENTWISE, Role, implements
 _NOT_GIVEN: Any = object()
 
 
-def _wrapped(value: Any, dtype: Any) -> Any:
-    """`where` and `select` wrap a Python integer that does not fit."""
+def _wraps(function: Any, *args: Any) -> bool:
+    try:
+        function(*args)
+    except OverflowError:
+        return False
+    return True
+
+
+_WHERE_WRAPS, _SELECT_WRAPS = _wraps(np.where, True, np.uint8(0), -1), _wraps(np.select, [True], [np.uint8(0)], -1)
+
+
+def _wrapped(value: Any, dtype: Any, wraps: bool) -> Any:
+    """Some versions of NumPy wrap a Python integer that does not fit, and others refuse it."""
     is_outside = kind_of(value) is int and dtype.kind in "iu" and not (is_scalar(value) and fits(value, dtype))
-    return as_array(value) if is_outside else value
+    return as_array(value) if is_outside and wraps else value
 
 
 @implements(np.where, role=ELEMENTWISE)
@@ -45,7 +56,10 @@ def where(condition: Any, x: Any = _NOT_GIVEN, y: Any = _NOT_GIVEN, /) -> Array:
     x, y = as_operand(x), as_operand(y)
     dtype = result_type(x, y)
     result: Array = elementwise(
-        "where", ops.select, [condition, _wrapped(x, dtype), _wrapped(y, dtype)], [BOOL, dtype, dtype]
+        "where",
+        ops.select,
+        [condition, *(_wrapped(each, dtype, _WHERE_WRAPS) for each in (x, y))],
+        [BOOL, dtype, dtype],
     )
     result._is_scalar = False
     return result
@@ -60,7 +74,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         if condition.dtype != BOOL:
             raise TypeError(f"invalid entry {number} in condlist: should be boolean ndarray")
     dtype = result_type(*choices)
-    *options, result = (cast(_wrapped(each, dtype), dtype) for each in choices)
+    *options, result = (cast(_wrapped(each, dtype, _SELECT_WRAPS), dtype) for each in choices)
     for condition, option in zip(conditions[::-1], options[::-1], strict=True):
         result = where(condition, option, result)
     return result
