@@ -16,6 +16,8 @@ type Bounder struct {
 	scope map[*ir.Expr]Interval
 	done  map[*ir.Expr]Interval
 	cases int // how many minima and maxima are being distributed over
+
+	enforce func(*ir.Expr) *ir.Expr // made on first use
 }
 
 // NewBounder returns a Bounder for variables with the given intervals.
@@ -148,11 +150,43 @@ func (b *Bounder) derive(e *ir.Expr) Interval {
 				return b.ofSum(sum, e.Type)
 			}
 		}
-		return arithmeticInterval(e, args[0], args[1])
+		fallthrough
 	case ir.OpDiv, ir.OpMod, ir.OpShl, ir.OpShr, ir.OpAnd:
+		if mixesEnds(e, args[0], args[1]) {
+			// Where a promise's guard fails its interval is empty, with one end past the limits.
+			if b.enforce == nil {
+				b.enforce = Enforcing(nil)
+			}
+			args = ir.Map(ir.Map(e.Args, b.enforce), b.Of)
+		}
 		return arithmeticInterval(e, args[0], args[1])
 	}
 	return Interval{}
+}
+
+// mixesEnds reports whether either end of an operand might give either end of e.
+func mixesEnds(e *ir.Expr, a, b Interval) bool {
+	hasSign := func(i Interval) bool { return i.IsPoint() && sign(i) != 0 }
+	return e.Type.IsInteger() && (e.Op == ir.OpMul && !hasSign(a) || e.Op == ir.OpDiv) && !hasSign(b)
+}
+
+// Enforcing returns a rewriter that turns promises into clamps, except within some expressions.
+func Enforcing(except map[*ir.Expr]bool) func(*ir.Expr) *ir.Expr {
+	return Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if except[e] {
+			return e
+		} else if e.Op != ir.OpPromise {
+			return nil
+		}
+		value := recur(e.Args[0])
+		if e.Args[2] != e.Args[0] {
+			value = Min(value, recur(e.Args[2]))
+		}
+		if e.Args[1] != e.Args[0] {
+			value = Max(value, recur(e.Args[1]))
+		}
+		return value
+	})
 }
 
 // ofSum bounds a linear form, letting terms that move together cancel.

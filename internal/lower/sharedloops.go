@@ -131,21 +131,7 @@ func (n *nest) outsideGuards(region box) box {
 		note(i.Min)
 		note(i.Max)
 	}
-	enforce := arith.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
-		if given[e] {
-			return e
-		} else if e.Op != ir.OpPromise {
-			return nil
-		}
-		value := recur(e.Args[0])
-		if e.Args[2] != e.Args[0] {
-			value = arith.Min(value, recur(e.Args[2]))
-		}
-		if e.Args[1] != e.Args[0] {
-			value = arith.Max(value, recur(e.Args[1]))
-		}
-		return value
-	})
+	enforce := arith.Enforcing(given)
 	return ir.Map(region, func(i arith.Interval) arith.Interval { return i.Map(enforce) })
 }
 

@@ -261,3 +261,17 @@ def test_a_thread_past_the_end_of_a_guarded_tile_reads_nothing(cuda):
     values, result = np.arange(32, dtype=np.float32), np.zeros(32, np.float32)
     out.compile_to_callable([src], hl.Target("host-cuda"))(values, result)
     assert_array_equal(result, values * 2)
+
+
+@pytest.mark.parametrize(
+    "place", [lambda r, k: r * k, lambda r, k: r * r, lambda r, k: r / k], ids=["r*k", "r*r", "r/k"]
+)
+def test_a_thread_past_the_end_of_a_domain_reads_nothing_at_a_product(cuda, place):
+    src, count, k = hl.ImageParam(hl.Int(32), 1), hl.Param(hl.Int(32)), hl.Param(hl.Int(32))
+    r, total, (outer, thread) = hl.RDom([(0, count)]), hl.Func(), (hl.RVar(), hl.RVar())
+    total[x] = 0
+    total[x] += src[place(r.x, k)]
+    total.update().split(r.x, outer, thread, 128).reorder(outer, thread).atomic().gpu_blocks(x).gpu_threads(thread)
+    result = np.zeros(1, np.int32)
+    total.compile_to_callable([src, count, k], hl.Target("host-cuda"))(np.ones(82, np.int32), 10, 1, result)
+    assert result[0] == 10
