@@ -21,7 +21,7 @@ type replacement struct {
 func (l *lowering) readInPlace(n *node, uses []*use) bool {
 	r, isReplaced := l.replacements[n]
 	isElsewhere := func(u *use) bool { return u.owner != r.output || !isSameIndex(u.index, r.index) }
-	if !isReplaced || slices.ContainsFunc(uses, isElsewhere) {
+	if !isReplaced || l.looping[r.output] || slices.ContainsFunc(uses, isElsewhere) {
 		return false
 	}
 	for _, u := range uses {

@@ -47,7 +47,7 @@ func (g *Graph) While(state, initial []*Array, condition *Array, next []*Array, 
 	finals := map[*use]func() []*ir.Expr{}
 	n.element = func(s site, index []coordinate, which int) *ir.Expr {
 		if this := first.loops[0]; finals[s.use] == nil {
-			s.loopIndex[this] = index
+			s.loopIndex[this], s.looping[s.owner] = index, true
 			parts := ir.Map(n.operands, func(operand *node) *ir.Expr { return s.read(operand, index) })
 			finals[s.use] = sync.OnceValue(func() []*ir.Expr {
 				parts = ir.Map(parts, s.resolve)

@@ -34,6 +34,7 @@ type lowering struct {
 	resolve   func(*ir.Expr) *ir.Expr
 
 	replacements map[*node]replacement // by the arguments
+	looping      map[*function]bool    // those with a while loop, which is a Func of its own and so cannot read them
 }
 
 // site is the place in a definition from which a node reads its operands.
@@ -102,7 +103,7 @@ func (l *lowering) later(t ir.Type, e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr)
 func (g *Graph) newLowering(options options, roots []*node) *lowering {
 	l := &lowering{
 		options: options, graph: g, uses: map[*node][]*use{}, readers: map[*node]int{}, loopIndex: map[*loop][]coordinate{},
-		replacements: map[*node]replacement{},
+		replacements: map[*node]replacement{}, looping: map[*function]bool{},
 	}
 	l.resolve = ir.Rewriter(func(e *ir.Expr, recur func(*ir.Expr) *ir.Expr) *ir.Expr {
 		if h, ok := e.Ref.(*hole); ok {

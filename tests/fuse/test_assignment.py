@@ -123,3 +123,12 @@ def test_a_read_only_argument_is_not_written():
     a.flags.writeable = False
     with pytest.raises((ValueError, hl.HalideError), match="read-only"):
         hl.fuse(lambda a: a.fill(0))(a)
+
+
+def test_an_argument_is_replaced_by_the_result_of_a_loop():
+    def wrap(angles, period):
+        angles %= period
+
+    angles = np.arange(-9.0, 9.0)
+    hl.fuse(wrap)(angles, 2.5)
+    assert (angles == np.arange(-9.0, 9.0) % 2.5).all()
