@@ -67,8 +67,9 @@ def mismatches(ufunc, got, want, a):
     if ufunc.__name__ in EXACT:
         return ~is_same | (np.signbit(got) != np.signbit(want)) & ~np.isnan(want)
     info, units = np.finfo(want.dtype), 128 if ufunc.__name__ in SPECIAL else 4
+    scale = np.abs(want) + ufunc.__name__.startswith("logaddexp")  # which adds up to 1 to an operand, and may cancel it
     return ~is_same & ~(
-        np.abs(got - want) <= units * (info.eps * np.abs(want) + info.tiny * (units > 4) + info.smallest_subnormal)
+        np.abs(got - want) <= units * (info.eps * scale + info.tiny * (units > 4) + info.smallest_subnormal)
     )
 
 

@@ -79,7 +79,8 @@ def test_the_norms_of_a_flat_image_are_zero(place):
 
 def test_zero_keeps_its_sign(place):
     def function(x):
-        results = x.ceil() + torch.zeros_like(x), x.frac(), x.relu(), -x, 0 - x, x[:, None].sum(1), x.fmod(3), x // -4
+        results = x.ceil() + torch.zeros_like(x), x.frac(), -x, 0 - x, x[:, None].sum(1), x.fmod(3), x // -4
+        results += () if x.is_cuda else (x.relu(),)  # PyTorch keeps the sign of relu(-0.0) on the CPU only
         return [1 / each for each in (*results, torch.copysign(x + 1, -0.0))]
 
     check(function, torch.tensor([-0.0, 0.0, -0.25, -3.0] * 8, device=place))
