@@ -55,7 +55,7 @@ func TestABadIndexFailsAndReadsNothingOutside(t *testing.T) {
 		_, err := g.try(taken, inputs...)
 		assert.ErrorContains(t, err, "out of range")
 		assert.Equal(t, []int32{1}, g.run(g.Failure(), inputs...).elements)
-		_, err = g.interpret(g.Lower("unchecked", []*Array{taken}, 0, false).Funcs[0], []int64{2}, inputs)
+		_, err = g.interpret(g.Lower("unchecked", []*Array{taken}, 0, nil).Funcs[0], []int64{2}, inputs)
 		assert.NoError(t, err)
 	}
 }

@@ -100,7 +100,7 @@ func (g *traced) serves(inputs ...dense) bool {
 
 // try lowers an array with its checks required, and runs it on arguments that the guards admit.
 func (g *traced) try(a *Array, inputs ...dense) (dense, error) {
-	lowered := g.Lower("result", []*Array{a}, 1, true)
+	lowered := g.lower("result", []*Array{a}, 1, nil, options{requires: true})
 	assert.True(g.t, g.serves(inputs...), g.guardTexts())
 	value := func(s Size) int64 { return g.scalar(s.Value(), inputs) }
 	elements, err := g.interpret(lowered.Funcs[0], ir.Map(lowered.Shapes[0], value), inputs)

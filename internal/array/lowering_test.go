@@ -55,7 +55,7 @@ func TestOnlyWhatIsReadAtSeveralPlacesGetsAFunc(t *testing.T) {
 	a := g.input("n", 8)
 	doubled := g.each(add, a, a)
 	funcs := func(result *Array) int {
-		return len(snapshot(g.Lower("result", []*Array{result}, 0, false).Funcs[0]).Funcs)
+		return len(snapshot(g.Lower("result", []*Array{result}, 0, nil).Funcs[0]).Funcs)
 	}
 	neighbours := g.each(add, slice(doubled, 0, 1, open, 1), slice(doubled, 0, open, -1, 1))
 	assert.Equal(t, 1, funcs(g.each(add, doubled, doubled)))

@@ -35,7 +35,7 @@ func TestAReshapeDividesOnlyWhereItsAxesCannotBeSplit(t *testing.T) {
 			g := newTraced(t)
 			a := g.input("hw", 3, 8)
 			reshaped := a.Reshape(each.shape(a.shape[0], a.shape[1]))
-			f := g.Lower("result", []*Array{reshaped}, each.splits, false).Funcs[0]
+			f := g.Lower("result", []*Array{reshaped}, each.splits, nil).Funcs[0]
 			assert.Equal(t, each.divides, dividesACoordinate(f.Stages[0].Values[0]))
 			assert.Equal(t, counting(60).elements, g.run(reshaped, counting(5, 12)).elements)
 		})
@@ -45,7 +45,7 @@ func TestAReshapeDividesOnlyWhereItsAxesCannotBeSplit(t *testing.T) {
 func TestPixelsAreListedWithNoDivision(t *testing.T) {
 	g := newTraced(t)
 	pixels := g.input("hwc", 4, 5, 3).Reshape(sizes(-1, 3))
-	assert.False(t, dividesACoordinate(g.Lower("result", []*Array{pixels}, 1, false).Funcs[0].Stages[0].Values[0]))
+	assert.False(t, dividesACoordinate(g.Lower("result", []*Array{pixels}, 1, nil).Funcs[0].Stages[0].Values[0]))
 	assert.Equal(t, counting(14, 3), g.run(pixels, counting(2, 7, 3)))
 }
 
