@@ -175,7 +175,7 @@ def _logaddexp(base: float) -> Formula:
     def formula(a: Expr, b: Expr) -> Expr:
         gap = ops.select(a == b, like(a, 0), ops.abs(a - b))
         lesser = ops.exp(-gap) if base == math.e else ops.pow(like(a, base), -gap)
-        excess = multiply(_log1p(lesser), like(a, 1 / math.log(base)))
+        excess = _log1p(lesser) * like(a, 1 / math.log(base))
         return ops.max(a, b) + ops.select(a == b, like(a, math.log(2, base)), excess)
 
     return formula
