@@ -86,6 +86,14 @@ def check_pair(first, second, device):
     assert not failures, "\n".join(failures)
 
 
+def test_float64_is_rounded_to_float16_once(device):
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(float)
+    ties = np.append((halves[:-1] + halves[1:]) / 2, [65520, 1e300, 1e-300, np.nan])
+    values = ties * np.array([1 - 1e-12, 1, 1 + 1e-12, -1 - 1e-12])[:, None]
+    got = hl.fuse(lambda a: a.astype(np.float16))(device.array(values))
+    np.testing.assert_array_equal(device.numpy(got), in_numpy(values.astype, np.float16))
+
+
 def test_ties():
     zero, one = np.zeros(1, np.float16), np.ones(1, np.float32)
     following, total = hl.fuse(lambda zero, one: (np.nextafter(zero, -zero), np.logaddexp2(-one, -one)))(zero, one)

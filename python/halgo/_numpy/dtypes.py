@@ -92,6 +92,15 @@ def like(model: Expr, value: Any) -> Expr:
     return constant(value, dtype_of(model.type()))
 
 
+def _off_ties(wide: Expr) -> Expr:
+    """A float32 that rounds to the float16 that a float64 would. The language's own cast rounds twice."""
+    near = ops.cast(Float(32), wide)
+    size, true_size = ops.abs(ops.cast(Float(64), near)), ops.abs(wide)
+    may_be_tie = (ops.reinterpret(UInt(32), near) & 0xFFF) == 0
+    nudge = ops.select(true_size > size, like(near, 1 + 2**-22), like(near, 1 - 2**-22))
+    return ops.select(may_be_tie & (true_size != size), near * nudge, near)
+
+
 def convert(value: Expr, dtype: DType) -> Expr:
     """As `astype` does. A float outside a narrow or unsigned integer's range wraps, as it does on x86."""
     source, target = value.type(), scalar_type(dtype)
@@ -99,6 +108,8 @@ def convert(value: Expr, dtype: DType) -> Expr:
         return value
     if dtype == BOOL:
         return Expr(value != like(value, 0))
+    if source == Float(64) and dtype == FLOAT16:
+        return ops.cast(target, _off_ties(value))
     if source.is_float() and dtype == UINT64:
         return ops.select(value < 0, ops.cast(target, ops.cast(Int(64), value)), ops.cast(target, value))
     if source.is_float() and not target.is_float() and dtype not in (INT32, INT64):

@@ -199,7 +199,8 @@ def in_place(p):
 def masked_assignment(p):
     a = _target(p)
     mask = p.pick(p.mask(a), p.mask(a), p.mask(p.array()), f":, {p.mask(f'{a}[0]')}")
-    other = p.castable(f"{p.array()}[{mask}]", p[a].dtype)
+    b = p.array()  # of another rank, it would fit only for some numbers of selected elements
+    other = p.castable(f"{b if p[b].ndim == p[a].ndim else a}[{mask}]", p[a].dtype)
     value = p.pick("0", "1", "t", f"{other}.copy()", f"{a}[{mask}] * 2")
     return Statement(f"{a}[{mask}] {p.pick('=', '=', '+=')} {value}")
 
