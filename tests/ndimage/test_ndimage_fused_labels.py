@@ -30,6 +30,15 @@ def test_an_index_may_be_traced(device):
     assert_allclose(on_host(sums), [[IMAGE.sum(dtype=float, where=labels == each) for each in row] for row in index])
 
 
+@pytest.mark.parametrize("name", ["mean", "maximum", "median"])
+def test_the_index_may_be_a_traced_scalar(name):
+    def of_the_last(image, module=ndimage):
+        labels, count = module.label(image > 0.5)
+        return getattr(module, name)(image, labels, count) + getattr(module, name)(image, labels, labels.max() // 2)
+
+    assert_allclose(hl.fuse(of_the_last)(IMAGE), of_the_last(IMAGE, scipy.ndimage), 1e-6)
+
+
 @pytest.mark.parametrize("name", ["find_objects", "value_indices", "maximum_position", "center_of_mass"])
 def test_python_results_are_refused_by_name(name):
     with pytest.raises(hl.HalideError, match=f"{name} inside hl.fuse"):

@@ -68,6 +68,7 @@ def grouping(call: WholeCall, input: Any, labels: Any, index: Any) -> Grouping:
     is_number, index = not is_array(index), call.array(index)
     if not has_memory(index):
         table = index.reshape(-1)
+        index = index if shape_of(index) else table.reshape(())  # a pipeline would take a scalar for an Expr
         return groups._replace(kind="traced", table=table, size=table.shape[0] + 1, slots=index)
     element = {"bool": "uint8", "bfloat16": "float32"}.get(dtype_of(labels), dtype_of(labels))
     given = call.to_host(index)
