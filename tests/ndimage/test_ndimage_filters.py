@@ -89,3 +89,9 @@ def test_an_empty_input_has_nothing_to_interpolate():
     assert ndimage.zoom(np.ones((0, 3)), 2).shape == (0, 6)
     with pytest.raises(ValueError, match="no samples"):
         ndimage.map_coordinates(np.ones((0, 3)), [[1], [1]])
+
+
+@pytest.mark.parametrize("sigma", [np.float32(1.3), np.array([1.3, 0.7], np.float32)], ids=["scalar", "array"])
+def test_a_float32_sigma_gives_scipys_integers(sigma):
+    flat = np.full((12, 14), 1000, np.uint16)  # the last bit of each sum decides how it is truncated
+    assert_array_equal(ndimage.gaussian_filter(flat, sigma), scipy.ndimage.gaussian_filter(flat, sigma))

@@ -11,8 +11,10 @@ import numpy as np
 from halgo._language import operators as op
 from halgo._language.expr import Expr
 from halgo._language.reductions import sum as sum_of
+from halgo._numpy.number import fixed
 from halgo._types.type import Type
-from halgo.ndimage._arguments import check_axes, check_axis, is_symbolic, per_axis, real, spread, whole
+from halgo.ndimage._arguments import check_axes, check_axis, constant_array, is_symbolic, per_axis, real, spread, whole
+from halgo.ndimage._arrays import is_array
 from halgo.ndimage._correlation import line_pass
 from halgo.ndimage._derivatives import combined, magnitude, total
 from halgo.ndimage._image import Image, axis_vars
@@ -116,7 +118,8 @@ class _Passes:
     """Makes the passes of one call, each once."""
 
     def __init__(self, subject: Subject, axes: Sequence[int], sigma: Any, truncate: Any, radius: Any) -> None:
-        sigmas = [real(each, "sigma") for each in per_axis(sigma, len(axes), "sigma")]
+        self._given = dict(zip(axes, _sigmas(sigma, len(axes)), strict=True))
+        sigmas = [real(each, "sigma") for each in self._given.values()]
         given = zip(axes, sigmas, per_axis(radius, len(axes), "radius"), strict=True)
         radii: dict[Any, Any] = {}
         self.bells = [
@@ -136,14 +139,23 @@ class _Passes:
         return tuple(self._made.get(key) or self._made.setdefault(key, self._make(*key)) for key in keys)
 
     def _make(self, index: int, order: int, boundary: Boundary) -> Step:
-        axis, sigma, radius = self.bells[index]
+        axis, _, radius = self.bells[index]
         boundary = boundary._replace(is_late=axis in self._late)
         if self._subject.element.is_float():
             _, source, element = self._subject
             work = working_type(element if index else source, element)
             weights = Shared(_weights, work, self._sigmas[index], self._radii[index], order)
             return Step(_smoothed, axis, boundary, weights)
-        return line_pass(self._subject, axis, boundary, _exact_weights(float(sigma), int(radius), order), Placement())
+        exact = _exact_weights(fixed(self._given[axis]), int(radius), order)
+        return line_pass(self._subject, axis, boundary, exact, Placement())
+
+
+def _sigmas(sigma: Any, count: int) -> tuple[Any, ...]:
+    """As `per_axis`, but the elements of an array keep their type."""
+    if is_array(sigma):
+        array = constant_array(sigma, "sigma")
+        sigma = list(array) if array.ndim else array[()]
+    return per_axis(sigma, count, "sigma")
 
 
 def _check_order(order: Any) -> int:
@@ -185,7 +197,7 @@ def _plan(
 
 def _plan_laplace(subject: Subject, sigma: Any, mode: Any, cval: Any, truncate: Any, radius: Any, axes: Any) -> Step:
     axes = check_axes(axes, subject.ndim)
-    sigmas = per_axis(sigma, len(axes), "sigma")
+    sigmas = _sigmas(sigma, len(axes))
     if len(axes) < subject.ndim:
         sigmas = spread(sigmas, axes, subject.ndim, 0)
     return _derivatives(subject, total, 2, sigmas, mode, cval, truncate, radius, axes)
@@ -219,14 +231,15 @@ def _derivatives(
     return Step(combined, combine, subject.element, terms)
 
 
-def _exact_weights(sigma: float, radius: int, order: int) -> np.ndarray[Any, Any]:
+def _exact_weights(sigma: Any, radius: int, order: int) -> np.ndarray[Any, Any]:
     """Integer results depend on the last bits of the weights, so NumPy computes these, as it does SciPy's."""
+    sigma = sigma if type(sigma) is np.float32 else float(sigma)  # SciPy squares a float32 in that type
     places, variance = np.arange(-radius, radius + 1), sigma * sigma
     bell = np.exp(-0.5 / variance * places**2)
     factor = np.ones(1)  # the coefficients of the polynomial by which the derivative differs from the bell
     for _ in range(order):
         slope = np.append(factor[1:] * np.arange(1, len(factor)), (0, 0))
-        factor = slope + np.append(0, factor) * (1 / -variance)
+        factor = slope + np.append(0, factor) * (1 / -float(variance))
     weights: np.ndarray[Any, Any] = np.vander(places, order + 1, increasing=True) @ factor * (bell / bell.sum())
     return weights[::-1].copy()
 
