@@ -32,3 +32,16 @@ def test_the_result_is_scipys(call):
     fused = hl.fuse(lambda a, k: call(halgo.ndimage, a, k) + 1)
     for table in TABLE, TABLE.T.copy():
         assert_allclose(fused(IMAGE, table), call(scipy_ndimage, IMAGE, table) + 1, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda a, k: halgo.ndimage.gaussian_filter(a, k.std()), "sigma"),
+        (lambda a, k: halgo.ndimage.binary_erosion(a, k), "a footprint or a structure"),
+        (lambda a, k: halgo.ndimage.histogram(a, 0, a.max(), 4), "a histogram's range"),
+    ],
+)
+def test_an_argument_that_cannot_be_traced_is_named(call, name):
+    with pytest.raises(hl.HalideError, match=f"a traced array for {name}"):
+        hl.fuse(call)(IMAGE, TABLE)

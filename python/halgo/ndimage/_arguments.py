@@ -58,7 +58,7 @@ def constant_array(value: Any, name: str) -> np.ndarray[Any, Any]:
     """The elements of an argument that Python reads, so that no gradient could reach it."""
     if needs_gradient(value):
         raise unsupported(f"a gradient for {name}", f"pass {name}.detach()")
-    return on_host(value)
+    return on_host(value, name)
 
 
 def check_axis(axis: Any, ndim: int) -> int:

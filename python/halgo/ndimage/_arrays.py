@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from halgo._buffers.buffer import Buffer, as_buffer
+from halgo._numpy.array import Array
 from halgo._numpy.number import Number
 from halgo._types.element import BFLOAT16, NUMPY_ELEMENTS, type_of
 from halgo._types.type import Type
@@ -91,8 +92,11 @@ def dtype_name(dtype: Any) -> str:
     return sys.intern(name)  # or a jit call with it could not skip Python
 
 
-def on_host(value: Any) -> np.ndarray[Any, Any]:
+def on_host(value: Any, name: str = "a footprint or a structure") -> np.ndarray[Any, Any]:
     """The elements of a small argument that shapes the computation, such as a footprint. It waits for a device."""
+    if issubclass(type(value), Array):
+        remedy = "Use Python numbers, or an array that is neither an argument nor computed from one"
+        return np.array(value._values(f"a traced array for {name}, which halgo.ndimage reads in Python", remedy))
     if is_numpy(value) or not is_array(value) or not has_memory(value):
         return np.asarray(value)
     return np.asarray(as_buffer(value.detach() if hasattr(value, "detach") else value))

@@ -174,7 +174,7 @@ def _chamfer_offsets(metric: Any, ndim: int) -> tuple[tuple[int, ...], ...]:
         if metric not in _GRID_METRICS:
             raise ValueError(f"invalid metric provided: {metric!r}; choose taxicab or chessboard, or pass an array")
         return tuple(each for each in earlier if metric == "chessboard" or sum(map(abs, each)) == 1)
-    marks = on_host(metric)
+    marks = on_host(metric, "metric")
     if any(size != 3 for size in marks.shape):
         raise ValueError(f"metric sizes must be equal to 3, but are {marks.shape}")
     if marks.ndim != ndim:

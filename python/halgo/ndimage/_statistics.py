@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from halgo.ndimage import _summaries
-from halgo.ndimage._arrays import TYPES, dtype_of, has_memory, is_numpy, needs_gradient
+from halgo.ndimage._arrays import TYPES, dtype_of, has_memory, is_array, is_numpy, needs_gradient, on_host
 from halgo.ndimage._groups import Grouping, grouping
 from halgo.ndimage._whole import WholeCall
 
@@ -123,8 +123,8 @@ def center_of_mass(
 
 def histogram(
     input: Any,
-    min: float,
-    max: float,
+    min: Any,
+    max: Any,
     bins: int,
     labels: Any = None,
     index: Any = None,
@@ -139,6 +139,7 @@ def histogram(
     call = WholeCall("histogram", stream, context)
     if labels is None and index is not None:
         raise ValueError("index without defined labels; pass labels too")
+    min, max = (on_host(each, "a histogram's range")[()] if is_array(each) else each for each in (min, max))
     if not -math.inf < min <= max < math.inf or bins < 1:
         raise ValueError(
             f"A histogram needs a finite range that rises, and a bin; it got {min} to {max} and {bins} bins"
