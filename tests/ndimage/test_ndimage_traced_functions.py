@@ -97,6 +97,8 @@ def test_a_mapping_is_traced(device):
         (lambda v: v[v > 0].sum(), "np.where for a mask"),
         (lambda v: WEIGHTS[v.argmax()], "which is traced"),
         (lambda v: np.unique(v).size, "np.unique"),
+        (lambda v: np.linalg.norm(v, 1), "these arguments of norm"),
+        (lambda v: len(set(v)), "a set or a dictionary"),
         (lambda v: v.sum(dtype="u1"), "argument dtype"),
         (lambda v, count=itertools.count(): v[0] + next(count), "keeps a state"),  # noqa: B008
     ],

@@ -6,6 +6,7 @@ The function runs at each call, so the record is never stale. Calls share code i
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -182,6 +183,10 @@ class Recorded(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name, tape = function.__name__, self.tape
         if name in _COMPOSITES:
+            try:
+                inspect.signature(_COMPOSITES[name]).bind(tape, *args, **kwargs)
+            except TypeError:
+                tape.refuse(f"these arguments of {name}", "leave out the optional ones")
             return _COMPOSITES[name](tape, *args, **kwargs)
         if name in _formulas.REDUCTIONS:
             return tape.reduce(name, *args, **kwargs)
@@ -196,6 +201,9 @@ class Recorded(NDArrayOperatorsMixin):
 
     def __bool__(self) -> NoReturn:
         self.tape.refuse("if, and, or, min and max on the values", "use np.where, &, |, np.minimum and np.maximum")
+
+    def __hash__(self) -> NoReturn:
+        self.tape.refuse("a set or a dictionary of the values", "compare them with == and np.sort")
 
     def __float__(self) -> NoReturn:
         self.tape.refuse("float, int and the math module", "use NumPy's functions, such as np.floor and np.sqrt")
