@@ -65,6 +65,7 @@ np.ravel_multi_index((i, i[::-1]), (4, 5)), np.ravel_multi_index((i + 3, i), (4,
 np.put(a, i * 3, [1, 2]); np.place(f, f > 0, [1, 2, 3]); np.compress([True, False, True], a, 0)
 np.block([[a, a], [v, w]]), np.block([v, 1]), np.resize(v, (3, 5)), np.diagflat(v, 1), np.ediff1d(v, 1, [2, 3])
 np.hanning(len(v)), np.hamming(len(v) + 1), np.blackman(len(v)), np.bartlett(len(v)), np.geomspace(-s, -9, len(v))
+v[1] = np.nan; np.convolve(w, v[:4]), np.correlate(v[:4], w, 'same'), np.take(a[:0, :0], i, 1, mode='wrap')
 np.fft.fftfreq(len(v) + 1, s), np.fft.rfftfreq(len(v), s), np.fft.fftshift(a), np.fft.ifftshift(a, 0)
 np.add.reduceat(a, [1, 2, 2, 4]), np.maximum.reduceat(u, np.arange(0, len(v), 3), 1), np.logaddexp.reduce(a, 1)
 np.fmax.accumulate(np.where(a > 0, a, np.nan), 1), np.apply_over_axes(np.sum, q, [0, 2])

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from halgo._numpy.array import Array
 from halgo._numpy.conversion import as_array, as_floats, as_operand, as_result, cast, copied, result_type
-from halgo._numpy.dtypes import BOOL, FLOAT64
+from halgo._numpy.dtypes import BOOL, FLOAT64, is_float
 from halgo._numpy.indexing import sliced
 from halgo._numpy.registry import implements
 from halgo._numpy.sorting import count_before
@@ -116,7 +116,15 @@ def _slide(signal: Array, taps: Array, mode: Any, *, is_swapped: bool = False) -
     count = taps.shape[0]
     margins = {"valid": (0, 0), "same": (count // 2, count - 1 - count // 2), "full": (count - 1, count - 1)}[mode]
     dtype = result_type(signal, taps)
-    result = sliding_window_view(np.pad(cast(signal, dtype), margins), count) @ cast(taps, dtype)
+    signal, is_finite = cast(signal, dtype), not is_float(dtype) or (taps._is_plain() and np.isfinite(taps).all())
+    windows, taps = sliding_window_view(np.pad(signal, margins), count), cast(taps, dtype)
+    if is_finite or mode == "valid":
+        result = windows @ taps
+    else:  # a tap that is NaN or infinite must not meet the padding
+        is_inside = sliding_window_view(np.pad(np.ones_like(signal, BOOL), margins), count)
+        ends = slice(margins[0]), slice(windows.shape[0] - margins[1], None)
+        head, tail = (np.where(is_inside[end], windows[end] * taps, 0).sum(1) for end in ends)
+        result = np.concatenate([head, sliding_window_view(signal, count) @ taps, tail])
     return copied(result[::-1]) if is_swapped else result
 
 

@@ -273,6 +273,8 @@ def _take(a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = 
             raise TypeError(
                 f"Cannot cast array data from {indices.dtype!r} to dtype('int64') according to the rule 'safe'"
             )
+    if not is_a(indices, Selection) and any(size == 0 for size in a.shape[:axis]):  # NumPy then reads no index
+        return np.zeros_like(a, shape=(*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :]))
     if mode != "raise":
         indices = brought_inside(indices, a.shape[axis], mode)
     taken = getitem(a, (*[slice(None)] * axis, indices))
