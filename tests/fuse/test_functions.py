@@ -13,7 +13,7 @@ ARRAYS = {"a": A, "b": B, "v": V, "c": CUBE, "i": WORDS, "u": BYTES, "h": HOLES}
 
 GROUPS = {
     "elementwise": """
-        np.where(a > 0, a, 0), np.where(u, 1, 2.5), np.where(a > b, u, -1), np.where(i > 0, i, v)
+        np.where(a > 0, a, 0), np.where(u, 1, 2.5), np.where(a > b, u, 255), np.where(i > 0, i, v)
         np.select([a > 1, a < -1], [a, u], 7), np.choose(u % 3, [a, b, v]), np.choose(i, [1, 2], mode="clip")
         np.clip(a, -1, 1), np.clip(u, -5, 300), np.clip(i, 3, -3), a.clip(max=b), np.clip(u, 1.5, None), h.clip(0, 1)
         np.round(a), np.round(v, 2), np.round(i, -1), np.round(u), np.fix(a), round(v[0], 1), np.nan_to_num(h)
