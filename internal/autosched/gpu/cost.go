@@ -61,6 +61,9 @@ const (
 	halfRateAccessBytes = 0.35 // in one store
 )
 
+// blockStartCycles is the least time between the starts of two blocks on a multiprocessor.
+const blockStartCycles = 165
+
 // edgeFactor is how much longer than the interior a step at an edge takes, with its clamps and narrow loads.
 const edgeFactor = 3
 
@@ -119,7 +122,8 @@ func (g *target) Total(o *model.Option, traffic float64) float64 {
 	}
 	waves := max(gridThreads(o)/(blocks*blockThreads(o)*g.multiprocessors), 1)
 	busy, idle := serialCycles(o)
-	time = max(time, g.fromCycles(busy*waves)) + g.fromCycles(idle*waves)
+	starting := blockStartCycles * gridThreads(o) / blockThreads(o) / g.multiprocessors
+	time = max(time, g.fromCycles(max(busy*waves, starting))) + g.fromCycles(idle*waves)
 	return codeTime*code + g.launchTime()*float64(len(o.Head.Node.Stages)) + time
 }
 

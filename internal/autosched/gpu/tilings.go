@@ -62,13 +62,26 @@ func appendOptions(options []*model.Option, main *model.Stage, t model.Tiling) [
 		for t.UnrollY = 1; t.UnrollY <= mostRows || t.UnrollX*t.UnrollY <= mostThinPoints; t.UnrollY *= 2 {
 			for _, block := range blockShapes(main.Owner, t) {
 				t.StepsX, t.StepsY = block.stepsX, block.stepsY
-				if o := newOption(main, t, block.rowThreads); o != nil {
+				if o := newOption(main, t, block.rowThreads); o != nil && !scattersItsWarps(o) {
 					options = append(options, o)
 				}
 			}
 		}
 	}
 	return options
+}
+
+// scattersItsWarps reports whether the steps of a linear block take parts of so many short rows that a warp's stores
+// lie far apart. With 8 rows a copy takes up to six times as long as with 4.
+func scattersItsWarps(o *model.Option) bool {
+	const mostRows = 4
+	head, step := o.Head.Node, o.Head.Step
+	c := head.Contiguous
+	if !isLinear(o.Tiling) || c < 0 || step[c].Extent() >= head.Extent(c) {
+		return false
+	}
+	rows := model.Volume(step) / step[c].Extent()
+	return rows > mostRows || rows > 1 && !isAligned(head) && model.Volume(step) > mostRows // each is a store of its own
 }
 
 // suitsStepWidth reports whether a thread might gain by taking some neighbouring points of a row.
