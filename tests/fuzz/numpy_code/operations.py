@@ -145,11 +145,12 @@ def _lookup(p, array, source=None):
 @operation(5)
 def gather(p):
     a = p.array(rank=1)
-    axis = p.axis(a)
+    axis, mode = p.axis(a), p.pick("clip", "wrap")
+    source = f"np.pad({a}, (0, 1))" if mode == "wrap" else a  # NumPy never stops wrapping round an empty axis
     return p.pick(
         *[f"{a}[{_lookup(p, a)}]"] * 3,
         f"np.take({a}, {_index(p, a, axis)}, {axis})",
-        f"np.take({a}, i, {p.pick(axis, None)}, mode={p.pick('clip', 'wrap')!r})",
+        f"np.take({source}, i, {p.pick(axis, None)}, mode={mode!r})",
         f"np.take_along_axis({a}, np.argmax({a}, {axis}, keepdims=True), {axis})",
     )
 
