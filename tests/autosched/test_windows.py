@@ -134,3 +134,18 @@ def test_a_pasted_schedule_gives_the_same_code(device, tmp_path):
     scope = {"hl": hl}
     exec(results.schedule_source, scope)
     assert lowered(lambda pipeline, _: scope["apply_schedule"](pipeline))[1] == applied
+
+
+@pytest.mark.parametrize("shape", [(3, 70), (101, 203), (600, 700)])
+def test_a_long_filter_between_two_kernels_shifts_its_last_step(cuda, shape):
+    @hl.jit
+    def smooth(a, taps):
+        edge, r = hl.BoundaryConditions.repeat_image(a), hl.RDom(taps)
+        columns = func((x, y), hl.sum(edge[x, y + r.x] * taps[r.x]))
+        return func((x, y), hl.sum(columns[x + r.x, y] * taps[r.x]))
+
+    want = values = np.random.default_rng(0).integers(0, 9, shape, np.int32)
+    taps = np.arange(81, dtype=np.int32) % 3
+    for axis in 0, 1:
+        want = sum(np.roll(want, -k, axis) * tap for k, tap in enumerate(taps))
+    assert_array_equal(cuda.numpy(smooth(cuda.array(values), cuda.array(taps))), want)

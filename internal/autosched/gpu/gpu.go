@@ -73,6 +73,8 @@ func (g *target) Write(w *directive.Writer, group *model.Group, o *model.Option)
 	switch update := soleUpdate(head); {
 	case update != nil && update.Open == 0 && g.suitsPrivateBins(update):
 		writeWrappedBins(w, head)
+	case update != nil && update == group.Main && !o.Untiled && accumulates(update) && len(head.Stages[0].Uses) == 0:
+		writeMembers(w, o, writeWrappedHead(w, update, o))
 	default:
 		if group.WriteUntiled(w, o, g.writeUntiled); !o.Untiled {
 			writeMembers(w, o, writeHead(group.Main.Cursor(w), group.Main, o))

@@ -20,9 +20,30 @@ import (
 // gridDims is how many loops over blocks a kernel may have.
 const gridDims = 3
 
-// writeHead writes the main stage. A long reduction accumulates in registers, in a Func of its own.
+// accumulates reports whether a stage is a long reduction, which each thread adds up in registers.
+func accumulates(s *model.Stage) bool {
+	return s.DomainSize() > 1 && mayCooperate(s) && !s.HasShortReduction()
+}
+
+// writeWrappedHead stores a soleUpdate through a wrapper, whose steps may shift inwards. Guarded ones wait for each
+// load in turn at an edge.
+func writeWrappedHead(w *directive.Writer, s *model.Stage, o *model.Option) (levels kernelLevels) {
+	wrapper, initial := storeResult(w, s.Owner), s.Owner.Stages[0]
+	if wrapper.Failed() {
+		return levels
+	}
+	stored := *initial
+	stored.Stage, stored.HasOpenLoops = wrapper.Stage(), s.HasOpenLoops
+	levels = writeTiles(wrapper, &stored, o, false)
+	initial.Cursor(w).ComputeAt(levels.thread)
+	writeUnrolled(initial.Cursor(w), initial, o.Head.Step)
+	writeUnrolled(s.Cursor(w), s, o.Head.Step)
+	return levels
+}
+
+// writeHead writes the main stage. If that accumulates, it does so in a Func of its own.
 func writeHead(at directive.Cursor, s *model.Stage, o *model.Option) kernelLevels {
-	if s.DomainSize() <= 1 || !mayCooperate(s) || s.HasShortReduction() {
+	if !accumulates(s) {
 		return writeTiles(at, s, o, true)
 	}
 	accumulator, _ := at.RFactor()
