@@ -8,8 +8,8 @@ import (
 )
 
 // Lower defines Funcs for some arrays as they are now. So many of the first may have a dimension for each factor of
-// their axes, where they would otherwise have to divide. The last must be given the memory of the arguments in replaced.
-// The caller must ask for Failure.
+// their axes, where they would otherwise have to divide. The last must be given the memory of the arguments in
+// replaced. The caller must ask for Failure.
 func (g *Graph) Lower(name string, arrays []*Array, splits int, replaced []*Array) Lowered {
 	return g.lower(name, arrays, splits, replaced, options{})
 }

@@ -107,7 +107,8 @@ func nestOf(s *model.Stage, dims []int, local layouts) *nest {
 // accessesOf lists a stage's store and its reads, but for that of the point which it replaces.
 func accessesOf(s *model.Stage) []*model.Use {
 	uses := slices.DeleteFunc(slices.Clone(s.Uses), func(u *model.Use) bool { return u.IsRecursive() && s.IsPointwise() })
-	return slices.Insert(uses, 0, &model.Use{From: s, To: s.Owner, Dims: s.Sites, Calls: [][]model.Form{s.Sites}, Turns: 1})
+	written := &model.Use{From: s, To: s.Owner, Dims: s.Sites, Calls: [][]model.Form{s.Sites}, Turns: 1}
+	return slices.Insert(uses, 0, written)
 }
 
 // isLongReduction reports whether a stage folds a domain that is not simply unrolled, and may do so in parts.

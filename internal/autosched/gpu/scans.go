@@ -75,7 +75,7 @@ func (g *target) blockScan(r *model.Rewriting, n *model.Node) bool {
 	return true
 }
 
-// lineReader is the one Func that reads a scan, if a block can compute that from the lines that it has in shared memory.
+// lineReader is the one Func that reads a scan, if a block can compute that from its lines in shared memory.
 func (g *target) lineReader(r *model.Rewriting, n *model.Node, b blockedScan) *model.Node {
 	const mostShare = 0.4 // of a multiprocessor's shared memory, for the longest lines that the schedule must suit
 	if !b.isResident || !b.isAlongRows() || n.IsArgument() {

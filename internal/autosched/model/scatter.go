@@ -66,8 +66,8 @@ func (u *Use) Repeats() float64 {
 }
 
 // TableDim is the dimension of the table that an update keeps for each point of its pure dimensions, or -1. Such an
-// update, like that of a stack or a sliding histogram, reads its own Func and writes where each point's data say, but is
-// no reduction. Vectors across the points would go lane by lane.
+// update, like that of a stack or a sliding histogram, reads its own Func and writes where each point's data say, but
+// is no reduction. Vectors across the points would go lane by lane.
 func TableDim(update *def.Stage) int {
 	if len(update.Domain) == 0 || update.Reduction() != nil || update.Winner() != nil {
 		return -1
