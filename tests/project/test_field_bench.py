@@ -43,8 +43,13 @@ def test_the_blind_jobs_are_right(device):
 
 def test_image_functions_are_checked_and_timed_beside_scipy(tmp_path):
     table = published("ndimage", "cpu median_3 --side 64", "cpu-ndimage", tmp_path)
-    ours, scipy, speedup = (table[heading]["median_3"] for heading in ("halgo", "scipy", "scipy / halgo"))
+    ours, scipy, speedup = (table[heading]["median_3"] for heading in ("halgo", "scipy", "best peer / halgo"))
     assert speedup == pytest.approx(scipy / ours)
+
+
+def test_a_fused_program_is_checked_and_timed_beside_numpy(tmp_path):
+    table = published("fused", "cpu edges --side 64 --peers", "cpu-fused", tmp_path)
+    assert table["best peer / halgo"]["edges"] == pytest.approx(table["numpy"]["edges"] / table["halgo"]["edges"])
 
 
 def test_the_sweep_counts_right_results(tmp_path):
