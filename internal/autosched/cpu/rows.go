@@ -36,7 +36,7 @@ func (c *target) nestOver(s *model.Stage, innermost int, box []model.Span) *nest
 
 // writeRows runs a stage over a box in vectors, and returns the loop over those.
 func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box []model.Span) directive.Level {
-	const stripVectors = 64
+	const leastStrip, mostStrip = 8, 64 // vectors
 	if along >= 0 && !s.IsPureIn(along) {
 		along = -1
 	}
@@ -63,15 +63,27 @@ func (c *target) writeRows(at directive.Cursor, s *model.Stage, along int, box [
 	} else {
 		reduction = reductionLoops(at, s, copies)
 	}
-	if isLong := isFilter || len(reduction) > 0 && !unrollsReduction(s, copies); isLong && isVectorized && len(inner) > 0 {
+	isLong := isFilter || len(reduction) > 0 && !unrollsReduction(s, copies)
+	if isLong && isVectorized && len(inner) > 0 && !isCostlyPairwise(s, along) {
 		// A long reduction sweeps a strip of the row, whose sums do not wait for each other.
-		inner = append(inner, at.Split(columns[0], "i", stripVectors, def.GuardWithIf))
+		strip := min(max(math.Floor(s.PurePoints()/c.wordLanes()/c.tasks()), leastStrip), mostStrip)
+		inner = append(inner, at.Split(columns[0], "i", strip, def.GuardWithIf))
 	}
 	at.Reorder(inner, reduction, columns, s.PureVars(along))
 	if along < 0 {
 		return at.Level(def.Outermost)
 	}
 	return at.Level(columns[0])
+}
+
+// isCostlyPairwise reports whether each read of a reduction follows either the vector or the domain, as in forces
+// between bodies, and its term outlasts the wait for a sum. One vector then keeps its operands in registers.
+func isCostlyPairwise(s *model.Stage, along int) bool {
+	const leastOps = 16
+	followsBoth := func(u *model.Use) bool {
+		return !u.IsRecursive() && (u.Gathers() || u.Stride(along) != 0 && u.Stride(s.Rank()) != 0)
+	}
+	return len(s.Domain) == 1 && s.Ops >= leastOps && !slices.ContainsFunc(s.Uses, followsBoth)
 }
 
 // unrollChannels unrolls the shortest dimensions of a box, if the stage is small. It lists the new loops,
@@ -92,10 +104,7 @@ func unrollChannels(at directive.Cursor, s *model.Stage, along int, box []model.
 
 // parallelizeRows shares the outermost pure loops that writeRows left between threads, in a few tasks for each.
 func (c *target) parallelizeRows(at directive.Cursor, s *model.Stage) {
-	const (
-		oversubscription = 4 // times the usual number of tasks
-		guessedLanes     = 16
-	)
+	const oversubscription = 4 // times the usual number of tasks
 	loops, tasks := at.Stage().Loops, oversubscription*c.tasks()
 	var outer []def.Var
 	iterations := 1.0
@@ -105,8 +114,11 @@ func (c *target) parallelizeRows(at directive.Cursor, s *model.Stage) {
 			break
 		}
 		outer, iterations = append(outer, loop.Var), iterations*s.Owner.Extent(d)
-		if isVectorized := d == s.Owner.Along && s.IsPointwise() && !s.Streams(d); isVectorized {
-			iterations /= guessedLanes
+		for _, split := range at.Stage().Splits {
+			if split.Kind == def.SplitVar && split.Outer == loop.Var {
+				factor, _ := split.Factor.AsInt()
+				iterations /= float64(max(factor, 1))
+			}
 		}
 	}
 	if len(outer) == 0 {
