@@ -207,6 +207,8 @@ func (f *function) vectorMath(e *ir.Expr) value {
 	}
 	mode, rounds := roundingModes[e.Text]
 	switch {
+	case f.shiftsOnlyWords(e):
+		return f.shiftInWords(e)
 	case e.Text == codegen.ShiftRight && t.IsInt():
 		if f.chunk.varies(e.Args[1]) {
 			return f.castVector(t, "%s >> %s", f.signed(t, a), f.signed(t, second()))
