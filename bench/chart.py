@@ -23,7 +23,7 @@ def draw(speedups: Speedups) -> Figure:
             axes.annotate(worst, (timed[worst], title), (-6, 0), textcoords="offset points", ha="right", va="center")
         axes.set(xscale="log", ylabel=device, ylim=(len(suites) - 0.5, -0.5))
         axes.axvline(1, color="#757575", linewidth=1, zorder=0)
-    panels[-1].set_xlim(left=0.05)  # room for the names
+    panels[-1].set_xlim(left=0.03)  # room for the names
     panels[-1].xaxis.set_major_formatter("{x:g}")
     panels[-1].set_xlabel("Speed, as a multiple of the best peer's. Bars are geometric means; the worst case is named.")
     return figure

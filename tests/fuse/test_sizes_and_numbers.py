@@ -85,7 +85,9 @@ def test_python_arithmetic_raises_at_each_call():
 
 def test_frequent_traces_warn_with_the_line():
     fused = hl.fuse(lambda a, n: len(range(n)))
-    with pytest.warns(RuntimeWarning, match=r"32 times.*Python needs the value of one at .*test_tracing.py:\d+"):
+    with pytest.warns(
+        RuntimeWarning, match=r"32 times.*Python needs the value of one at .*test_sizes_and_numbers.py:\d+"
+    ):
         assert [fused(TABLE, n) for n in range(33)] == list(range(33))
 
 
@@ -95,7 +97,10 @@ def test_a_long_loop_warns_while_it_is_traced(monkeypatch):
             a[i] += a[i - 1] / 2
 
     monkeypatch.setattr("halgo._numpy.trace.OPERATIONS_TO_WARN_AT", 100)
-    with warnings.catch_warnings(), pytest.raises(hl.PerformanceWarning, match=r"test_tracing.py:\d+.*unrolled"):
+    with (
+        warnings.catch_warnings(),
+        pytest.raises(hl.PerformanceWarning, match=r"test_sizes_and_numbers.py:\d+.*unrolled"),
+    ):
         warnings.simplefilter("error")
         hl.fuse(smooth)(np.ones(1_000_000))
 
