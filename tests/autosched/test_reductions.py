@@ -187,3 +187,24 @@ def test_strict_float_keeps_the_order_of_a_sum(device, kind):
         taps, padded = weights if kind == "filter" else np.ones((1, 90), "f4"), np.pad(a, (0, 90), "edge")
         want = sum(padded[i : i + 200, j : j + 300] * weight for (i, j), weight in np.ndenumerate(taps))
     assert_array_equal(run(device, ordered, a, weights), want)
+
+
+def test_a_long_reduction_over_few_points_has_several_tasks():
+    @hl.jit(shape=lambda bodies: bodies.shape[:1])
+    def pulls(bodies):
+        other = hl.RDom([(0, bodies.height())]).x
+        apart = [bodies[k, other] - bodies[k, x] for k in range(3)]
+        total, distance = func(x, (0.0, 0.0, 0.0)), hl.sqrt(sum(d * d for d in apart) + 1)
+        total[x] = tuple(total[x][k] + apart[k] / distance for k in range(3))
+        return func(x, total[x][0] + total[x][1] + total[x][2])
+
+    class Counting(hl.JITUserContext):
+        def do_par_for(self, task, min, extent):
+            tasks.append(extent)
+            for index in range(min, min + extent):
+                task(index)
+
+    bodies, tasks = RNG.random((4096, 4), np.float32), []
+    got, apart = pulls(bodies, context=Counting()), bodies[:, :3] - bodies[-1, :3]
+    assert_allclose(got[-1], (apart.sum(1) / np.sqrt((apart**2).sum(1) + 1)).sum(), atol=0.05)
+    assert 1 not in tasks
